@@ -1,0 +1,6 @@
+"""Score on Ray. Takes the arguments of `scaleda score`; with none, conf/score.yaml."""
+
+from scaleda.cli.jobs import run_job
+
+if __name__ == "__main__":
+    run_job(__file__, "score", engine="ray")

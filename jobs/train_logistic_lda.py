@@ -1,0 +1,6 @@
+"""Train on Ray. Takes the arguments of `scaleda train logistic-lda`; with none, conf/train_logistic_lda.yaml."""
+
+from scaleda.cli.jobs import run_job
+
+if __name__ == "__main__":
+    run_job(__file__, "train", "logistic-lda", engine="ray")

@@ -1,0 +1,3 @@
+from scaleda.cli import main
+
+main()

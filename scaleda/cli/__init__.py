@@ -1,0 +1,28 @@
+"""The command line. Commands import what is heavy when they run, so that `--help` is quick."""
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+from scaleda.cli import commands
+from scaleda.cli.console import Notices, complain
+from scaleda.errors import ScaledaError
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command and exit: with status 2 and one plain message after a user's mistake."""
+    logger, notices = logging.getLogger("scaleda"), Notices()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(notices)
+    logger.propagate = False
+    try:
+        commands.app(arguments, prog_name="scaleda")
+    except (ScaledaError, OSError) as error:
+        if os.environ.get("SCALEDA_VERBOSE"):
+            raise
+        complain(str(error))
+        sys.exit(2)
+    finally:
+        logger.removeHandler(notices)
+        logger.propagate = True

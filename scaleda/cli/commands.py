@@ -1,0 +1,157 @@
+"""The commands: each reads its arguments, calls one step of the pipeline and shows the result."""
+
+import os
+import re
+from typing import Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+import scaleda
+from scaleda.cli import show
+from scaleda.cli.console import say, training_progress
+from scaleda.cli.options import Inputs, Json, LabelFiles, Model, Overwrite, Reading, Running, unbundled
+from scaleda.errors import ScaledaError
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+SETTING = re.compile(r"[A-Za-z_][\w-]*=")
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(scaleda.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[bool, Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Topics for data that comes in groups: an author's tweets, a board's pins, a text's words."""
+
+
+@app.command()
+def demo() -> None:
+    """Run the whole pipeline on Spark, Ray and MLflow, with text that needs no download."""
+    from scaleda.cli.demo import run_demo
+
+    run_demo()
+
+
+@app.command()
+@unbundled
+def shard(
+    inputs: Inputs,
+    reading: Reading,
+    out: Annotated[str, Option(metavar="DATASET", help="The folder to write.")],
+    engine: Annotated[Literal["local", "spark"], Option(help="This process, or Spark.")] = "local",
+    shards: Annotated[int | None, Option(min=1, help="By default, one per 16 MB of input.")] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Group and tokenise rows into a dataset of Arrow shards."""
+    from scaleda.data import home
+    from scaleda.pipeline.shard import shard
+
+    tables = reading.input(inputs).tables()
+    show.dataset(shard(tables, home.output(out), engine=engine, shards=shards, overwrite=overwrite))
+
+
+@app.command()
+@unbundled
+def train(
+    model: Annotated[str, Argument(metavar="MODEL", help="logistic-lda")],
+    words: Annotated[
+        list[str],
+        Argument(metavar="INPUT... [KEY=VALUE...]", help="A dataset or files of rows, then settings such as topics=50."),
+    ],
+    reading: Reading,
+    label_files: LabelFiles,
+    running: Running,
+    out: Annotated[str | None, Option(metavar="DIR", help="Save the model here.")] = None,
+    register: Annotated[str | None, Option(metavar="NAME", help="Register it in MLflow.")] = None,
+    config: Annotated[str | None, Option(metavar="FILE", help="Settings in YAML.")] = None,
+    track: Annotated[bool, Option(help="Record the run in MLflow.")] = True,
+    overwrite: Overwrite = False,
+) -> None:
+    """Train a model. Running an interrupted command again resumes it."""
+    from scaleda.pipeline.settings import read_settings
+    from scaleda.pipeline.train import Training
+
+    pairs = [word for word in words if SETTING.match(word) and not os.path.exists(word)]
+    paths = [word for word in words if word not in pairs]
+    if not paths:
+        raise ScaledaError("Give a dataset or a file of rows to train on.")
+    rows, settings = reading.input(paths, label_files), read_settings(config, pairs)
+    training = Training(model, rows, settings, running.resources, out, register, track, overwrite)
+    with training_progress() as listener:
+        trained = training.run(listener)
+    show.trained(trained)
+
+
+@app.command()
+@unbundled
+def evaluate(
+    model: Model,
+    inputs: Inputs,
+    reading: Reading,
+    label_files: LabelFiles,
+    running: Running,
+    json: Json = False,
+) -> None:
+    """Measure a model against labels, and the coherence of its topics."""
+    from scaleda.pipeline.evaluate import evaluate
+    from scaleda.pipeline.models import open_model
+
+    figures = evaluate(open_model(model).model, reading.input(inputs, label_files), running.resources)
+    (show.as_json if json else show.evaluation)(figures)
+
+
+@app.command()
+@unbundled
+def score(
+    model: Model,
+    inputs: Inputs,
+    reading: Reading,
+    running: Running,
+    out: Annotated[str, Option(metavar="DIR", help="The folder to write.")],
+    top: Annotated[str, Option(metavar="N|all", help="How many topics to list for each row.")] = "3",
+    words: Annotated[bool, Option("--words", help="Also write each document's words as items.")] = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """Give a topic to every item and every group."""
+    from scaleda.data import home
+    from scaleda.pipeline.models import open_model
+    from scaleda.pipeline.score import score
+    from scaleda.scoring.scorer import parse_top
+
+    folder, rows, most = home.output(out), reading.input(inputs), parse_top(top)
+    manifest = score(open_model(model), rows, folder, running.resources, top=most, words=words, overwrite=overwrite)
+    show.scores(manifest, folder)
+
+
+@app.command()
+def topics(model: Model, json: Json = False) -> None:
+    """List a model's topics: names, sizes, top words and most typical items."""
+    from scaleda.pipeline.models import open_model
+
+    found = open_model(model).model.topics
+    if json:
+        show.as_json([topic.model_dump() for topic in found])
+    else:
+        show.topics(found)
+
+
+@app.command()
+def ui(
+    host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, Option(help="The port to listen on.")] = 5000,
+) -> None:
+    """Serve MLflow's UI on the store that scaleda uses."""
+    from scaleda.registry import store
+
+    if store.is_server(store.tracking_uri()):
+        say(f"The tracking server has its own UI: {store.shown(store.tracking_uri())}")
+        return
+    command = store.ui_command(host, port)
+    say(f"MLflow's UI is starting at http://{host}:{port}. Stop it with Ctrl-C.")
+    os.execv(command[0], command)

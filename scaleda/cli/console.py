@@ -1,0 +1,50 @@
+"""Progress and summaries go to stderr. Only results go to stdout."""
+
+import logging
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from rich import progress as bars
+from rich.console import Console
+
+if TYPE_CHECKING:
+    from scaleda.training.job import Progress
+
+stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def say(message: str) -> None:
+    stderr.print(message)
+
+
+def complain(message: str) -> None:
+    stderr.print(f"Error: {message}", style="red")
+
+
+class Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno >= logging.WARNING:
+            stderr.print(f"Warning: {record.getMessage()}", style="yellow")
+        else:
+            say(record.getMessage())
+
+
+@contextmanager
+def training_progress() -> Iterator[Callable[["Progress"], None]]:
+    """A bar on a terminal, and anywhere a line for each epoch, or for some if there are many."""
+    columns = bars.TextColumn("{task.description}"), bars.BarColumn(), bars.TimeElapsedColumn()
+    with bars.Progress(*columns, console=stderr, transient=True, disable=not sys.stderr.isatty()) as bar:
+        task = bar.add_task("Preparing", total=None)
+
+        def show(progress: "Progress") -> None:
+            stage, epoch = "Refit epoch" if progress.refit else "Epoch", int(progress.epochs_done)
+            text = f"{stage} {min(epoch + 1, progress.epochs)}/{progress.epochs}"
+            bar.update(task, description=text, completed=progress.epochs_done, total=progress.epochs)
+            if progress.metrics and epoch % max(1, progress.epochs // 10) == 0:
+                shown = {name: v for name, v in progress.metrics.items() if name != "validation_score"}
+                figures = ", ".join(f"{name.replace('_', ' ')} {v:.4f}" for name, v in shown.items())
+                say(f"{stage} {epoch}/{progress.epochs}: {figures}")
+
+        yield show

@@ -1,0 +1,96 @@
+"""Options that several commands share, in bundles that a command takes as one argument."""
+
+import codecs
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from scaleda.engines.resources import Resources
+from scaleda.errors import ScaledaError
+
+if TYPE_CHECKING:
+    from scaleda.pipeline.inputs import Input
+
+Model = Annotated[str, Argument(metavar="MODEL", help="A folder, models:/NAME@ALIAS or models:/NAME/3.")]
+Inputs = Annotated[list[str], Argument(metavar="INPUT...", help="A dataset, or files, folders or globs of rows.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier output in --out.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+def _reading(help: str, metavar: str | None = "COL") -> Any:
+    return Option(help=help, metavar=metavar, rich_help_panel="Reading rows")
+
+
+def _running(help: str, *names: str, **limits: Any) -> Any:
+    return Option(*names, help=help, rich_help_panel="Where to run", **limits)
+
+
+@dataclass(frozen=True)
+class Reading:
+    text: Annotated[list[str] | None, _reading("Text. May repeat, as for subject and body.")] = None
+    vector: Annotated[str | None, _reading("An embedding: a list of numbers.")] = None
+    image: Annotated[str | None, _reading("A picture, as bytes or a path.")] = None
+    group: Annotated[str | None, _reading("The author or board. Without it, each row is a group.")] = None
+    id: Annotated[str | None, _reading("Names each row. By default, path:row.")] = None
+    label: Annotated[str | None, _reading("The group's label. May be blank on any row.")] = None
+    item_label: Annotated[str | None, _reading("The row's own label. May be blank on any row.")] = None
+    keep: Annotated[list[str] | None, _reading("Carry these through to the scores.", "COL,COL")] = None
+    encoding: Annotated[str | None, _reading("Of text files, if it is not detected.", "NAME")] = None
+    on_error: Annotated[Literal["stop", "skip"], _reading("Skip sets bad rows aside, with the reason.", None)] = "stop"
+
+    def input(self, paths: list[str], files: "LabelFiles | None" = None) -> "Input":
+        from scaleda.pipeline.inputs import Input
+
+        try:
+            codecs.lookup(self.encoding or "utf-8")
+        except LookupError:
+            raise ScaledaError(f"There is no encoding {self.encoding!r}. Try utf-8 or cp1252.") from None
+        columns = {name: value for name, value in vars(self).items() if value is not None}
+        encoding, skip = columns.pop("encoding", None), columns.pop("on_error") == "skip"
+        if self.keep:
+            columns["keep"] = [name for names in self.keep for name in names.split(",")]
+        columns = {name: value or None for name, value in columns.items()}  # --group "" means none
+        return Input(paths, columns, encoding, skip, **vars(files or LabelFiles()))
+
+
+@dataclass(frozen=True)
+class LabelFiles:
+    group_labels: Annotated[str | None, _reading("A table of group ids and labels.", "FILE")] = None
+    item_labels: Annotated[str | None, _reading("A table of item ids and labels.", "FILE")] = None
+
+
+@dataclass(frozen=True)
+class Running:
+    engine: Annotated[Literal["local", "ray"], _running("This process, or Ray.")] = "local"
+    workers: Annotated[int, _running("More than 1 implies Ray.", min=1)] = 1
+    gpu: Annotated[bool, _running("One GPU for each worker.", "--gpu")] = False
+    cpus_per_worker: Annotated[
+        int | None, _running("On Ray. By default 1 on a cluster, and an equal share here.", min=1)
+    ] = None
+
+    @property
+    def resources(self) -> Resources:
+        return Resources(**vars(self))
+
+
+def unbundled(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of each dataclass argument as options of the command itself."""
+    signature = inspect.signature(command)
+    bundles = {name: p.annotation for name, p in signature.parameters.items() if is_dataclass(p.annotation)}
+    fields = {name: inspect.signature(bundle).parameters for name, bundle in bundles.items()}
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        bundled = {name: bundles[name](**{key: given.pop(key) for key in keys}) for name, keys in fields.items()}
+        command(**given, **bundled)
+
+    parameters = [p for name, p in signature.parameters.items() if name not in bundles]
+    parameters += [p for bundle in fields.values() for p in bundle.values()]
+    keywords = [p.replace(kind=p.KEYWORD_ONLY) for p in parameters]
+    run.__signature__ = signature.replace(parameters=keywords)  # type: ignore[attr-defined]
+    run.__annotations__ = {p.name: p.annotation for p in parameters}
+    return run

@@ -1,0 +1,104 @@
+"""Results, for people."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from rich.console import Console
+from rich.table import Table
+
+from scaleda.cli.console import say
+
+if TYPE_CHECKING:
+    from scaleda.data.dataset import Dataset
+    from scaleda.data.storage import Location
+    from scaleda.pipeline.train import Trained
+    from scaleda.scoring.saved import Topic
+    from scaleda.scoring.shards import ScoresManifest
+
+_KINDS = {"document": "documents", "text": "short texts", "vector": "vectors", "image": "images"}
+
+
+def as_json(value: Any) -> None:
+    print(json.dumps(value, indent=2, ensure_ascii=False))
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    grid = Table(box=None, pad_edge=False)
+    for title in header:
+        grid.add_column(title, overflow="fold")
+    for row in rows:
+        grid.add_row(*row)
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 160
+    console.print(grid)
+
+
+def dataset(sharded: "Dataset") -> None:
+    manifest = sharded.manifest
+    largest = max(shard.largest_group for shard in manifest.shards)
+    parts = [f"{manifest.rows:,} {_KINDS[manifest.columns.kind]}"]
+    if manifest.columns.group:
+        parts[0] += f" in {manifest.groups:,} groups (the largest has {largest:,})"
+    if manifest.words:
+        parts.append(f"{manifest.words:,} words")
+    parts.append(f"{len(sharded)} shard{'s' if len(sharded) > 1 else ''}")
+    if manifest.rejected:
+        parts.append(f"{manifest.rejected:,} rows rejected (see {sharded.folder / 'rejected'})")
+    say(f"Sharded {', '.join(parts)}.")
+    print(sharded.folder)
+
+
+def trained(result: "Trained") -> None:
+    manifest = result.model.manifest
+    say(f"Trained {len(result.model.topics)} topics in {manifest.best_epoch} epochs.")
+    if result.folder:
+        print(result.folder)
+    if version := result.version:
+        say(f"Registered version {version.number} of {version.name} as @{version.alias}.")
+        print(version.uri)
+
+
+def scores(manifest: "ScoresManifest", folder: "Location") -> None:
+    say(
+        f"Scored {manifest.rows:,} rows in {manifest.groups:,} groups with {manifest.model}: "
+        f"{manifest.no_evidence:,} had no evidence, {manifest.rejected:,} more were rejected."
+    )
+    print(folder)
+
+
+def topics(found: Sequence["Topic"]) -> None:
+    def typical(topic: "Topic") -> str:
+        if topic.typical and topic.typical[0].text:
+            return topic.typical[0].text[:80]
+        return ", ".join(example.id for example in topic.typical)
+
+    columns = {
+        "topic": [topic.topic for topic in found],
+        "size": [f"{topic.size:.1%}" for topic in found],
+        "top words": [" ".join(topic.words[:10]) for topic in found],
+        "most typical": [typical(topic) for topic in found],
+    }
+    columns = {title: cells for title, cells in columns.items() if any(cells)}
+    table(list(columns), zip(*columns.values(), strict=True))
+
+
+def evaluation(figures: dict[str, Any]) -> None:
+    levels = {name: figures[name] for name in ("groups", "items") if figures[name]["labelled"]}
+    for name, level in levels.items():
+        if per_topic := level.get("per_topic"):
+            table(
+                [f"{name} of", "count", "precision", "recall", "F1"],
+                (
+                    [label, f"{row['count']:,}", *(f"{row[m]:.3f}" for m in ("precision", "recall", "f1"))]
+                    for label, row in per_topic.items()
+                ),
+            )
+            print()
+    for name, level in levels.items():
+        shown = {"accuracy": "accuracy", "macro_f1": "macro-F1", "nmi": "NMI"}
+        measured = ", ".join(f"{title} {level[key]:.4f}" for key, title in shown.items() if key in level)
+        print(f"{name}: {measured} ({level['labelled']:,} labelled of {level['count']:,})")
+    if words := figures.get("topics"):
+        print(f"topics: NPMI {words['npmi']:.4f}, diversity {words['diversity']:.4f}")

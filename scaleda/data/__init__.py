@@ -1,0 +1,1 @@
+"""Tables in, shards and batches out."""

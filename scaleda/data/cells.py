@@ -1,0 +1,141 @@
+"""One column of the user's as ids, labels, texts, vectors or images."""
+
+import io
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scaleda.data.ragged import Array
+from scaleda.data.storage import Location
+from scaleda.errors import ScaledaError
+
+Faults = dict[str, Array]  # a reason, and the mask of the rows that it holds for
+_ROUNDED_ID = r"^-?\d(?:[.,]\d+)?[eE]\+\d+$"
+_NUMBER = r"^[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?$"
+
+
+def mask(condition: pa.Array) -> Array:
+    values: Array = condition.fill_null(False).to_numpy(zero_copy_only=False)
+    return values
+
+
+def type_name(values: pa.Array) -> str:
+    """The type that the text of these ids or labels is turned back into on the way out."""
+    kind = values.type
+    is_plain = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
+    return str(kind) if is_plain else "tags" if _is_list(kind) else "string"
+
+
+def restore(texts: pa.Array, name: str) -> pa.Array:
+    return texts.cast(pa.list_(pa.string()) if name == "tags" else pa.type_for_alias(name))
+
+
+def as_text(values: pa.Array, column: str) -> pa.Array:
+    """Any plain value as its text. NaN is how pandas says null."""
+    try:
+        if not pa.types.is_floating(values.type):
+            return values.cast(pa.large_string())
+        # A whole number reads the same whether it came as a float or as an integer.
+        numbers = pc.if_else(pc.is_nan(values), None, values)
+        is_whole = pc.and_(pc.equal(pc.floor(numbers), numbers), pc.less(pc.abs(numbers), 2.0**63))
+        whole = pc.if_else(is_whole, numbers, None).cast(pa.int64(), safe=False)
+        return pc.coalesce(whole.cast(pa.large_string()), numbers.cast(pa.large_string()))
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        raise ScaledaError(f"Column {column!r} holds {values.type}, not text or numbers.") from None
+
+
+def as_ids(values: pa.Array, column: str) -> pa.Array:
+    """Ids as text, null where blank. Ids that were rounded on the way here are refused."""
+    ids = as_text(values, column).cast(pa.string())
+    rounded = pc.match_substring_regex(ids, _ROUNDED_ID)
+    if pa.types.is_floating(values.type):
+        exact = 2.0 ** (np.finfo(values.type.to_pandas_dtype()).nmant + 1)
+        rounded = pc.greater_equal(pc.abs(values), exact)
+    if pc.any(rounded).as_py():
+        raise ScaledaError(
+            f"Column {column!r} holds ids such as {values.filter(rounded)[0]}, which lost digits "
+            "when a spreadsheet or a float column rounded them, so that different ids may have "
+            "become one. Export the column again, as text or as integers."
+        )
+    return pc.if_else(pc.equal(pc.utf8_trim_whitespace(ids), ""), None, ids)
+
+
+def as_labels(values: pa.Array, column: str) -> pa.Array:
+    """Labels as trimmed text, or as lists of it; null where unknown."""
+    if _is_list(values.type):
+        return values.cast(pa.list_(pa.string()))
+    labels = pc.utf8_trim_whitespace(as_text(values, column)).cast(pa.string())
+    return pc.if_else(pc.equal(labels, ""), None, labels)
+
+
+def vector_length(values: pa.Array, column: str) -> int:
+    """The commonest length; 0 if no row has a vector."""
+    lengths = Counter(pc.list_value_length(_number_lists(values, column)).to_pylist())
+    return max((length for length in lengths if length), key=lengths.__getitem__, default=0)
+
+
+def as_vectors(values: pa.Array, column: str, length: int) -> tuple[pa.Array, Faults]:
+    lists = _number_lists(values, column)
+    fits = mask(pc.equal(pc.list_value_length(lists), length))
+    numbers = (lists if fits.all() else lists.filter(fits)).flatten()
+    vectors = np.zeros((len(lists), length), np.float32)
+    vectors[fits] = numbers.to_numpy(zero_copy_only=False).reshape(fits.sum(), length)
+    faults = {
+        f"{column!r} is not a vector of {length} numbers": ~fits,
+        f"{column!r} holds NaN, infinity or what is not a number": ~np.isfinite(vectors).all(1),
+    }
+    return pa.FixedSizeListArray.from_arrays(vectors.ravel(), length), faults
+
+
+def _number_lists(values: pa.Array, column: str) -> pa.Array:
+    """Lists of float32 from lists of numbers, or from text such as `[0.1, 0.2]`."""
+    floats = pa.large_list(pa.float32())
+    if _is_list(values.type) and not _is_text(values.type.value_type):
+        return values.cast(floats, safe=False)
+    if not _is_list(values.type):
+        text = pc.utf8_trim(as_text(values, column).fill_null(""), "[](){} \t\r\n")
+        values = pc.split_pattern_regex(text, r"\s*[,;]\s*|\s+")
+    cells = values.flatten()
+    numbers = pc.if_else(pc.match_substring_regex(cells, _NUMBER), cells, None).cast(pa.float32())
+    lengths = pc.list_value_length(values).fill_null(0).to_numpy()
+    return pa.LargeListArray.from_arrays(np.append(0, lengths.cumsum()), numbers)
+
+
+def as_images(values: pa.Array, column: str, folder: Location) -> tuple[pa.Array, Faults]:
+    """The bytes of each picture, given as bytes or as a path, which may start from `folder`."""
+    if pa.types.is_struct(values.type) and values.type.get_field_index("bytes") >= 0:
+        values = values.field("bytes")  # as Hugging Face's data sets store pictures
+    if _is_text(values.type):
+        values = pa.array([_read_picture(path, folder) for path in values.to_pylist()])
+    try:
+        images = values.cast(pa.large_binary())
+    except pa.ArrowNotImplementedError:
+        raise ScaledaError(f"Column {column!r} holds {values.type}, not bytes or paths.") from None
+    missing = mask(images.is_null())
+    broken = np.array([not _is_picture(image) for image in images.to_pylist()], bool)
+    return images, {f"{column!r} names no file": missing, f"{column!r} is a broken image": broken}
+
+
+def _read_picture(path: str | None, folder: Location) -> bytes | None:
+    places = (folder / path, Location.of(path)) if path else ()
+    return next((place.read() for place in places if place.info().is_file), None)
+
+
+def _is_picture(content: bytes | None) -> bool:
+    from PIL import Image
+
+    try:
+        Image.open(io.BytesIO(content or b"")).load()
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+        return False
+    return True
+
+
+def _is_list(kind: pa.DataType) -> bool:
+    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.string_view())

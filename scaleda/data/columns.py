@@ -1,0 +1,56 @@
+"""Which of the user's columns plays which part."""
+
+from typing import Any, Literal
+
+from pydantic import field_validator
+
+from scaleda.errors import ScaledaError
+from scaleda.records import Record
+
+Kind = Literal["document", "text", "vector", "image"]
+_CONTENT = ("text", "vector", "image")
+
+
+class Columns(Record):
+    text: tuple[str, ...] = ()
+    vector: str | None = None
+    image: str | None = None
+    group: str | None = None
+    id: str | None = None
+    label: str | None = None
+    item_label: str | None = None
+    keep: tuple[str, ...] = ()
+
+    @field_validator("text", "keep", mode="before")
+    @classmethod
+    def _one_or_many(cls, names: Any) -> Any:
+        return (names,) if isinstance(names, str) else names or ()
+
+    @property
+    def given(self) -> dict[str, Any]:
+        return self.model_dump(exclude_defaults=True)
+
+    @property
+    def kind(self) -> Kind:
+        if sum(part in self.given for part in _CONTENT) != 1:
+            raise ScaledaError("Name the items with exactly one of --text, --vector and --image.")
+        if self.text:
+            return "text" if self.group else "document"
+        return "vector" if self.vector else "image"
+
+    @property
+    def content(self) -> list[str]:
+        return [name for name in (*self.text, self.vector, self.image) if name]
+
+    @property
+    def required(self) -> list[str]:
+        """The columns that every file must have. A file may lack the label columns."""
+        names = (*self.content, self.group, self.id, *self.keep)
+        return list(dict.fromkeys(name for name in names if name))
+
+    @property
+    def labels(self) -> list[str]:
+        return [name for name in (self.label, self.item_label) if name]
+
+    def replace(self, **parts: Any) -> "Columns":
+        return Columns(**self.given | parts)

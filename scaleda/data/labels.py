@@ -1,0 +1,82 @@
+"""Labels that live in a small table of their own and are joined on reading."""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scaleda.data.columns import Columns
+from scaleda.data.ragged import single
+from scaleda.data.readers import header, read
+from scaleda.data.readers.chunk import match_name
+from scaleda.data.readers.inputs import find_splits
+from scaleda.data.rows import Conformer, merge_types, types_of
+from scaleda.errors import ScaledaError, examples
+from scaleda.records import fingerprint
+
+
+@dataclass(frozen=True)
+class LabelFile:
+    path: str
+    ids: pa.Array
+    labels: pa.Array
+    type: str
+
+    @classmethod
+    def read(cls, path: str, id_column: str | None, label_column: str | None) -> "LabelFile":
+        """Read the two columns of these names or, in a table of two, the id and then the label."""
+        parts = []
+        for split in find_splits([path]):
+            names = header(split, [name for name in (id_column, label_column) if name])
+            id_name = match_name(id_column or "id", names) or next(iter(names), "id")
+            others = [name for name in names if name != id_name]
+            label = others[0] if len(others) == 1 else match_name(label_column or "label", others)
+            if label is None:
+                raise ScaledaError(f"{path} must have two columns, id and label, not {names}.")
+            conformer = Conformer(Columns(id=id_name, label=label))
+            parts += [conformer(chunk, split)[0] for chunk in read(split, conformer.columns)]
+        kind = merge_types([types_of(part) for part in parts]).get("label")
+        if kind is None:
+            raise ScaledaError(f"{path} holds no label.")
+        rows = pa.concat_tables(parts, promote_options="default").filter(pc.field("label").is_valid())
+        ids, labels = single(rows["item_id"]), single(rows["label"])
+        texts = pc.binary_join(labels, ", ") if kind == "tags" else labels
+        clashes = pc.unique(ids.filter(pc.not_equal(texts, texts.take(pc.index_in(ids, ids)))))
+        if len(clashes):
+            raise ScaledaError(f"{path} gives two different labels to {examples(clashes.to_pylist())}.")
+        return cls(path, ids, labels, kind)
+
+    def find(self, ids: pa.ChunkedArray) -> pa.ChunkedArray:
+        """For each id, its row in this file, or null."""
+        return pc.index_in(ids, self.ids)
+
+
+@dataclass(frozen=True)
+class LabelFiles:
+    """A file replaces the dataset's own labels of that level."""
+
+    groups: LabelFile | None = None
+    items: LabelFile | None = None
+
+    @classmethod
+    def read(cls, groups: str | None, items: str | None, columns: Columns) -> "LabelFiles":
+        return cls(
+            LabelFile.read(groups, columns.group or columns.id, columns.label) if groups else None,
+            LabelFile.read(items, columns.id, columns.item_label) if items else None,
+        )
+
+    def join(self, table: pa.Table) -> pa.Table:
+        """Relabel a block of rows, or an index of groups."""
+        for file, key, name in (
+            (self.groups, "group_id", "label"),
+            (self.items, "item_id", "item_label"),
+        ):
+            if file and name in table.column_names:
+                labels = file.labels.take(file.find(table[key]))
+                table = table.set_column(table.column_names.index(name), name, labels)
+        return table
+
+    @property
+    def fingerprint(self) -> str:
+        files = (self.groups, self.items)
+        return fingerprint([f and (f.ids.to_pylist(), f.labels.to_pylist()) for f in files])

@@ -1,0 +1,164 @@
+"""The user's rows in scaleda's own columns, with those that cannot be used set apart."""
+
+import json
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scaleda.data import cells
+from scaleda.data.columns import Columns
+from scaleda.data.hashing import hash_bytes, mix
+from scaleda.data.ragged import Array, single
+from scaleda.data.readers.chunk import Chunk, Split
+from scaleda.data.storage import Location
+from scaleda.errors import ScaledaError
+
+KEEP = "keep:"  # before the names of the user's own columns
+REJECTED = pa.schema(
+    {"file": pa.string(), "row": pa.int64(), "item_id": pa.string(), "reason": pa.string()}
+)
+
+
+@dataclass(frozen=True)
+class Conformer:
+    """Turns chunks into rows of `item_id`, `group_id`, `key`, labels, content and kept columns."""
+
+    columns: Columns
+    vector_length: int = 0
+    skip_errors: bool = False
+
+    def __call__(self, chunk: Chunk, split: Split | None = None) -> tuple[pa.Table, pa.Table]:
+        """The usable rows and the rejected ones. A table in memory has no `split`."""
+        given = {name: _decoded(chunk.table[name]) for name in chunk.table.column_names}
+        ids, id_faults, id_types = self._ids(given, chunk, split)
+        content, content_faults = self._content(given, split)
+        labels, label_types = self._labels(given, len(chunk.rows))
+        named = self.columns.group or self.columns.id
+        hashes = map(hash_bytes, [ids["group_id"]] if named else content.values())
+        key = reduce(mix, hashes).view(np.int64)
+        kept = {KEEP + name: given[name] for name in self.columns.keep}
+        rows = pa.table(
+            ids | {"key": key} | labels | content | kept,
+            metadata={"types": json.dumps(id_types | label_types)},
+        )
+        return self._sift(rows, id_faults | content_faults, chunk, split)
+
+    def _ids(
+        self, given: dict[str, pa.Array], chunk: Chunk, split: Split | None
+    ) -> tuple[dict[str, pa.Array], cells.Faults, dict[str, str]]:
+        item = pa.array(chunk.rows)
+        if split:
+            item = pc.binary_join_element_wise(split.name, item.cast(pa.string()), ":")
+        item = given[self.columns.id] if self.columns.id else item
+        group = given[self.columns.group] if self.columns.group else item
+        ids, faults, types = {}, {}, {}
+        for name, values, column in (
+            ("item_id", item, self.columns.id),
+            ("group_id", group, self.columns.group or self.columns.id),
+        ):
+            ids[name] = cells.as_ids(values, column) if column else values.cast(pa.string())
+            faults[f"{column!r} is empty"] = cells.mask(ids[name].is_null())
+            types[name] = cells.type_name(values)
+        return ids, faults, types
+
+    def _content(
+        self, given: dict[str, pa.Array], split: Split | None
+    ) -> tuple[dict[str, pa.Array], cells.Faults]:
+        if name := self.columns.vector:
+            vectors, faults = cells.as_vectors(given[name], name, self.vector_length)
+            return {"vector": vectors}, faults
+        if name := self.columns.image:
+            folder = split.location.parent if split else Location.of(".")
+            images, faults = cells.as_images(given[name], name, folder)
+            return {"image": images}, faults
+        texts = enumerate(self.columns.text)
+        return {f"text_{i}": cells.as_text(given[name], name) for i, name in texts}, {}
+
+    def _labels(
+        self, given: dict[str, pa.Array], rows: int
+    ) -> tuple[dict[str, pa.Array], dict[str, str]]:
+        labels, types = dict.fromkeys(("label", "item_label"), pa.nulls(rows)), {}
+        for name, column in (("label", self.columns.label), ("item_label", self.columns.item_label)):
+            if column in given and given[column].null_count < rows:
+                labels[name] = cells.as_labels(given[column], column)
+                types[name] = cells.type_name(given[column])
+        return labels, types
+
+    def _sift(
+        self, rows: pa.Table, faults: cells.Faults, chunk: Chunk, split: Split | None
+    ) -> tuple[pa.Table, pa.Table]:
+        reasons = np.select(list(faults.values()), list(faults), default="")
+        bad = reasons != ""
+        numbers = [*chunk.broken, *chunk.rows[bad]]
+        rejected = pa.table(
+            {
+                "file": [split.name if split else None] * len(numbers),
+                "row": numbers,
+                "item_id": [None] * len(chunk.broken) + rows["item_id"].filter(bad).to_pylist(),
+                "reason": [*chunk.broken.values(), *reasons[bad]],
+            },
+            REJECTED,
+        ).sort_by("row")
+        if len(rejected) and not self.skip_errors:
+            raise ScaledaError(_complaint(rejected["row"][0].as_py(), rejected["reason"][0], split))
+        return rows.filter(~bad) if bad.any() else rows, rejected
+
+
+def _complaint(row: int, reason: object, split: Split | None) -> str:
+    if split is None:
+        return f"Row {row} of the table: {reason}."
+    place = f"row {row + 1}"
+    if split.format == "jsonl":
+        place = f"line {row + 1}"
+    elif split.format in ("csv", "tsv"):
+        place += f" below the header (line {row + 2} if each row is one line)"
+    return f"{split.location}, {place}: {reason}. Mend it, or set such rows aside with --on-error skip."
+
+
+def _decoded(column: pa.ChunkedArray) -> pa.Array:
+    if pa.types.is_dictionary(column.type):
+        kind = column.type.value_type
+        if kind == pa.string_view():  # Polars' categories, which Arrow cannot decode as they are
+            kind = pa.large_string()
+            column = column.cast(pa.dictionary(column.type.index_type, kind))
+        column = column.cast(kind)
+    plain = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+    return single(column.cast(plain.get(column.type, column.type)))
+
+
+def types_of(rows: pa.Table) -> dict[str, str]:
+    """The types in which the ids and labels of these rows came."""
+    types: dict[str, str] = json.loads(rows.schema.metadata[b"types"])
+    return types
+
+
+def merge_types(parts: list[dict[str, str]]) -> dict[str, str]:
+    """The type that holds every part's values unchanged, column by column."""
+    merged = {}
+    for name in sorted({name for part in parts for name in part}):
+        kinds = {part[name] for part in parts if name in part}
+        if len(kinds) > 1 and all(kind.startswith("int") for kind in kinds):
+            kinds = {"int64"}
+        merged[name] = kinds.pop() if len(kinds) == 1 else "string"
+    return merged
+
+
+def group_order(rows: pa.Table) -> tuple[Array, Array]:
+    """The order that sorts rows by group and then id, and the size of each group in that order."""
+    groups = single(rows["group_id"]).dictionary_encode()
+    rank = np.argsort(_natural_order(groups.dictionary))[groups.indices.to_numpy()]
+    sizes = np.bincount(rank)
+    if len(sizes) == len(rows):
+        return np.argsort(rank), sizes
+    return _natural_order(single(rows["item_id"]), rank), sizes
+
+
+def _natural_order(ids: pa.Array, *first: Array) -> Array:
+    """Sort by text, but a number at the end by its value, whether the ids came as text or not."""
+    keys = [*first, pc.utf8_rtrim(ids, "0123456789"), pc.binary_length(ids), ids]
+    names = [str(position) for position in range(len(keys))]
+    order = pc.sort_indices(pa.table(keys, names), [(name, "ascending") for name in names])
+    return np.asarray(order, np.int64)

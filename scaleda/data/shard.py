@@ -1,0 +1,188 @@
+"""One shard: rows sorted by group, an index of its groups and blocks, and its word counts."""
+
+from collections.abc import Iterator
+from functools import cached_property, reduce
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+import scipy.sparse
+
+from scaleda.data.blocks import BlockFile, BlockIndex, Extent, write_blocks
+from scaleda.data.hashing import hash_bytes, mix
+from scaleda.data.publishing import Output
+from scaleda.data.ragged import Array, offsets_of, owners_of, single
+from scaleda.data.rows import group_order
+from scaleda.data.splits import HOLDOUT
+from scaleda.data.storage import Location
+from scaleda.data.tokeniser import Words, tokenise
+from scaleda.errors import ScaledaError, examples
+from scaleda.records import Record
+
+BLOCK_BYTES = 4 << 20
+_COUNTED_WORDS = 500_000  # per shard and text column
+
+
+class ShardInfo(Record):
+    name: str
+    rows: int
+    groups: int
+    words: int
+    largest_group: int
+    content: int  # a sum of hashes of its groups, which labels and sharding do not change
+    index: Extent
+    counts: Extent | None = None
+
+
+def write_shard(output: Output, name: str, rows: pa.Table) -> ShardInfo:
+    order, sizes = group_order(rows)
+    offsets = offsets_of(sizes)
+    rows = _share_labels(rows.take(order).replace_schema_metadata(), offsets)
+    words = tokenise_columns(rows)
+    lengths = sum((column.indices.lengths for column in words.values()), np.zeros(len(rows), int))
+    for column, tokens in words.items():
+        rows = rows.append_column(column, tokens.to_arrow())
+
+    batch = rows.combine_chunks().to_batches()[0]
+    cuts = block_cuts(offsets, rows_per_block=max(1, BLOCK_BYTES * len(rows) // rows.nbytes))
+    blocks = write_blocks(
+        output.file(f"shards/{name}.arrow"),
+        (batch.slice(start, end - start) for start, end in zip(cuts, cuts[1:], strict=False)),
+    )
+    groups = (
+        rows.select(["group_id", "key", "label"])
+        .take(offsets[:-1])
+        .append_column("rows", [sizes])
+        .append_column("words", [np.add.reduceat(lengths, offsets[:-1])])
+        .replace_schema_metadata({"blocks": blocks.model_dump_json()})
+    )
+    counts = None
+    if words:
+        held_out = HOLDOUT.holds(rows["key"])
+        table = pa.concat_tables(_count(i, w, held_out) for i, w in enumerate(words.values()))
+        counts = write_parquet(output.file(f"counts/{name}.parquet"), table)
+    return ShardInfo(
+        name=name,
+        rows=len(rows),
+        groups=len(sizes),
+        words=lengths.sum(),
+        largest_group=sizes.max(),
+        content=_content(rows.take(offsets[:-1]), sizes),
+        index=write_parquet(output.file(f"index/{name}.parquet"), groups),
+        counts=counts,
+    )
+
+
+def tokenise_columns(rows: pa.Table) -> dict[str, Words]:
+    texts = [name for name in rows.column_names if name.startswith("text_")]
+    return {name.replace("text_", "words_"): tokenise(single(rows[name])) for name in texts}
+
+
+def write_parquet(location: Location, table: pa.Table) -> Extent:
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink)
+    content = sink.getvalue()
+    location.write(content)
+    return Extent.of(content)
+
+
+def read_parquet(location: Location, extent: Extent) -> pa.Table:
+    return pq.ParquetFile(pa.BufferReader(extent.read(location))).read()
+
+
+def _share_labels(rows: pa.Table, offsets: Array) -> pa.Table:
+    """Give every row its group's label, which any of its rows may have brought."""
+    labels = single(rows["label"])
+    if labels.null_count == len(labels) or len(offsets) > len(rows):
+        return rows
+    known = np.where(labels.is_valid().to_numpy(zero_copy_only=False), np.arange(len(rows)), -1)
+    source = np.maximum.reduceat(known, offsets[:-1])[owners_of(offsets)]
+    source = pa.array(source, mask=source < 0)
+    texts = pc.binary_join(labels, ", ") if pa.types.is_list(labels.type) else labels
+    clash = pc.not_equal(texts, texts.take(source))
+    if pc.any(clash).as_py():
+        row = pc.index(clash, True).as_py()
+        groups = pc.unique(rows["group_id"].filter(clash)).to_pylist()
+        raise ScaledaError(
+            f"A group has one label, but the rows of {examples(groups)} disagree: "
+            f"{texts[row].as_py()!r} and {texts[source[row].as_py()].as_py()!r}. "
+            "If the column labels each row, pass it as --item-label."
+        )
+    return rows.set_column(rows.column_names.index("label"), "label", labels.take(source))
+
+
+def _content(first_rows: pa.Table, sizes: Array) -> int:
+    names = [name for name in first_rows.column_names if name.startswith(("text_", "vector", "image"))]
+    hashes = [hash_bytes(single(first_rows[name])) for name in names]
+    return int(reduce(mix, [*hashes, sizes], first_rows["key"].to_numpy().view(np.uint64)).sum())
+
+
+def block_cuts(offsets: Array, rows_per_block: int) -> list[int]:
+    """Where blocks start and end: between groups, unless a group is larger than a block."""
+    cuts = [0]
+    while cuts[-1] < offsets[-1]:
+        limit = cuts[-1] + rows_per_block
+        boundary = int(offsets[np.searchsorted(offsets, limit, "right") - 1])
+        cuts.append(boundary if boundary > cuts[-1] else limit)
+    return cuts
+
+
+def _count(column: int, words: Words, held_out: Array) -> pa.Table:
+    """In how many rows each word stands, and in how many rows of the holdout groups."""
+    indices = words.indices
+    present = scipy.sparse.csr_array(
+        (np.ones(len(indices.values), bool), indices.values.copy(), indices.offsets.copy()),
+        shape=(len(indices), len(words.dictionary)),
+    )
+    present.sum_duplicates()
+    rows = np.bincount(present.indices, minlength=present.shape[1])
+    kept = np.argsort(-rows, kind="stable")[: min(_COUNTED_WORDS, np.count_nonzero(rows))]
+    return pa.table(
+        {
+            "column": np.full(len(kept), column, np.int32),
+            "word": words.dictionary.take(kept),
+            "rows": rows[kept],
+            "holdout_rows": np.bincount(present[held_out].indices, minlength=len(rows))[kept],
+        }
+    )
+
+
+class Shard:
+    """Reads one shard, fetching only the parts that are asked for."""
+
+    def __init__(self, folder: Location, info: ShardInfo) -> None:
+        self.folder, self.info = folder, info
+
+    @cached_property
+    def groups(self) -> pa.Table:
+        """Each group's `group_id`, `key`, `label`, `rows` and `words`, in the rows' order."""
+        return read_parquet(self.folder / f"index/{self.info.name}.parquet", self.info.index)
+
+    @cached_property
+    def index(self) -> BlockIndex:
+        return BlockIndex.model_validate_json(self.groups.schema.metadata[b"blocks"])
+
+    @cached_property
+    def file(self) -> BlockFile:
+        return BlockFile(self.folder / f"shards/{self.info.name}.arrow", self.index)
+
+    @cached_property
+    def block_offsets(self) -> Array:
+        return offsets_of(np.array(self.index.rows))
+
+    def counts(self) -> pa.Table:
+        assert self.info.counts is not None
+        return read_parquet(self.folder / f"counts/{self.info.name}.parquet", self.info.counts)
+
+    def rows_outside_holdout(self) -> int:
+        return int(self.groups["rows"].to_numpy()[~HOLDOUT.holds(self.groups["key"])].sum())
+
+    def runs(self) -> Iterator[tuple[range, Array]]:
+        """The shortest runs of blocks that hold whole groups, with the sizes of those groups."""
+        sizes = self.groups["rows"].to_numpy()
+        offsets = offsets_of(sizes)
+        ends = np.flatnonzero(np.isin(self.block_offsets, offsets))
+        firsts = np.searchsorted(offsets, self.block_offsets[ends])
+        for run in range(len(ends) - 1):
+            yield range(ends[run], ends[run + 1]), sizes[firsts[run] : firsts[run + 1]]

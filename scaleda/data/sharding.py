@@ -1,0 +1,142 @@
+"""Tables to a dataset, as a map, a shuffle and a reduce that any engine can run.
+
+`route` packs rows into parcels addressed to shards, the engine brings each shard's parcels
+together, and `write` makes the shard. A parcel is opaque bytes, so no engine's types touch a row.
+"""
+
+import math
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scaleda.data import tokeniser
+from scaleda.data.dataset import Dataset, DatasetManifest
+from scaleda.data.hashing import hash_bytes, shard_of
+from scaleda.data.publishing import Output
+from scaleda.data.ragged import Array, offsets_of, single
+from scaleda.data.readers import read
+from scaleda.data.readers.chunk import Chunk, Split
+from scaleda.data.rows import Conformer, merge_types, types_of
+from scaleda.data.shard import ShardInfo, write_parquet, write_shard
+from scaleda.errors import ScaledaError, examples
+from scaleda.records import Record, fingerprint
+
+_SHARD_BYTES = 16 << 20  # of input; a task holds a few times as much
+Parcel = tuple[int, bytes]
+
+
+def shard_count(input_bytes: int) -> int:
+    return max(1, math.ceil(input_bytes / _SHARD_BYTES))
+
+
+class Receipt(Record):
+    shard: ShardInfo | None  # None if no row fell to it
+    types: dict[str, str]
+    rejected: int
+
+
+@dataclass(frozen=True)
+class Sharder:
+    conformer: Conformer
+    shards: int
+    output: Output
+
+    def route_split(self, split: Split) -> Iterator[Parcel]:
+        for chunk in read(split, self.conformer.columns):
+            yield from self.route(chunk, split)
+
+    def route(self, chunk: Chunk, split: Split | None) -> Iterator[Parcel]:
+        rows, rejected = self.conformer(chunk, split)
+        yield from self._pack("rows", rows, rows["key"].to_numpy().view(np.uint64))
+        yield from self._pack("rejected", rejected, rejected["row"].to_numpy().view(np.uint64))
+        if self.conformer.columns.id:  # equal ids meet in one task, whatever their groups
+            ids = rows.select(["item_id"])
+            yield from self._pack("ids", ids, hash_bytes(single(ids["item_id"])))
+
+    def _pack(self, role: str, table: pa.Table, keys: Array) -> Iterator[Parcel]:
+        shards = shard_of(keys, self.shards)
+        offsets = offsets_of(np.bincount(shards, minlength=self.shards))
+        table = table.replace_schema_metadata((table.schema.metadata or {}) | {"role": role})
+        if self.shards > 1:
+            table = table.take(np.argsort(shards, kind="stable"))
+        for shard in np.flatnonzero(np.diff(offsets)):
+            sink = pa.BufferOutputStream()
+            with pa.ipc.new_stream(sink, table.schema) as writer:
+                writer.write_table(table[offsets[shard] : offsets[shard + 1]])
+            yield int(shard), sink.getvalue().to_pybytes()
+
+    def write(self, shard: int, parcels: Iterable[bytes]) -> Receipt:
+        name = f"part-{shard:05d}"
+        return self.output.once(name, Receipt, lambda: self._write(name, parcels))
+
+    def _write(self, name: str, parcels: Iterable[bytes]) -> Receipt:
+        tables = defaultdict(list)
+        for parcel in parcels:
+            table = pa.ipc.open_stream(parcel).read_all()
+            tables[table.schema.metadata[b"role"].decode()].append(table)
+        if tables["ids"]:
+            self._refuse_repeats(_concat(tables["ids"])["item_id"])
+        if tables["rejected"]:
+            rejected = _concat(tables["rejected"]).replace_schema_metadata()
+            rejected = rejected.sort_by([("file", "ascending"), ("row", "ascending")])
+            write_parquet(self.output.file(f"rejected/{name}.parquet"), rejected)
+        return Receipt(
+            shard=write_shard(self.output, name, _concat(tables["rows"])) if tables["rows"] else None,
+            types=merge_types([types_of(table) for table in tables["rows"]]),
+            rejected=sum(map(len, tables["rejected"])),
+        )
+
+    def _refuse_repeats(self, ids: pa.ChunkedArray) -> None:
+        counts = pc.value_counts(ids)
+        repeated = counts.field("values").filter(pc.greater(counts.field("counts"), 1))
+        if len(repeated):
+            raise ScaledaError(
+                f"Column {self.conformer.columns.id!r} must name each row once, but it repeats "
+                f"{examples(repeated.to_pylist())}. Drop the copies, or leave out --id."
+            )
+
+    def publish(self, receipts: list[Receipt]) -> Dataset:
+        shards = sorted((r.shard for r in receipts if r.shard), key=lambda shard: shard.name)
+        rejected = sum(receipt.rejected for receipt in receipts)
+        if not shards:
+            cause = f"all {rejected} were rejected; see why without --on-error skip"
+            raise ScaledaError(f"The input has no rows{f': {cause}' if rejected else ''}.")
+        self.output.publish(
+            DatasetManifest(
+                fingerprint=fingerprint(self.conformer.columns, shards),
+                columns=self.conformer.columns,
+                types=merge_types([receipt.types for receipt in receipts]),
+                tokeniser=tokeniser.VERSION,
+                vector_length=self.conformer.vector_length,
+                rejected=rejected,
+                shards=tuple(shards),
+            )
+        )
+        return Dataset.open(self.output.folder)
+
+    def shuffle_here(self, parcels: Iterable[Parcel]) -> list[Receipt]:
+        """The shuffle of a single process: through a temporary file, one shard at a time."""
+        places = defaultdict(list)
+        with tempfile.TemporaryDirectory() as folder, Path(folder, "spill").open("w+b") as spill:
+            for shard, parcel in parcels:
+                places[shard].append((spill.tell(), spill.write(parcel)))
+
+            def collect(shard: int) -> Iterator[bytes]:
+                for offset, length in places[shard]:
+                    spill.seek(offset)
+                    yield spill.read(length)
+
+            return [self.write(shard, collect(shard)) for shard in sorted(places)]
+
+
+def _concat(tables: list[pa.Table]) -> pa.Table:
+    try:
+        return pa.concat_tables(tables, promote_options="permissive")
+    except (pa.ArrowInvalid, pa.ArrowTypeError) as error:
+        raise ScaledaError(f"The input files disagree on the type of a column: {error}") from None

@@ -1,0 +1,139 @@
+"""Paths and URIs behind one small interface."""
+
+import os
+import uuid
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+
+import pyarrow as pa
+from pyarrow import fs
+
+from scaleda.errors import ScaledaError
+
+_LOCAL = fs.LocalFileSystem(use_mmap=True)
+
+
+@cache
+def _remote(root: str) -> tuple[fs.FileSystem, str]:
+    try:
+        filesystem, path = fs.FileSystem.from_uri(root)
+    except (pa.ArrowInvalid, OSError) as error:
+        raise ScaledaError(f"Cannot open {root}: {error}") from None
+    return filesystem, path
+
+
+@dataclass(frozen=True)
+class Location:
+    """A file or folder that `pyarrow.fs` opens. It holds text only, so it can be sent to a worker."""
+
+    root: str  # empty on the local disk, else `scheme://bucket`, with the URI's options if any
+    path: str
+
+    @classmethod
+    def of(cls, where: "str | os.PathLike[str] | Location") -> "Location":
+        if isinstance(where, Location):
+            return where
+        text = os.fspath(where).removeprefix("file://")
+        scheme, is_uri, rest = text.partition("://")
+        if not is_uri:
+            return cls("", os.path.abspath(os.path.expanduser(text)).replace(os.sep, "/"))
+        address, mark, options = rest.partition("?")
+        bucket, slash, path = address.rstrip("/").partition("/")
+        return cls(f"{scheme}://{bucket}{mark}{options}", slash + path)
+
+    def __truediv__(self, name: str) -> "Location":
+        return Location(self.root, f"{self.path.rstrip('/')}/{name}")
+
+    def __str__(self) -> str:
+        scheme, mark, host = self.root.partition("?")[0].partition("://")
+        return scheme + mark + host.rpartition("@")[2] + self.path  # never shows credentials
+
+    @property
+    def uri(self) -> str:
+        """What `of` reads back, with any options and credentials."""
+        root, mark, options = self.root.partition("?")
+        return root + self.path + mark + options
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    @property
+    def parent(self) -> "Location":
+        return Location(self.root, self.path.rpartition("/")[0] or ("" if self.root else "/"))
+
+    @property
+    def is_local(self) -> bool:
+        return not self.root
+
+    def _resolve(self) -> tuple[fs.FileSystem, str]:
+        if self.is_local:
+            return _LOCAL, self.path
+        filesystem, bucket = _remote(self.root)
+        return filesystem, bucket.rstrip("/") + self.path
+
+    def info(self) -> fs.FileInfo:
+        filesystem, path = self._resolve()
+        return filesystem.get_file_info(path)
+
+    def exists(self) -> bool:
+        return bool(self.info().type != fs.FileType.NotFound)
+
+    def listing(self, *, recursive: bool = True) -> dict[str, fs.FileInfo]:
+        """What lies below this folder, by relative path and in order; empty if it is no folder."""
+        if self.info().type != fs.FileType.Directory:
+            return {}
+        filesystem, path = self._resolve()
+        found = filesystem.get_file_info(fs.FileSelector(path, recursive=recursive))
+        return {i.path[len(path) :].lstrip("/"): i for i in sorted(found, key=lambda i: i.path)}
+
+    def open(self) -> pa.NativeFile:
+        """Open for random access; local files are memory-mapped."""
+        filesystem, path = self._resolve()
+        return filesystem.open_input_file(path)
+
+    def stream(self) -> pa.NativeFile:
+        """Open for one pass, decompressing if the name asks for it."""
+        filesystem, path = self._resolve()
+        return (fs.LocalFileSystem() if self.is_local else filesystem).open_input_stream(path)
+
+    def read(self) -> bytes:
+        with self.open() as file:
+            return bytes(file.read())
+
+    def write(self, content: bytes | pa.Buffer) -> None:
+        """Write all or nothing: an object store does so itself, a disk needs a rename."""
+        self.parent._create_folder()
+        draft = self.parent / f".{uuid.uuid4().hex}.draft" if self.is_local else self
+        filesystem, path = draft._resolve()
+        try:
+            with filesystem.open_output_stream(path, compression=None) as file:
+                file.write(content)
+            if self.is_local:
+                draft.move(self)
+        finally:
+            if self.is_local:
+                draft.delete()
+
+    def move(self, target: "Location") -> None:
+        target.parent._create_folder()
+        filesystem, path = self._resolve()
+        filesystem.move(path, target._resolve()[1])
+
+    def delete(self) -> None:
+        """Remove this file, if it is there."""
+        filesystem, path = self._resolve()
+        with suppress(FileNotFoundError):
+            filesystem.delete_file(path)
+
+    def delete_folder(self) -> None:
+        """Remove this folder with all that it holds, if it is there."""
+        filesystem, path = self._resolve()
+        with suppress(FileNotFoundError):
+            filesystem.delete_dir(path)
+
+    def _create_folder(self) -> None:
+        filesystem, path = self._resolve()
+        if filesystem.type_name not in ("s3", "gcs"):
+            filesystem.create_dir(path)

@@ -1,0 +1,110 @@
+"""The shape of a dataset, which defaults follow and models are built for."""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scaleda.data.columns import Kind
+from scaleda.data.dataset import Dataset
+from scaleda.data.labels import LabelFile, LabelFiles
+from scaleda.data.splits import Part
+from scaleda.errors import ScaledaError, examples
+from scaleda.records import Record
+
+log = logging.getLogger(__name__)
+_MOST_LABELS = 100_000
+
+
+class Shape(Record):
+    kind: Kind
+    groups: int
+    rows: int
+    words: int
+    vector_length: int = 0
+    vocabulary_size: int = 0
+    classes: tuple[str, ...] = ()  # the distinct labels of groups and items, as text
+    label_type: str = "string"  # in which they came
+    labelled_groups: int = 0
+    labelled_items: int = 0
+
+    @property
+    def items(self) -> int:
+        return self.words if self.kind == "document" else self.rows
+
+
+class _Tally:
+    """The labels of one level, and which of its label file's ids were met."""
+
+    def __init__(self, file: LabelFile | None, key: str, column: str) -> None:
+        self.file, self.key, self.column = file, key, column
+        self.counts: Counter[str] = Counter()
+        self.labelled = 0
+        self.met = np.zeros(len(file.ids) if file else 0, bool)
+
+    def add(self, table: pa.Table, part: Part) -> None:
+        if self.file:
+            self.met[self.file.find(table[self.key]).drop_null().to_numpy()] = True
+        labels = table[self.column].filter(part.holds(table["key"])).drop_null()
+        self.labelled += len(labels)
+        if len(labels) and len(self.counts) <= _MOST_LABELS:
+            counts = pc.value_counts(pc.list_flatten(labels) if pa.types.is_list(labels.type) else labels)
+            self.counts.update(dict(zip(*(c.to_pylist() for c in counts.flatten()), strict=True)))
+            del self.counts[None]  # type: ignore[arg-type]
+
+    def report_unmatched(self) -> None:
+        if self.file is None:
+            return
+        unmatched = pc.unique(self.file.ids.filter(~self.met))
+        unmatched = unmatched.filter(pc.invert(pc.is_in(unmatched, self.file.ids.filter(self.met))))
+        ids = examples(unmatched.to_pylist())
+        if not self.met.any():
+            raise ScaledaError(f"No id in {self.file.path} is a {self.key} of the input: {ids}.")
+        if len(unmatched):
+            log.warning("%d ids in %s matched nothing: %s.", len(unmatched), self.file.path, ids)
+
+
+def survey(dataset: Dataset, files: LabelFiles, part: Part) -> Shape:
+    """Count the groups of `part` and their labels. Rows are read only if items have labels."""
+    manifest = dataset.manifest
+    groups = _Tally(files.groups, "group_id", "label")
+    items = _Tally(files.items, "item_id", "item_label")
+    sizes = np.zeros(3, np.int64)
+    for shard in map(dataset.shard, range(len(dataset))):
+        groups.add(files.join(shard.groups), part)
+        inside = shard.groups.filter(part.holds(shard.groups["key"]))
+        sizes += len(inside), inside["rows"].to_numpy().sum(), inside["words"].to_numpy().sum()
+        if files.items or "item_label" in manifest.types:
+            for block in range(len(shard.index.blocks)):
+                items.add(files.join(shard.file.read(block)), part)
+    groups.report_unmatched()
+    items.report_unmatched()
+    classes = tuple(sorted(groups.counts | items.counts))
+    _warn_of_twins(classes)
+    types = [
+        tally.file.type if tally.file else manifest.types[tally.column]
+        for tally in (groups, items)
+        if tally.labelled
+    ]
+    return Shape(
+        kind=manifest.columns.kind,
+        groups=sizes[0],
+        rows=sizes[1],
+        words=sizes[2],
+        vector_length=manifest.vector_length,
+        classes=classes,
+        label_type="tags" if "tags" in types else types[0] if len(set(types)) == 1 else "string",
+        labelled_groups=groups.labelled,
+        labelled_items=items.labelled,
+    )
+
+
+def _warn_of_twins(classes: Iterable[str]) -> None:
+    spellings = defaultdict(list)
+    for label in classes:
+        spellings[label.casefold()].append(label)
+    if twins := [labels for labels in spellings.values() if len(labels) > 1]:
+        log.warning("These labels differ only in case, and count as different: %s.", examples(twins))

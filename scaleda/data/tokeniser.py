@@ -1,0 +1,67 @@
+"""Text to words. Whitespace is split first, so the patterns run once per distinct chunk."""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scaleda.data.ragged import Ragged
+
+VERSION = 1  # raise it with any change of the words; models then tokenise the raw text again
+_LONGEST_WORD = 40
+
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]\pM*"
+_REWRITES = (
+    (r"[\x{2018}\x{2019}\x{02BC}]", "'"),
+    (r"[\x{00AD}\x{200C}\x{200D}\x{FE0F}]", ""),  # invisible, and inside words
+    (r"https?://(?:www\.)?([^/?#]*).*", r" \1"),  # of a link, only the host says anything
+    (r"([\pL\pN])@", r"\1 "),  # an address, not a mention
+    (r"(\p{So})", r" \1 "),  # each emoji is a word
+    (r"[^\pL\pM\pN\p{So}'@_]+", " "),
+    (r"(?:^|\s)['_]+|['@_]+(?:\s|$)", " "),
+    (r"'s(?:\s|$)", " "),
+)
+_PAIRS = (  # scripts without spaces: ABC becomes A AB BC C
+    (f"((?:{_UNSPACED})+)", r" \1 "),
+    (f"({_UNSPACED})", r"\1 \1"),
+)
+
+
+@dataclass(frozen=True)
+class Words:
+    """The words of each text, in order, as positions in a dictionary of their own."""
+
+    indices: Ragged
+    dictionary: pa.Array
+
+    def to_arrow(self) -> pa.ListArray:
+        words = pa.DictionaryArray.from_arrays(self.indices.values, self.dictionary)
+        return pa.ListArray.from_arrays(self.indices.offsets.astype("int32"), words)
+
+
+def tokenise(texts: pa.Array) -> Words:
+    chunks = _split(texts.cast(pa.large_string()).fill_null(""))
+    cleaned = pc.utf8_lower(pc.utf8_normalize(chunks.dictionary, "NFKC"))
+    plain = pc.ascii_is_alnum(cleaned)
+    rest = pc.invert(plain)
+    words = _split(pc.replace_with_mask(cleaned, rest, _rewrite(cleaned.filter(rest))))
+
+    lengths = pc.utf8_length(words.dictionary).to_numpy()
+    is_word = (lengths > 0) & (lengths <= _LONGEST_WORD)
+    by_chunk = words.indices.filter(is_word[words.indices.values]).take(chunks.indices.values)
+    indices = Ragged(by_chunk.offsets[chunks.indices.offsets], by_chunk.values)
+    return Words(indices, words.dictionary.cast(pa.string()))
+
+
+def _rewrite(chunks: pa.Array) -> pa.Array:
+    has_unspaced = pc.any(pc.match_substring_regex(chunks, _UNSPACED)).as_py()
+    for pattern, replacement in _REWRITES + (_PAIRS if has_unspaced else ()):
+        chunks = pc.replace_substring_regex(chunks, pattern, replacement)
+    return chunks
+
+
+def _split(texts: pa.Array) -> Words:
+    pieces = pc.utf8_split_whitespace(texts)
+    encoded = pieces.flatten().dictionary_encode()
+    offsets = pieces.offsets.to_numpy().astype("int64")
+    return Words(Ragged(offsets, encoded.indices.to_numpy()), encoded.dictionary)

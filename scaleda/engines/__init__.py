@@ -1,0 +1,1 @@
+"""Thin adapters: the only importers of pyspark and ray."""

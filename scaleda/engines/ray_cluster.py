@@ -1,0 +1,85 @@
+"""Joining a Ray cluster, or starting one that keeps to this machine."""
+
+import logging
+import os
+import secrets
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from unittest import mock
+
+from scaleda.engines.resources import Resources
+from scaleda.errors import ScaledaError
+from scaleda.waiting import patience
+
+IS_VERBOSE = bool(os.environ.get("SCALEDA_VERBOSE"))
+_EMBEDDED = "SCALEDA_EMBEDDED_RAY"
+
+# Ray reads these as it is imported.
+os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
+os.environ.setdefault("RAY_TRAIN_HEALTH_CHECK_INTERVAL_S", "0.5")
+if not os.environ.get("RAY_ADDRESS"):
+    os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # loopback, on Linux too
+
+import ray  # noqa: E402
+from ray.util.placement_group import placement_group, remove_placement_group  # noqa: E402
+
+
+@contextmanager
+def connect() -> Iterator[None]:
+    """Use the cluster that this process is in, else the one at RAY_ADDRESS, else a new one."""
+    if ray.is_initialized():
+        yield
+        return
+    quiet = {} if IS_VERBOSE else {"log_to_driver": False, "logging_level": logging.ERROR}
+    with mock.patch.dict(os.environ):
+        if address := os.environ.get("RAY_ADDRESS"):
+            try:
+                ray.init(**quiet)
+            except (ConnectionError, ray.exceptions.AuthenticationError) as error:
+                raise ScaledaError(f"Cannot join the Ray cluster at RAY_ADDRESS={address}: {error}") from None
+        else:
+            _start_embedded(quiet)
+        try:
+            yield
+        finally:
+            ray.shutdown()
+
+
+def _start_embedded(options: dict[str, object]) -> None:
+    loopback = next(name for _, name in socket.if_nameindex() if name.lower().startswith("lo"))
+    os.environ.update(
+        {
+            _EMBEDDED: "1",
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_AUTH_TOKEN": secrets.token_hex(32),
+            "GLOO_SOCKET_IFNAME": loopback,
+            "NCCL_SOCKET_IFNAME": loopback,
+        }
+    )
+    # Even with the dashboard and usage stats off, Ray's API server asks the clouds' metadata
+    # addresses where it runs. Nothing here needs that server, so it is not started.
+    with mock.patch("ray._private.node.Node.start_api_server"):
+        ray.init("local", include_dashboard=False, _node_ip_address="127.0.0.1", **options)
+
+
+def is_embedded() -> bool:
+    return _EMBEDDED in os.environ
+
+
+def reserve(resources: Resources, workers: int) -> dict[str, float]:
+    """What each worker gets. Ray would wait for ever for resources that do not exist."""
+    present = ray.cluster_resources()
+    cpus = max(1, int(present.get("CPU", 0)) // workers) if is_embedded() else 1
+    bundle = {"CPU": float(resources.cpus_per_worker or cpus)} | ({"GPU": 1.0} if resources.gpu else {})
+    if all(present.get(name, 0) >= workers * amount for name, amount in bundle.items()):
+        return bundle
+    if not is_embedded():  # an autoscaler may yet add nodes
+        group = placement_group([bundle] * workers)
+        is_ready = group.wait(patience())
+        remove_placement_group(group)
+        if is_ready:
+            return bundle
+    asked = " and ".join(f"{workers * amount:g} {name}s" for name, amount in bundle.items())
+    has = " and ".join(f"{present.get(name, 0):g} {name}s" for name in bundle)
+    raise ScaledaError(f"{workers} workers need {asked}, but Ray has {has}. Ask for less, or add nodes.")

@@ -1,0 +1,120 @@
+"""The training loop on the workers of Ray Train's `TorchTrainer`."""
+
+import logging
+import tempfile
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from scaleda.engines import ray_cluster  # sets Ray's environment, so it comes before Ray
+
+# isort: split
+import ray
+import ray.train
+import torch
+import torch.distributed as dist
+from ray.train.backend import Backend
+from ray.train.torch import TorchConfig, TorchTrainer, get_device
+from ray.util.queue import Queue
+
+from scaleda.engines.resources import Resources
+from scaleda.errors import ScaledaError
+from scaleda.training.checkpoint import Checkpoint
+from scaleda.training.job import Job, Progress
+from scaleda.training.loop import Listener, Trainer
+from scaleda.training.ranks import Ranks
+
+log = logging.getLogger(__name__)
+_RESTARTS = 3
+
+
+def train(job: Job, resources: Resources, listener: Listener) -> Checkpoint:
+    """Train until the job's checkpoint is the finished one. Lost workers resume from the last."""
+    assert job.checkpoint is not None
+    with ray_cluster.connect():
+        bundle = ray_cluster.reserve(resources, resources.workers)
+        for restarts_left in range(_RESTARTS, -1, -1):
+            try:
+                _attempt(job, resources.workers, bundle, listener)
+                break
+            except ray.train.TrainingFailedError as error:
+                if not restarts_left:
+                    raise
+                log.warning("A worker failed; resuming from the last checkpoint. %s", str(error)[-300:])
+    return Checkpoint.read(job.checkpoint)
+
+
+def _attempt(job: Job, workers: int, bundle: dict[str, float], listener: Listener) -> None:
+    assert job.checkpoint is not None
+    news = Queue(actor_options={"num_cpus": 0})
+    with tempfile.TemporaryDirectory() as scratch:
+        meeting = Path(scratch, "meeting").as_uri() if ray_cluster.is_embedded() else None
+        trainer = TorchTrainer(
+            _work,
+            train_loop_config={"job": ray.put(job), "news": news, "meeting": meeting, "cpus": bundle["CPU"]},
+            torch_config=_MeetInFile() if meeting else TorchConfig(),
+            scaling_config=ray.train.ScalingConfig(
+                num_workers=workers, use_gpu="GPU" in bundle, resources_per_worker=bundle
+            ),
+            # A new name each time: under an old one Ray would resume a state of its own.
+            run_config=ray.train.RunConfig(f"ray-{uuid.uuid4().hex[:8]}", job.checkpoint.parent.uri),
+        )
+        with _relayed(news, listener):
+            trainer.fit()
+
+
+@contextmanager
+def _relayed(news: Queue, listener: Listener) -> Iterator[None]:
+    """Pass the workers' progress on, and raise their `ScaledaError` instead of Ray's report of it."""
+
+    def relay() -> list[ScaledaError]:
+        errors = []
+        while (message := news.get()) is not None:
+            if isinstance(message, Progress):
+                listener(message)
+            else:
+                errors.append(message)
+        return errors
+
+    with ThreadPoolExecutor(1) as pool:
+        relayed = pool.submit(relay)
+        try:
+            yield
+        finally:
+            news.put(None)
+            errors = relayed.result()
+            news.shutdown(force=True)
+            if errors:
+                raise errors[0] from None
+
+
+def _work(config: dict[str, Any]) -> None:
+    context, device, news = ray.train.get_context(), get_device(), config["news"]
+    torch.set_num_threads(int(config["cpus"]))
+    if config["meeting"]:
+        dist.init_process_group(
+            "nccl" if device.type == "cuda" else "gloo",
+            config["meeting"],
+            rank=context.get_world_rank(),
+            world_size=context.get_world_size(),
+        )
+    try:
+        Trainer(ray.get(config["job"]), Ranks.current(device), news.put).run()
+    except ScaledaError as error:
+        news.put(error)
+        raise
+
+
+class _NoProcessGroup(Backend):
+    share_cuda_visible_devices = True
+
+
+class _MeetInFile(TorchConfig):
+    """Leaves the process group to `_work`: PyTorch's TCP rendezvous listens on every interface."""
+
+    @property
+    def backend_cls(self) -> type[Backend]:
+        return _NoProcessGroup

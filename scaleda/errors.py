@@ -1,0 +1,22 @@
+"""What scaleda raises when the cause is the user's to mend."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class ScaledaError(ValueError):
+    """A mistake in the input, settings or set-up. The message names the cause and the way out."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """Say which of `known` is nearest to `name`, or list them when none is near."""
+    choices = sorted(known)
+    nearest = difflib.get_close_matches(name, choices, n=1)
+    return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {examples(choices, 40)}."
+
+
+def examples(values: Iterable[object], most: int = 3) -> str:
+    """Quote the first few values for a message."""
+    listed = list(values)
+    more = f" and {len(listed) - most} more" if len(listed) > most else ""
+    return ", ".join(repr(value) for value in listed[:most]) + more

@@ -1,0 +1,15 @@
+"""The models, which know nothing of files or engines. A new one is a folder and a line here."""
+
+from scaleda.errors import ScaledaError, suggest
+from scaleda.models.logistic_lda.model import LogisticLDA
+from scaleda.models.protocol import TopicModel
+
+MODELS: dict[str, type[TopicModel]] = {
+    "logistic-lda": LogisticLDA,
+}
+
+
+def model_class(name: str) -> type[TopicModel]:
+    if name not in MODELS:
+        raise ScaledaError(f"There is no model {name!r}. {suggest(name, MODELS)}")
+    return MODELS[name]

@@ -1,0 +1,78 @@
+"""Texts as bags of words: repeats become counts, and each distinct word is looked up once."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numba
+import numpy as np
+import scipy.sparse
+
+from scaleda.data.hashing import uniform
+from scaleda.data.ragged import Array, Ragged, offsets_of, owners_of, sums
+
+
+@dataclass(frozen=True)
+class Bags:
+    """N rows with M entries in all, one for each word of a row, of U distinct words."""
+
+    offsets: Array  # (N + 1,)
+    entries: Array  # (M,) positions in `distinct`
+    counts: Array  # (M,)
+    distinct: Array  # (U,) ids in the vocabulary
+
+    @classmethod
+    def of(cls, words: Ragged) -> "Bags":
+        return cls(*_collapse(words.offsets, np.require(words.values, np.int32, "CW")))
+
+    @cached_property
+    def rows(self) -> Array:
+        return owners_of(self.offsets)
+
+    @cached_property
+    def ids(self) -> Array:
+        ids: Array = self.distinct[self.entries]
+        return ids
+
+    def drop(self, share: float, row_keys: Array) -> "Bags":
+        """Leave out a share of the entries, chosen by each row's key alone."""
+        keep = uniform(row_keys[self.rows], self.ids) >= share
+        return Bags(offsets_of(keep)[self.offsets], self.entries[keep], self.counts[keep], self.distinct)
+
+    def tfidf(self, idf: Array) -> Array:
+        """(M,) log counts times IDF, scaled to length 1 in each row."""
+        weights = (1 + np.log(self.counts)) * idf[self.ids]
+        lengths = np.sqrt(sums(weights**2, self.offsets)).astype(np.float32)
+        scaled: Array = weights / lengths[self.rows]
+        return scaled
+
+    def matrix(self, values: Array, vocabulary_size: int) -> scipy.sparse.csr_array:
+        shape = len(self.offsets) - 1, vocabulary_size
+        return scipy.sparse.csr_array((values, self.ids, self.offsets), shape, copy=True)
+
+
+@numba.njit(cache=True, nogil=True)
+def _collapse(offsets: Array, words: Array) -> tuple[Array, Array, Array, Array]:
+    """One pass with a hash table of the batch's size, whatever the size of the vocabulary."""
+    slots = 2
+    while slots < 2 * min(len(words), words.max() + 1 if len(words) else 0):
+        slots *= 2
+    table = np.full(slots, -1, np.int32)
+    distinct, latest = np.empty(len(words), np.int64), np.empty(len(words), np.int64)
+    entries, counts = np.empty(len(words), np.int64), np.empty(len(words), np.float32)
+    starts = np.zeros(len(offsets), np.int64)
+    known = size = 0
+    for row in range(len(offsets) - 1):
+        for word in words[offsets[row] : offsets[row + 1]]:
+            slot = (word * 0x9E3779B1 >> 8) & (slots - 1)
+            while table[slot] >= 0 and distinct[table[slot]] != word:
+                slot = (slot + 1) & (slots - 1)
+            if table[slot] < 0:
+                table[slot], distinct[known], latest[known] = known, word, -1
+                known += 1
+            position = table[slot]
+            if latest[position] < starts[row]:
+                latest[position], entries[size], counts[size] = size, position, 0
+                size += 1
+            counts[latest[position]] += 1
+        starts[row + 1] = size
+    return starts, entries[:size], counts[:size], distinct[:known]

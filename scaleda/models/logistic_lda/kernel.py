@@ -1,0 +1,219 @@
+"""The per-group updates and their gradient on the CPU, one group at a time while it is in cache.
+
+With e = exp(f - max f) and t = exp(digamma(a)), an item's p is e * t / z with z = e . t, so that
+
+    sum_n w_n p_n = t * sum_n (w_n / z_n) e_n
+
+and an iteration is two matrix-vector products with no exp per item. Shapes: N items, G groups,
+K topics, T iterations. Groups share nothing, so the result does not depend on the threads.
+"""
+
+from typing import NamedTuple
+
+import numba
+import numpy as np
+
+from scaleda.data.ragged import Array
+from scaleda.models.logistic_lda.matvec import SLACK, combine, dots
+from scaleda.models.logistic_lda.special import FAST, digamma, exp, largest, trigamma
+
+_compiled = numba.njit(cache=True, nogil=True, fastmath=FAST, error_model="numpy")
+_UNDERFLOW = np.float32(1e-12)  # an item whose z is smaller is done in log space
+_SPAN = 256  # items summed in float32 before the sum moves to float64
+
+
+class Problem(NamedTuple):
+    offsets: Array  # (G + 1,)
+    logits: Array  # (N, K) f
+    weights: Array  # (N,)
+    prior: Array  # (G, K)
+    feedback: Array  # (G,)
+    label_weight: float
+    iterations: int
+
+
+@_compiled
+def _lanes(size: int) -> Array:
+    return np.zeros(size + SLACK, np.float32)
+
+
+@_compiled
+def _room_for_e(problem: Problem, groups: Array) -> Array:
+    longest = 0
+    for g in groups:
+        longest = max(longest, problem.offsets[g + 1] - problem.offsets[g])
+    return _lanes(longest * problem.logits.shape[1])
+
+
+@_compiled
+def _exponentiate(logits: Array, e: Array) -> None:
+    """One group's e, flat."""
+    count, topics = logits.shape
+    for n in range(count):
+        row, top = e[n * topics :], largest(logits[n])
+        for k in range(topics):
+            row[k] = logits[n, k] - top
+    for i in range(count * topics):
+        e[i] = exp(e[i])
+    e[count * topics : count * topics + SLACK] = 0
+
+
+@_compiled
+def _beliefs(a: Array, label_weight: float, psi: Array, t: Array, label: Array) -> None:
+    """From a group's Dirichlet: psi less its largest entry, t = exp(psi), and p_d."""
+    top = digamma(largest(a))
+    for k in range(len(a)):
+        psi[k] = digamma(a[k]) - top
+    total = 0.0
+    for k in range(len(a)):
+        t[k] = exp(psi[k])
+        label[k] = exp(label_weight * psi[k])
+        total += label[k]
+    for k in range(len(a)):
+        label[k] /= total
+
+
+@_compiled
+def _first_beliefs(psi: Array, t: Array, label: Array) -> None:
+    for k in range(len(psi)):
+        psi[k], t[k], label[k] = 0, 1, 1 / len(psi)
+
+
+@_compiled
+def _in_log_space(logits: Array, psi: Array) -> Array:
+    """One item's p."""
+    p = logits + psi
+    top, total = largest(p), 0.0
+    for k in range(len(p)):
+        p[k] = exp(p[k] - top)
+        total += p[k]
+    return p / total  # type: ignore[no-any-return]
+
+
+@_compiled
+def _divide(weights: Array, z: Array, out: Array) -> bool:
+    """out = w / z, but 0 where z underflows. Says whether any did."""
+    underflows = 0
+    for n in range(len(weights)):
+        out[n] = np.float32(0) if z[n] < _UNDERFLOW else weights[n] / z[n]
+        underflows += z[n] < _UNDERFLOW
+    return underflows > 0
+
+
+@_compiled
+def _forward_groups(problem: Problem, groups: Array, history: Array) -> None:
+    offsets, logits, weights, prior, feedback, label_weight, iterations = problem
+    topics = logits.shape[1]
+    a, psi, label = np.empty(topics), np.empty(topics), np.empty(topics)
+    t, partial, z, factors = _lanes(topics), _lanes(topics), _lanes(_SPAN), _lanes(_SPAN)
+    e = _room_for_e(problem, groups)
+    for g in groups:
+        start, end = offsets[g], offsets[g + 1]
+        _exponentiate(logits[start:end], e)
+        _first_beliefs(psi, t, label)
+        for iteration in range(iterations):
+            if iteration:
+                _beliefs(a, label_weight, psi, t, label)
+            for k in range(topics):
+                a[k] = prior[g, k] + feedback[g] * label[k]
+            for first in range(start, end, _SPAN):
+                rows = min(_SPAN, end - first)
+                dots(e, first - start, rows, topics, t, z)
+                if _divide(weights[first : first + rows], z, factors):
+                    for n in range(first, first + rows):
+                        if z[n - first] < _UNDERFLOW:
+                            a += weights[n] * _in_log_space(logits[n], psi)
+                combine(e, first - start, rows, topics, factors, 0, partial)
+                for k in range(topics):
+                    a[k] += np.float64(partial[k]) * t[k]
+            slot = iteration + history.shape[1] - iterations
+            if slot >= 0:
+                for k in range(topics):
+                    history[g, slot, k] = a[k]
+
+
+@_compiled
+def _backward_groups(
+    problem: Problem, groups: Array, history: Array, grad_result: Array, grad_logits: Array
+) -> None:
+    """With grad_a of an iteration, both f_n and the psi before it get w_n p_n (grad_a - m_n).
+
+    Here m_n = p_n . grad_a. For f_n that is e_n * (c_n u - c_n m_n t), with c_n = w_n / z_n and
+    u = t * grad_a. The iterations only note u, t and their factors; one product adds them up.
+    """
+    offsets, logits, weights, prior, feedback, label_weight, iterations = problem
+    topics, terms = logits.shape[1], 2 * iterations
+    psi, label = np.empty(topics), np.empty(topics)
+    grad_psi, grad_a = np.empty(topics), np.empty(topics)
+    t, u, partial = _lanes(topics), _lanes(topics), _lanes(topics)
+    z, m, c, noted = _lanes(_SPAN), _lanes(_SPAN), _lanes(_SPAN), _lanes(terms * topics)
+    e = _room_for_e(problem, groups)
+    for g in groups:
+        start, end = offsets[g], offsets[g + 1]
+        _exponentiate(logits[start:end], e)
+        factors = np.empty((end - start) * terms, np.float32)
+        grad_logits[start:end] = 0
+        for k in range(topics):
+            grad_a[k] = grad_result[g, k]
+        for iteration in range(iterations - 1, -1, -1):
+            before, after = history[g, max(iteration - 1, 0)], history[g, iteration]
+            if iteration:
+                _beliefs(before, label_weight, psi, t, label)
+            else:
+                _first_beliefs(psi, t, label)
+            mean, note = 0.0, noted[2 * iteration * topics :]
+            note_t = note[topics:]
+            for k in range(topics):
+                u[k] = note[k] = t[k] * grad_a[k]
+                note_t[k] = -t[k]
+                mean += label[k] * grad_a[k]
+            for k in range(topics):
+                items = after[k] - prior[g, k] - feedback[g] * label[k]  # sum_n w_n p_n
+                through_label = feedback[g] * label_weight * label[k] * (grad_a[k] - mean)
+                grad_psi[k] = items * grad_a[k] + through_label
+            for first in range(start, end, _SPAN):
+                rows = min(_SPAN, end - first)
+                dots(e, first - start, rows, topics, t, z)
+                dots(e, first - start, rows, topics, u, m)
+                if _divide(weights[first : first + rows], z, c):
+                    for n in range(first, first + rows):
+                        if z[n - first] < _UNDERFLOW:
+                            p = _in_log_space(logits[n], psi)
+                            expected = (p * grad_a).sum()
+                            grad_logits[n] += weights[n] * p * (grad_a - expected)
+                            grad_psi -= weights[n] * expected * p
+                for n in range(rows):
+                    m[n] *= c[n] / max(z[n], _UNDERFLOW)
+                column = factors[(first - start) * terms + 2 * iteration :]
+                for n in range(rows):
+                    column[n * terms], column[n * terms + 1] = c[n], m[n]
+                combine(e, first - start, rows, topics, m, 0, partial)
+                for k in range(topics):
+                    grad_psi[k] -= np.float64(partial[k]) * t[k]
+            for k in range(topics):
+                grad_a[k] = grad_psi[k] * trigamma(before[k])
+        for n in range(start, end):
+            combine(noted, 0, terms, topics, factors, (n - start) * terms, partial)
+            row = e[(n - start) * topics :]
+            for k in range(topics):
+                grad_logits[n, k] += row[k] * partial[k]
+
+
+@numba.njit(cache=True, nogil=True, parallel=True)
+def forward(problem: Problem, shares: Array, history: Array) -> None:
+    """Fill `history` (G, T, K) with every iteration's a, or (G, 1, K) with the last one's.
+
+    Thread i takes the groups from `shares[i]` up to `shares[i + 1]`.
+    """
+    for i in numba.prange(len(shares) - 1):
+        _forward_groups(problem, np.arange(shares[i], shares[i + 1]), history)
+
+
+@numba.njit(cache=True, nogil=True, parallel=True)
+def backward(
+    problem: Problem, shares: Array, history: Array, grad_result: Array, grad_logits: Array
+) -> None:
+    """Fill `grad_logits` (N, K), given the gradient (G, K) of the last a."""
+    for i in numba.prange(len(shares) - 1):
+        groups = np.arange(shares[i], shares[i + 1])
+        _backward_groups(problem, groups, history, grad_result, grad_logits)

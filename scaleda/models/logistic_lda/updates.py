@@ -1,0 +1,122 @@
+"""The variational updates of each group, from p_dn = softmax(f) and a uniform p_d:
+
+    a_d  = alpha + sum_n w_n p_dn + lambda p_d
+    p_dn = softmax(f_dn + digamma(a_d))          one-hot where the item is labelled
+    p_d  = softmax(lambda digamma(a_d))          one-hot where the group is labelled
+
+Both forms return the last a_d, from which the other two follow.
+"""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from torch import Tensor
+
+from scaleda.data.ragged import Array, owners_of
+from scaleda.models.logistic_lda import kernel
+from scaleda.models.tensors import to_tensor
+
+_LONG_GROUP = 4096  # float32 sums over more items than this lose digits
+_GROUP_WORK = 40  # a group's digammas and exps take as long as this many items
+_KERNEL_LOCK = threading.Lock()  # Numba's portable thread pool takes one caller at a time
+
+
+@dataclass(frozen=True)
+class Groups:
+    """The constants of the updates, for G groups of N items."""
+
+    offsets: Array  # (G + 1,)
+    weights: Array  # (N,) w_n
+    prior: Array  # (G, K) alpha, and whatever else in a_d does not change
+    feedback: Array  # (G,) the factor of p_d in a_d
+    label_weight: float  # lambda
+
+    @classmethod
+    def free(
+        cls, offsets: Array, weights: Array, topics: int, alpha: float, label_weight: float
+    ) -> "Groups":
+        count = len(offsets) - 1
+        prior = np.full((count, topics), alpha, np.float32)
+        feedback = np.full(count, label_weight, np.float32)
+        return cls(offsets, weights.astype(np.float32), prior, feedback, float(label_weight))
+
+    def clamp(self, labels: Array, item_labels: Array) -> "Groups":
+        """Hold p_d and p_dn at the given labels (-1 for none), which makes them part of the prior."""
+        prior = self.prior.copy()
+        groups, items = np.flatnonzero(labels >= 0), np.flatnonzero(item_labels >= 0)
+        prior[groups, labels[groups]] += self.feedback[groups]
+        np.add.at(prior, (self.owners[items], item_labels[items]), self.weights[items])
+        weights, feedback = self.weights * (item_labels < 0), self.feedback * (labels < 0)
+        return replace(self, weights=weights, prior=prior, feedback=feedback)
+
+    @cached_property
+    def owners(self) -> Array:
+        return owners_of(self.offsets)
+
+
+def update(logits: Tensor, groups: Groups, iterations: int) -> Tensor:
+    """a_d (G, K) from the items' logits (N, K), differentiable in the logits."""
+    form = fused if logits.device.type == "cpu" else batched
+    return form(logits.float(), groups, iterations)
+
+
+def batched(logits: Tensor, groups: Groups, iterations: int) -> Tensor:
+    """The updates as tensor operations, for any device."""
+    is_long = np.diff(groups.offsets).max(initial=0) > _LONG_GROUP
+    exact = torch.float64 if is_long else logits.dtype
+    owners, weights, prior, feedback = (
+        to_tensor(array, logits.device)
+        for array in (groups.owners, groups.weights[:, None], groups.prior, groups.feedback[:, None])
+    )
+    a = (prior + feedback / prior.shape[1]).to(exact)
+    p = logits.softmax(1)
+    for _ in range(iterations - 1):
+        psi = a.index_add(0, owners, (weights * p).to(exact)).to(logits.dtype).digamma()
+        p = (logits + psi.index_select(0, owners)).softmax(1)
+        a = (prior + feedback * (groups.label_weight * psi).softmax(1)).to(exact)
+    return a.index_add(0, owners, (weights * p).to(exact)).to(logits.dtype)
+
+
+def fused(logits: Tensor, groups: Groups, iterations: int) -> Tensor:
+    """The updates in one threaded kernel, for float32 on the CPU."""
+    keep_all = logits.requires_grad and torch.is_grad_enabled()
+    a: Tensor = _Fused.apply(logits, groups, iterations, keep_all)  # type: ignore[no-untyped-call]
+    return a
+
+
+class _Fused(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, logits: Tensor, groups: Groups, iterations: int, keep_all: bool) -> Tensor:
+        f = logits.detach().contiguous().numpy()
+        constants = (groups.weights, groups.prior, groups.feedback, groups.label_weight)
+        problem = kernel.Problem(groups.offsets, f, *constants, iterations)
+        history = np.empty((len(groups.prior), iterations if keep_all else 1, f.shape[1]))
+        _launch(kernel.forward, problem, history)
+        ctx.saved = problem, history
+        return torch.from_numpy(history[:, -1].astype(np.float32))
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None, None, None]:
+        problem, history = ctx.saved
+        grad_logits = np.empty_like(problem.logits)
+        _launch(kernel.backward, problem, history, grads[0].contiguous().numpy(), grad_logits)
+        return torch.from_numpy(grad_logits), None, None, None
+
+
+def _launch(function: Callable[..., None], problem: kernel.Problem, *arguments: Array) -> None:
+    """Run a kernel on as many threads as PyTorch has, each with groups of about equal work."""
+    wanted = torch.get_num_threads()
+    threads = min(wanted, numba.config.NUMBA_NUM_THREADS)
+    work = problem.offsets + _GROUP_WORK * np.arange(len(problem.offsets))
+    shares = work.searchsorted(np.arange(threads + 1) * work[-1] // threads)
+    with _KERNEL_LOCK:
+        numba.set_num_threads(threads)
+        function(problem, shares, *arguments)
+    if torch.get_num_threads() != wanted:  # they share OpenMP, whose count Numba sets on starting
+        torch.set_num_threads(wanted)

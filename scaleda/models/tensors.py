@@ -1,0 +1,14 @@
+"""From the host's arrays to a device, without making the host wait for it."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from scaleda.data.ragged import Array
+
+
+def to_tensor(array: Array, device: torch.device) -> Tensor:
+    tensor = torch.from_numpy(np.require(array, requirements=["C", "W"]))
+    if device.type == "cuda":
+        tensor = tensor.pin_memory()
+    return tensor.to(device, non_blocking=True)

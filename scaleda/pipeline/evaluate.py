@@ -1,0 +1,62 @@
+"""Evaluation of a model on an input, leaving out the groups that it trained on."""
+
+import logging
+import uuid
+from typing import Any
+
+from scaleda.data import home
+from scaleda.data.dataset import Dataset
+from scaleda.data.labels import LabelFiles
+from scaleda.data.source import Source
+from scaleda.data.splits import EVERYTHING, Part
+from scaleda.data.survey import survey
+from scaleda.engines.resources import Resources
+from scaleda.errors import ScaledaError, examples
+from scaleda.pipeline.inputs import Input
+from scaleda.pipeline.parallel import map_shards
+from scaleda.scoring.evaluation import EvaluateShard, Tally, figures
+from scaleda.scoring.saved import SavedModel
+
+log = logging.getLogger(__name__)
+
+
+def evaluate(model: SavedModel, rows: Input, resources: Resources) -> dict[str, Any]:
+    scratch = home.home() / f"scratch/{uuid.uuid4().hex}"
+    try:
+        dataset = rows.for_model(model, scratch, resources.workers, labels=True)
+        return evaluate_dataset(model, dataset, rows.label_files(dataset.manifest.columns), resources)
+    finally:
+        scratch.delete_folder()
+
+
+def evaluate_dataset(model: SavedModel, dataset: Dataset, files: LabelFiles, resources: Resources) -> dict[str, Any]:
+    scope, part = _scope(model, dataset)
+    shape = survey(dataset, files, part)
+    if not shape.classes and (model.manifest.shape.classes or not model.vocabulary):
+        raise ScaledaError(
+            f"No label was found to compare with, in {shape.groups} {scope} groups. Name labels "
+            "with --label, --item-label, --group-labels or --item-labels."
+        )
+    task = EvaluateShard(model, Source(dataset, model.featuriser, files), part)
+    result = figures(model, sum(map_shards(task, len(dataset), resources), Tally()))
+    unseen = {label for level in ("groups", "items") for label in result[level].get("unseen_labels", ())}
+    if unseen:
+        log.warning("The model never saw %s; these labels count as misses.", examples(sorted(unseen), 10))
+    return {"scope": scope} | result
+
+
+def _scope(model: SavedModel, dataset: Dataset) -> tuple[str, Part]:
+    if dataset.manifest.content != model.manifest.dataset_content:
+        return "all", EVERYTHING
+    trained = model.manifest.trained_on
+    if trained.high < 1:
+        log.info("This is the training data, so only its holdout groups are used.")
+        return "holdout", Part(low=trained.high)
+    if trained.low > 0:
+        log.info("This is the training data, so only its validation groups are used.")
+        return "validation", Part(high=trained.low)
+    log.warning(
+        "The model trained on every one of these groups, so the figures flatter it. "
+        "Evaluate on other data, or train with holdout=true."
+    )
+    return "training", EVERYTHING

@@ -1,0 +1,76 @@
+"""A command's INPUT: a dataset, or raw tables that are sharded on the way."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from scaleda.data import home
+from scaleda.data.columns import Columns
+from scaleda.data.dataset import Dataset, DatasetManifest
+from scaleda.data.labels import LabelFiles
+from scaleda.data.publishing import MANIFEST
+from scaleda.data.storage import Location
+from scaleda.errors import ScaledaError
+from scaleda.pipeline.shard import Tables, shard
+from scaleda.records import fingerprint
+from scaleda.scoring.compatibility import check_columns, scoring_columns
+from scaleda.scoring.saved import SavedModel
+
+
+@dataclass(frozen=True)
+class Input:
+    paths: Sequence[str]
+    columns: dict[str, Any] = field(default_factory=dict)  # only those that the user named
+    encoding: str | None = None
+    skip_errors: bool = False
+    group_labels: str | None = None
+    item_labels: str | None = None
+
+    def tables(self, columns: Columns | None = None) -> Tables:
+        paths = [home.source(path) for path in self.paths]
+        return Tables(paths, columns or Columns(**self.columns), self.encoding, self.skip_errors)
+
+    def dataset(self) -> Dataset | None:
+        """The dataset that the paths name; None if they name raw tables."""
+        folders = [Location.of(home.source(path)) for path in self.paths]
+        if not any(DatasetManifest.is_at(folder) for folder in folders):
+            for folder in folders:
+                if (folder / MANIFEST).exists() and (folder / "shards").exists():
+                    DatasetManifest.read(folder)  # says what is wrong with it
+            return None
+        if len(folders) > 1:
+            raise ScaledaError("Give one dataset, or raw tables; a dataset cannot be combined.")
+        dataset = Dataset.open(folders[0])
+        sharded = dataset.manifest.columns
+        if sharded.replace(**self.columns) != sharded:
+            raise ScaledaError(
+                f"{folders[0]} is a dataset, sharded with {sharded.given}, so its columns cannot "
+                "be chosen again. Shard anew, or add labels with --group-labels or --item-labels."
+            )
+        return dataset
+
+    def fingerprint(self) -> str:
+        dataset = self.dataset()
+        columns = dataset.manifest.columns if dataset else Columns(**self.columns)
+        content = dataset.manifest.fingerprint if dataset else self.tables().fingerprint()
+        return fingerprint(content, self.label_files(columns).fingerprint)
+
+    def label_files(self, columns: Columns) -> LabelFiles:
+        if self.item_labels and columns.kind == "document":
+            raise ScaledaError("A document's items are its words. Label it with --group-labels.")
+        return LabelFiles.read(self.group_labels, self.item_labels, columns)
+
+    def for_training(self, scratch: Location) -> Dataset:
+        return self.dataset() or shard(self.tables(), scratch)
+
+    def tables_for(self, model: SavedModel, labels: bool) -> Tables:
+        has_column = self.tables(model.manifest.columns.replace(**self.columns)).has_column
+        return self.tables(scoring_columns(model, self.columns, has_column, labels))
+
+    def for_model(self, model: SavedModel, scratch: Location, workers: int, labels: bool) -> Dataset:
+        if dataset := self.dataset():
+            check_columns(model, dataset.manifest.columns, dataset.manifest.vector_length)
+            return dataset
+        length = model.manifest.shape.vector_length if model.manifest.columns.vector else 0
+        tables = self.tables_for(model, labels)
+        return shard(tables, scratch, least_shards=workers, vector_length=length, overwrite=True)

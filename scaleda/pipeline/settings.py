@@ -1,0 +1,105 @@
+"""One flat set of keys for users, routed to the typed settings that own them."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import ValidationError
+
+from scaleda.data.storage import Location
+from scaleda.data.survey import Shape
+from scaleda.data.vocabulary import VocabularySettings
+from scaleda.errors import ScaledaError, suggest
+from scaleda.models.protocol import TopicModel
+from scaleda.records import Record
+from scaleda.report.topics import ReportSettings
+from scaleda.training.settings import TrainingSettings
+
+_R = TypeVar("_R", bound=Record)
+_LEAST_STEPS = 300
+_LEAST_VALIDATION, _MOST_VALIDATION = 50, 20_000  # groups
+_REFIT_BELOW = 50_000  # groups; above it, the validation groups add too little to matter
+
+
+def read_settings(config: str | None, pairs: Iterable[str]) -> dict[str, Any]:
+    """The keys of a YAML file, and then `KEY=VALUE` pairs over them."""
+    given = {}
+    if config:
+        location = Location.of(config)
+        if not location.info().is_file:
+            raise ScaledaError(f"The settings file {location} does not exist.")
+        given = _parse(location.read(), str(location)) or {}
+        if not isinstance(given, dict):
+            raise ScaledaError(f"{location} must hold lines such as `epochs: 10`.")
+    for pair in pairs:
+        key, _, value = pair.partition("=")
+        given[key.replace("-", "_")] = _parse(value, pair)
+    return given
+
+
+def _parse(text: str | bytes, source: str) -> Any:
+    try:
+        return yaml.safe_load(text)
+    except yaml.YAMLError as error:
+        raise ScaledaError(f"Cannot read {source} as YAML: {error}") from None
+
+
+@dataclass(frozen=True)
+class Settings:
+    model: Record
+    training: TrainingSettings
+    vocabulary: VocabularySettings
+    report: ReportSettings
+
+    @classmethod
+    def parse(cls, model: type[TopicModel], given: dict[str, Any]) -> "Settings":
+        owners = (model.Settings, TrainingSettings, VocabularySettings, ReportSettings)
+        known = [key for owner in owners for key in owner.model_fields]
+        for key in given:
+            if key not in known:
+                raise ScaledaError(f"There is no setting {key!r}. {suggest(str(key), known)}")
+        return cls(
+            _build(model.Settings, given),
+            _build(TrainingSettings, given),
+            _build(VocabularySettings, given),
+            _build(ReportSettings, given),
+        )
+
+    @classmethod
+    def resolve(cls, model: type[TopicModel], shape: Shape, given: dict[str, Any]) -> "Settings":
+        """What the user gave, over what suits the model, over what suits the data's size."""
+        values = _by_size(shape) | model.defaults(shape, given) | given
+        training = _build(TrainingSettings, values)
+        if "epochs" not in given:  # small data needs more passes to make enough steps
+            steps = math.ceil(shape.items / training.batch_items)
+            values["epochs"] = max(training.epochs, math.ceil(_LEAST_STEPS / max(1, steps)))
+        values.setdefault("patience", max(training.patience, values["epochs"] // 2))
+        return cls.parse(model, values)
+
+    def flat(self) -> dict[str, Any]:
+        parts = (self.model, self.training, self.vocabulary, self.report)
+        return {key: value for part in parts for key, value in part.model_dump(mode="json").items()}
+
+
+def _by_size(shape: Shape) -> dict[str, Any]:
+    judged = max(shape.labelled_groups, min(shape.groups, shape.labelled_items))
+    validation = min(0.1, round(_MOST_VALIDATION / max(1, judged), 6))
+    per_group = shape.items / max(1, shape.groups)
+    groups = min(64 * max(1, math.sqrt(shape.groups / 20_000)), max(8, shape.groups / 16))
+    return {
+        "validation": validation if validation * judged >= _LEAST_VALIDATION else 0.0,
+        "refit": judged < _REFIT_BELOW,
+        "batch_items": max(32, min(round(groups * per_group), 1 << 18)),
+    }
+
+
+def _build(owner: type[_R], given: dict[str, Any]) -> _R:
+    try:
+        return owner(**{key: value for key, value in given.items() if key in owner.model_fields})
+    except ValidationError as error:
+        fault = error.errors()[0]
+        message = fault["msg"].removeprefix("Value error, ")
+        where = f"Setting {fault['loc'][0]}={fault['input']!r}: " if fault["loc"] else ""
+        raise ScaledaError(f"{where}{message}.") from None

@@ -1,0 +1,135 @@
+"""The whole of `scaleda train`: shard if need be, fit, track, save and register."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import scaleda
+from scaleda.data import home
+from scaleda.data.publishing import Output
+from scaleda.data.storage import Location
+from scaleda.engines.resources import Resources
+from scaleda.errors import ScaledaError
+from scaleda.models import model_class
+from scaleda.pipeline.fit import Fit
+from scaleda.pipeline.inputs import Input
+from scaleda.pipeline.settings import Settings
+from scaleda.records import fingerprint
+from scaleda.scoring.saved import ModelManifest, SavedModel
+from scaleda.training.job import Progress
+from scaleda.training.loop import Listener
+
+if TYPE_CHECKING:
+    from scaleda.registry.runs import Run
+    from scaleda.registry.versions import Version
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Trained:
+    model: SavedModel
+    folder: Location | None  # None if the model lives in the registry alone
+    version: "Version | None"
+
+
+@dataclass(frozen=True)
+class Training:
+    model: str
+    input: Input
+    settings: dict[str, Any]
+    resources: Resources
+    out: str | None = None
+    register: str | None = None
+    track: bool = True
+    overwrite: bool = False
+
+    def run(self, listener: Listener) -> Trained:
+        """Run, or resume where the same request was interrupted."""
+        settings = {"holdout": bool(self.register)} | self.settings
+        self._check(settings)
+        request = fingerprint(self.model, self.input.fingerprint(), settings, scaleda.__version__)
+        work = home.home() / f"checkpoints/{fingerprint(request, self.out, self.register)}"
+        folder = work / "model" if self.register else home.home() / f"models/{request}"
+        folder = home.output(self.out) if self.out else folder
+        output = Output.claim(folder, ModelManifest, request, self.overwrite)
+        if output.is_published:
+            log.info("%s already holds this model.", folder)
+        fit = None if output.is_published else self._prepare(settings, work)
+
+        version = None
+        with self._tracked(work, is_wanted=bool(fit or self.register)) as run:
+            if fit:
+                self._fit(fit, run, work, listener).save(output)
+            model = SavedModel.load(folder)
+            if run and self.register:
+                version = self._register(model, self.register, run, folder)
+        work.delete_folder()
+        return Trained(model, folder if self.out or not version else None, version)
+
+    def _check(self, settings: dict[str, Any]) -> None:
+        Settings.parse(model_class(self.model), settings)
+        if self.register and (set(self.register) & set("/:@'\"") or not self.track):
+            raise ScaledaError("--register needs tracking, and a name without / : @ or quotes.")
+        if not self.resources.on_ray:
+            self.resources.local_device()
+
+    def _prepare(self, settings: dict[str, Any], work: Location) -> Fit:
+        try:
+            dataset = self.input.for_training(work / "dataset")
+            files = self.input.label_files(dataset.manifest.columns)
+            return Fit.prepare(self.model, dataset, files, settings)
+        except ScaledaError:
+            if not (work / "checkpoint.safetensors").exists():
+                work.delete_folder()
+            raise
+
+    def _fit(self, fit: Fit, run: "Run | None", work: Location, listener: Listener) -> SavedModel:
+        def hear(progress: Progress) -> None:
+            listener(progress)
+            if run and progress.metrics:
+                prefix = "refit_" if progress.refit else ""
+                run.log({prefix + name: v for name, v in progress.metrics.items()}, progress.step)
+
+        checkpoint = work / "checkpoint.safetensors"
+        if checkpoint.exists():
+            log.info("Resuming from %s.", checkpoint)
+        if run:
+            data = fit.job.source.dataset.manifest
+            source = " ".join(str(Location.of(path)) for path in self.input.paths)
+            run.describe({"model": self.model} | fit.settings.flat(), source, data.fingerprint)
+        return fit.run(self.resources, hear, checkpoint)
+
+    @contextmanager
+    def _tracked(self, work: Location, is_wanted: bool) -> Iterator["Run | None"]:
+        """Only a run that must register its model needs MLflow to answer."""
+        run = None
+        if self.track and is_wanted:
+            from scaleda.registry.runs import Run
+
+            try:
+                run = Run(work / "mlflow-run", self.register or self.model)
+            except ScaledaError as error:
+                if self.register:
+                    raise
+                log.warning("Training goes on untracked. %s", error)
+        status = "FAILED"
+        try:
+            yield run
+            status = "FINISHED"
+        finally:
+            if run:
+                run.end(status)
+
+    def _register(self, model: SavedModel, name: str, run: "Run", folder: Location) -> "Version":
+        from scaleda.registry.versions import register
+
+        try:
+            return register(model, name, run.id)
+        except ScaledaError as error:
+            raise ScaledaError(
+                f"The model is safe at {folder}, but was not registered. Run the same command "
+                f"again to register it, without training. {error}"
+            ) from None

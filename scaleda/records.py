@@ -1,0 +1,17 @@
+"""Typed, immutable records: the base of every setting and every stored JSON file."""
+
+import hashlib
+import json
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+def fingerprint(*parts: Any) -> str:
+    """Sixteen hex digits that change whenever one of the records or JSON values does."""
+    text = json.dumps(parts, sort_keys=True, default=lambda part: part.model_dump(mode="json"))
+    return hashlib.sha256(text.encode()).hexdigest()[:16]

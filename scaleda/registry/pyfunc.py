@@ -1,0 +1,27 @@
+"""The model as MLflow loads it: this file is logged as the model's code."""
+
+from mlflow.models import set_model
+from mlflow.pyfunc.model import PythonModel, PythonModelContext
+
+from scaleda.data.storage import Location
+from scaleda.scoring.saved import SavedModel
+from scaleda.scoring.scorer import DEFAULT_TOP, parse_top
+from scaleda.scoring.tables import one_row_per_input, score_table
+
+
+class ScaledaModel(PythonModel):
+    """Gives one row for each input row, in order. The groups within a call count as complete."""
+
+    def load_context(self, context: PythonModelContext) -> None:
+        (folder,) = context.artifacts.values()
+        self._model = SavedModel.load(Location.of(folder))
+
+    # No type hints: MLflow would infer a signature from them.
+    def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
+        top = parse_top((params or {}).get("top", DEFAULT_TOP))
+        table = one_row_per_input(score_table(self._model, model_input, {}, top))
+        lists = {name: table[name].to_pylist() for name in table.column_names if name.endswith(("topics", "labels"))}
+        return table.to_pandas().assign(**lists).set_axis(model_input.index)
+
+
+set_model(ScaledaModel())

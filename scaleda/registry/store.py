@@ -1,0 +1,58 @@
+"""Which MLflow store to use: MLFLOW_TRACKING_URI, or SQLite under SCALEDA_HOME."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+import mlflow
+from mlflow.exceptions import MlflowException
+from mlflow.tracking._tracking_service.utils import _use_tracking_uri
+from sqlalchemy.exc import SQLAlchemyError
+
+from scaleda.data import home
+from scaleda.errors import ScaledaError
+
+FAILURES = (MlflowException, SQLAlchemyError)
+_SQLITE = "sqlite:///"
+
+
+def tracking_uri() -> str:
+    uri = os.environ.get("MLFLOW_TRACKING_URI")
+    if uri and not uri.startswith(_SQLITE):
+        return uri
+    database = home.output(uri.removeprefix(_SQLITE)) if uri else home.home() / "mlflow.db"
+    if not database.is_local:
+        raise ScaledaError(f"SQLite cannot live at {database}. Set MLFLOW_TRACKING_URI to a server.")
+    os.makedirs(database.parent.path, exist_ok=True)
+    return _SQLITE + database.path
+
+
+def is_server(uri: str) -> bool:
+    return uri.startswith(("http://", "https://", "databricks"))
+
+
+def shown(uri: str) -> str:
+    return uri.replace(f":{urlsplit(uri).password}@", "@")
+
+
+@contextmanager
+def connect() -> Iterator[mlflow.MlflowClient]:
+    """A client, with MLflow's module-level functions on the same store and its errors made plain."""
+    uri = tracking_uri()
+    try:
+        with _use_tracking_uri(uri):  # `set_tracking_uri` would outlast the call, and export the URI
+            yield mlflow.MlflowClient(uri)
+    except FAILURES as error:
+        raise ScaledaError(f"MLflow at {shown(uri)}: {str(error).splitlines()[0][:300]}") from None
+
+
+def ui_command(host: str, port: int) -> list[str]:
+    store = ["--backend-store-uri", tracking_uri(), "--default-artifact-root", artifact_root()]
+    server = [sys.executable, "-m", "mlflow", "server", "--no-serve-artifacts", "--workers", "1"]
+    return [*server, *store, "--host", host, "--port", str(port)]
+
+
+def artifact_root() -> str:
+    return (home.home() / "artifacts").uri

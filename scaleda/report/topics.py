@@ -1,0 +1,113 @@
+"""Each topic's name, size, top words and most typical items, from a sample of the training data."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse
+import torch
+from pydantic import Field
+
+from scaleda.data.batch import Batch
+from scaleda.data.ragged import Array, owners_of, single
+from scaleda.data.source import ShardSource, Source
+from scaleda.data.vocabulary import Vocabulary
+from scaleda.models.protocol import Inference
+from scaleda.records import Record
+from scaleda.scoring.coherence import DIVERSITY_WORDS
+from scaleda.scoring.saved import Example, SavedModel, Topic
+
+_SAMPLE_ROWS = 300_000
+_RANKED_WORDS = 30_000  # the commonest
+_RELEVANCE = 0.6  # lambda of Sievert and Shirley (2014)
+_SNIPPET = 200  # characters
+_FULL_DOCUMENT = 30  # words; a shorter one is too easily pure to be typical
+
+
+class ReportSettings(Record):
+    typical_items: int = Field(
+        5, ge=0, description="Training items that the model keeps for each topic, as examples."
+    )
+
+
+def describe(model: SavedModel, source: Source, settings: ReportSettings) -> tuple[Topic, ...]:
+    names, vocabulary = model.network.topics, model.vocabulary
+    mass = np.zeros(len(names))
+    word_mass = np.zeros((min(_RANKED_WORDS, len(vocabulary or ())), len(names)), np.float32)
+    typical: list[list[tuple[float, Example]]] = [[] for _ in names]
+    for rows, batch in _sample(model, source):
+        with torch.no_grad():
+            inference = model.network.infer(batch, items=True)
+        assert inference.items is not None
+        beliefs = inference.items.cpu().numpy()
+        mass += (inference.words.counts if inference.words else batch.weights) @ beliefs
+        if vocabulary:
+            word_mass += _word_counts(batch, inference, len(vocabulary))[: len(word_mass)] @ beliefs
+        if inference.words:
+            length = np.minimum(1, batch.words.lengths / _FULL_DOCUMENT)
+            beliefs = inference.shares.cpu().numpy() * length[:, None]
+        _note_typical(typical, rows, beliefs * batch.weights[:, None], settings.typical_items)
+
+    words = top_words(word_mass, vocabulary) if vocabulary else [()] * len(names)
+    classes = set(model.manifest.shape.classes)
+    return tuple(
+        Topic(
+            topic=name,
+            name=name if name in classes else ", ".join(top[:3]) or name,
+            size=size,
+            words=top,
+            typical=tuple(example for _, example in examples),
+        )
+        for name, size, top, examples in zip(names, mass / max(mass.sum(), 1e-9), words, typical, strict=True)
+    )
+
+
+def _sample(model: SavedModel, source: Source) -> Iterator[tuple[pa.Table, Batch]]:
+    """Whole shards, because each is a random sample of the groups."""
+    seen = 0
+    for number, shard in enumerate(source.dataset.manifest.shards):
+        if seen < _SAMPLE_ROWS:
+            yield from ShardSource(source, number).whole_groups(model.manifest.trained_on)
+        seen += shard.rows
+
+
+def _word_counts(batch: Batch, inference: Inference, words: int) -> scipy.sparse.csr_array:
+    """(V, items) how often each item holds each word."""
+    if bags := inference.words:
+        counts, ids, items = bags.counts, bags.ids, np.arange(len(bags.ids))
+        return scipy.sparse.csr_array((counts, (ids, items)), (words, len(items)))
+    ids, items = batch.words.values, owners_of(batch.words.offsets)
+    return scipy.sparse.csr_array((np.ones(len(ids), np.float32), (ids, items)), (words, len(batch.words)))
+
+
+def _note_typical(typical: list[list[tuple[float, Example]]], rows: pa.Table, fit: Array, most: int) -> None:
+    most_here = min(most, len(rows))
+    if not most_here:
+        return
+    values, best = torch.from_numpy(fit).topk(most_here, dim=0)
+    texts = [name for name in rows.column_names if name.startswith("text_")]
+    for topic, kept in enumerate(typical):
+        chosen = rows.select(["item_id", *texts]).take(best[:, topic].numpy()).to_pylist()
+        for value, row in zip(values[:, topic].tolist(), chosen, strict=True):
+            text = " ".join(" ".join(row[name] or "" for name in texts).split())[:_SNIPPET]
+            if value > 0:
+                kept.append((value, Example(id=row["item_id"], text=text or None)))
+        kept[:] = sorted(kept, key=lambda pair: -pair[0])[:most]
+
+
+def top_words(mass: Array, vocabulary: Vocabulary) -> list[tuple[str, ...]]:
+    """Rank by relevance, from the expected count (V, K) of each word in each topic.
+
+    Relevance is log p(w | k) - (1 - lambda) log p(w). Stop words are never listed, and a word
+    counts once, whichever columns it came from.
+    """
+    listed = np.flatnonzero(~vocabulary.is_stop[: len(mass)])
+    words = single(vocabulary.words.take(listed)).dictionary_encode()
+    merged = np.zeros((len(words.dictionary), mass.shape[1]))
+    np.add.at(merged, words.indices.to_numpy(), mass[listed])
+    relevance = merged / np.maximum(merged.sum(1, keepdims=True), 1e-9) ** (1 - _RELEVANCE)
+    order = np.argsort(-relevance, axis=0, kind="stable")[:DIVERSITY_WORDS]
+    return [
+        tuple(words.dictionary.take(top[relevance[top, topic] > 0]).to_pylist())
+        for topic, top in enumerate(order.T)
+    ]

@@ -1,0 +1,106 @@
+"""A trained model as a folder of safetensors and JSON, with all that it needs to score raw rows."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pyarrow as pa
+import safetensors.torch
+from pydantic import TypeAdapter
+
+from scaleda.data.batch import Featuriser
+from scaleda.data.blocks import Extent
+from scaleda.data.columns import Columns
+from scaleda.data.publishing import Manifest, Output
+from scaleda.data.splits import Part
+from scaleda.data.storage import Location
+from scaleda.data.survey import Shape
+from scaleda.data.vocabulary import Vocabulary
+from scaleda.models import model_class
+from scaleda.models.protocol import TopicModel
+from scaleda.records import Record, fingerprint
+
+
+class Example(Record):
+    id: str
+    text: str | None = None
+
+
+class Topic(Record):
+    topic: str  # as in the scores
+    name: str
+    size: float  # its share of the training items
+    words: tuple[str, ...] = ()
+    typical: tuple[Example, ...] = ()
+
+
+_TOPICS = TypeAdapter(tuple[Topic, ...])
+
+
+class ModelManifest(Manifest):
+    FORMAT = "scaleda model"
+
+    model: str
+    scaleda: str  # the version that trained it
+    settings: dict[str, Any]
+    columns: Columns
+    types: dict[str, str]  # in which the training ids came
+    shape: Shape
+    tokeniser: int
+    dataset: str  # its fingerprint
+    dataset_content: str
+    trained_on: Part
+    best_epoch: int
+    history: tuple[dict[str, float], ...]
+    checksums: dict[str, Extent] = {}
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    manifest: ModelManifest
+    network: TopicModel
+    vocabulary: Vocabulary | None
+    topics: tuple[Topic, ...] = ()
+
+    @cached_property
+    def featuriser(self) -> Featuriser:
+        shape = self.manifest.shape
+        return Featuriser(self.vocabulary, shape.vector_length, shape.classes)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return fingerprint(self.manifest.settings, self.manifest.checksums or _checksums(self._files()))
+
+    def _files(self) -> dict[str, bytes]:
+        weights = {name: value.cpu().contiguous() for name, value in self.network.state_dict().items()}
+        files = {
+            "weights.safetensors": safetensors.torch.save(weights),
+            "topics.json": _TOPICS.dump_json(self.topics, indent=1),
+        }
+        if self.vocabulary:
+            files["vocabulary.json"] = json.dumps(self.vocabulary.to_json(), ensure_ascii=False).encode()
+        return files
+
+    def save(self, output: Output) -> None:
+        files = self._files()
+        for name, content in files.items():
+            output.file(name).write(content)
+        output.publish(self.manifest.model_copy(update={"checksums": _checksums(files)}))
+
+    @classmethod
+    def load(cls, folder: Location) -> "SavedModel":
+        manifest = ModelManifest.read(folder)
+        files = {name: bytes(extent.read(folder / name)) for name, extent in manifest.checksums.items()}
+        kind = model_class(manifest.model)
+        own = {key: value for key, value in manifest.settings.items() if key in kind.Settings.model_fields}
+        network = kind(kind.Settings(**own), manifest.shape)
+        network.load_state_dict(safetensors.torch.load(files["weights.safetensors"]))
+        vocabulary = None
+        if "vocabulary.json" in files:
+            vocabulary = Vocabulary.from_json(json.loads(files["vocabulary.json"]))
+        return cls(manifest, network.eval(), vocabulary, _TOPICS.validate_json(files["topics.json"]))
+
+
+def _checksums(files: dict[str, bytes]) -> dict[str, Extent]:
+    return {name: Extent.of(pa.py_buffer(content)) for name, content in files.items()}

@@ -1,0 +1,102 @@
+"""Whole groups in, rows of the `items` and `groups` tables out."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from scaleda.data.batch import Batch
+from scaleda.data.cells import restore
+from scaleda.data.ragged import Array, single, sums
+from scaleda.data.rows import KEEP
+from scaleda.errors import ScaledaError
+from scaleda.models.protocol import Inference
+from scaleda.scoring.ranking import Ranking
+from scaleda.scoring.saved import SavedModel
+
+DEFAULT_TOP = 3
+_STATUS = pa.array(["no_evidence", "ok"])
+
+
+def parse_top(top: int | str) -> int | None:
+    """How many topics to list; None for all."""
+    if top == "all":
+        return None
+    if not str(top).isdigit() or int(top) < 1:
+        raise ScaledaError(f"`top` must be a whole number above 0, or all, not {top!r}.")
+    return int(top)
+
+
+@dataclass(frozen=True)
+class Scores:
+    groups: pa.Table
+    items: pa.Table | None  # a document's words are listed only on request
+
+
+@dataclass(frozen=True)
+class Scorer:
+    model: SavedModel
+    types: dict[str, str]  # in which the ids came, and go out
+    top: int | None = DEFAULT_TOP
+    words: bool = False
+
+    @cached_property
+    def _topics(self) -> pa.Array:
+        return pa.array(self.model.network.topics, pa.string())
+
+    @cached_property
+    def _classes(self) -> pa.Array:
+        shape = self.model.manifest.shape
+        return restore(pa.array(shape.classes, pa.string()), shape.label_type)
+
+    @torch.no_grad()
+    def __call__(self, rows: pa.Table, batch: Batch) -> Scores:
+        is_document = self.model.manifest.shape.kind == "document"
+        inference = self.model.network.infer(batch, items=self.words or not is_document)
+        ids = {name: restore(single(rows[name]), self.types[name]) for name in ("item_id", "group_id")}
+        kept = {name.removeprefix(KEEP): rows[name] for name in rows.column_names if name.startswith(KEEP)}
+        groups = {"group_id": ids["group_id"].take(batch.offsets[:-1])}
+        sizes = batch.words.lengths if is_document else np.diff(batch.offsets)
+        groups |= {"n_items": sizes} | self._groups(inference, batch)
+        if is_document:
+            words = self._words(inference, ids["group_id"], batch) if self.words else None
+            return Scores(_table(groups, kept), words)
+        return Scores(pa.table(groups), _table(ids | self._items(inference, batch.weights), kept))
+
+    def _groups(self, inference: Inference, batch: Batch) -> dict[str, pa.Array]:
+        shares = Ranking.of(inference.shares, self.top)
+        columns = {"label": pa.nulls(len(batch), pa.string()), "confidence": shares.values[:, 0]}
+        columns |= self._topic_columns(shares, sums(batch.weights, batch.offsets))
+        if inference.labels is not None:
+            labels = Ranking.of(inference.labels, self.top)
+            columns["label"], columns["confidence"] = labels.best(self._classes), labels.values[:, 0]
+            columns["labels"] = labels.listed(self._classes, ("label", "probability"))
+        return columns
+
+    def _items(self, inference: Inference, evidence: Array) -> dict[str, pa.Array]:
+        assert inference.items is not None
+        beliefs = Ranking.of(inference.items, self.top)
+        columns = self._topic_columns(beliefs, evidence)
+        return {"topic": columns.pop("topic"), "confidence": beliefs.values[:, 0]} | columns
+
+    def _topic_columns(self, ranking: Ranking, evidence: Array) -> dict[str, pa.Array]:
+        return {
+            "topic": ranking.best(self._topics),
+            "topics": ranking.listed(self._topics, ("topic", "share")),
+            "status": _STATUS.take((evidence > 0).astype(np.int8)),
+        }
+
+    def _words(self, inference: Inference, documents: pa.Array, batch: Batch) -> pa.Table:
+        """One row for each distinct word of a document, which is its `item_id`."""
+        bags, vocabulary = inference.words, self.model.vocabulary
+        assert bags is not None and vocabulary is not None
+        ids = {"item_id": vocabulary.words.take(bags.ids), "group_id": documents.take(bags.rows)}
+        items = self._items(inference, batch.weights[bags.rows])
+        return pa.table(ids | items | {"count": bags.counts.astype(np.int64)})
+
+
+def _table(columns: dict[str, pa.Array], kept: dict[str, pa.ChunkedArray]) -> pa.Table:
+    """A kept column whose name is taken, such as the user's own `label`, gets a prefix."""
+    return pa.table(columns | {f"input_{n}" if n in columns else n: v for n, v in kept.items()})

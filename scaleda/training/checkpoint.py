@@ -1,0 +1,78 @@
+"""A run's state in one safetensors file: weights, the optimiser's state, and a position."""
+
+import json
+import zlib
+from dataclasses import dataclass
+
+import safetensors.torch
+from pydantic import BaseModel, ValidationError
+from torch import Tensor
+
+from scaleda.data.storage import Location
+from scaleda.errors import ScaledaError
+
+FORMAT_VERSION = 1
+Weights = dict[str, Tensor]
+
+
+class Position(BaseModel):
+    """Where a run stands. The batch plan makes everything else follow from it."""
+
+    refit: bool = False
+    epoch: int = 0
+    step_in_epoch: int = 0
+    step: int = 0  # within this fit
+    earlier_steps: int = 0  # of the fit before
+    loss_sum: float = 0.0  # of this epoch
+    best_epoch: int | None = None  # counted from 1
+    history: list[dict[str, float]] = []  # the metrics of each epoch of the first fit
+    is_finished: bool = False
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    position: Position
+    model: Weights
+    optimiser: Weights
+    best: Weights
+
+    def write(self, location: Location) -> None:
+        parts = {"model": self.model, "optimiser": self.optimiser, "best": self.best}
+        tensors = {
+            f"{part}/{name}": value.cpu().contiguous()
+            for part, weights in parts.items()
+            for name, value in weights.items()
+        }
+        metadata = {
+            "format_version": str(FORMAT_VERSION),
+            "position": self.position.model_dump_json(),
+            "crc32": str(_checksum(tensors)),
+        }
+        location.write(safetensors.torch.save(tensors, metadata))
+
+    @classmethod
+    def read(cls, location: Location) -> "Checkpoint":
+        content = location.read()
+        damaged = ScaledaError(f"The checkpoint {location} is damaged. Delete it to start afresh.")
+        try:
+            tensors = safetensors.torch.load(content)
+            metadata = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])["__metadata__"]
+            if int(metadata["format_version"]) > FORMAT_VERSION:
+                raise ScaledaError(f"A newer scaleda wrote the checkpoint {location}. Upgrade scaleda.")
+            position = Position.model_validate_json(metadata["position"])
+        except (safetensors.SafetensorError, KeyError, ValidationError):
+            raise damaged from None
+        if metadata["crc32"] != str(_checksum(tensors)):
+            raise damaged
+        parts: dict[str, Weights] = {"model": {}, "optimiser": {}, "best": {}}
+        for key, value in tensors.items():
+            part, _, name = key.partition("/")
+            parts[part][name] = value
+        return cls(position, **parts)
+
+
+def _checksum(tensors: Weights) -> int:
+    crc = 0
+    for name in sorted(tensors):
+        crc = zlib.crc32(tensors[name].numpy().tobytes(), crc)
+    return crc

@@ -1,0 +1,79 @@
+"""Gradients summed over the workers, and the update: AdamW, and row-wise Adagrad for words."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from scaleda.data.ragged import Array
+from scaleda.models.layers import WordTable
+from scaleda.models.tensors import to_tensor
+from scaleda.models.word_vectors import X
+from scaleda.training.ranks import Ranks
+from scaleda.training.settings import TrainingSettings
+
+_BETAS = 0.9, 0.999
+
+
+@dataclass(frozen=True)
+class Gradient:
+    """Of the whole global batch, and the same on every worker."""
+
+    loss: Tensor
+    dense: list[Tensor]  # one for each parameter
+    words: list[Array]  # for each word table, the words that any worker read
+    rows: list[Tensor]  # and the gradient of their rows
+
+    def is_finite(self) -> Tensor:
+        return torch.stack([part.sum() for part in (self.loss, *self.dense, *self.rows)]).isfinite().all()
+
+
+class Optimiser:
+    """Not `torch.optim`, which has no row-wise update and takes seconds to import."""
+
+    def __init__(self, model: nn.Module, settings: TrainingSettings, ranks: Ranks) -> None:
+        self._settings, self._ranks = settings, ranks
+        self._parameters = [p for p in model.parameters() if p.requires_grad]
+        self._tables = [module for module in model.modules() if isinstance(module, WordTable)]
+        self._means = [torch.zeros_like(parameter) for parameter in self._parameters]
+        self._squares = [torch.zeros_like(parameter) for parameter in self._parameters]
+        self._row_squares = [table.weight.new_zeros(len(table.weight)) for table in self._tables]
+
+    @property
+    def state(self) -> dict[str, Tensor]:
+        kinds = {"mean": self._means, "square": self._squares, "row_square": self._row_squares}
+        return {f"{kind}.{i}": t for kind, tensors in kinds.items() for i, t in enumerate(tensors)}
+
+    def gradient(self, loss: Tensor) -> Gradient:
+        loss.backward()  # type: ignore[no-untyped-call]
+        dense = [torch.zeros_like(p) if p.grad is None else p.grad for p in self._parameters]
+        for parameter in self._parameters:
+            parameter.grad = None
+        tables = [self._ranks.widen(*table.pop_gradient()) for table in self._tables]
+        total, *summed = self._ranks.add_up([loss.detach(), *dense, *(rows for _, rows in tables)])
+        return Gradient(total, summed[: len(dense)], [ids for ids, _ in tables], summed[len(dense) :])
+
+    @torch.no_grad()
+    def update(self, gradient: Gradient, step: int, scale: float) -> None:
+        """Take step number `step`, from 1, at `scale` times the learning rates."""
+        if self._parameters:
+            self._adamw(gradient.dense, step, scale * self._settings.learning_rate)
+        rate = scale * self._settings.word_learning_rate
+        for table, squares, words, rows in zip(
+            self._tables, self._row_squares, gradient.words, gradient.rows, strict=True
+        ):
+            ids = to_tensor(words, rows.device)
+            seen = squares[ids] + torch.linalg.vector_norm(rows, dim=1).square() / rows.shape[1]
+            squares[ids] = seen
+            table.weight.index_add_(0, ids, rows.mul_((-rate / (seen.sqrt() + X.get("eps", 1e-8)))[:, None]))
+
+    def _adamw(self, grads: list[Tensor], step: int, rate: float) -> None:
+        first, second = _BETAS
+        torch._foreach_lerp_(self._means, grads, 1 - first)
+        torch._foreach_lerp_(self._squares, torch._foreach_mul(grads, grads), 1 - second)
+        spreads = torch._foreach_sqrt(self._squares)
+        torch._foreach_add_(spreads, 1e-8)
+        if self._settings.weight_decay:
+            torch._foreach_mul_(self._parameters, 1 - rate * self._settings.weight_decay)
+        corrected = rate * (1 - second**step) ** 0.5 / (1 - first**step)
+        torch._foreach_addcdiv_(self._parameters, self._means, spreads, -corrected)
