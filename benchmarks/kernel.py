@@ -10,7 +10,7 @@ from scaleda.data.ragged import offsets_of
 from scaleda.models.logistic_lda.updates import Groups, fused
 
 ITERATIONS = 20
-SHAPES = {"documents": (20, 64, 150), "authors": (300, 256, 40)}  # K, groups, mean items a group
+SHAPES = {"documents": (20, 256, 150), "authors": (300, 256, 40)}  # K, groups, mean items a group
 
 
 def literal(logits, groups, iterations):

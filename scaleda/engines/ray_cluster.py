@@ -18,6 +18,8 @@ _EMBEDDED = "SCALEDA_EMBEDDED_RAY"
 # Ray reads these as it is imported.
 os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
 os.environ.setdefault("RAY_TRAIN_HEALTH_CHECK_INTERVAL_S", "0.5")
+if not IS_VERBOSE:
+    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
 if not os.environ.get("RAY_ADDRESS"):
     os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # loopback, on Linux too
 

@@ -5,6 +5,7 @@ import re
 import shutil
 import sys
 import tempfile
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
@@ -84,7 +85,8 @@ def shard_splits(sharder: Sharder, splits: list[Split]) -> list[Receipt]:
             for number in batch["id"].to_pylist():
                 yield from sharder.route_split(splits[number])
 
-    with session() as spark:
+    with session() as spark, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")  # none is used
         return shuffle(sharder, spark.range(len(splits), numPartitions=len(splits)), route)
 
 

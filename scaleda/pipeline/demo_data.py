@@ -3,9 +3,8 @@
 A module is a group, each of its docstrings an item, and its subpackage the label.
 """
 
-import ast
 import importlib.util
-import warnings
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -23,6 +22,7 @@ _SUBPACKAGES = """
     ray.tune scipy.linalg scipy.optimize scipy.signal scipy.sparse scipy.stats torch.distributions
     torch.fx torch.nn torch.onnx
 """.split()
+_DOCSTRING = re.compile(r':\n +r?"""\s*(.+?)(?:\n\s*\n|""")', re.DOTALL)
 _TEST_SHARE = 0.2
 _MOST_PER_MODULE = 60
 
@@ -31,8 +31,7 @@ def prepare() -> Location:
     """The folder with `train.parquet` and `test.parquet`, which are written if they are missing."""
     folder = home.home() / "demo"
     if not all((folder / f"{name}.parquet").exists() for name in ("train", "test")):
-        with warnings.catch_warnings(action="ignore"):  # other people's escape sequences
-            table = pa.Table.from_pylist([row for name in _SUBPACKAGES for row in _rows(name)])
+        table = pa.Table.from_pylist([row for name in _SUBPACKAGES for row in _rows(name)])
         is_test = uniform(hash_bytes(table["module"].combine_chunks()), salt=3) < _TEST_SHARE
         write_parquet(folder / "train.parquet", table.filter(np.logical_not(is_test)))
         write_parquet(folder / "test.parquet", table.filter(is_test))
@@ -40,7 +39,7 @@ def prepare() -> Location:
 
 
 def _rows(subpackage: str) -> Iterator[dict[str, str]]:
-    """Files are parsed, not imported."""
+    """Files are read, not imported."""
     library, name = subpackage.split(".")
     spec = importlib.util.find_spec(library)
     if spec is None or spec.origin is None:
@@ -50,21 +49,11 @@ def _rows(subpackage: str) -> Iterator[dict[str, str]]:
         parts = file.relative_to(root.parent).with_suffix("").parts
         if "tests" not in parts:
             module = ".".join(parts)
-            for line, text in _summaries(file)[:_MOST_PER_MODULE]:
-                yield {"module": module, "name": f"{module}:{line}", "docstring": text, "subpackage": subpackage}
+            for n, text in enumerate(_summaries(file)[:_MOST_PER_MODULE]):
+                yield {"module": module, "name": f"{module}:{n}", "docstring": text, "subpackage": subpackage}
 
 
-def _summaries(file: Path) -> list[tuple[int, str]]:
-    """The first paragraph of each docstring, with its line."""
-    try:
-        nodes: list[ast.AST] = [ast.parse(file.read_bytes())]
-    except (SyntaxError, ValueError):
-        return []
-    found = []
-    for node in nodes:
-        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
-            words = (ast.get_docstring(node) or "").split("\n\n")[0].split()
-            if len(words) >= 4:
-                found.append((getattr(node, "lineno", 0), " ".join(words)))
-            nodes.extend(node.body)
-    return found
+def _summaries(file: Path) -> list[str]:
+    """The first paragraph of each docstring."""
+    paragraphs = (found.split() for found in _DOCSTRING.findall(file.read_text("utf-8", "replace")))
+    return [" ".join(words) for words in paragraphs if len(words) >= 4]

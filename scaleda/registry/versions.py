@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -51,7 +52,8 @@ def register(model: SavedModel, name: str, run_id: str) -> Version:
 
 
 def _log(client: mlflow.MlflowClient, model: SavedModel, name: str, run_id: str) -> ModelVersion:
-    with tempfile.TemporaryDirectory() as scratch, mlflow.start_run(run_id):
+    with tempfile.TemporaryDirectory() as scratch, mlflow.start_run(run_id), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*(Add type hints|input example)")  # we give a signature
         folder = Location.of(scratch) / _FOLDER
         model.save(Output.claim(folder, ModelManifest, model.fingerprint, overwrite=False))
         logged = mlflow.pyfunc.log_model(

@@ -87,11 +87,11 @@ class DocumentEncoder(_WordReader):
         super().initialise(sample, vocabulary, seed)
         if self._settings.word_logits:
             guess = np.eye(self.table.weight.shape[1] + 1, dtype=np.float32)[sample.labels, :-1]
-            mass = group_words(sample, vocabulary).T @ guess + X.get("nb_smooth", 0.03)
+            mass = group_words(sample, vocabulary).T @ guess + X.get("nb_smooth", 0.01)
             logits = np.log(mass / mass.sum(0))
             seen = mass.max(1) > mass.min(1)
             logits = (logits - logits.mean(1, keepdims=True)) * seen[:, None]
-            self.table.weight.copy_(torch.from_numpy(logits * X.get("nb_scale", 1.0)))
+            self.table.weight.copy_(torch.from_numpy(logits * X.get("nb_scale", 0.5)))
 
     def forward(self, batch: Batch, seed: int | None) -> Items:
         bags, weights = self.bags(batch, seed)

@@ -38,9 +38,9 @@ def _lanes(size: int) -> Array:
 
 
 @_compiled
-def _room_for_e(problem: Problem, groups: Array) -> Array:
+def _room_for_e(problem: Problem, low: int, high: int) -> Array:
     longest = 0
-    for g in groups:
+    for g in range(low, high):
         longest = max(longest, problem.offsets[g + 1] - problem.offsets[g])
     return _lanes(longest * problem.logits.shape[1])
 
@@ -55,7 +55,8 @@ def _exponentiate(logits: Array, e: Array) -> None:
             row[k] = logits[n, k] - top
     for i in range(count * topics):
         e[i] = exp(e[i])
-    e[count * topics : count * topics + SLACK] = 0
+    for i in range(SLACK):
+        e[count * topics + i] = 0
 
 
 @_compiled
@@ -80,14 +81,26 @@ def _first_beliefs(psi: Array, t: Array, label: Array) -> None:
 
 
 @_compiled
-def _in_log_space(logits: Array, psi: Array) -> Array:
+def _in_log_space(logits: Array, psi: Array, p: Array) -> None:
     """One item's p."""
-    p = logits + psi
+    for k in range(len(p)):
+        p[k] = logits[k] + psi[k]
     top, total = largest(p), 0.0
     for k in range(len(p)):
         p[k] = exp(p[k] - top)
         total += p[k]
-    return p / total  # type: ignore[no-any-return]
+    for k in range(len(p)):
+        p[k] /= total
+
+
+@_compiled
+def _backward_in_log_space(p: Array, weight: float, grad_a: Array, grad_f: Array, grad_psi: Array) -> None:
+    mean = 0.0
+    for k in range(len(p)):
+        mean += p[k] * grad_a[k]
+    for k in range(len(p)):
+        grad_f[k] += weight * p[k] * (grad_a[k] - mean)
+        grad_psi[k] -= weight * p[k] * mean
 
 
 @_compiled
@@ -101,13 +114,17 @@ def _divide(weights: Array, z: Array, out: Array) -> bool:
 
 
 @_compiled
-def _forward_groups(problem: Problem, groups: Array, history: Array) -> None:
+def forward(problem: Problem, low: int, high: int, history: Array) -> None:
+    """Fill `history` (G, T, K) with every iteration's a, or (G, 1, K) with the last one's.
+
+    Only the groups from `low` up to `high` are done.
+    """
     offsets, logits, weights, prior, feedback, label_weight, iterations = problem
     topics = logits.shape[1]
-    a, psi, label = np.empty(topics), np.empty(topics), np.empty(topics)
+    a, psi, label, p = np.empty(topics), np.empty(topics), np.empty(topics), np.empty(topics)
     t, partial, z, factors = _lanes(topics), _lanes(topics), _lanes(_SPAN), _lanes(_SPAN)
-    e = _room_for_e(problem, groups)
-    for g in groups:
+    e = _room_for_e(problem, low, high)
+    for g in range(low, high):
         start, end = offsets[g], offsets[g + 1]
         _exponentiate(logits[start:end], e)
         _first_beliefs(psi, t, label)
@@ -122,7 +139,9 @@ def _forward_groups(problem: Problem, groups: Array, history: Array) -> None:
                 if _divide(weights[first : first + rows], z, factors):
                     for n in range(first, first + rows):
                         if z[n - first] < _UNDERFLOW:
-                            a += weights[n] * _in_log_space(logits[n], psi)
+                            _in_log_space(logits[n], psi, p)
+                            for k in range(topics):
+                                a[k] += weights[n] * p[k]
                 combine(e, first - start, rows, topics, factors, 0, partial)
                 for k in range(topics):
                     a[k] += np.float64(partial[k]) * t[k]
@@ -133,26 +152,26 @@ def _forward_groups(problem: Problem, groups: Array, history: Array) -> None:
 
 
 @_compiled
-def _backward_groups(
-    problem: Problem, groups: Array, history: Array, grad_result: Array, grad_logits: Array
+def backward(
+    problem: Problem, low: int, high: int, history: Array, grad_result: Array, grad_logits: Array
 ) -> None:
-    """With grad_a of an iteration, both f_n and the psi before it get w_n p_n (grad_a - m_n).
+    """Add to `grad_logits` (N, K), given the gradient (G, K) of the last a.
 
-    Here m_n = p_n . grad_a. For f_n that is e_n * (c_n u - c_n m_n t), with c_n = w_n / z_n and
+    With grad_a of an iteration, both f_n and the psi before it get w_n p_n (grad_a - m_n), where
+    m_n = p_n . grad_a. For f_n that is e_n * (c_n u - c_n m_n t), with c_n = w_n / z_n and
     u = t * grad_a. The iterations only note u, t and their factors; one product adds them up.
     """
     offsets, logits, weights, prior, feedback, label_weight, iterations = problem
     topics, terms = logits.shape[1], 2 * iterations
-    psi, label = np.empty(topics), np.empty(topics)
+    psi, label, p = np.empty(topics), np.empty(topics), np.empty(topics)
     grad_psi, grad_a = np.empty(topics), np.empty(topics)
     t, u, partial = _lanes(topics), _lanes(topics), _lanes(topics)
     z, m, c, noted = _lanes(_SPAN), _lanes(_SPAN), _lanes(_SPAN), _lanes(terms * topics)
-    e = _room_for_e(problem, groups)
-    for g in groups:
+    e = _room_for_e(problem, low, high)
+    for g in range(low, high):
         start, end = offsets[g], offsets[g + 1]
         _exponentiate(logits[start:end], e)
         factors = np.empty((end - start) * terms, np.float32)
-        grad_logits[start:end] = 0
         for k in range(topics):
             grad_a[k] = grad_result[g, k]
         for iteration in range(iterations - 1, -1, -1):
@@ -178,10 +197,8 @@ def _backward_groups(
                 if _divide(weights[first : first + rows], z, c):
                     for n in range(first, first + rows):
                         if z[n - first] < _UNDERFLOW:
-                            p = _in_log_space(logits[n], psi)
-                            expected = (p * grad_a).sum()
-                            grad_logits[n] += weights[n] * p * (grad_a - expected)
-                            grad_psi -= weights[n] * expected * p
+                            _in_log_space(logits[n], psi, p)
+                            _backward_in_log_space(p, weights[n], grad_a, grad_logits[n], grad_psi)
                 for n in range(rows):
                     m[n] *= c[n] / max(z[n], _UNDERFLOW)
                 column = factors[(first - start) * terms + 2 * iteration :]
@@ -200,20 +217,15 @@ def _backward_groups(
 
 
 @numba.njit(cache=True, nogil=True, parallel=True)
-def forward(problem: Problem, shares: Array, history: Array) -> None:
-    """Fill `history` (G, T, K) with every iteration's a, or (G, 1, K) with the last one's.
-
-    Thread i takes the groups from `shares[i]` up to `shares[i + 1]`.
-    """
-    for i in numba.prange(len(shares) - 1):
-        _forward_groups(problem, np.arange(shares[i], shares[i + 1]), history)
+def forward_threaded(problem: Problem, cuts: Array, history: Array) -> None:
+    """Thread i takes the groups from `cuts[i]` up to `cuts[i + 1]`."""
+    for i in numba.prange(len(cuts) - 1):
+        forward(problem, cuts[i], cuts[i + 1], history)
 
 
 @numba.njit(cache=True, nogil=True, parallel=True)
-def backward(
-    problem: Problem, shares: Array, history: Array, grad_result: Array, grad_logits: Array
+def backward_threaded(
+    problem: Problem, cuts: Array, history: Array, grad_result: Array, grad_logits: Array
 ) -> None:
-    """Fill `grad_logits` (N, K), given the gradient (G, K) of the last a."""
-    for i in numba.prange(len(shares) - 1):
-        groups = np.arange(shares[i], shares[i + 1])
-        _backward_groups(problem, groups, history, grad_result, grad_logits)
+    for i in numba.prange(len(cuts) - 1):
+        backward(problem, cuts[i], cuts[i + 1], history, grad_result, grad_logits)

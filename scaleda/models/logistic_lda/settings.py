@@ -35,21 +35,24 @@ class Settings(Record):
 
 _BY_KIND: dict[str, dict[str, Any]] = {
     "document": {
-        "alpha": 3.0,
+        "alpha": 0.6,
         "label_weight": 3.0,
-        "word_dropout": 0.25,
+        "word_dropout": 0.5,
         "drop_stop_words": False,
-        "epochs": 8,
-        "word_learning_rate": 0.3,
+        "epochs": 5,
+        "word_learning_rate": 0.05,
     },
     "text": {
         "alpha": 0.3,
-        "iterations": 2,
+        "iterations": 4,
         "item_loss": 0.3,
-        "word_dimensions": 200,
-        "dropout": 0.3,
-        "epochs": 6,
-        "word_learning_rate": 0.05,
+        "group_pull": 3.0,
+        "word_dimensions": 300,
+        "word_dropout": 0.3,
+        "dropout": 0.5,
+        "drop_stop_words": False,
+        "epochs": 8,
+        "word_learning_rate": 0.02,
     },
     "vector": {"alpha": 0.3, "iterations": 2, "item_loss": 0.3, "hidden": (256, 128), "dropout": 0.3},
 }

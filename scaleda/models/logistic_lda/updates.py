@@ -24,7 +24,9 @@ from scaleda.models.tensors import to_tensor
 
 _LONG_GROUP = 4096  # float32 sums over more items than this lose digits
 _GROUP_WORK = 40  # a group's digammas and exps take as long as this many items
-_KERNEL_LOCK = threading.Lock()  # Numba's portable thread pool takes one caller at a time
+_THREAD_WORK = 1 << 20  # multiply-adds; less is not worth a thread, nor compiling for threads
+_POOL_LOCK = threading.Lock()  # Numba's portable thread pool takes one caller at a time
+_Kernel = Callable[..., None]
 
 
 @dataclass(frozen=True)
@@ -97,26 +99,29 @@ class _Fused(torch.autograd.Function):
         constants = (groups.weights, groups.prior, groups.feedback, groups.label_weight)
         problem = kernel.Problem(groups.offsets, f, *constants, iterations)
         history = np.empty((len(groups.prior), iterations if keep_all else 1, f.shape[1]))
-        _launch(kernel.forward, problem, history)
+        _launch(kernel.forward, kernel.forward_threaded, problem, history)
         ctx.saved = problem, history
         return torch.from_numpy(history[:, -1].astype(np.float32))
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None, None, None]:
         problem, history = ctx.saved
-        grad_logits = np.empty_like(problem.logits)
-        _launch(kernel.backward, problem, history, grads[0].contiguous().numpy(), grad_logits)
+        grad_logits = np.zeros_like(problem.logits)
+        _launch(kernel.backward, kernel.backward_threaded, problem, history, grads[0].contiguous().numpy(), grad_logits)
         return torch.from_numpy(grad_logits), None, None, None
 
 
-def _launch(function: Callable[..., None], problem: kernel.Problem, *arguments: Array) -> None:
-    """Run a kernel on as many threads as PyTorch has, each with groups of about equal work."""
-    wanted = torch.get_num_threads()
-    threads = min(wanted, numba.config.NUMBA_NUM_THREADS)
+def _launch(plain: _Kernel, threaded: _Kernel, problem: kernel.Problem, *arguments: Array) -> None:
+    """Run on PyTorch's threads, each with groups of about equal work. Small work takes one."""
     work = problem.offsets + _GROUP_WORK * np.arange(len(problem.offsets))
-    shares = work.searchsorted(np.arange(threads + 1) * work[-1] // threads)
-    with _KERNEL_LOCK:
+    size = work[-1] * problem.logits.shape[1] * problem.iterations
+    wanted = torch.get_num_threads()
+    threads = min(wanted, numba.config.NUMBA_NUM_THREADS, size // _THREAD_WORK)
+    if threads < 2:
+        plain(problem, 0, len(work) - 1, *arguments)
+        return
+    with _POOL_LOCK:
         numba.set_num_threads(threads)
-        function(problem, shares, *arguments)
+        threaded(problem, work.searchsorted(np.arange(threads + 1) * work[-1] // threads), *arguments)
     if torch.get_num_threads() != wanted:  # they share OpenMP, whose count Numba sets on starting
         torch.set_num_threads(wanted)
