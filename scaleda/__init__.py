@@ -1,10 +1,25 @@
 """Topics for data that comes in groups.
 
-The public interface is the command line and the names in `__all__`. Every other module is
-private, and may change in any release.
+The public interface is the command line, the names in `__all__`, and `scaleda.spark`. Every other
+module is private, and may change in any release.
 """
+
+import importlib
+from typing import TYPE_CHECKING, Any
 
 from scaleda.errors import ScaledaError
 
+if TYPE_CHECKING:
+    from scaleda.pipeline.estimators import LDA, LogisticLDA, load
+
 __version__ = "0.1.0"
-__all__ = ["ScaledaError", "__version__"]
+__all__ = ["LDA", "LogisticLDA", "ScaledaError", "load"]
+
+
+def __getattr__(name: str) -> Any:
+    """Import PyTorch and Spark only when they are needed."""
+    if name == "spark":
+        return importlib.import_module("scaleda.spark")
+    if name in __all__:
+        return getattr(importlib.import_module("scaleda.pipeline.estimators"), name)
+    raise AttributeError(f"module 'scaleda' has no attribute {name!r}")

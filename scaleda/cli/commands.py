@@ -10,7 +10,7 @@ from typer import Argument, Option
 import scaleda
 from scaleda.cli import show
 from scaleda.cli.console import say, training_progress
-from scaleda.cli.options import Inputs, Json, LabelFiles, Model, Overwrite, Reading, Running, unbundled
+from scaleda.cli.options import Inputs, Json, LabelFiles, Model, Overwrite, Reading, Running, TrustCode, unbundled
 from scaleda.errors import ScaledaError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -59,7 +59,7 @@ def shard(
 @app.command()
 @unbundled
 def train(
-    model: Annotated[str, Argument(metavar="MODEL", help="logistic-lda")],
+    model: Annotated[str, Argument(metavar="MODEL", help="logistic-lda or lda")],
     words: Annotated[
         list[str],
         Argument(metavar="INPUT... [KEY=VALUE...]", help="A dataset or files of rows, then settings such as topics=50."),
@@ -70,6 +70,7 @@ def train(
     out: Annotated[str | None, Option(metavar="DIR", help="Save the model here.")] = None,
     register: Annotated[str | None, Option(metavar="NAME", help="Register it in MLflow.")] = None,
     config: Annotated[str | None, Option(metavar="FILE", help="Settings in YAML.")] = None,
+    seed_words: Annotated[str | None, Option(metavar="FILE", help="YAML: some words for each topic.")] = None,
     track: Annotated[bool, Option(help="Record the run in MLflow.")] = True,
     overwrite: Overwrite = False,
 ) -> None:
@@ -82,6 +83,8 @@ def train(
     if not paths:
         raise ScaledaError("Give a dataset or a file of rows to train on.")
     rows, settings = reading.input(paths, label_files), read_settings(config, pairs)
+    if seed_words:
+        settings["seed_words"] = seed_words
     training = Training(model, rows, settings, running.resources, out, register, track, overwrite)
     with training_progress() as listener:
         trained = training.run(listener)
@@ -97,12 +100,13 @@ def evaluate(
     label_files: LabelFiles,
     running: Running,
     json: Json = False,
+    trust_code: TrustCode = False,
 ) -> None:
     """Measure a model against labels, and the coherence of its topics."""
     from scaleda.pipeline.evaluate import evaluate
     from scaleda.pipeline.models import open_model
 
-    figures = evaluate(open_model(model).model, reading.input(inputs, label_files), running.resources)
+    figures = evaluate(open_model(model, trust_code).model, reading.input(inputs, label_files), running.resources)
     (show.as_json if json else show.evaluation)(figures)
 
 
@@ -116,6 +120,7 @@ def score(
     out: Annotated[str, Option(metavar="DIR", help="The folder to write.")],
     top: Annotated[str, Option(metavar="N|all", help="How many topics to list for each row.")] = "3",
     words: Annotated[bool, Option("--words", help="Also write each document's words as items.")] = False,
+    trust_code: TrustCode = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Give a topic to every item and every group."""
@@ -125,16 +130,16 @@ def score(
     from scaleda.scoring.scorer import parse_top
 
     folder, rows, most = home.output(out), reading.input(inputs), parse_top(top)
-    manifest = score(open_model(model), rows, folder, running.resources, top=most, words=words, overwrite=overwrite)
+    manifest = score(open_model(model, trust_code), rows, folder, running.resources, top=most, words=words, overwrite=overwrite)
     show.scores(manifest, folder)
 
 
 @app.command()
-def topics(model: Model, json: Json = False) -> None:
+def topics(model: Model, json: Json = False, trust_code: TrustCode = False) -> None:
     """List a model's topics: names, sizes, top words and most typical items."""
     from scaleda.pipeline.models import open_model
 
-    found = open_model(model).model.topics
+    found = open_model(model, trust_code).model.topics
     if json:
         show.as_json([topic.model_dump() for topic in found])
     else:

@@ -8,12 +8,13 @@ import pyarrow.parquet as pq
 from scaleda.cli import show
 from scaleda.cli.console import say, training_progress
 from scaleda.data.storage import Location
-from scaleda.engines import ray_cluster, spark
+from scaleda.engines import spark
 from scaleda.engines.resources import Resources
 from scaleda.pipeline import demo_data
 from scaleda.pipeline.evaluate import evaluate
 from scaleda.pipeline.inputs import Input
 from scaleda.pipeline.models import open_model
+from scaleda.pipeline.parallel import one_cluster
 from scaleda.pipeline.score import score
 from scaleda.pipeline.shard import shard
 from scaleda.pipeline.train import Training
@@ -39,7 +40,7 @@ def run_demo() -> None:
 
     resources = Resources("ray", workers=min(2, os.cpu_count() or 1))
     test = Input([(folder / "test.parquet").uri], {"keep": ("docstring",)})
-    with ray_cluster.connect():
+    with one_cluster(resources):
         say(f"[3/4] Training on {resources.workers} Ray Train workers, tracked in MLflow.")
         training = Training("logistic-lda", Input([dataset.folder.uri]), {}, resources, register=_NAME)
         with training_progress() as listener:

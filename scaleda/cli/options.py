@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 Model = Annotated[str, Argument(metavar="MODEL", help="A folder, models:/NAME@ALIAS or models:/NAME/3.")]
 Inputs = Annotated[list[str], Argument(metavar="INPUT...", help="A dataset, or files, folders or globs of rows.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier output in --out.")]
+TrustCode = Annotated[bool, Option("--trust-code", help="Let the model import its own encoder.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 

@@ -24,8 +24,8 @@ class Batch:
     weights: Array  # (N,) 1; 0 for a row with no evidence; more where its group was sampled
     labels: Array  # (G,)
     item_labels: Array  # (N,)
-    words: Ragged  # (N,) the known words of each row, in order; no lists if the rows are vectors
-    vectors: Array  # (N, D); D is 0 if the rows are texts
+    words: Ragged  # (N,) the known words of each row, in order; no lists if there is no text
+    vectors: Array  # (N, D); D is 0 for texts with no embedder
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -56,8 +56,10 @@ class Featuriser:
         for name in ("label", "item_label"):
             labels = rows[name] if rows[name].type == pa.string() else pa.nulls(len(rows), pa.string())
             encoded[name] = pc.index_in(labels, classes).fill_null(UNKNOWN)
+        if self.vector_length:
+            encoded["vector"] = rows["vector"]
         if self.vocabulary is None:
-            return pa.table(encoded | {"vector": rows["vector"], "evidence": np.ones(len(rows), bool)})
+            return pa.table(encoded | {"evidence": np.ones(len(rows), bool)})
         if lookups is None:
             tokens = tokenise_columns(rows)
             lookups = self.lookups({name: words.dictionary for name, words in tokens.items()})
@@ -66,9 +68,10 @@ class Featuriser:
             columns = [Ragged.from_arrow(rows[f"words_{i}"]) for i in range(len(lookups))]
         pairs = zip(columns, lookups, strict=True)
         words = Ragged.join([Ragged(c.offsets, lookup[c.values]) for c, lookup in pairs])
-        words = words.filter(words.values >= 0)
-        telling = offsets_of(~self.vocabulary.is_stop[words.values])[words.offsets]
-        return pa.table(encoded | {"words": words.to_arrow(), "evidence": np.diff(telling) > 0})
+        # An unknown word, whose id is -1, tells something only to an embedder.
+        is_telling = np.append(~self.vocabulary.is_stop, self.vector_length > 0)[words.values]
+        evidence = np.diff(offsets_of(is_telling)[words.offsets]) > 0
+        return pa.table(encoded | {"words": words.filter(words.values >= 0).to_arrow(), "evidence": evidence})
 
     def collate(self, pieces: list[pa.Table], sizes: Array, scales: Array | None = None) -> Batch:
         """Join encoded rows that make up groups of these `sizes`, each weighted by its scale."""
@@ -79,9 +82,9 @@ class Featuriser:
             none = np.zeros(0, np.int64)
             return Batch(offsets, none.view(np.uint64), none.astype("f"), none, none, words, vectors)
         rows = pa.concat_tables(pieces)
-        if self.vocabulary is None:
+        if self.vector_length:
             vectors = single(rows["vector"]).flatten().to_numpy().reshape(len(rows), -1)
-        else:
+        if self.vocabulary is not None:
             words = Ragged.from_arrow(rows["words"])
         weights = rows["evidence"].to_numpy().astype(np.float32)
         if scales is not None:

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import field_validator
 
-from scaleda.errors import ScaledaError
+from scaleda.errors import ScaledaError, suggest
 from scaleda.records import Record
 
 Kind = Literal["document", "text", "vector", "image"]
@@ -25,6 +25,24 @@ class Columns(Record):
     @classmethod
     def _one_or_many(cls, names: Any) -> Any:
         return (names,) if isinstance(names, str) else names or ()
+
+    @classmethod
+    def named(cls, parts: dict[str, Any]) -> "Columns":
+        """From a user's keyword arguments."""
+        for part, names in parts.items():
+            if part not in cls.model_fields:
+                raise ScaledaError(f"There is no argument {part!r}. {suggest(part, cls.model_fields)}")
+            several = part in ("text", "keep") and isinstance(names, list | tuple)
+            if not all(isinstance(name, str | None) for name in (names if several else [names])):
+                raise ScaledaError(f"`{part}` takes the name of a column, not a {type(names).__name__}.")
+        return cls(**parts)
+
+    def check(self) -> None:
+        if self.kind == "document" and self.item_label:
+            raise ScaledaError(
+                "Without --group each text is a document, whose items are its words. "
+                "Give its label with --label, not --item-label."
+            )
 
     @property
     def given(self) -> dict[str, Any]:

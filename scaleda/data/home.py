@@ -2,6 +2,9 @@
 
 import logging
 import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from scaleda.data.storage import Location
 
@@ -11,6 +14,16 @@ _DEFAULT = "~/.scaleda"
 
 def home() -> Location:
     return _lasting(os.environ.get("SCALEDA_HOME") or _DEFAULT, Location.of(_DEFAULT))
+
+
+@contextmanager
+def scratch() -> Iterator[Location]:
+    """A temporary folder that every node of a cluster reaches."""
+    folder = home() / f"scratch/{uuid.uuid4().hex}"
+    try:
+        yield folder
+    finally:
+        folder.delete_folder()
 
 
 def output(path: str) -> Location:

@@ -1,11 +1,14 @@
 """Labels that live in a small table of their own and are joined on reading."""
 
+import os
 from dataclasses import dataclass
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from scaleda.data.columns import Columns
+from scaleda.data.memory import as_chunk, column_names
 from scaleda.data.ragged import single
 from scaleda.data.readers import header, read
 from scaleda.data.readers.chunk import match_name
@@ -23,18 +26,20 @@ class LabelFile:
     type: str
 
     @classmethod
-    def read(cls, path: str, id_column: str | None, label_column: str | None) -> "LabelFile":
-        """Read the two columns of these names or, in a table of two, the id and then the label."""
-        parts = []
-        for split in find_splits([path]):
-            names = header(split, [name for name in (id_column, label_column) if name])
-            id_name = match_name(id_column or "id", names) or next(iter(names), "id")
-            others = [name for name in names if name != id_name]
-            label = others[0] if len(others) == 1 else match_name(label_column or "label", others)
-            if label is None:
-                raise ScaledaError(f"{path} must have two columns, id and label, not {names}.")
-            conformer = Conformer(Columns(id=id_name, label=label))
-            parts += [conformer(chunk, split)[0] for chunk in read(split, conformer.columns)]
+    def read(cls, given: Any, id_column: str | None, label_column: str | None) -> "LabelFile":
+        """From a file, a table in memory, or a mapping from id to label."""
+        path = os.fspath(given) if isinstance(given, str | os.PathLike) else "the table of labels"
+        wanted, parts = [name for name in (id_column, label_column) if name], []
+        if isinstance(given, str | os.PathLike):
+            for split in find_splits([path]):
+                columns = _two_columns(header(split, wanted), id_column, label_column, path)
+                parts += [Conformer(columns)(chunk, split)[0] for chunk in read(split, columns)]
+        else:
+            if hasattr(given, "items") and not hasattr(given, "columns"):  # a dict or a Series
+                pairs = dict(given.items())
+                given = {"id": list(pairs), "label": list(pairs.values())}
+            columns = _two_columns(column_names(given), id_column, label_column, path)
+            parts.append(Conformer(columns)(as_chunk(given, columns))[0])
         kind = merge_types([types_of(part) for part in parts]).get("label")
         if kind is None:
             raise ScaledaError(f"{path} holds no label.")
@@ -51,6 +56,16 @@ class LabelFile:
         return pc.index_in(ids, self.ids)
 
 
+def _two_columns(names: list[str], id_column: str | None, label_column: str | None, path: str) -> Columns:
+    """The columns with the input's own names or, in a table of two, the id and then the label."""
+    id_name = match_name(id_column or "id", names) or match_name("id", names) or next(iter(names), "")
+    others = [name for name in names if name != id_name]
+    label = match_name(label_column or "label", others) or (others[0] if len(others) == 1 else None)
+    if label is None:
+        raise ScaledaError(f"{path} must have two columns, id and label, not {names}.")
+    return Columns(id=id_name, label=label)
+
+
 @dataclass(frozen=True)
 class LabelFiles:
     """A file replaces the dataset's own labels of that level."""
@@ -59,10 +74,12 @@ class LabelFiles:
     items: LabelFile | None = None
 
     @classmethod
-    def read(cls, groups: str | None, items: str | None, columns: Columns) -> "LabelFiles":
+    def read(cls, groups: Any, items: Any, columns: Columns) -> "LabelFiles":
+        if items is not None and columns.kind == "document":
+            raise ScaledaError("A document's items are its words. Label it with --group-labels.")
         return cls(
-            LabelFile.read(groups, columns.group or columns.id, columns.label) if groups else None,
-            LabelFile.read(items, columns.id, columns.item_label) if items else None,
+            LabelFile.read(groups, columns.group or columns.id, columns.label) if groups is not None else None,
+            LabelFile.read(items, columns.id, columns.item_label) if items is not None else None,
         )
 
     def join(self, table: pa.Table) -> pa.Table:

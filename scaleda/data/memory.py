@@ -14,6 +14,20 @@ from scaleda.data.readers.jsonl import to_array
 from scaleda.errors import ScaledaError
 
 
+def as_table(data: Any, labels: Any, name: str | None = None) -> tuple[Any, dict[str, str]]:
+    """Bare texts or a matrix, and `labels`, as a table with the columns that they imply."""
+    implied = {}
+    if isinstance(data, list) and data and isinstance(data[0], Mapping):
+        data = {key: [row.get(key) for row in data] for key in {key: None for row in data for key in row}}
+    elif isinstance(data, list | tuple) or getattr(data, "ndim", 0) == 1 or isinstance(data, np.ndarray):
+        part = "text" if any(isinstance(value, str) for value in data) else "vector"
+        data, implied = {name or part: data}, {part: name or part}
+    if labels is not None:
+        columns = data if _has_items(data) else dict(zip(_to_arrow(data).column_names, _to_arrow(data), strict=True))
+        data, implied = {**columns, "y": labels}, implied | {"label": "y"}
+    return data, implied
+
+
 def column_names(table: Any) -> list[str]:
     if _has_items(table):
         return [str(name) for name in table]
@@ -26,7 +40,11 @@ def as_chunk(table: Any, columns: Columns) -> Chunk:
         roots = wanted + [name.partition(".")[0] for name in wanted]
         names = column_names(table)
         used = {match_name(name, names) for name in roots}
-        arrow = pa.table({str(name): _column(table[name]) for name in table if str(name) in used})
+        arrays = {str(name): _column(table[name]) for name in table if str(name) in used}
+        lengths = {name: len(array) for name, array in arrays.items()}
+        if len(set(lengths.values())) > 1:
+            raise ScaledaError(f"The columns differ in length: {lengths}.")
+        arrow = pa.table(arrays)
         require(wanted, names + leaf_names(arrow.schema), "The table")
     else:
         arrow = _to_arrow(table)
@@ -56,9 +74,11 @@ def _to_arrow(table: Any) -> pa.Table:
 
 
 def _column(values: Any) -> pa.Array | pa.ChunkedArray:
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values
     if isinstance(values, np.ndarray) and values.ndim == 2:
         return pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1])
     try:
         return pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError, UnicodeEncodeError):
-        return to_array([None if value != value else value for value in values])  # NaN is null
+        return to_array(list(values))

@@ -9,6 +9,7 @@ import pyarrow as pa
 from scaleda.data import tokeniser
 from scaleda.data.batch import Batch, Featuriser
 from scaleda.data.dataset import Dataset
+from scaleda.data.embeddings import Embeddings
 from scaleda.data.labels import LabelFiles
 from scaleda.data.ragged import Array, offsets_of
 from scaleda.data.splits import EVERYTHING, Part
@@ -19,6 +20,7 @@ class Source:
     dataset: Dataset
     featuriser: Featuriser
     label_files: LabelFiles = field(default_factory=LabelFiles)
+    embeddings: Embeddings | None = None
 
 
 class ShardSource:
@@ -27,6 +29,7 @@ class ShardSource:
     def __init__(self, source: Source, number: int) -> None:
         self._source = source
         self.shard = source.dataset.shard(number)
+        self._vectors = source.embeddings and source.embeddings.file(self.shard.info.name)
 
     @cached_property
     def _lookups(self) -> list[Array] | None:
@@ -35,7 +38,10 @@ class ShardSource:
         return self._source.featuriser.lookups(self.shard.file.dictionaries)
 
     def rows(self, block: int) -> pa.Table:
-        return self._source.label_files.join(self.shard.file.read(block))
+        rows = self._source.label_files.join(self.shard.file.read(block))
+        if self._vectors:
+            rows = rows.append_column("vector", self._vectors.read(block)["vector"])
+        return rows
 
     def encode(self, rows: pa.Table) -> pa.Table:
         return self._source.featuriser.encode(rows, self._lookups)

@@ -35,6 +35,7 @@ class Vocabulary:
     rows: Array  # in how many of the counted rows each word stands
     is_stop: Array
     counted_rows: int
+    vectors: Array | None = None  # from the user's file, for the start of training
 
     @classmethod
     def build(cls, dataset: Dataset, settings: VocabularySettings, holdout: bool) -> "Vocabulary":

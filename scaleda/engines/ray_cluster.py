@@ -5,7 +5,8 @@ import os
 import secrets
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from typing import Any
 from unittest import mock
 
 from scaleda.engines.resources import Resources
@@ -27,28 +28,41 @@ import ray  # noqa: E402
 from ray.util.placement_group import placement_group, remove_placement_group  # noqa: E402
 
 
+_scopes: list[ExitStack] = []
+
+
 @contextmanager
-def connect() -> Iterator[None]:
-    """Use the cluster that this process is in, else the one at RAY_ADDRESS, else a new one."""
-    if ray.is_initialized():
-        yield
-        return
-    quiet = {} if IS_VERBOSE else {"log_to_driver": False, "logging_level": logging.ERROR}
-    with mock.patch.dict(os.environ):
-        if address := os.environ.get("RAY_ADDRESS"):
-            try:
-                ray.init(**quiet)
-            except (ConnectionError, ray.exceptions.AuthenticationError) as error:
-                raise ScaledaError(f"Cannot join the Ray cluster at RAY_ADDRESS={address}: {error}") from None
-        else:
-            _start_embedded(quiet)
+def shared() -> Iterator[None]:
+    """A connection that is made inside lasts until the outermost such scope ends."""
+    with ExitStack() as scope:
+        _scopes.append(scope)
         try:
             yield
         finally:
-            ray.shutdown()
+            _scopes.pop()
 
 
-def _start_embedded(options: dict[str, object]) -> None:
+@contextmanager
+def connect() -> Iterator[None]:
+    """Use the cluster that this process is in, else the one at RAY_ADDRESS, else a new one."""
+    with shared():
+        if not ray.is_initialized():
+            _scopes[0].enter_context(mock.patch.dict(os.environ))
+            _scopes[0].callback(ray.shutdown)
+            options = {} if IS_VERBOSE else {"log_to_driver": False, "logging_level": logging.ERROR}
+            (_join if os.environ.get("RAY_ADDRESS") else _start_embedded)(options)
+        yield
+
+
+def _join(options: dict[str, Any]) -> None:
+    try:
+        ray.init(**options)
+    except (ConnectionError, ray.exceptions.AuthenticationError) as error:
+        address = os.environ["RAY_ADDRESS"]
+        raise ScaledaError(f"Cannot join the Ray cluster at RAY_ADDRESS={address}: {error}") from None
+
+
+def _start_embedded(options: dict[str, Any]) -> None:
     loopback = next(name for _, name in socket.if_nameindex() if name.lower().startswith("lo"))
     os.environ.update(
         {
@@ -67,6 +81,11 @@ def _start_embedded(options: dict[str, object]) -> None:
 
 def is_embedded() -> bool:
     return _EMBEDDED in os.environ
+
+
+def count_gpus() -> int:
+    with connect():
+        return int(ray.cluster_resources().get("GPU", 0))
 
 
 def reserve(resources: Resources, workers: int) -> dict[str, float]:

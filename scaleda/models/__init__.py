@@ -1,11 +1,13 @@
 """The models, which know nothing of files or engines. A new one is a folder and a line here."""
 
 from scaleda.errors import ScaledaError, suggest
+from scaleda.models.lda.model import LDA
 from scaleda.models.logistic_lda.model import LogisticLDA
 from scaleda.models.protocol import TopicModel
 
 MODELS: dict[str, type[TopicModel]] = {
     "logistic-lda": LogisticLDA,
+    "lda": LDA,
 }
 
 

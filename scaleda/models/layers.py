@@ -53,3 +53,17 @@ class Noise:
         scaled = to_tensor((masks >= share) / np.float32(1 - share), x.device).to(x.dtype)
         picks = mix(self.keys, self.seed + layer) % np.uint64(_MASKS)
         return x * scaled.index_select(0, to_tensor(picks.astype(np.int64), x.device))
+
+
+class HostArray(nn.Module):
+    """Numbers that are saved with the weights, but stay on the host, where batches are prepared."""
+
+    def __init__(self, values: Array) -> None:
+        super().__init__()
+        self.values = values
+
+    def get_extra_state(self) -> Tensor:
+        return torch.from_numpy(self.values)
+
+    def set_extra_state(self, state: Tensor) -> None:
+        self.values = state.cpu().numpy()

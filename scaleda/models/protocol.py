@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-import torch
 from torch import Tensor, nn
 
 from scaleda.data.batch import Batch
@@ -43,14 +42,13 @@ class TopicModel(nn.Module, ABC):
         super().__init__()
         self.settings, self.shape = settings, shape
 
-    @property
-    def device(self) -> torch.device:
-        return next(iter(self.buffers())).device
-
     @classmethod
     @abstractmethod
-    def defaults(cls, shape: Shape, given: dict[str, Any]) -> dict[str, Any]:
-        """Model, training and vocabulary settings that suit the data. Refuses what does not fit."""
+    def defaults(cls, shape: Shape, asked: Any) -> dict[str, Any]:
+        """Model, training and vocabulary settings that suit the data and the `asked` ones.
+
+        Data or settings that do not fit the model are refused here.
+        """
 
     @abstractmethod
     def initialise(self, sample: Batch, vocabulary: Vocabulary | None, seed: int) -> None:

@@ -1,19 +1,18 @@
 """Evaluation of a model on an input, leaving out the groups that it trained on."""
 
 import logging
-import uuid
 from typing import Any
 
 from scaleda.data import home
 from scaleda.data.dataset import Dataset
 from scaleda.data.labels import LabelFiles
-from scaleda.data.source import Source
 from scaleda.data.splits import EVERYTHING, Part
 from scaleda.data.survey import survey
 from scaleda.engines.resources import Resources
 from scaleda.errors import ScaledaError, examples
+from scaleda.pipeline.embed import source_for
 from scaleda.pipeline.inputs import Input
-from scaleda.pipeline.parallel import map_shards
+from scaleda.pipeline.parallel import map_shards, one_cluster
 from scaleda.scoring.evaluation import EvaluateShard, Tally, figures
 from scaleda.scoring.saved import SavedModel
 
@@ -21,12 +20,9 @@ log = logging.getLogger(__name__)
 
 
 def evaluate(model: SavedModel, rows: Input, resources: Resources) -> dict[str, Any]:
-    scratch = home.home() / f"scratch/{uuid.uuid4().hex}"
-    try:
+    with home.scratch() as scratch, one_cluster(resources):
         dataset = rows.for_model(model, scratch, resources.workers, labels=True)
         return evaluate_dataset(model, dataset, rows.label_files(dataset.manifest.columns), resources)
-    finally:
-        scratch.delete_folder()
 
 
 def evaluate_dataset(model: SavedModel, dataset: Dataset, files: LabelFiles, resources: Resources) -> dict[str, Any]:
@@ -37,7 +33,7 @@ def evaluate_dataset(model: SavedModel, dataset: Dataset, files: LabelFiles, res
             f"No label was found to compare with, in {shape.groups} {scope} groups. Name labels "
             "with --label, --item-label, --group-labels or --item-labels."
         )
-    task = EvaluateShard(model, Source(dataset, model.featuriser, files), part)
+    task = EvaluateShard(model, source_for(model, dataset, files, resources), part)
     result = figures(model, sum(map_shards(task, len(dataset), resources), Tally()))
     unseen = {label for level in ("groups", "items") for label in result[level].get("unseen_labels", ())}
     if unseen:

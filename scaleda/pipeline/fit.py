@@ -11,11 +11,15 @@ from scaleda.data.labels import LabelFiles
 from scaleda.data.source import Source
 from scaleda.data.splits import EVERYTHING, HOLDOUT, Part
 from scaleda.data.storage import Location
-from scaleda.data.survey import survey
+from scaleda.data.survey import Shape, survey
 from scaleda.data.vocabulary import Vocabulary
+from scaleda.data.word_vectors import read_word_vectors, vector_width
+from scaleda.errors import ScaledaError
+from scaleda.models.embedders import DEFAULT_FOR_IMAGES, Embedder
+from scaleda.pipeline.embed import embed
 from scaleda.engines.resources import Resources
 from scaleda.models import model_class
-from scaleda.pipeline.settings import Settings
+from scaleda.pipeline.settings import PretrainedSettings, Settings
 from scaleda.report.topics import describe
 from scaleda.scoring.saved import ModelManifest, SavedModel
 from scaleda.training.checkpoint import Checkpoint
@@ -31,19 +35,29 @@ class Fit:
     model: str
     job: Job
     settings: Settings
+    embedder: Embedder | None
 
     @classmethod
-    def prepare(cls, model: str, dataset: Dataset, files: LabelFiles, given: dict[str, Any]) -> Self:
+    def prepare(
+        cls, model: str, dataset: Dataset, files: LabelFiles, given: dict[str, Any], resources: Resources
+    ) -> Self:
         kind = model_class(model)
-        holdout = Settings.parse(kind, given).training.holdout
-        shape = survey(dataset, files, Part(high=HOLDOUT.low) if holdout else EVERYTHING)
-        settings = Settings.resolve(kind, shape, given)
+        asked = Settings.parse(kind, given)
+        shape = survey(dataset, files, Part(high=HOLDOUT.low) if asked.training.holdout else EVERYTHING)
+        embedder, implied = _pretrained(asked.pretrained, shape)
+        if embedder:  # an embedded document is one item
+            items = "text" if shape.kind == "document" else shape.kind
+            shape = shape.model_copy(update={"kind": items, "vector_length": embedder.length})
+        settings = Settings.resolve(kind, shape, given | implied)
         vocabulary = None
-        if not shape.vector_length:
-            vocabulary = Vocabulary.build(dataset, settings.vocabulary, holdout)
+        if dataset.manifest.columns.text:
+            vocabulary = Vocabulary.build(dataset, settings.vocabulary, asked.training.holdout)
             shape = shape.model_copy(update={"vocabulary_size": len(vocabulary)})
-        source = Source(dataset, Featuriser(vocabulary, shape.vector_length, shape.classes), files)
-        return cls(model, Job(source, shape, kind, settings.model, settings.training), settings)
+            if path := asked.pretrained.word_vectors:
+                vocabulary = replace(vocabulary, vectors=read_word_vectors(Location.of(path), vocabulary))
+        featuriser = Featuriser(vocabulary, shape.vector_length, shape.classes)
+        source = Source(dataset, featuriser, files, embed(dataset, embedder, resources))
+        return cls(model, Job(source, shape, kind, settings.model, settings.training), settings, embedder)
 
     def run(self, resources: Resources, listener: Listener, checkpoint: Location | None = None) -> SavedModel:
         """Ray needs a `checkpoint` file that all of its nodes can reach."""
@@ -73,7 +87,21 @@ class Fit:
             best_epoch=last.position.best_epoch,
             history=tuple(last.position.history),
         )
-        model = SavedModel(manifest, network.to(device).eval(), job.source.featuriser.vocabulary)
+        model = SavedModel(manifest, network.to(device).eval(), job.source.featuriser.vocabulary, self.embedder)
         topics = describe(model, job.source, self.settings.report)
         network.cpu()
         return replace(model, topics=topics)
+
+
+def _pretrained(asked: PretrainedSettings, shape: Shape) -> tuple[Embedder | None, dict[str, Any]]:
+    """The embedder, if any, and the settings that follow from what is pretrained."""
+    name = asked.embedder or (DEFAULT_FOR_IMAGES if shape.kind == "image" else None)
+    if name and shape.kind == "vector":
+        raise ScaledaError("The items are vectors already, so they take no embedder.")
+    if asked.word_vectors and (name or shape.kind == "vector"):
+        raise ScaledaError("word_vectors are for texts that have no embedder.")
+    if name:
+        return Embedder.fetch(name, for_images=shape.kind == "image"), {"embedder": name}
+    if asked.word_vectors:
+        return None, {"word_dimensions": vector_width(Location.of(asked.word_vectors))}
+    return None, {}

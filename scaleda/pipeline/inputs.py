@@ -56,21 +56,20 @@ class Input:
         return fingerprint(content, self.label_files(columns).fingerprint)
 
     def label_files(self, columns: Columns) -> LabelFiles:
-        if self.item_labels and columns.kind == "document":
-            raise ScaledaError("A document's items are its words. Label it with --group-labels.")
         return LabelFiles.read(self.group_labels, self.item_labels, columns)
 
     def for_training(self, scratch: Location) -> Dataset:
         return self.dataset() or shard(self.tables(), scratch)
 
     def tables_for(self, model: SavedModel, labels: bool) -> Tables:
-        has_column = self.tables(model.manifest.columns.replace(**self.columns)).has_column
-        return self.tables(scoring_columns(model, self.columns, has_column, labels))
+        trained = model.manifest.columns
+        optional = [name for name in (trained.id, *trained.labels) if name]
+        known = self.tables(trained.replace(**self.columns)).present(optional)
+        return self.tables(scoring_columns(model, self.columns, known, labels))
 
     def for_model(self, model: SavedModel, scratch: Location, workers: int, labels: bool) -> Dataset:
         if dataset := self.dataset():
             check_columns(model, dataset.manifest.columns, dataset.manifest.vector_length)
             return dataset
-        length = model.manifest.shape.vector_length if model.manifest.columns.vector else 0
         tables = self.tables_for(model, labels)
-        return shard(tables, scratch, least_shards=workers, vector_length=length, overwrite=True)
+        return shard(tables, scratch, least_shards=workers, vector_length=model.raw_vector_length, overwrite=True)

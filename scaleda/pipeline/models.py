@@ -14,12 +14,12 @@ class Opened:
     version: str | None = None
 
 
-def open_model(reference: str) -> Opened:
+def open_model(reference: str, trust_code: bool = False) -> Opened:
     if not reference.startswith("models:"):
         folder = Location.of(home.source(reference))
-        return Opened(SavedModel.load(folder), str(folder))
+        return Opened(SavedModel.load(folder, trust_code), str(folder))
     from scaleda.registry import versions
 
     version = versions.resolve(reference)
     with versions.fetch(version) as folder:
-        return Opened(SavedModel.load(folder), version.uri, version.number)
+        return Opened(SavedModel.load(folder, trust_code), version.uri, version.number)

@@ -5,12 +5,13 @@ import time
 from datetime import UTC, datetime
 
 from scaleda.data.publishing import Output
-from scaleda.data.source import Source
+from scaleda.data.labels import LabelFiles
 from scaleda.data.storage import Location
 from scaleda.engines.resources import Resources
+from scaleda.pipeline.embed import source_for
 from scaleda.pipeline.inputs import Input
 from scaleda.pipeline.models import Opened
-from scaleda.pipeline.parallel import map_shards
+from scaleda.pipeline.parallel import map_shards, one_cluster
 from scaleda.records import fingerprint
 from scaleda.scoring.scorer import Scorer
 from scaleda.scoring.shards import ScoreShard, ScoresManifest
@@ -41,8 +42,9 @@ def score(
     dataset = rows.for_model(model, output.staging / "dataset", resources.workers, labels=False)
     output.keep_only(dataset.manifest.fingerprint)
     scorer = Scorer(model, dataset.manifest.types, top, words)
-    task = ScoreShard(scorer, Source(dataset, model.featuriser), output)
-    counts = list(map_shards(task, len(dataset), resources))
+    with one_cluster(resources):
+        task = ScoreShard(scorer, source_for(model, dataset, LabelFiles(), resources), output)
+        counts = list(map_shards(task, len(dataset), resources))
     for name in dataset.manifest.files:
         if name.startswith("rejected/"):
             output.file(name).write((dataset.folder / name).read())

@@ -1,12 +1,13 @@
 """One flat set of keys for users, routed to the typed settings that own them."""
 
 import math
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import yaml
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from scaleda.data.storage import Location
 from scaleda.data.survey import Shape
@@ -18,6 +19,7 @@ from scaleda.report.topics import ReportSettings
 from scaleda.training.settings import TrainingSettings
 
 _R = TypeVar("_R", bound=Record)
+_Loader = type[yaml.SafeLoader] | type[yaml.BaseLoader]
 _LEAST_STEPS = 300
 _LEAST_VALIDATION, _MOST_VALIDATION = 50, 20_000  # groups
 _REFIT_BELOW = 50_000  # groups; above it, the validation groups add too little to matter
@@ -25,25 +27,43 @@ _REFIT_BELOW = 50_000  # groups; above it, the validation groups add too little 
 
 def read_settings(config: str | None, pairs: Iterable[str]) -> dict[str, Any]:
     """The keys of a YAML file, and then `KEY=VALUE` pairs over them."""
-    given = {}
-    if config:
-        location = Location.of(config)
-        if not location.info().is_file:
-            raise ScaledaError(f"The settings file {location} does not exist.")
-        given = _parse(location.read(), str(location)) or {}
-        if not isinstance(given, dict):
-            raise ScaledaError(f"{location} must hold lines such as `epochs: 10`.")
+    given = _read_mapping(config, "epochs: 10", yaml.SafeLoader) if config else {}
     for pair in pairs:
         key, _, value = pair.partition("=")
-        given[key.replace("-", "_")] = _parse(value, pair)
+        given[key.replace("-", "_")] = _parse(value, pair, yaml.SafeLoader)
     return given
 
 
-def _parse(text: str | bytes, source: str) -> Any:
+def with_files_read(given: dict[str, Any]) -> dict[str, Any]:
+    """`seed_words` may name a YAML file. Its words stay text, even `no` and `007`."""
+    seeds = given.get("seed_words")
+    if not isinstance(seeds, str | os.PathLike):
+        return given
+    return given | {"seed_words": _read_mapping(seeds, "sport: [goal, match]", yaml.BaseLoader)}
+
+
+def _read_mapping(path: str | os.PathLike[str], example: str, loader: _Loader) -> dict[str, Any]:
+    location = Location.of(path)
+    if not location.info().is_file:
+        raise ScaledaError(f"{location} does not exist.")
+    content = _parse(location.read(), str(location), loader) or {}
+    if not isinstance(content, dict):
+        raise ScaledaError(f"{location} must hold lines such as `{example}`.")
+    return content
+
+
+def _parse(text: str | bytes, source: str, loader: _Loader) -> Any:
     try:
-        return yaml.safe_load(text)
+        return yaml.load(text, loader)
     except yaml.YAMLError as error:
         raise ScaledaError(f"Cannot read {source} as YAML: {error}") from None
+
+
+class PretrainedSettings(Record):
+    embedder: str | None = Field(
+        None, description="A timm network for images, or a sentence-transformers one for texts."
+    )
+    word_vectors: str | None = Field(None, description="A GloVe or word2vec text file.")
 
 
 @dataclass(frozen=True)
@@ -51,26 +71,23 @@ class Settings:
     model: Record
     training: TrainingSettings
     vocabulary: VocabularySettings
+    pretrained: PretrainedSettings
     report: ReportSettings
 
     @classmethod
     def parse(cls, model: type[TopicModel], given: dict[str, Any]) -> "Settings":
-        owners = (model.Settings, TrainingSettings, VocabularySettings, ReportSettings)
+        owners = (model.Settings, TrainingSettings, VocabularySettings, PretrainedSettings, ReportSettings)
         known = [key for owner in owners for key in owner.model_fields]
         for key in given:
             if key not in known:
                 raise ScaledaError(f"There is no setting {key!r}. {suggest(str(key), known)}")
-        return cls(
-            _build(model.Settings, given),
-            _build(TrainingSettings, given),
-            _build(VocabularySettings, given),
-            _build(ReportSettings, given),
-        )
+        built: list[Any] = [_build(owner, given) for owner in owners]
+        return cls(*built)
 
     @classmethod
     def resolve(cls, model: type[TopicModel], shape: Shape, given: dict[str, Any]) -> "Settings":
         """What the user gave, over what suits the model, over what suits the data's size."""
-        values = _by_size(shape) | model.defaults(shape, given) | given
+        values = _by_size(shape) | model.defaults(shape, _build(model.Settings, given)) | given
         training = _build(TrainingSettings, values)
         if "epochs" not in given:  # small data needs more passes to make enough steps
             steps = math.ceil(shape.items / training.batch_items)
@@ -79,7 +96,7 @@ class Settings:
         return cls.parse(model, values)
 
     def flat(self) -> dict[str, Any]:
-        parts = (self.model, self.training, self.vocabulary, self.report)
+        parts = (self.model, self.training, self.vocabulary, self.pretrained, self.report)
         return {key: value for part in parts for key, value in part.model_dump(mode="json").items()}
 
 

@@ -4,10 +4,12 @@ import logging
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 from scaleda.data import cells, tokeniser
 from scaleda.data.columns import Columns
 from scaleda.data.dataset import Dataset, DatasetManifest
+from scaleda.data.memory import as_chunk
 from scaleda.data.publishing import Output
 from scaleda.data.ragged import single
 from scaleda.data.readers import header, read, require
@@ -34,9 +36,14 @@ class Tables:
     def splits(self) -> list[Split]:
         return find_splits(self.paths, self.encoding)
 
-    def has_column(self, name: str) -> bool:
-        wanted = [*self.columns.required, name]
-        return any(match_name(name, header(split, wanted)) for split in self.splits())
+    def present(self, names: list[str]) -> list[str]:
+        """Those of `names` that at least one file has."""
+        absent = set(names)
+        for split in self.splits():
+            if absent:
+                known = header(split, self.columns.required + names)
+                absent = {name for name in absent if not match_name(name, known)}
+        return [name for name in names if name not in absent]
 
     def fingerprint(self) -> str:
         stamps = [(split.name, split.stamp) for split in self.splits()]
@@ -57,7 +64,7 @@ def shard(
     splits, columns = tables.splits(), tables.columns
     _check_columns(tables, splits[0])
     if columns.vector and not vector_length:
-        vector_length = common_length((c for s in splits for c in read(s, columns)), columns.vector)
+        vector_length = _common_length((c for s in splits for c in read(s, columns)), columns.vector)
     shards = shards or max(least_shards, shard_count(sum(split.size for split in splits)))
     request = fingerprint(tables.fingerprint(), shards, vector_length, tokeniser.VERSION)
     output = Output.claim(out, DatasetManifest, request, overwrite)
@@ -70,24 +77,30 @@ def shard(
     return dataset
 
 
+def shard_table(table: Any, columns: Columns, out: Location, vector_length: int = 0) -> Dataset:
+    """Shard a table in memory into a new folder."""
+    columns.check()
+    whole = as_chunk(table, columns)
+    shards = shard_count(whole.table.nbytes)
+    size = max(1, len(whole.rows) // shards)
+    chunks = [Chunk(whole.table[i : i + size], whole.rows[i : i + size]) for i in range(0, len(whole.rows), size)]
+    if columns.vector and not vector_length:
+        vector_length = _common_length(chunks, columns.vector)
+    output = Output.claim(out, DatasetManifest, "memory", overwrite=False)
+    sharder = Sharder(Conformer(columns, vector_length), shards, output)
+    return sharder.publish(sharder.shuffle_here(p for chunk in chunks for p in sharder.route(chunk, None)))
+
+
 def _check_columns(tables: Tables, first: Split) -> None:
     """Fail before an engine starts."""
     columns = tables.columns
-    check_parts(columns)
+    columns.check()
     known = header(first, columns.required + columns.labels)
-    absent = [name for name in columns.labels if not tables.has_column(name)]
+    absent = sorted(set(columns.labels) - set(tables.present(columns.labels)))
     require(columns.required + absent, known, first.location)
 
 
-def check_parts(columns: Columns) -> None:
-    if columns.kind == "document" and columns.item_label:
-        raise ScaledaError(
-            "Without --group each text is a document, whose items are its words. "
-            "Give its label with --label, not --item-label."
-        )
-
-
-def common_length(chunks: Iterable[Chunk], column: str) -> int:
+def _common_length(chunks: Iterable[Chunk], column: str) -> int:
     for chunk in islice(chunks, 100):
         if length := cells.vector_length(single(chunk.table[column]), column):
             return length

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +15,8 @@ from scaleda.errors import ScaledaError
 from scaleda.models import model_class
 from scaleda.pipeline.fit import Fit
 from scaleda.pipeline.inputs import Input
-from scaleda.pipeline.settings import Settings
+from scaleda.pipeline.parallel import one_cluster
+from scaleda.pipeline.settings import Settings, with_files_read
 from scaleda.records import fingerprint
 from scaleda.scoring.saved import ModelManifest, SavedModel
 from scaleda.training.job import Progress
@@ -48,7 +49,7 @@ class Training:
 
     def run(self, listener: Listener) -> Trained:
         """Run, or resume where the same request was interrupted."""
-        settings = {"holdout": bool(self.register)} | self.settings
+        settings = {"holdout": bool(self.register)} | with_files_read(self.settings)
         self._check(settings)
         request = fingerprint(self.model, self.input.fingerprint(), settings, scaleda.__version__)
         work = home.home() / f"checkpoints/{fingerprint(request, self.out, self.register)}"
@@ -57,13 +58,15 @@ class Training:
         output = Output.claim(folder, ModelManifest, request, self.overwrite)
         if output.is_published:
             log.info("%s already holds this model.", folder)
-        fit = None if output.is_published else self._prepare(settings, work)
 
         version = None
-        with self._tracked(work, is_wanted=bool(fit or self.register)) as run:
+        with ExitStack() as stack:
+            stack.enter_context(one_cluster(self.resources))
+            fit = None if output.is_published else self._prepare(settings, work)
+            run = stack.enter_context(self._tracked(work, is_wanted=bool(fit or self.register)))
             if fit:
                 self._fit(fit, run, work, listener).save(output)
-            model = SavedModel.load(folder)
+            model = SavedModel.load(folder, trust_code=True)
             if run and self.register:
                 version = self._register(model, self.register, run, folder)
         work.delete_folder()
@@ -80,7 +83,7 @@ class Training:
         try:
             dataset = self.input.for_training(work / "dataset")
             files = self.input.label_files(dataset.manifest.columns)
-            return Fit.prepare(self.model, dataset, files, settings)
+            return Fit.prepare(self.model, dataset, files, settings, self.resources)
         except ScaledaError:
             if not (work / "checkpoint.safetensors").exists():
                 work.delete_folder()

@@ -22,7 +22,7 @@ from scaleda.scoring.saved import ModelManifest, SavedModel
 
 CHAMPION, CHALLENGER = "champion", "challenger"
 _FOLDER = "scaleda-model"
-_NEEDED = "torch numba numpy scipy pyarrow pandas pydantic safetensors pillow".split()
+_NEEDED = "torch numba numpy scipy pyarrow pandas pydantic safetensors pillow scikit-learn".split()
 _REFERENCE = re.compile(r"models:/(?P<name>[^@/]+)(?:@(?P<alias>[\w-]+)|/(?P<number>\d+))")
 
 
@@ -52,6 +52,7 @@ def register(model: SavedModel, name: str, run_id: str) -> Version:
 
 
 def _log(client: mlflow.MlflowClient, model: SavedModel, name: str, run_id: str) -> ModelVersion:
+    needed = [*_NEEDED, model.embedder.library] if model.embedder else _NEEDED
     with tempfile.TemporaryDirectory() as scratch, mlflow.start_run(run_id), warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*(Add type hints|input example)")  # we give a signature
         folder = Location.of(scratch) / _FOLDER
@@ -62,7 +63,7 @@ def _log(client: mlflow.MlflowClient, model: SavedModel, name: str, run_id: str)
             artifacts={_FOLDER: folder.path},
             code_paths=[str(Path(scaleda.__file__).parent)],  # scaleda is in no package index
             signature=signature(model),
-            pip_requirements=[f"{p}=={metadata.version(p).partition('+')[0]}" for p in _NEEDED],
+            pip_requirements=[f"{p}=={metadata.version(p).partition('+')[0]}" for p in needed],
         )
     return client.create_model_version(name, logged.model_uri, run_id, model_id=logged.model_id)
 

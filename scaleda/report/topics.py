@@ -49,17 +49,21 @@ def describe(model: SavedModel, source: Source, settings: ReportSettings) -> tup
         _note_typical(typical, rows, beliefs * batch.weights[:, None], settings.typical_items)
 
     words = top_words(word_mass, vocabulary) if vocabulary else [()] * len(names)
-    classes = set(model.manifest.shape.classes)
+    named = {*model.manifest.shape.classes, *model.manifest.settings.get("seed_words", ())}
     return tuple(
         Topic(
             topic=name,
-            name=name if name in classes else ", ".join(top[:3]) or name,
+            name=name if name in named else _name(top, [e for _, e in examples]) or name,
             size=size,
             words=top,
             typical=tuple(example for _, example in examples),
         )
         for name, size, top, examples in zip(names, mass / max(mass.sum(), 1e-9), words, typical, strict=True)
     )
+
+
+def _name(words: tuple[str, ...], typical: list[Example]) -> str:
+    return ", ".join(words[:3]) or "".join(f"like {example.id}" for example in typical[:1])
 
 
 def _sample(model: SavedModel, source: Source) -> Iterator[tuple[pa.Table, Batch]]:

@@ -1,23 +1,21 @@
 """Whether an input suits a model, and which of its columns to read."""
 
-from collections.abc import Callable
 from typing import Any
 
 from scaleda.data.columns import Columns
+from scaleda.data.readers.chunk import match_name
 from scaleda.errors import ScaledaError
 from scaleda.scoring.saved import SavedModel
 
 
-def scoring_columns(
-    model: SavedModel, given: dict[str, Any], has_column: Callable[[str], bool], labels: bool = False
-) -> Columns:
+def scoring_columns(model: SavedModel, given: dict[str, Any], known: list[str], labels: bool = False) -> Columns:
     """The columns that the user names, and otherwise those that the model was trained with.
 
-    Of the latter, the id and the labels may be absent. Labels are read only for evaluation.
+    Of the latter, the id and the labels need not be `known`. Labels are read only for evaluation.
     """
     trained = model.manifest.columns
     optional = {"id": trained.id, "label": trained.label, "item_label": trained.item_label}
-    present = {part: name if name and has_column(name) else None for part, name in optional.items()}
+    present = {part: name if name and match_name(name, known) else None for part, name in optional.items()}
     columns = trained.replace(**present | {"keep": ()} | given)
     if not labels:
         columns = columns.replace(label=None, item_label=None)
@@ -29,9 +27,9 @@ def check_columns(model: SavedModel, columns: Columns, vector_length: int = 0) -
     trained = model.manifest.columns
     if _content(columns) != _content(trained):
         raise ScaledaError(f"The model reads {_content(trained)}, but the input has {_content(columns)}.")
-    if vector_length not in (0, expected := model.manifest.shape.vector_length):
+    if vector_length not in (0, expected := model.raw_vector_length):
         raise ScaledaError(f"The model reads vectors of {expected} numbers, not of {vector_length}.")
-    if trained.kind == "document" and columns.group:
+    if model.manifest.shape.kind == "document" and columns.group:
         raise ScaledaError(
             "The model was trained on whole documents, so it cannot score texts in groups. "
             "Leave out --group, or train with it."

@@ -63,8 +63,11 @@ class EvaluateShard:
 
 def figures(model: SavedModel, tally: Tally) -> dict[str, Any]:
     classes = model.manifest.shape.classes
+    labels = tally.group_labels
+    if not classes:  # seeded topics have names, which may be the labels' own
+        classes, labels = tuple(model.manifest.settings.get("seed_words", ())), tally.group_topics
     result = {
-        "groups": _level(tally.groups, tally.group_labels, tally.group_topics, classes),
+        "groups": _level(tally.groups, labels, tally.group_topics, classes),
         "items": _level(tally.items, tally.item_topics, tally.item_topics, classes),
     }
     if tally.words:

@@ -1,6 +1,7 @@
 """A trained model as a folder of safetensors and JSON, with all that it needs to score raw rows."""
 
 import json
+import os
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,13 +12,16 @@ from pydantic import TypeAdapter
 
 from scaleda.data.batch import Featuriser
 from scaleda.data.blocks import Extent
+from scaleda.data.cells import restore
 from scaleda.data.columns import Columns
 from scaleda.data.publishing import Manifest, Output
 from scaleda.data.splits import Part
 from scaleda.data.storage import Location
 from scaleda.data.survey import Shape
 from scaleda.data.vocabulary import Vocabulary
+from scaleda.errors import ScaledaError
 from scaleda.models import model_class
+from scaleda.models.embedders import Embedder
 from scaleda.models.protocol import TopicModel
 from scaleda.records import Record, fingerprint
 
@@ -35,6 +39,7 @@ class Topic(Record):
     typical: tuple[Example, ...] = ()
 
 
+_EMBEDDER = "embedder/"
 _TOPICS = TypeAdapter(tuple[Topic, ...])
 
 
@@ -61,7 +66,19 @@ class SavedModel:
     manifest: ModelManifest
     network: TopicModel
     vocabulary: Vocabulary | None
+    embedder: Embedder | None = None
     topics: tuple[Topic, ...] = ()
+
+    @cached_property
+    def classes(self) -> pa.Array:
+        """In the type that the labels came in."""
+        shape = self.manifest.shape
+        return restore(pa.array(shape.classes, pa.string()), shape.label_type)
+
+    @property
+    def raw_vector_length(self) -> int:
+        """Of the input's own vectors; 0 if it has none."""
+        return 0 if self.embedder else self.manifest.shape.vector_length
 
     @cached_property
     def featuriser(self) -> Featuriser:
@@ -80,6 +97,8 @@ class SavedModel:
         }
         if self.vocabulary:
             files["vocabulary.json"] = json.dumps(self.vocabulary.to_json(), ensure_ascii=False).encode()
+        if self.embedder:
+            files |= {_EMBEDDER + name: content for name, content in self.embedder.files.items()}
         return files
 
     def save(self, output: Output) -> None:
@@ -89,8 +108,16 @@ class SavedModel:
         output.publish(self.manifest.model_copy(update={"checksums": _checksums(files)}))
 
     @classmethod
-    def load(cls, folder: Location) -> "SavedModel":
+    def load(cls, folder: Location, trust_code: bool = False) -> "SavedModel":
         manifest = ModelManifest.read(folder)
+        code = manifest.settings.get("encoder")
+        if code and not (trust_code or os.environ.get("SCALEDA_TRUST_CODE") == "1"):
+            raise ScaledaError(
+                f"This model has its own encoder, so loading it imports and runs {code}. If you trust "
+                "that, pass --trust-code or trust_code=True, or set SCALEDA_TRUST_CODE=1."
+            )
+        if any(".." in name.split("/") for name in manifest.checksums):
+            raise ScaledaError(f"The manifest of {folder} names files outside that folder.")
         files = {name: bytes(extent.read(folder / name)) for name, extent in manifest.checksums.items()}
         kind = model_class(manifest.model)
         own = {key: value for key, value in manifest.settings.items() if key in kind.Settings.model_fields}
@@ -99,7 +126,9 @@ class SavedModel:
         vocabulary = None
         if "vocabulary.json" in files:
             vocabulary = Vocabulary.from_json(json.loads(files["vocabulary.json"]))
-        return cls(manifest, network.eval(), vocabulary, _TOPICS.validate_json(files["topics.json"]))
+        pretrained = {n.removeprefix(_EMBEDDER): c for n, c in files.items() if n.startswith(_EMBEDDER)}
+        embedder = Embedder("images" if manifest.columns.image else "sentences", pretrained) if pretrained else None
+        return cls(manifest, network.eval(), vocabulary, embedder, _TOPICS.validate_json(files["topics.json"]))
 
 
 def _checksums(files: dict[str, bytes]) -> dict[str, Extent]:

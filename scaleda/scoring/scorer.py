@@ -17,6 +17,7 @@ from scaleda.scoring.ranking import Ranking
 from scaleda.scoring.saved import SavedModel
 
 DEFAULT_TOP = 3
+GROUP_COLUMNS = ("n_items", "label", "confidence", "topic", "topics", "status", "labels")
 _STATUS = pa.array(["no_evidence", "ok"])
 
 
@@ -34,6 +35,11 @@ class Scores:
     groups: pa.Table
     items: pa.Table | None  # a document's words are listed only on request
 
+    @classmethod
+    def join(cls, parts: "list[Scores]") -> "Scores":
+        items = None if parts[0].items is None else pa.concat_tables(part.items for part in parts)
+        return cls(pa.concat_tables(part.groups for part in parts), items)
+
 
 @dataclass(frozen=True)
 class Scorer:
@@ -45,11 +51,6 @@ class Scorer:
     @cached_property
     def _topics(self) -> pa.Array:
         return pa.array(self.model.network.topics, pa.string())
-
-    @cached_property
-    def _classes(self) -> pa.Array:
-        shape = self.model.manifest.shape
-        return restore(pa.array(shape.classes, pa.string()), shape.label_type)
 
     @torch.no_grad()
     def __call__(self, rows: pa.Table, batch: Batch) -> Scores:
@@ -71,8 +72,8 @@ class Scorer:
         columns |= self._topic_columns(shares, sums(batch.weights, batch.offsets))
         if inference.labels is not None:
             labels = Ranking.of(inference.labels, self.top)
-            columns["label"], columns["confidence"] = labels.best(self._classes), labels.values[:, 0]
-            columns["labels"] = labels.listed(self._classes, ("label", "probability"))
+            columns["label"], columns["confidence"] = labels.best(self.model.classes), labels.values[:, 0]
+            columns["labels"] = labels.listed(self.model.classes, ("label", "probability"))
         return columns
 
     def _items(self, inference: Inference, evidence: Array) -> dict[str, pa.Array]:

@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from scaleda.data.publishing import Manifest, Output
 from scaleda.data.shard import write_parquet
 from scaleda.data.source import ShardSource, Source
 from scaleda.records import Record
-from scaleda.scoring.scorer import Scorer
+from scaleda.scoring.scorer import Scorer, Scores
 
 
 class Counts(Record):
@@ -45,10 +44,8 @@ class ScoreShard:
         return self.output.once(shard.shard.info.name, Counts, lambda: self._score(shard))
 
     def _score(self, shard: ShardSource) -> Counts:
-        parts = [self.scorer(rows, batch) for rows, batch in shard.whole_groups()]
-        tables = {"groups": pa.concat_tables(part.groups for part in parts)}
-        if parts[0].items is not None:
-            tables["items"] = pa.concat_tables(part.items for part in parts)
+        scores = Scores.join([self.scorer(rows, batch) for rows, batch in shard.whole_groups()])
+        tables = {name: table for name, table in vars(scores).items() if table is not None}
         info = shard.shard.info
         for name, table in tables.items():
             write_parquet(self.output.file(f"{name}/{info.name}.parquet"), table)

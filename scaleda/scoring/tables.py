@@ -1,52 +1,72 @@
 """Scoring a table in memory, whose groups are taken to be complete."""
 
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import torch
 
+from scaleda.data.batch import Batch
 from scaleda.data.memory import as_chunk, column_names
-from scaleda.data.ragged import offsets_of
-from scaleda.data.readers.chunk import match_name
+from scaleda.data.ragged import Array, offsets_of, single
 from scaleda.data.rows import Conformer, group_order, types_of
 from scaleda.data.shard import block_cuts
 from scaleda.scoring.compatibility import scoring_columns
 from scaleda.scoring.saved import SavedModel
-from scaleda.scoring.scorer import Scorer, Scores
+from scaleda.scoring.scorer import GROUP_COLUMNS, Scorer, Scores
 
 _BATCH_BYTES = 8 << 20
 
 
-def score_table(
-    model: SavedModel, table: Any, given: dict[str, Any], top: int | None, words: bool = False
-) -> Scores:
-    """Items come in the order of the rows, and groups in that of their first rows."""
-    names = column_names(table)
-    columns = scoring_columns(model, given, lambda name: match_name(name, names) is not None)
-    rows, _ = Conformer(columns, model.manifest.shape.vector_length)(as_chunk(table, columns))
-    scorer = Scorer(model, types_of(rows), top, words)
-    if columns.group:
-        order, sizes = group_order(rows)
-        rows = rows.take(order)
-    else:
-        order, sizes = np.arange(len(rows)), np.ones(len(rows), np.int64)
-    offsets = offsets_of(sizes)
-    cuts = block_cuts(offsets, max(1, _BATCH_BYTES * len(rows) // max(1, rows.nbytes)))
-    firsts = np.flatnonzero(np.isin(offsets, cuts))
-    parts = []
-    for first, last in zip(firsts, firsts[1:], strict=False):
-        some = rows[offsets[first] : offsets[last]]
-        parts.append(scorer(some, model.featuriser.collate([model.featuriser.encode(some)], sizes[first:last])))
-    parts = parts or [scorer(rows, model.featuriser.collate([], sizes))]
+class _Grouped:
+    """A table's rows, sorted by group."""
 
-    groups = pa.concat_tables(part.groups for part in parts)
-    items = None if parts[0].items is None else pa.concat_tables(part.items for part in parts)
-    if columns.group and len(rows):
-        assert items is not None
-        groups = groups.take(np.argsort(np.minimum.reduceat(order, offsets[:-1])))
-        items = items.take(np.argsort(order))
-    return Scores(groups, items)
+    def __init__(self, model: SavedModel, table: Any, given: dict[str, Any]) -> None:
+        self._model = model
+        columns = scoring_columns(model, given, column_names(table))
+        rows, _ = Conformer(columns, model.raw_vector_length)(as_chunk(table, columns))
+        self.types, self.is_sorted = types_of(rows), bool(columns.group and len(rows))
+        self.order, self._sizes = np.arange(len(rows)), np.ones(len(rows), np.int64)
+        if self.is_sorted:
+            self.order, self._sizes = group_order(rows)
+        self._rows = rows.take(self.order) if self.is_sorted else rows
+        self.offsets = offsets_of(self._sizes)
+
+    def batches(self) -> Iterator[tuple[pa.Table, Batch]]:
+        """At least one, so that an empty table gets an answer with the right columns."""
+        featuriser, embedder = self._model.featuriser, self._model.embedder
+        if not len(self._rows):
+            yield self._rows, featuriser.collate([], self._sizes)
+        most = max(1, _BATCH_BYTES * len(self._rows) // max(1, self._rows.nbytes))
+        for first, last in pairwise(np.flatnonzero(np.isin(self.offsets, block_cuts(self.offsets, most)))):
+            rows = self._rows[self.offsets[first] : self.offsets[last]]
+            if embedder:
+                rows = rows.append_column("vector", embedder.embed(rows, "cpu"))
+            yield rows, featuriser.collate([featuriser.encode(rows)], self._sizes[first:last])
+
+
+def score_table(model: SavedModel, table: Any, given: dict[str, Any], top: int | None, words: bool = False) -> Scores:
+    """Items come in the order of the rows, and groups in that of their first rows."""
+    grouped = _Grouped(model, table, given)
+    scorer = Scorer(model, grouped.types, top, words)
+    scores = Scores.join([scorer(rows, batch) for rows, batch in grouped.batches()])
+    if not (grouped.is_sorted and scores.items):
+        return scores
+    first_rows = np.minimum.reduceat(grouped.order, grouped.offsets[:-1])
+    return Scores(scores.groups.take(np.argsort(first_rows)), scores.items.take(np.argsort(grouped.order)))
+
+
+@torch.no_grad()
+def probabilities(model: SavedModel, table: Any, given: dict[str, Any]) -> Array:
+    """(rows, K) each row's topic probabilities; for a document, its mix of topics."""
+    grouped, has_items = _Grouped(model, table, given), model.manifest.shape.kind != "document"
+    results = (model.network.infer(batch, has_items) for _, batch in grouped.batches())
+    joined = torch.cat([result.shares if result.items is None else result.items for result in results])
+    ordered: Array = joined.cpu().numpy()[np.argsort(grouped.order)]
+    return ordered
 
 
 def one_row_per_input(scores: Scores) -> pa.Table:
@@ -56,8 +76,7 @@ def one_row_per_input(scores: Scores) -> pa.Table:
         items = groups.select(["group_id", "group_id", "topic", "confidence", "topics", "status"])
         items = items.rename_columns(["item_id", *items.column_names[1:]])
     elif len(groups) != len(items):
-        groups = groups.take(pc.index_in(items["group_id"], groups["group_id"].combine_chunks()))
+        groups = groups.take(pc.index_in(items["group_id"], single(groups["group_id"])))
     for name in groups.column_names[1:]:
-        is_ours = name in ("n_items", "label", "confidence", "topic", "topics", "status", "labels")
-        items = items.append_column(f"group_{name}" if is_ours else name, groups[name])
+        items = items.append_column(f"group_{name}" if name in GROUP_COLUMNS else name, groups[name])
     return items

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
@@ -58,11 +58,10 @@ def read(split: Split, wanted: list[str]) -> Iterator[Chunk]:
     positions = _positions(split, layout, wanted)
     ragged: dict[int, str | None] = {}  # by row number; None for a row of blanks
 
-    def set_aside(row: pyarrow.csv.InvalidRow) -> str:
+    def set_aside(row: pyarrow.csv.InvalidRow) -> None:
         reason = f"{row.actual_columns} cells where the header has {row.expected_columns}"
         is_blank = not row.text.replace(layout.delimiter, "").strip()
         ragged[row.number - 1] = None if is_blank else f"{reason}: {row.text[:60]!r}"
-        return "skip"
 
     row = 0
     for batch in _batches(split, layout, set_aside):
@@ -84,20 +83,53 @@ def _positions(split: Split, layout: _Layout, wanted: list[str]) -> dict[str, in
     return {name: layout.header.index(actual) for name, actual in found.items()}
 
 
-def _batches(split: Split, layout: _Layout, on_ragged: object) -> Iterator[pa.RecordBatch]:
+class _Body(io.RawIOBase):
+    """The bytes below the header and then a last row of ours, in reads that never end in CR.
+
+    Arrow takes a quote that never closes as a cell that runs to the end of the file, which then
+    swallows our row. And it drops the LF of a quoted CR LF that straddles two reads.
+    """
+
+    def __init__(self, file: pa.NativeFile, last_row: str) -> None:
+        self._file, self._tail, self._held = file, f"\n{last_row}\n".encode(), b""
+
+    def readable(self) -> bool:
+        return True
+
+    def read(self, size: int = -1) -> bytes:
+        data = self._held + self._file.read(size - len(self._held))
+        if len(data) < size:
+            data, self._tail = data + self._tail, b""
+        block = data[:size].removesuffix(b"\r")
+        self._held = data[len(block) :]
+        return bytes(block)
+
+
+def _batches(
+    split: Split, layout: _Layout, on_ragged: Callable[[pyarrow.csv.InvalidRow], None]
+) -> Iterator[pa.RecordBatch]:
     names = [str(position) for position in range(len(layout.header))]
-    with open_text(split.location, split.encoding) as file:
-        if len(file.read(layout.start + 1)) <= layout.start:
-            return
+    last_row, is_whole = layout.delimiter * len(names) + "\x1eend", False
+
+    def skip(row: pyarrow.csv.InvalidRow) -> str:
+        nonlocal is_whole
+        is_whole = row.text == last_row
+        if not row.text.rstrip().endswith(last_row):
+            on_ragged(row)
+        return "skip"
+
     with open_text(split.location, split.encoding) as file:
         file.read(layout.start)
         yield from pyarrow.csv.open_csv(
-            file,
+            _Body(file, last_row),
             pyarrow.csv.ReadOptions(use_threads=False, block_size=_BLOCK_BYTES, column_names=names),
-            pyarrow.csv.ParseOptions(
-                delimiter=layout.delimiter, newlines_in_values=True, invalid_row_handler=on_ragged
-            ),
+            pyarrow.csv.ParseOptions(delimiter=layout.delimiter, newlines_in_values=True, invalid_row_handler=skip),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+    if not is_whole:
+        raise ScaledaError(
+            f"{split.location} has a cell that opens with a quote and never closes, or was cut "
+            'short. Put such a cell in quotes, with its own quotes doubled ("").'
         )
 
 

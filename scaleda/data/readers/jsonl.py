@@ -1,6 +1,7 @@
 """JSON Lines: Arrow's parser where the lines agree with the first ones, Python's where not."""
 
 import json
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -114,11 +115,16 @@ def _get(record: Any, key: str) -> Any:
     return record[key] if key in record else _get(record.get(root), rest)
 
 
+def _is_null(value: Any) -> bool:
+    """None, NaN, or pandas' NA."""
+    return value is None or (isinstance(value, float) and math.isnan(value)) or repr(value) == "<NA>"
+
+
 def to_array(values: list[Any]) -> pa.Array:
     """Python values as a column; as text if they are of mixed types."""
     try:
         return pa.array(values, from_pandas=True)
     except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError, UnicodeEncodeError):
         # A text that was cut inside an emoji ends in half a surrogate pair, which UTF-8 lacks.
-        texts = [None if v is None else str(v).encode("utf-8", "replace") for v in values]
+        texts = [None if _is_null(v) else str(v).encode("utf-8", "replace") for v in values]
         return pa.array(texts, pa.string())

@@ -1,0 +1,1 @@
+"""Logistic LDA: its encoders, its per-group updates and its losses."""

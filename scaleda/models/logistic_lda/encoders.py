@@ -1,7 +1,6 @@
 """The function f, which gives each item K logits, for each kind of item."""
 
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 import torch
@@ -14,10 +13,14 @@ from scaleda.data.ragged import Array
 from scaleda.data.survey import Shape
 from scaleda.data.vocabulary import Vocabulary
 from scaleda.models.bags import Bags
-from scaleda.models.layers import Noise, WordTable
-from scaleda.models.logistic_lda.settings import Settings
+from scaleda.models.layers import HostArray, Noise, WordTable
+from scaleda.models.logistic_lda import seeds, start
+from scaleda.models.logistic_lda.networks import Network
+from scaleda.models.logistic_lda.settings import Settings, topic_names
 from scaleda.models.tensors import to_tensor
-from scaleda.models.word_vectors import X, group_words, learn_word_vectors
+from scaleda.models.word_vectors import X, learn_word_vectors
+
+GUESS_DIMENSIONS = 100
 
 
 @dataclass(frozen=True)
@@ -31,51 +34,79 @@ class Items:
     words: Bags | None = None
 
 
-class Network(nn.Module):
-    def __init__(self, inputs: int, topics: int, settings: Settings) -> None:
-        super().__init__()
-        widths = (inputs, *settings.hidden, topics)
-        self.layers = nn.ModuleList(nn.Linear(*pair) for pair in pairwise(widths))
-        self._dropout = settings.dropout
-
-    def forward(self, x: Tensor, noise: Noise | None) -> Tensor:
-        for depth, layer in enumerate(self.layers):
-            x = x.relu() if depth else x
-            x = layer(noise.dropout(x, self._dropout, depth) if noise else x)
-        return x.float()
+def build_encoder(settings: Settings, shape: Shape, topics: int) -> "Encoder":
+    words = DocumentEncoder if shape.kind == "document" else TextEncoder
+    return (VectorEncoder if shape.vector_length else words)(settings, shape, topics)
 
 
-class _WordReader(nn.Module):
-    """What the two encoders of text share."""
+class Encoder(nn.Module):
+    """`forward(batch, seed)` gives the items; with a seed, under that step's noise."""
+
+    network: Network
 
     def __init__(self, settings: Settings, shape: Shape, topics: int) -> None:
         super().__init__()
-        self._settings = settings
-        self.idf = np.ones(shape.vocabulary_size, np.float32)
+        self._settings, self._topics = settings, topics
+        self._discovers = topics > len(shape.classes)
+
+    def _start_network(self, features: Array, topics: Array) -> None:
+        assert self.network.linear is not None
+        weight, bias = start.nearest_centre(features, topics, self._topics, X.get("spread", 2.0))
+        self.network.linear.weight.copy_(torch.from_numpy(weight))
+        self.network.linear.bias.copy_(torch.from_numpy(bias))
+
+
+def known_topics(sample: Batch, item_labels: Array) -> Array:
+    """(N,) each row's own label, or else its group's."""
+    return np.where(item_labels != UNKNOWN, item_labels, sample.labels[sample.groups])
+
+
+class _WordEncoder(Encoder):
+    def __init__(self, settings: Settings, shape: Shape, topics: int) -> None:
+        super().__init__(settings, shape, topics)
+        self.idf = HostArray(np.ones(shape.vocabulary_size, np.float32))
+        self.seeds = HostArray(np.full(shape.vocabulary_size, UNKNOWN, np.int32))
         if settings.word_dimensions:
             self.vectors = WordTable(shape.vocabulary_size, settings.word_dimensions)
-            self.network = Network(settings.word_dimensions, topics, settings)
+            self.network = Network(settings.word_dimensions, topics, settings, self._discovers)
+        self._named = topic_names(shape, settings.topics, settings.seed_words)
 
-    def get_extra_state(self) -> Tensor:  # saved with the weights, but kept on the host
-        return torch.from_numpy(self.idf)
-
-    def set_extra_state(self, state: Tensor) -> None:
-        self.idf = state.cpu().numpy()
-
-    def initialise(self, sample: Batch, vocabulary: Vocabulary, seed: int) -> None:
-        self.idf = vocabulary.idf
-        if width := self._settings.word_dimensions:
-            vectors = learn_word_vectors(group_words(sample, vocabulary), width, seed)
+    def _start_words(self, sample: Batch, vocabulary: Vocabulary, seed: int) -> Array:
+        """Fill the tables of words, and return a topic, or a guess at one, for each row."""
+        self.idf.values = vocabulary.idf
+        self.seeds.values = seeds.seed_topics(self._settings.seed_words, self._named, vocabulary)
+        bags, weights = self._bags(sample, None)
+        topics = known_topics(sample, self._row_labels(sample, bags))
+        width = self._settings.word_dimensions
+        if not (width or self._discovers):
+            return topics
+        vectors = vocabulary.vectors
+        if vectors is None:
+            vectors = learn_word_vectors(sample, vocabulary, width or int(X.get("gd", GUESS_DIMENSIONS)), seed)
+        if width:
             self.vectors.weight.copy_(torch.from_numpy(vectors))
+        if self._discovers:
+            features = bags.matrix(weights, len(vocabulary)) @ vectors
+            topics = start.guess_topics(sample, features - features.mean(0) * X.get("centre", 1), topics, self._topics, seed)
+            if width:
+                self._start_network(features, topics)
+        return topics
 
-    def bags(self, batch: Batch, seed: int | None) -> tuple[Bags, Array]:
+    def _bags(self, batch: Batch, seed: int | None) -> tuple[Bags, Array]:
         bags = Bags.of(batch.words)
         if seed is not None and self._settings.word_dropout:
             bags = bags.drop(self._settings.word_dropout, mix(batch.keys, seed))
-        return bags, bags.tfidf(self.idf) if self._settings.weighting == "tfidf" else bags.counts
+        is_tfidf = self._settings.weighting == "tfidf"
+        return bags, bags.tfidf(self.idf.values) if is_tfidf else bags.counts
+
+    def _row_labels(self, batch: Batch, bags: Bags) -> Array:
+        if not self._settings.seed_words:
+            return batch.item_labels
+        seeded = seeds.row_topics(bags, self.seeds.values, self._topics)
+        return np.where(batch.item_labels != UNKNOWN, batch.item_labels, seeded)
 
 
-class DocumentEncoder(_WordReader):
+class DocumentEncoder(_WordEncoder):
     """Words are the items: a table of logits, a network over word vectors, or their sum."""
 
     def __init__(self, settings: Settings, shape: Shape, topics: int) -> None:
@@ -84,72 +115,74 @@ class DocumentEncoder(_WordReader):
             self.table = WordTable(shape.vocabulary_size, topics)
 
     def initialise(self, sample: Batch, vocabulary: Vocabulary, seed: int) -> None:
-        super().initialise(sample, vocabulary, seed)
+        topics = self._start_words(sample, vocabulary, seed)
         if self._settings.word_logits:
-            guess = np.eye(self.table.weight.shape[1] + 1, dtype=np.float32)[sample.labels, :-1]
-            mass = group_words(sample, vocabulary).T @ guess + X.get("nb_smooth", 0.01)
-            logits = np.log(mass / mass.sum(0))
-            seen = mass.max(1) > mass.min(1)
-            logits = (logits - logits.mean(1, keepdims=True)) * seen[:, None]
+            bags = Bags.of(sample.words)
+            rows = bags.matrix(bags.tfidf(vocabulary.idf), len(vocabulary))
+            logits = start.naive_bayes(rows, topics, self._topics, X.get("nb_smooth", 0.01))
             self.table.weight.copy_(torch.from_numpy(logits * X.get("nb_scale", 0.5)))
 
     def forward(self, batch: Batch, seed: int | None) -> Items:
-        bags, weights = self.bags(batch, seed)
-        logits = self.table(bags.distinct) if self._settings.word_logits else 0
+        bags, weights = self._bags(batch, seed)
+        parts = [self.table(bags.distinct)] if self._settings.word_logits else []
         if self._settings.word_dimensions:
             noise = None if seed is None else Noise(seed, bags.distinct.view(np.uint64))
-            logits = logits + self.network(self.vectors(bags.distinct), noise)
-        assert isinstance(logits, Tensor)
+            parts.append(self.network(self.vectors(bags.distinct), noise))
+        logits = sum(parts[1:], parts[0])
         return Items(
             logits.index_select(0, to_tensor(bags.entries, logits.device)),
             bags.offsets[batch.offsets],
             weights * batch.weights[bags.rows] * X.get("w_scale", 1.0),
-            np.full(len(weights), UNKNOWN),
+            self.seeds.values[bags.ids].astype(np.int64),
             bags,
         )
 
 
-class TextEncoder(_WordReader):
+class TextEncoder(_WordEncoder):
     """Short texts are the items: a network over the weighted sum of their words' vectors."""
 
+    def initialise(self, sample: Batch, vocabulary: Vocabulary, seed: int) -> None:
+        self._start_words(sample, vocabulary, seed)
+
     def forward(self, batch: Batch, seed: int | None) -> Items:
-        bags, weights = self.bags(batch, seed)
-        rows = self.vectors(bags.distinct)
-        entries, offsets, factors = (to_tensor(a, rows.device) for a in (bags.entries, bags.offsets, weights))
-        texts = functional.embedding_bag(
-            entries, rows, offsets, mode="sum", per_sample_weights=factors, include_last_offset=True
-        )
+        bags, weights = self._bags(batch, seed)
+        texts = weighted_sums(self.vectors(bags.distinct), bags, weights)
         logits = self.network(texts, None if seed is None else Noise(seed, batch.keys))
-        return Items(logits, batch.offsets, batch.weights, batch.item_labels)
+        return Items(logits, batch.offsets, batch.weights, self._row_labels(batch, bags))
 
 
-class VectorEncoder(nn.Module):
+def weighted_sums(rows: Tensor, bags: Bags, weights: Array) -> Tensor:
+    """(N, D) from the rows (U, D) of the distinct words, and a weight for each entry."""
+    entries, offsets, factors = (to_tensor(a, rows.device) for a in (bags.entries, bags.offsets, weights))
+    return functional.embedding_bag(
+        entries, rows, offsets, mode="sum", per_sample_weights=factors, include_last_offset=True
+    )
+
+
+class VectorEncoder(Encoder):
     """Vectors are the items: a network over them, centred and scaled."""
 
     centre: Tensor
     scale: Tensor
 
     def __init__(self, settings: Settings, shape: Shape, topics: int) -> None:
-        super().__init__()
+        super().__init__(settings, shape, topics)
         self.register_buffer("centre", torch.zeros(shape.vector_length))
         self.register_buffer("scale", torch.ones(shape.vector_length))
-        self.network = Network(shape.vector_length, topics, settings)
+        self.network = Network(shape.vector_length, topics, settings, self._discovers)
 
-    def initialise(self, sample: Batch, vocabulary: None, seed: int) -> None:
-        vectors = to_tensor(sample.vectors, self.centre.device)
-        spread, centre = torch.std_mean(vectors, 0, correction=0)
+    def initialise(self, sample: Batch, vocabulary: Vocabulary | None, seed: int) -> None:
+        spread, centre = torch.std_mean(to_tensor(sample.vectors, self.centre.device), 0, correction=0)
         self.centre.copy_(centre)
+        spread = spread ** X.get("std", 1.0) * spread.square().mean().sqrt() ** (1 - X.get("std", 1.0))
         self.scale.copy_(torch.where(spread > 0, 1 / spread, 0))
+        if self._discovers:
+            features, known = self._features(sample).numpy(), known_topics(sample, sample.item_labels)
+            self._start_network(features, start.guess_topics(sample, features, known, self._topics, seed))
+
+    def _features(self, batch: Batch) -> Tensor:
+        return (to_tensor(batch.vectors, self.centre.device) - self.centre).mul_(self.scale)
 
     def forward(self, batch: Batch, seed: int | None) -> Items:
-        x = (to_tensor(batch.vectors, self.centre.device) - self.centre).mul_(self.scale)
-        logits = self.network(x, None if seed is None else Noise(seed, batch.keys))
+        logits = self.network(self._features(batch), None if seed is None else Noise(seed, batch.keys))
         return Items(logits, batch.offsets, batch.weights, batch.item_labels)
-
-
-ENCODERS = {
-    "document": DocumentEncoder,
-    "text": TextEncoder,
-    "vector": VectorEncoder,
-    "image": VectorEncoder,
-}

@@ -1,64 +1,92 @@
-"""Logistic LDA's settings, and the defaults that suit each shape of data."""
+"""Logistic LDA's settings, and the topics that they and the labels make."""
 
+import re
+from collections.abc import Iterable
+from itertools import count, islice
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, JsonValue, PositiveInt, field_validator
 
 from scaleda.data.survey import Shape
-from scaleda.errors import ScaledaError
+from scaleda.errors import ScaledaError, examples
 from scaleda.records import Record
 
+_MOST_TOPICS = 10_000
+_FRACTION = re.compile(r"[-+]?\d*[.,]\d+")
 
-class Settings(Record):
-    topics: int | None = Field(None, ge=2, description="K. By default, one for each label.")
+
+class DirichletSettings(Record):
+    """What logistic and classic LDA share."""
+
+    topics: int | None = Field(None, ge=2, le=_MOST_TOPICS, description="K. By default, one per label.")
     task: Literal["multiclass", "multilabel", "regression"] | None = Field(
         None, description="`multiclass` takes numbers with fractions as classes."
     )
-    loss: Literal["cross-entropy", "variational"] = Field(
-        "cross-entropy", description="For labelled groups. The others always use `variational`."
-    )
     alpha: float = Field(1.0, ge=1e-6, description="The Dirichlet prior on a group's topics.")
     label_weight: float = Field(1.0, ge=0, description="Lambda: ties a group's label to its topics.")
-    gamma: float = Field(1.0, ge=0, description="The weight of the term that keeps topics in use.")
     iterations: int = Field(3, ge=1, description="Updates of each group, in training and scoring.")
-    item_loss: float = Field(0.0, ge=0, description="Also teaches items their group's label.")
     group_pull: float | None = Field(
         None, gt=0, description="The most logits by which a group can sway one of its items."
     )
+
+
+class Settings(DirichletSettings):
+    loss: Literal["cross-entropy", "variational"] = Field(
+        "cross-entropy", description="For labelled groups. The others always use `variational`."
+    )
+    item_loss: float = Field(0.0, ge=0, description="Also teaches each item its group's label.")
+    gamma: float = Field(1.0, ge=0, description="The weight of the term that keeps topics in use.")
+    balance: int = Field(0, ge=0, description="Sinkhorn steps that even out the topics' targets.")
+    unlabelled_weight: float = Field(1.0, ge=0, description="Of unlabelled groups beside labelled.")
+    warm_up: float = Field(0.0, ge=0, lt=1, description="The share of training before they join in.")
+    seed_words: dict[str, tuple[str, ...]] = Field({}, description="Some words for each named topic.")
     weighting: Literal["counts", "tfidf"] = Field("tfidf", description="The weight of a word.")
     word_dropout: float = Field(0.0, ge=0, lt=1, description="Share of words left out in training.")
-    word_dimensions: int = Field(0, ge=0, description="The length of word vectors.")
+    word_dimensions: int = Field(0, ge=0, description="The length of word vectors; 0 for none.")
     word_logits: bool = Field(True, description="Documents: a table of logits for each word.")
-    hidden: tuple[int, ...] = Field((), description="The widths of the encoder's hidden layers.")
+    hidden: tuple[PositiveInt, ...] = Field((), description="The widths of the hidden layers.")
     dropout: float = Field(0.0, ge=0, lt=1, description="Before each of the encoder's layers.")
+    encoder: str | None = Field(None, description="Your own torch.nn.Module, as module:Class.")
+    encoder_arguments: dict[str, JsonValue] = Field({}, description="For its constructor.")
+
+    @field_validator("seed_words", mode="before")
+    @classmethod
+    def _as_lists(cls, seeds: Any) -> Any:
+        if not isinstance(seeds, dict):
+            return seeds
+        return {str(k): [words] if isinstance(words, str) else words for k, words in seeds.items()}
+
+    @field_validator("encoder", mode="before")
+    @classmethod
+    def _as_path(cls, encoder: Any) -> Any:
+        return f"{encoder.__module__}:{encoder.__qualname__}" if isinstance(encoder, type) else encoder
 
 
-_BY_KIND: dict[str, dict[str, Any]] = {
-    "document": {
-        "alpha": 0.6,
-        "label_weight": 3.0,
-        "word_dropout": 0.5,
-        "drop_stop_words": False,
-        "epochs": 5,
-        "word_learning_rate": 0.05,
-    },
-    "text": {
-        "alpha": 0.3,
-        "iterations": 4,
-        "item_loss": 0.3,
-        "group_pull": 3.0,
-        "word_dimensions": 300,
-        "word_dropout": 0.3,
-        "dropout": 0.5,
-        "drop_stop_words": False,
-        "epochs": 8,
-        "word_learning_rate": 0.02,
-    },
-    "vector": {"alpha": 0.3, "iterations": 2, "item_loss": 0.3, "hidden": (256, 128), "dropout": 0.3},
-}
+def topic_names(shape: Shape, topics: int | None, seeded: Iterable[str] = ()) -> tuple[str, ...]:
+    """Labels first, then seeded topics, then ids for those that are to be discovered."""
+    named = tuple(dict.fromkeys([*shape.classes, *seeded]))
+    ids = (f"t{number}" for number in count(len(named)) if f"t{number}" not in named)
+    return named + tuple(islice(ids, max(0, (topics or 0) - len(named))))
 
 
-def defaults(shape: Shape, given: dict[str, Any]) -> dict[str, Any]:
-    if len(shape.classes) < 2:
-        raise ScaledaError("Need labels")
-    return _BY_KIND[shape.kind]
+def check_topics(shape: Shape, asked: DirichletSettings, seeded: Iterable[str] = ()) -> int:
+    """The number of topics, if the labels are classes that can be topics."""
+    classes, named = shape.classes, len(topic_names(shape, None, seeded))
+    is_number = all(re.fullmatch(r"[-+\d.,e]+", c) for c in classes) and any(map(_FRACTION.match, classes))
+    if shape.label_type == "tags" or asked.task in ("multilabel", "regression"):
+        raise ScaledaError("This model's topics are classes, one for each group. Tags and numbers need TAM.")
+    if is_number and asked.task is None:
+        raise ScaledaError(
+            f"The labels look like numbers ({examples(classes)}), which need TAM: this model's "
+            "topics are classes. If they are names of classes, set task=multiclass."
+        )
+    if named > _MOST_TOPICS:
+        raise ScaledaError(f"There are over {_MOST_TOPICS:,} different labels. Is it the right column?")
+    if asked.topics and asked.topics < named:
+        raise ScaledaError(f"topics={asked.topics} is fewer than the {named} labelled or seeded topics.")
+    if (asked.topics or named) < 2:
+        found = f"only the label {classes[0]!r}" if classes else "no labels"
+        raise ScaledaError(f"The data has {found}. Give two or more, or discover topics with topics=K.")
+    if classes and "label_weight" in asked.model_fields_set and not asked.label_weight:
+        raise ScaledaError("With label_weight=0 a group's label says nothing. Choose a value above 0.")
+    return asked.topics or named

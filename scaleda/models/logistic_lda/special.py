@@ -64,7 +64,7 @@ def exp(x: float) -> np.float32:
 def log(x: float) -> float:
     """For x > 0, as 2**n * m with m between the roots of 1/2 and 2."""
     bits = _to_bits(x) + 0x00095F619980C433
-    n = _from_bits((bits >> 52) | 0x4330000000000000) - (2.0**52 + 1023)
+    n = np.float64(np.int32((bits >> 52) - 1023))
     m = _from_bits((bits & 0x000FFFFFFFFFFFFF) + 0x3FE6A09E667F3BCD)
     s = (m - 1) / (m + 1)
     q = s * s

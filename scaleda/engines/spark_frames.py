@@ -1,0 +1,105 @@
+"""Sharding and scoring a DataFrame that the user's own Spark session made."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+from pyspark.sql import DataFrame, functions
+from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+
+from scaleda.data import cells
+from scaleda.data.columns import Columns
+from scaleda.data.dataset import Dataset
+from scaleda.data.publishing import Output
+from scaleda.data.readers import require
+from scaleda.data.readers.chunk import Chunk, match_name
+from scaleda.data.rows import Conformer
+from scaleda.data.sharding import Parcel, Sharder, shard_count
+from scaleda.engines.spark import Batches, plain_errors, shuffle
+
+if TYPE_CHECKING:
+    from scaleda.scoring.saved import SavedModel
+
+__all__ = ["DataFrame", "score", "shard"]
+_ROW, _BUCKET = "scaleda_row", "scaleda_bucket"
+
+
+def shard(frame: DataFrame, columns: Columns, output: Output, shards: int | None, skip_errors: bool) -> Dataset:
+    rows = _select(frame, columns.required + columns.labels)
+    size, length = _measure(rows, columns.vector) if columns.vector or not shards else (0, 0)
+    sharder = Sharder(Conformer(columns, length, skip_errors), shards or shard_count(size), output)
+
+    def route(batches: Batches) -> Iterator[Parcel]:
+        for batch in batches:
+            yield from sharder.route(Chunk(pa.table(batch), batch[_ROW].to_numpy()), None)
+
+    return sharder.publish(shuffle(sharder, rows, route))
+
+
+def score(frame: DataFrame, model: "SavedModel", given: dict[str, Any], top: int | None) -> DataFrame:
+    from scaleda.scoring.compatibility import scoring_columns
+    from scaleda.scoring.tables import one_row_per_input, score_table
+
+    columns = scoring_columns(model, given, _names(frame))
+    rows = _select(frame, columns.required)
+    named = columns.model_dump() | {"id": columns.id or _ROW}
+    shared = frame.sparkSession.sparkContext.broadcast(model)
+
+    def score_groups(table: pa.Table) -> pa.Table:
+        return one_row_per_input(score_table(shared.value, table, named, top))
+
+    def score_rows(batches: Batches) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            yield from score_groups(pa.table(batch)).to_batches()
+
+    empty = to_arrow_schema(rows.schema).empty_table()
+    schema = from_arrow_schema(one_row_per_input(score_table(model, empty, named, top)).schema)
+    if not columns.group:
+        return rows.mapInArrow(score_rows, schema)
+    # Many groups share a call, since a call for each would take longer than its scoring.
+    buckets = int(frame.sparkSession.conf.get("spark.sql.shuffle.partitions") or 200)
+    bucket = functions.pmod(functions.xxhash64(_quoted(columns.group)), functions.lit(buckets))
+    return rows.withColumn(_BUCKET, bucket).groupBy(_BUCKET).applyInArrow(score_groups, schema)
+
+
+def _names(frame: DataFrame) -> list[str]:
+    names, fields = [], [(field.name, field.dataType) for field in frame.schema]
+    for name, kind in fields:
+        names.append(name)
+        fields.extend((f"{name}.{field.name}", field.dataType) for field in getattr(kind, "fields", ()))
+    return names
+
+
+def _quoted(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
+
+
+def _select(frame: DataFrame, wanted: list[str]) -> DataFrame:
+    """The wanted columns under those names, and a number for each row."""
+    known = _names(frame)
+    require(wanted, known, "The DataFrame")
+    selected = []
+    for name in dict.fromkeys(wanted):
+        actual = str(match_name(name, known))
+        column = functions.col(_quoted(actual) if actual in frame.columns else actual)
+        if type(frame.select(column).schema[0].dataType).__name__ == "VectorUDT":
+            from pyspark.ml.functions import vector_to_array
+
+            column = vector_to_array(column, "float32")
+        selected.append(column.alias(name))
+    return frame.select(*selected, functions.monotonically_increasing_id().alias(_ROW))
+
+
+def _measure(rows: DataFrame, vector: str | None) -> tuple[int, int]:
+    """The rows' bytes and the vectors' commonest length, counted on the executors."""
+
+    def measure(batches: Batches) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            length = cells.vector_length(batch[vector], vector) if vector else 0
+            yield pa.record_batch({"length": [length], "size": [batch.nbytes]})
+
+    with plain_errors():
+        counted = rows.mapInArrow(measure, "length long, size long").groupBy("length").sum("size")
+        sizes = Counter({length: size for length, size in counted.collect()})
+    return sizes.total(), max((length for length in sizes if length), key=sizes.__getitem__, default=0)

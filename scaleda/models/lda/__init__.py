@@ -1,0 +1,1 @@
+"""Classic LDA, as a special case of logistic LDA."""

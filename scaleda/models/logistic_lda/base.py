@@ -1,0 +1,97 @@
+"""What logistic and classic LDA share: given g, they infer and are judged alike."""
+
+
+from abc import abstractmethod
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.distributions import Dirichlet, kl_divergence
+
+from scaleda.data.batch import UNKNOWN, Batch
+from scaleda.data.ragged import Array
+from scaleda.models.logistic_lda.encoders import Items
+from scaleda.models.logistic_lda.updates import Groups, update
+from scaleda.models.protocol import Inference, TopicModel
+from scaleda.models.tensors import to_tensor
+
+
+class DirichletModel(TopicModel):
+    encoder: nn.Module
+
+    def _groups(self, items: Items) -> Groups:
+        alpha, label_weight = self.settings.alpha, self.settings.label_weight
+        return Groups.free(items.offsets, items.weights, len(self.topics), alpha, label_weight)
+
+    def _posterior(self, logits: Tensor, groups: Groups, psi: Tensor) -> Tensor:
+        """The logits of p_dn. However large a group is, it lends an item at most `group_pull`."""
+        pull = psi - psi.amax(1, keepdim=True)
+        if self.settings.group_pull:
+            pull = pull.clamp(min=-self.settings.group_pull)
+        return logits + pull.index_select(0, to_tensor(groups.owners, logits.device))
+
+    @torch.no_grad()
+    def _targets(self, items: Items, labels: Array) -> Tensor:
+        """(N, K) p_dn, with every known label held."""
+        groups = self._groups(items).clamp(labels, items.labels)
+        psi = update(items.logits, groups, self.settings.iterations).digamma()
+        targets = (items.logits + psi.index_select(0, to_tensor(groups.owners, psi.device))).softmax(1)
+        held = np.flatnonzero(items.labels != UNKNOWN)
+        rows, topics = to_tensor(held, psi.device), to_tensor(items.labels[held], psi.device)
+        return targets.index_fill_(0, rows, 0).index_put_((rows, topics), targets.new_ones(()))
+
+    def infer(self, batch: Batch, items: bool) -> Inference:
+        encoded = self.encoder(batch, None)
+        groups = self._groups(encoded)
+        a = update(encoded.logits, groups, self.settings.iterations)
+        psi, classes = a.digamma(), len(self.shape.classes)
+        counts = (a - self.settings.alpha).clamp(min=1e-12)
+        return Inference(
+            shares=counts / counts.sum(1, keepdim=True),
+            labels=(self.settings.label_weight * psi).softmax(1)[:, :classes] if classes else None,
+            items=self._posterior(encoded.logits, groups, psi).softmax(1) if items else None,
+            words=encoded.words,
+        )
+
+    def tally(self, batch: Batch) -> dict[str, Tensor]:
+        if not self.shape.classes:
+            return self._bound(self.encoder(batch, None))
+        result, tallies = self.infer(batch, items=bool(self.shape.labelled_items)), {}
+        for name, answers, known in (
+            ("accuracy", result.labels, batch.labels),
+            ("item_accuracy", result.items, batch.item_labels),
+        ):
+            if answers is not None:
+                labels = to_tensor(known, answers.device)
+                tallies[name] = torch.stack([answers.argmax(1) == labels, labels != UNKNOWN]).sum(1)
+        return tallies
+
+    def judge(self, totals: dict[str, Tensor]) -> dict[str, float]:
+        if not self.shape.classes:
+            weight = totals["weight"].clamp(min=1e-9)
+            bound = float(totals["bound"] / weight) + self._regulariser(totals["usage"] / weight)
+            return {"score": bound, "bound": bound}
+        shares = {name: float(right / count) for name, (right, count) in totals.items() if count}
+        return shares | {"score": sum(shares.values()) / max(1, len(shares))}
+
+    @abstractmethod
+    def _log_g(self, logits: Tensor) -> Tensor:
+        """g, from the encoder's logits."""
+
+    @abstractmethod
+    def _regulariser(self, usage: Tensor) -> float:
+        """The term of the bound, for each item, that follows from the topics' mean exp(g)."""
+
+    def _bound(self, items: Items) -> dict[str, Tensor]:
+        """The variational bound. The loss alone is best for topics that have collapsed."""
+        groups, g = self._groups(items), self._log_g(items.logits)
+        a = update(g, groups, self.settings.iterations).double()
+        log_pi = a.digamma() - a.sum(1, keepdim=True).digamma()
+        weights, owners = to_tensor(groups.weights, a.device), to_tensor(groups.owners, a.device)
+        prior = Dirichlet(torch.full_like(a, self.settings.alpha), validate_args=False)
+        divergence = kl_divergence(Dirichlet(a, validate_args=False), prior).sum()
+        return {
+            "bound": (weights * (g + log_pi[owners]).logsumexp(1)).sum() - divergence,
+            "usage": weights @ g.softmax(1),
+            "weight": weights.sum(),
+        }

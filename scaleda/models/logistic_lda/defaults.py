@@ -1,0 +1,83 @@
+"""The settings that suit each shape of data. They were chosen on validation groups."""
+
+from typing import Any
+
+from scaleda.data.survey import Shape
+from scaleda.errors import ScaledaError
+from scaleda.models.logistic_lda.settings import Settings, check_topics
+
+_LARGE_CORPUS = 200_000  # words; from here on, a word that stands in one row is noise
+_MOSTLY_LABELLED = 0.5
+
+_LABELLED: dict[str, dict[str, Any]] = {
+    "words": {
+        "alpha": 0.6,
+        "label_weight": 3.0,
+        "word_dropout": 0.5,
+        "drop_stop_words": False,
+        "epochs": 5,
+        "word_learning_rate": 0.05,
+    },
+    "texts": {
+        "alpha": 0.3,
+        "iterations": 4,
+        "item_loss": 0.3,
+        "group_pull": 3.0,
+        "word_dimensions": 300,
+        "word_dropout": 0.3,
+        "dropout": 0.5,
+        "drop_stop_words": False,
+        "epochs": 8,
+        "word_learning_rate": 0.02,
+    },
+    "vectors": {
+        "alpha": 0.3,
+        "iterations": 4,
+        "item_loss": 0.3,
+        "group_pull": 3.0,
+        "hidden": (256, 128),
+        "dropout": 0.3,
+        "drop_stop_words": False,
+    },
+}
+_FEW_LABELS: dict[str, dict[str, Any]] = {
+    "words": {"warm_up": 0.3, "gamma": 3.0},
+    "texts": {"warm_up": 0.3, "gamma": 3.0, "epochs": 16},
+    "vectors": {"warm_up": 0.3, "gamma": 3.0},
+}
+_DISCOVERY: dict[str, dict[str, Any]] = {
+    "words": {
+        "alpha": 0.1,
+        "iterations": 5,
+        "word_dropout": 0.0,
+        "drop_stop_words": True,
+        "word_learning_rate": 0.3,
+    },
+    "texts": {"drop_stop_words": True},
+    "vectors": {},
+}
+
+
+def defaults(shape: Shape, asked: Settings) -> dict[str, Any]:
+    topics = check_topics(shape, asked, asked.seed_words)
+    items = "vectors" if shape.vector_length else "words" if shape.kind == "document" else "texts"
+    values = dict(_LABELLED[items])
+    if items == "texts" and shape.words > _LARGE_CORPUS:
+        values["min_count"] = 2
+    if items == "words" and (asked.hidden or asked.encoder or not asked.word_logits):
+        values["word_dimensions"] = 300
+    if topics > len(shape.classes):
+        values |= _DISCOVERY[items] | {"balance": 3}
+    elif shape.labelled_groups < _MOSTLY_LABELLED * shape.groups:
+        values |= _FEW_LABELS[items]
+    if not shape.classes:
+        values |= {"label_weight": 0.0, "loss": "variational"}
+    _check_encoder(items, asked, values)
+    return values
+
+
+def _check_encoder(items: str, asked: Settings, values: dict[str, Any]) -> None:
+    if values.get("word_dimensions") and "word_dimensions" in asked.model_fields_set and not asked.word_dimensions:
+        raise ScaledaError("This encoder reads word vectors, so word_dimensions cannot be 0.")
+    if items == "vectors" and asked.seed_words:
+        raise ScaledaError("Seed words need texts with no embedder. Label a few items instead.")

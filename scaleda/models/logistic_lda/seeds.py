@@ -1,0 +1,45 @@
+"""Seed words, which act as labels: on the word itself, or on a short text that holds it."""
+
+import logging
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scaleda.data.batch import UNKNOWN
+from scaleda.data.cells import mask
+from scaleda.data.ragged import Array
+from scaleda.data.tokeniser import tokenise
+from scaleda.data.vocabulary import Vocabulary
+from scaleda.errors import ScaledaError, examples
+from scaleda.models.bags import Bags
+
+log = logging.getLogger(__name__)
+
+
+def seed_topics(seed_words: dict[str, tuple[str, ...]], topics: tuple[str, ...], vocabulary: Vocabulary) -> Array:
+    """(V,) the topic that each word is a seed of. A word given to two topics seeds neither."""
+    seeded, claims = np.full(len(vocabulary), UNKNOWN, np.int32), np.zeros(len(vocabulary), int)
+    for topic, phrases in seed_words.items():
+        tokens = tokenise(pa.array(phrases, pa.string()))
+        words = tokens.dictionary.take(np.unique(tokens.indices.values))
+        found = mask(pc.is_in(vocabulary.words, words)) & ~vocabulary.is_stop
+        if not found.any():
+            raise ScaledaError(f"No seed word of {topic!r} is in the vocabulary: {examples(phrases)}.")
+        if absent := words.filter(pc.invert(pc.is_in(words, vocabulary.words))).to_pylist():
+            log.warning("Seed words of %r that are not in the vocabulary: %s.", topic, examples(absent))
+        seeded[found] = topics.index(topic)
+        claims += found
+    return np.where(claims > 1, np.int32(UNKNOWN), seeded)
+
+
+def row_topics(bags: Bags, seeded: Array, topics: int) -> Array:
+    """(N,) the topic that has the most seed words in each row, if one alone has."""
+    hits = np.flatnonzero(seeded[bags.ids] != UNKNOWN)
+    rows, places = np.unique(bags.rows[hits], return_inverse=True)
+    votes = np.zeros((len(rows), topics))
+    np.add.at(votes, (places, seeded[bags.ids[hits]]), bags.counts[hits])
+    is_alone = (votes == votes.max(1, keepdims=True)).sum(1) == 1
+    labels = np.full(len(bags.offsets) - 1, UNKNOWN)
+    labels[rows[is_alone]] = votes.argmax(1)[is_alone]
+    return labels

@@ -1,0 +1,72 @@
+"""A first guess at every row's topic. From a random start, topics collapse into a few."""
+
+import numpy as np
+import scipy.sparse
+
+from scaleda.data.batch import UNKNOWN, Batch
+from scaleda.data.ragged import Array
+from scaleda.models.word_vectors import X, unit_rows
+
+_GROUPS_PER_TOPIC = 10  # with fewer, the rows are clustered instead
+_MOST_POINTS = 50_000
+_ATTEMPTS, _ROUNDS, _CANDIDATES = 4, 25, 8
+
+
+def one_hot(labels: Array, width: int) -> scipy.sparse.csr_array:
+    """A row of zeros for an unknown label."""
+    known = np.flatnonzero(labels != UNKNOWN)
+    ones = np.ones(len(known), np.float32)
+    return scipy.sparse.csr_array((ones, (known, labels[known])), (len(labels), width))
+
+
+def guess_topics(sample: Batch, features: Array, labels: Array, topics: int, seed: int) -> Array:
+    """(N,) by k-means of the groups' mean features, in which labelled groups keep their topic."""
+    owners = sample.groups if len(sample) >= _GROUPS_PER_TOPIC * topics else np.arange(len(labels))
+    members = one_hot(owners, owners[-1] + 1).T
+    points = unit_rows(members @ (unit_rows(features) * sample.weights[:, None]))
+    votes = (members @ one_hot(labels, topics)).toarray()
+    held = np.where(votes.any(1), votes.argmax(1), UNKNOWN)
+
+    random = np.random.default_rng(seed)
+    some = random.permutation(len(points))[:_MOST_POINTS]
+    attempts = [_k_means(points[some], held[some], topics, random) for _ in range(_ATTEMPTS)]
+    centres = max(attempts, key=lambda centres: (points[some] @ centres.T).max(1).sum())
+    guesses = _nearest(points, held, centres)[owners]
+    return np.where(labels != UNKNOWN, labels, guesses)
+
+
+def _nearest(points: Array, held: Array, centres: Array) -> Array:
+    return np.where(held != UNKNOWN, held, (points @ centres.T).argmax(1))
+
+
+def _k_means(points: Array, held: Array, topics: int, random: np.random.Generator) -> Array:
+    """Spherical k-means. Topics with no label start by greedy k-means++ among the free points."""
+    centres = unit_rows(one_hot(held, topics).T @ points)
+    free = points[held == UNKNOWN] if (held == UNKNOWN).any() else points
+    nearness = np.maximum(0, (free @ centres.T).max(1))
+    for topic in np.flatnonzero(~centres.any(1)):
+        odds = np.maximum(1 - nearness.astype(float), 1e-9) * (free.any(1) + 1e-9)
+        candidates = free[random.choice(len(free), _CANDIDATES, p=odds / odds.sum())]
+        outcomes = np.maximum(nearness, candidates @ free.T)
+        best = outcomes.sum(1).argmax()
+        centres[topic], nearness = candidates[best], outcomes[best]
+    for _ in range(_ROUNDS):
+        sums = one_hot(_nearest(points, held, centres), topics).T @ points
+        centres = np.where(sums.any(1, keepdims=True), unit_rows(sums), centres)
+    return centres
+
+
+def naive_bayes(rows: scipy.sparse.csr_array, topics: Array, width: int, smoothing: float) -> Array:
+    """(V, K) log p(word | topic), centred for each word; 0 for a word of no labelled row."""
+    mass = (rows.T @ one_hot(topics, width)).toarray()
+    logits = np.log((mass + smoothing) / (mass + smoothing).sum(0))
+    centred: Array = (logits - logits.mean(1, keepdims=True)) * mass.any(1, keepdims=True)
+    return centred
+
+
+def nearest_centre(features: Array, topics: Array, width: int, spread: float) -> tuple[Array, Array]:
+    """The weight (K, D) and bias of logits that rank topics by the angle to their mean feature."""
+    middle = features.mean(0)
+    weight = unit_rows(one_hot(topics, width).T @ (features - middle))
+    weight *= spread / max(((features - middle) @ weight.T).std(), 1e-6)
+    return weight, -weight @ middle

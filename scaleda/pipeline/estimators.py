@@ -1,0 +1,199 @@
+"""The models for Python programs, with scikit-learn's conventions."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pyarrow as pa
+
+from scaleda.data import home
+from scaleda.data.columns import Columns
+from scaleda.data.labels import LabelFiles
+from scaleda.data.memory import as_table, column_names, like
+from scaleda.data.publishing import Output
+from scaleda.data.ragged import Array
+from scaleda.data.storage import Location
+from scaleda.engines.resources import Resources
+from scaleda.errors import ScaledaError
+from scaleda.models import model_class
+from scaleda.pipeline.evaluate import evaluate_dataset
+from scaleda.pipeline.fit import Fit
+from scaleda.pipeline.models import open_model
+from scaleda.pipeline.parallel import one_cluster
+from scaleda.pipeline.settings import Settings, with_files_read
+from scaleda.pipeline.shard import shard_table
+from scaleda.scoring.compatibility import scoring_columns
+from scaleda.scoring.saved import ModelManifest, SavedModel
+from scaleda.scoring.scorer import DEFAULT_TOP, parse_top
+from scaleda.scoring.tables import probabilities, score_table
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """Two tables, of the kind that was given: pandas, Polars or Arrow."""
+
+    items: Any
+    groups: Any
+
+
+class _Estimator:
+    _MODEL: ClassVar[str]
+
+    def __init__(self, topics: int | None = None, *, workers: int = 1, gpu: bool = False, **settings: Any) -> None:
+        """Settings are the keys of `scaleda train`. Those left out follow the shape of the data."""
+        self._params = {"topics": topics, "workers": workers, "gpu": gpu} | settings
+        self._saved: SavedModel | None = None
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return dict(self._params)
+
+    def set_params(self, **params: Any) -> Self:
+        self._params |= params
+        return self
+
+    def __repr__(self) -> str:
+        defaults = type(self)().get_params()
+        shown = (f"{k}={v!r}" for k, v in self._params.items() if (k, v) not in defaults.items())
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+    def fit(self, table: Any, y: Any = None, *, group_labels: Any = None, item_labels: Any = None, **columns: Any) -> Self:
+        """Train on a table, whose columns are named as for `scaleda shard`.
+
+        The keywords are `text`, `vector`, `image`, `group`, `id`, `label` and `item_label`.
+        `group_labels` and `item_labels` are files, tables of (id, label), or dicts from id to label.
+        A list of texts or a matrix of vectors, with labels in `y`, needs no names.
+        """
+        settings = {key: value for key, value in self._params.items() if key not in ("workers", "gpu")}
+        if settings["topics"] is None:
+            del settings["topics"]
+        settings = with_files_read(settings)
+        Settings.parse(model_class(self._MODEL), settings)
+        table, implied = as_table(table, y)
+        named = Columns.named(implied | columns)
+        resources = self._resources
+        with _scratch(resources) as scratch, one_cluster(resources):
+            dataset = shard_table(table, named, scratch / "dataset")
+            files = LabelFiles.read(group_labels, item_labels, named)
+            fit = Fit.prepare(self._MODEL, dataset, files, settings, resources)
+            checkpoint = scratch / "checkpoint.safetensors" if resources.on_ray else None
+            self._saved = fit.run(resources, lambda progress: None, checkpoint)
+        return self
+
+    def assign(self, table: Any, *, top: int | str = DEFAULT_TOP, words: bool = False, **columns: Any) -> Assignment:
+        """The `items` and `groups` of `scaleda score`. Items come in the order of the rows.
+
+        Columns are those of `fit`, unless named again. For documents, `items` is empty unless
+        `words` asks for each document's words.
+        """
+        scores = score_table(self._model, self._table(table, columns), columns, parse_top(top), words)
+        items = pa.table({}) if scores.items is None else scores.items
+        return Assignment(like(table, items), like(table, scores.groups))
+
+    def transform(self, table: Any, **columns: Any) -> Array:
+        """(rows, topics) each row's topic probabilities, or a document's mix, in `topics_` order."""
+        return probabilities(self._model, self._table(table, columns), columns)
+
+    def predict(self, table: Any, **columns: Any) -> Array:
+        """Each row's topic. If all topics are labels, they have the type that the labels came in."""
+        model = self._model
+        is_labelled = len(model.classes) == len(model.topics)
+        names = model.classes if is_labelled else pa.array(model.network.topics)
+        return np.asarray(names)[self.transform(table, **columns).argmax(1)]
+
+    def fit_transform(self, table: Any, y: Any = None, **columns: Any) -> Array:
+        return self.fit(table, y, **columns).transform(table)
+
+    def evaluate(self, table: Any, y: Any = None, *, group_labels: Any = None, item_labels: Any = None, **columns: Any) -> dict[str, Any]:
+        """The figures of `scaleda evaluate --json`."""
+        model = self._model
+        table, implied = as_table(table, y, model.manifest.columns.content[0])
+        Columns.named(columns)
+        given = {key: name for key, name in implied.items() if key == "label"} | columns
+        named = scoring_columns(model, given, column_names(table), labels=True)
+        with _scratch(Resources()) as scratch:
+            dataset = shard_table(table, named, scratch, model.raw_vector_length)
+            return evaluate_dataset(model, dataset, LabelFiles.read(group_labels, item_labels, named), Resources())
+
+    @property
+    def topics_(self) -> list[dict[str, Any]]:
+        """As `scaleda topics --json` prints them: `topic`, `name`, `size`, `words` and `typical`."""
+        return [topic.model_dump(mode="json") for topic in self._model.topics]
+
+    def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        model = self._model
+        output = Output.claim(Location.of(folder), ModelManifest, model.fingerprint, overwrite)
+        if not output.is_published:
+            model.save(output)
+
+    @property
+    def _model(self) -> SavedModel:
+        if self._saved is None:
+            raise NotFittedError(f"This {type(self).__name__} is not trained. Call fit, or scaleda.load.")
+        return self._saved
+
+    @property
+    def _resources(self) -> Resources:
+        return Resources(workers=self._params["workers"], gpu=self._params["gpu"])
+
+    def _table(self, table: Any, columns: dict[str, Any]) -> Any:
+        Columns.named(columns)
+        return as_table(table, None, self._model.manifest.columns.content[0])[0]
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._saved is not None
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import Tags, TargetTags, TransformerTags
+
+        return Tags(None, TargetTags(required=False), TransformerTags())
+
+
+class NotFittedError(ScaledaError, AttributeError):
+    """Also an `AttributeError`, as scikit-learn's is, so that `hasattr(model, "topics_")` works."""
+
+
+class LogisticLDA(_Estimator):
+    """Topics for items and their groups, from all labels, some or none.
+
+    >>> model = LogisticLDA().fit(df, text="tweet", group="author", label="author_topic")
+    >>> result = model.assign(new_df)  # result.items, result.groups
+    """
+
+    _MODEL = "logistic-lda"
+
+
+class LDA(_Estimator):
+    """Classic latent Dirichlet allocation, for texts."""
+
+    _MODEL = "lda"
+
+
+def load(model: str | os.PathLike[str], *, trust_code: bool = False) -> _Estimator:
+    """Open a folder, `models:/NAME@ALIAS` or `models:/NAME/3`.
+
+    A model with its own encoder imports that code, and so opens only with `trust_code=True`.
+    """
+    saved = open_model(os.fspath(model), trust_code).model
+    kind = next(kind for kind in _Estimator.__subclasses__() if saved.manifest.model == kind._MODEL)
+    estimator = kind(**saved.manifest.settings)
+    estimator._saved = saved
+    return estimator
+
+
+def saved_model(model: "_Estimator | str | os.PathLike[str]") -> SavedModel:
+    return (model if isinstance(model, _Estimator) else load(model))._model
+
+
+@contextmanager
+def _scratch(resources: Resources) -> Iterator[Location]:
+    """Ray's workers need a folder that they all reach, as SCALEDA_HOME must be."""
+    if resources.on_ray:
+        with home.scratch() as folder:
+            yield folder
+    else:
+        with tempfile.TemporaryDirectory() as path:
+            yield Location.of(path)

@@ -1,0 +1,51 @@
+from dataclasses import dataclass
+
+import pytest
+import torch
+
+import scaleda
+from tests.corpora import tweets
+
+torch.set_num_threads(1)  # the batches are tiny
+
+
+@pytest.fixture(autouse=True)
+def _own_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("SCALEDA_HOME", str(tmp_path / "home"))
+    for name in ("MLFLOW_TRACKING_URI", "RAY_ADDRESS", "SCALEDA_VERBOSE", "SCALEDA_TRUST_CODE"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command in this process, and checks its exit status."""
+    from scaleda.cli import main
+
+    def run(*arguments, status=0):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        outcome = Outcome(stop.value.code, *capsys.readouterr())
+        assert outcome.status == status, outcome.err
+        return outcome
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def tweet_model():
+    return scaleda.LogisticLDA().fit(tweets(), text="text", group="author", id="id", label="topic")
+
+
+@pytest.fixture(scope="session")
+def tweet_model_folder(tweet_model, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("model")
+    tweet_model.save(folder)
+    return folder

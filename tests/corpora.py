@@ -1,0 +1,60 @@
+"""Small corpora with planted topics."""
+
+import numpy as np
+import pyarrow as pa
+
+WORDS = {
+    "baseball": "inning bat homer catcher umpire dugout bullpen strikeout".split(),
+    "cooking": "oven garlic simmer recipe butter saucepan noodle basil".split(),
+    "space": "orbit rocket comet lunar telescope nebula launchpad asteroid".split(),
+    "startup": "investor funding founder equity revenue valuation venture runway".split(),
+}
+TOPICS = list(WORDS)
+COMMON = "today great really people week thing the and".split()
+SHARED = {"baseball": ["pitch"], "startup": ["pitch"]}
+
+
+def sentence(random, topic, length=6):
+    pool = 3 * (WORDS[topic] + SHARED.get(topic, [])) + 2 * COMMON
+    return " ".join(random.choice(pool, length))
+
+
+def _items(random, groups, size, purity):
+    """Each item's group, that group's topic and its own."""
+    for group in range(groups):
+        main = TOPICS[group % len(TOPICS)]
+        for _ in range(random.integers(size // 2, size + 1)):
+            yield f"g{group}", main, main if random.random() < purity else str(random.choice(TOPICS))
+
+
+def tweets(groups=120, seed=0, size=10, purity=0.85):
+    random = np.random.default_rng(seed)
+    rows = [
+        {"author": group, "text": sentence(random, own), "topic": main, "own_topic": own}
+        for group, main, own in _items(random, groups, size, purity)
+    ]
+    return pa.Table.from_pylist(rows).append_column("id", [np.arange(len(rows))])
+
+
+def documents(count=160, seed=0):
+    random = np.random.default_rng(seed)
+    topics = [TOPICS[number % len(TOPICS)] for number in range(count)]
+    texts = [sentence(random, topic, random.integers(15, 40)) for topic in topics]
+    return pa.table({"id": [f"d{n}" for n in range(count)], "text": texts, "topic": topics})
+
+
+def pins(groups=120, seed=0, size=10, purity=0.85):
+    random = np.random.default_rng(seed)
+    centres = dict(zip(TOPICS, 4 * np.eye(len(TOPICS), 12), strict=True))
+    rows = [
+        {"author": group, "vector": centres[own] + random.normal(size=12), "topic": main, "own_topic": own}
+        for group, main, own in _items(random, groups, size, purity)
+    ]
+    return pa.Table.from_pylist(rows).append_column("id", [np.arange(len(rows))])
+
+
+CORPORA = {
+    "documents": (documents, {"text": "text", "id": "id"}),
+    "tweets": (tweets, {"text": "text", "group": "author", "id": "id"}),
+    "pins": (pins, {"vector": "vector", "group": "author", "id": "id"}),
+}

@@ -1,0 +1,42 @@
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from scaleda.data.tokeniser import tokenise
+
+
+def words(*texts):
+    return tokenise(pa.array(texts, pa.string())).to_arrow().to_pylist()
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Hello,  WORLD!", "hello world"),
+        ("Don’t touch Anna’s 'cat'", "don't touch anna cat"),
+        ("#Baseball with @Some_One", "baseball with @some_one"),
+        ("see https://www.example.org/a?b=1", "see example org"),
+        ("me@example.org", "me example org"),
+        ("Größe cafe\u0301 café", "größe café café"),
+        ("Привет, мир", "привет мир"),
+        ("हिन्दी भाषा", "हिन्दी भाषा"),
+        ("北京大学", "北 北京 京大 大学 学"),
+        ("ｶﾀｶﾅとPC", "カ カタ タカ カナ ナと と pc"),
+        ("win🎉🎉", "win 🎉 🎉"),
+        ("x" * 41 + " -- ...", ""),
+    ],
+)
+def test_tokens(text, expected):
+    assert words(text) == [expected.split()]
+
+
+def test_empty_and_null_texts_have_no_words():
+    assert words("", None, " ", "a") == [[], [], [], ["a"]]
+    assert words() == []
+
+
+@settings(derandomize=True, database=None, deadline=None)
+@given(st.lists(st.text(), min_size=1, max_size=5))
+def test_a_text_is_tokenised_alike_in_any_company(texts):
+    assert words(*texts) == [words(text)[0] for text in texts]

@@ -1,0 +1,58 @@
+"""Steps that many tests take."""
+
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from scaleda.data.columns import Columns
+from scaleda.data.labels import LabelFiles
+from scaleda.data.storage import Location
+from scaleda.engines.resources import Resources
+from scaleda.pipeline.fit import Fit
+from scaleda.pipeline.shard import Tables, shard
+
+ROOT = Path(__file__).parent.parent
+
+
+def write(table, path):
+    pq.write_table(table, path)
+    return str(path)
+
+
+def shard_file(path, shards=None, skip_errors=False, **columns):
+    tables = Tables([str(path)], Columns(**columns), skip_errors=skip_errors)
+    return shard(tables, Location.of(f"{path}.{shards}.dataset"), shards=shards)
+
+
+def make_dataset(table, folder, shards=None, **columns):
+    return shard_file(write(table, folder / "rows.parquet"), shards, **columns)
+
+
+def rows_of(dataset):
+    shards = [dataset.shard(number) for number in range(len(dataset))]
+    return pa.concat_tables(s.file.read(b) for s in shards for b in range(len(s.index.blocks)))
+
+
+def prepare(dataset, model="logistic-lda", **settings):
+    return Fit.prepare(model, dataset, LabelFiles(), settings, Resources())
+
+
+def read_scores(folder, table):
+    key = "item_id" if table == "items" else "group_id"
+    return pq.read_table(Path(folder) / table).sort_by(key)
+
+
+def assert_same_scores(first, second, tolerance=1e-5):
+    """Two tables with the same answers, and probabilities within the tolerance."""
+    assert len(first) == len(second) > 0
+    for name in ("group_id", "topic", "status"):
+        assert first[name].to_pylist() == second[name].to_pylist()
+    np.testing.assert_allclose(first["confidence"], second["confidence"], atol=tolerance)
+    shares = [[[t["share"] for t in row] for row in x["topics"].to_pylist()] for x in (first, second)]
+    np.testing.assert_allclose(*shares, atol=tolerance)
+
+
+def flags(**columns):
+    return [word for name, value in columns.items() for word in (f"--{name.replace('_', '-')}", value)]

@@ -1,0 +1,92 @@
+"""CUDA against the CPU. These need neither Ray, Spark nor MLflow."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+import torch.distributed as dist
+
+import scaleda
+from scaleda.data.splits import EVERYTHING
+from scaleda.models.logistic_lda.updates import batched
+from scaleda.training.batches import Batches
+from scaleda.training.loop import Trainer
+from scaleda.training.optimiser import Optimiser
+from scaleda.training.ranks import Ranks
+from tests.corpora import CORPORA
+from tests.models.paper import CASES, check_against_paper
+from tests.support import assert_same_scores, flags, make_dataset, prepare, read_scores, write
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+TRAININGS = [
+    *(("logistic-lda", corpus, {"label": "topic"}, {}) for corpus in CORPORA),
+    *(("logistic-lda", corpus, {}, {"topics": 4}) for corpus in CORPORA),
+    ("logistic-lda", "tweets", {"item_label": "own_topic"}, {"warm_up": 0}),
+    ("lda", "documents", {}, {"topics": 4}),
+    ("lda", "tweets", {"label": "topic"}, {}),
+]
+
+
+@pytest.fixture(params=TRAININGS, ids=str)
+def job(request, tmp_path):
+    model, corpus, labels, settings = request.param
+    make, columns = CORPORA[corpus]
+    dataset = make_dataset(make(), tmp_path, **columns, **labels)
+    return prepare(dataset, model, **settings).job
+
+
+def first_gradient(job, ranks):
+    batch, _ = next(Batches(job, Ranks()).epoch(EVERYTHING, 0))
+    gradient = Trainer(job, ranks).gradient(batch, 0.5)
+    tables = [rows[np.argsort(ids)] for ids, rows in zip(gradient.words, gradient.rows, strict=True)]
+    return torch.cat([part.cpu().ravel() for part in (*gradient.dense, *tables)])
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_updates_follow_the_paper(case):
+    check_against_paper(batched, "cuda", **CASES[case])
+
+
+def test_gradient_is_the_cpus_within_mixed_precision(job):
+    on_cpu, on_gpu = first_gradient(job, Ranks()), first_gradient(job, Ranks("cuda"))
+    assert (on_gpu - on_cpu).norm() <= 0.1 * on_cpu.norm()
+
+
+def test_a_step_never_waits_for_the_host(job):
+    ranks = Ranks("cuda")
+    trainer = Trainer(job, ranks)
+    optimiser = Optimiser(trainer.model, job.settings, ranks)
+    batch, _ = next(Batches(job, ranks).epoch(EVERYTHING, 0))
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        gradient = trainer.gradient(batch, 0.5)
+        is_finite = gradient.is_finite()
+        optimiser.update(gradient, step=1, scale=1)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert is_finite
+
+
+def test_nccl_takes_every_exchange(job, tmp_path):
+    alone = first_gradient(job, Ranks("cuda"))
+    dist.init_process_group("nccl", (tmp_path / "meeting").as_uri(), rank=0, world_size=1)
+    try:
+        ranks = Ranks.current("cuda")
+        torch.testing.assert_close(first_gradient(job, ranks), alone, atol=1e-4, rtol=1e-2)
+        short = job.settings.model_copy(update={"epochs": 1, "validation": 0.2})
+        assert Trainer(replace(job, settings=short), ranks).run().position.is_finished
+    finally:
+        dist.destroy_process_group()
+
+
+@pytest.mark.parametrize("corpus", CORPORA)
+def test_a_model_trained_on_the_gpu_scores_alike_on_both(corpus, cli, tmp_path):
+    make, columns = CORPORA[corpus]
+    train, test = write(make(), tmp_path / "train.parquet"), write(make(seed=1), tmp_path / "test.parquet")
+    model = tmp_path / "model"
+    cli("train", "logistic-lda", train, *flags(**columns, label="topic"), "--gpu", "--no-track", "--out", model)
+    cli("score", model, test, "--out", tmp_path / "cpu")
+    cli("score", model, test, "--out", tmp_path / "gpu", "--gpu")
+    assert_same_scores(read_scores(tmp_path / "cpu", "groups"), read_scores(tmp_path / "gpu", "groups"))
+    assert scaleda.load(model).evaluate(make(seed=1))["groups"]["accuracy"] > 0.95

@@ -1,0 +1,88 @@
+"""Two real processes over gloo, against one on the same global batches."""
+
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+
+import numpy as np
+import pyarrow as pa
+import pytest
+import torch
+import torch.distributed as dist
+
+from scaleda.data.splits import EVERYTHING
+from scaleda.training.batches import Batches
+from scaleda.training.loop import Trainer
+from scaleda.training.ranks import Ranks
+from tests.corpora import CORPORA, tweets
+from tests.support import make_dataset, prepare
+
+
+def join(meeting, rank):
+    torch.set_num_threads(1)
+    dist.init_process_group("gloo", meeting, rank=rank, world_size=2)
+
+
+@pytest.fixture(scope="module")
+def on_two_workers(tmp_path_factory):
+    meeting = (tmp_path_factory.mktemp("gloo") / "meeting").as_uri()
+    spawn = multiprocessing.get_context("spawn")
+    pools = [ProcessPoolExecutor(1, spawn, join, (meeting, rank)) for rank in range(2)]
+    yield lambda function, job: [task.result(120) for task in [p.submit(function, job) for p in pools]]
+    for pool in pools:
+        pool.shutdown()
+
+
+def gradients(job):
+    """Of the first few steps, with word rows in the order of their ids."""
+    ranks = Ranks.current()
+    trainer, found = Trainer(job, ranks), []
+    for _, (batch, _) in zip(range(4), Batches(job, ranks).epoch(EVERYTHING, 0), strict=False):
+        gradient = trainer.gradient(batch, progress=0.9)
+        tables = [rows[np.argsort(ids)] for ids, rows in zip(gradient.words, gradient.rows, strict=True)]
+        found += [part.numpy().copy() for part in (gradient.loss, *gradient.dense, *tables)]
+    return found
+
+
+def train(job):
+    last = Trainer(job, Ranks.current()).run()
+    return last.position, {name: value.numpy() for name, value in last.model.items()}
+
+
+def few_labels(table):
+    labels = [t if int(a[1:]) < 6 else None for a, t in zip(*table.select(["author", "topic"]).to_pydict().values(), strict=True)]
+    return table.append_column("rare", pa.array(labels))
+
+
+@pytest.mark.parametrize(
+    ("model", "corpus", "labels", "settings"),
+    [
+        *(("logistic-lda", corpus, {"label": "topic"}, {}) for corpus in CORPORA),
+        *(("logistic-lda", corpus, {}, {"topics": 4}) for corpus in CORPORA),
+        ("logistic-lda", "documents", {"label": "topic"}, {"loss": "variational", "hidden": [8], "dropout": 0.3}),
+        ("logistic-lda", "tweets", {"label": "rare", "item_label": "own_topic"}, {}),
+        ("logistic-lda", "tweets", {"label": "topic"}, {"batch_items": 4}),  # a worker gets nothing
+        ("lda", "documents", {}, {"topics": 4}),
+        ("lda", "tweets", {"label": "rare"}, {}),
+    ],
+    ids=str,
+)
+def test_two_workers_give_the_gradient_of_one(model, corpus, labels, settings, on_two_workers, tmp_path):
+    make, columns = CORPORA[corpus]
+    table = few_labels(make()) if "group" in columns else make()
+    job = prepare(make_dataset(table, tmp_path, shards=3, **columns, **labels), model, **settings).job
+    alone, (first, second) = gradients(job), on_two_workers(gradients, job)
+    assert any(np.abs(part).max() > 1e-5 for part in alone[1:2])
+    for expected, actual, other in zip(alone, first, second, strict=True):
+        np.testing.assert_allclose(actual, expected, rtol=1e-3, atol=1e-6 + 1e-4 * np.abs(expected).max())
+        np.testing.assert_array_equal(actual, other)
+
+
+def test_steps_and_workers_with_no_label_train_on(on_two_workers, tmp_path):
+    """5% of the groups are labelled, and a step holds about three."""
+    dataset = make_dataset(few_labels(tweets()), tmp_path, text="text", group="author", label="rare")
+    job = prepare(dataset, epochs=2, batch_items=24, validation=0.3, refit=False).job
+    (position, weights), (other_position, others) = on_two_workers(train, job)
+    assert position == other_position
+    assert np.isfinite([value for epoch in position.history for value in epoch.values()]).all()
+    np.testing.assert_equal(weights, others)
+    np.testing.assert_equal(weights, on_two_workers(train, job)[0][1])
