@@ -48,18 +48,25 @@ def main():
     for shape in SHAPES.values():
         logits, groups = workload(*shape)
         torch.testing.assert_close(
-            fused(logits, groups, ITERATIONS), literal(logits, groups, ITERATIONS), rtol=1e-3, atol=1e-3
+            fused(logits, groups, ITERATIONS),
+            literal(logits, groups, ITERATIONS),
+            rtol=1e-3,
+            atol=1e-3,
         )
         for threads in (1, 2):
             torch.set_num_threads(threads)
             for backward in (False, True):
-                runs = [[seconds(f, logits, groups, backward) for f in (literal, fused)] for _ in range(12)]
-                slow, fast = (1000 * statistics.median(times[1:]) for times in zip(*runs, strict=True))
-                name = "with backward" if backward else "forward"
-                print(
-                    f"| {shape[0]} | {len(logits):,} | {threads} | {name} | {slow:.1f} | {fast:.1f} "
-                    f"| {slow / fast:.1f} |"
+                runs = [
+                    [seconds(f, logits, groups, backward) for f in (literal, fused)]
+                    for _ in range(12)
+                ]
+                slow, fast = (
+                    1000 * statistics.median(times[1:]) for times in zip(*runs, strict=True)
                 )
+                name = "with backward" if backward else "forward"
+                cells = [shape[0], f"{len(logits):,}", threads, name]
+                cells += [f"{figure:.1f}" for figure in (slow, fast, slow / fast)]
+                print("|", " | ".join(map(str, cells)), "|")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Score on Ray. Takes the arguments of `scaleda score`; with none, conf/score.yaml."""
+"""`scaleda score` on Ray. With no arguments, it reads conf/score.yaml."""
 
 from scaleda.cli.jobs import run_job
 

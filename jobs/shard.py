@@ -1,4 +1,4 @@
-"""Shard on Spark. Takes the arguments of `scaleda shard`; with none, conf/shard.yaml."""
+"""`scaleda shard` on Spark. With no arguments, it reads conf/shard.yaml."""
 
 from scaleda.cli.jobs import run_job
 

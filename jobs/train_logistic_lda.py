@@ -1,4 +1,4 @@
-"""Train on Ray. Takes the arguments of `scaleda train logistic-lda`; with none, conf/train_logistic_lda.yaml."""
+"""`scaleda train logistic-lda` on Ray. With no arguments, it reads conf/train_logistic_lda.yaml."""
 
 from scaleda.cli.jobs import run_job
 

@@ -24,7 +24,11 @@ def _items(random, groups, size, purity):
     for group in range(groups):
         main = TOPICS[group % len(TOPICS)]
         for _ in range(random.integers(size // 2, size + 1)):
-            yield f"g{group}", main, main if random.random() < purity else str(random.choice(TOPICS))
+            yield (
+                f"g{group}",
+                main,
+                main if random.random() < purity else str(random.choice(TOPICS)),
+            )
 
 
 def tweets(groups=120, seed=0, size=10, purity=0.85):
@@ -47,7 +51,12 @@ def pins(groups=120, seed=0, size=10, purity=0.85):
     random = np.random.default_rng(seed)
     centres = dict(zip(TOPICS, 4 * np.eye(len(TOPICS), 12), strict=True))
     rows = [
-        {"author": group, "vector": centres[own] + random.normal(size=12), "topic": main, "own_topic": own}
+        {
+            "author": group,
+            "vector": centres[own] + random.normal(size=12),
+            "topic": main,
+            "own_topic": own,
+        }
         for group, main, own in _items(random, groups, size, purity)
     ]
     return pa.Table.from_pylist(rows).append_column("id", [np.arange(len(rows))])

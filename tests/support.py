@@ -50,9 +50,13 @@ def assert_same_scores(first, second, tolerance=1e-5):
     for name in ("group_id", "topic", "status"):
         assert first[name].to_pylist() == second[name].to_pylist()
     np.testing.assert_allclose(first["confidence"], second["confidence"], atol=tolerance)
-    shares = [[[t["share"] for t in row] for row in x["topics"].to_pylist()] for x in (first, second)]
+    shares = [
+        [[t["share"] for t in row] for row in x["topics"].to_pylist()] for x in (first, second)
+    ]
     np.testing.assert_allclose(*shares, atol=tolerance)
 
 
 def flags(**columns):
-    return [word for name, value in columns.items() for word in (f"--{name.replace('_', '-')}", value)]
+    return [
+        word for name, value in columns.items() for word in (f"--{name.replace('_', '-')}", value)
+    ]

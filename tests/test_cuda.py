@@ -39,7 +39,9 @@ def job(request, tmp_path):
 def first_gradient(job, ranks):
     batch, _ = next(Batches(job, Ranks()).epoch(EVERYTHING, 0))
     gradient = Trainer(job, ranks).gradient(batch, 0.5)
-    tables = [rows[np.argsort(ids)] for ids, rows in zip(gradient.words, gradient.rows, strict=True)]
+    tables = [
+        rows[np.argsort(ids)] for ids, rows in zip(gradient.words, gradient.rows, strict=True)
+    ]
     return torch.cat([part.cpu().ravel() for part in (*gradient.dense, *tables)])
 
 
@@ -83,10 +85,24 @@ def test_nccl_takes_every_exchange(job, tmp_path):
 @pytest.mark.parametrize("corpus", CORPORA)
 def test_a_model_trained_on_the_gpu_scores_alike_on_both(corpus, cli, tmp_path):
     make, columns = CORPORA[corpus]
-    train, test = write(make(), tmp_path / "train.parquet"), write(make(seed=1), tmp_path / "test.parquet")
+    train, test = (
+        write(make(), tmp_path / "train.parquet"),
+        write(make(seed=1), tmp_path / "test.parquet"),
+    )
     model = tmp_path / "model"
-    cli("train", "logistic-lda", train, *flags(**columns, label="topic"), "--gpu", "--no-track", "--out", model)
+    cli(
+        "train",
+        "logistic-lda",
+        train,
+        *flags(**columns, label="topic"),
+        "--gpu",
+        "--no-track",
+        "--out",
+        model,
+    )
     cli("score", model, test, "--out", tmp_path / "cpu")
     cli("score", model, test, "--out", tmp_path / "gpu", "--gpu")
-    assert_same_scores(read_scores(tmp_path / "cpu", "groups"), read_scores(tmp_path / "gpu", "groups"))
+    assert_same_scores(
+        read_scores(tmp_path / "cpu", "groups"), read_scores(tmp_path / "gpu", "groups")
+    )
     assert scaleda.load(model).evaluate(make(seed=1))["groups"]["accuracy"] > 0.95

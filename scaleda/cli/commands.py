@@ -10,7 +10,17 @@ from typer import Argument, Option
 import scaleda
 from scaleda.cli import show
 from scaleda.cli.console import say, training_progress
-from scaleda.cli.options import Inputs, Json, LabelFiles, Model, Overwrite, Reading, Running, TrustCode, unbundled
+from scaleda.cli.options import (
+    Inputs,
+    Json,
+    LabelFiles,
+    Model,
+    Overwrite,
+    Reading,
+    Running,
+    TrustCode,
+    unbundled,
+)
 from scaleda.errors import ScaledaError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -25,7 +35,9 @@ def _print_version(is_asked: bool) -> None:
 
 @app.callback()
 def _root(
-    version: Annotated[bool, Option("--version", callback=_print_version, help="Print the version.")] = False,
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
 ) -> None:
     """Topics for data that comes in groups: an author's tweets, a board's pins, a text's words."""
 
@@ -62,7 +74,10 @@ def train(
     model: Annotated[str, Argument(metavar="MODEL", help="logistic-lda or lda")],
     words: Annotated[
         list[str],
-        Argument(metavar="INPUT... [KEY=VALUE...]", help="A dataset or files of rows, then settings such as topics=50."),
+        Argument(
+            metavar="INPUT... [KEY=VALUE...]",
+            help="A dataset or files of rows, then settings such as topics=50.",
+        ),
     ],
     reading: Reading,
     label_files: LabelFiles,
@@ -70,7 +85,9 @@ def train(
     out: Annotated[str | None, Option(metavar="DIR", help="Save the model here.")] = None,
     register: Annotated[str | None, Option(metavar="NAME", help="Register it in MLflow.")] = None,
     config: Annotated[str | None, Option(metavar="FILE", help="Settings in YAML.")] = None,
-    seed_words: Annotated[str | None, Option(metavar="FILE", help="YAML: some words for each topic.")] = None,
+    seed_words: Annotated[
+        str | None, Option(metavar="FILE", help="YAML: some words for each topic.")
+    ] = None,
     track: Annotated[bool, Option(help="Record the run in MLflow.")] = True,
     overwrite: Overwrite = False,
 ) -> None:
@@ -106,7 +123,9 @@ def evaluate(
     from scaleda.pipeline.evaluate import evaluate
     from scaleda.pipeline.models import open_model
 
-    figures = evaluate(open_model(model, trust_code).model, reading.input(inputs, label_files), running.resources)
+    figures = evaluate(
+        open_model(model, trust_code).model, reading.input(inputs, label_files), running.resources
+    )
     (show.as_json if json else show.evaluation)(figures)
 
 
@@ -118,8 +137,12 @@ def score(
     reading: Reading,
     running: Running,
     out: Annotated[str, Option(metavar="DIR", help="The folder to write.")],
-    top: Annotated[str, Option(metavar="N|all", help="How many topics to list for each row.")] = "3",
-    words: Annotated[bool, Option("--words", help="Also write each document's words as items.")] = False,
+    top: Annotated[
+        str, Option(metavar="N|all", help="How many topics to list for each row.")
+    ] = "3",
+    words: Annotated[
+        bool, Option("--words", help="Also write each document's words as items.")
+    ] = False,
     trust_code: TrustCode = False,
     overwrite: Overwrite = False,
 ) -> None:
@@ -130,7 +153,15 @@ def score(
     from scaleda.scoring.scorer import parse_top
 
     folder, rows, most = home.output(out), reading.input(inputs), parse_top(top)
-    manifest = score(open_model(model, trust_code), rows, folder, running.resources, top=most, words=words, overwrite=overwrite)
+    manifest = score(
+        open_model(model, trust_code),
+        rows,
+        folder,
+        running.resources,
+        top=most,
+        words=words,
+        overwrite=overwrite,
+    )
     show.scores(manifest, folder)
 
 

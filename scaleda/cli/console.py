@@ -35,16 +35,24 @@ class Notices(logging.Handler):
 def training_progress() -> Iterator[Callable[["Progress"], None]]:
     """A bar on a terminal, and anywhere a line for each epoch, or for some if there are many."""
     columns = bars.TextColumn("{task.description}"), bars.BarColumn(), bars.TimeElapsedColumn()
-    with bars.Progress(*columns, console=stderr, transient=True, disable=not sys.stderr.isatty()) as bar:
+    with bars.Progress(
+        *columns, console=stderr, transient=True, disable=not sys.stderr.isatty()
+    ) as bar:
         task = bar.add_task("Preparing", total=None)
 
         def show(progress: "Progress") -> None:
             stage, epoch = "Refit epoch" if progress.refit else "Epoch", int(progress.epochs_done)
             text = f"{stage} {min(epoch + 1, progress.epochs)}/{progress.epochs}"
-            bar.update(task, description=text, completed=progress.epochs_done, total=progress.epochs)
+            bar.update(
+                task, description=text, completed=progress.epochs_done, total=progress.epochs
+            )
             if progress.metrics and epoch % max(1, progress.epochs // 10) == 0:
-                shown = {name: v for name, v in progress.metrics.items() if name != "validation_score"}
-                figures = ", ".join(f"{name.replace('_', ' ')} {v:.4f}" for name, v in shown.items())
+                shown = {
+                    name: v for name, v in progress.metrics.items() if name != "validation_score"
+                }
+                figures = ", ".join(
+                    f"{name.replace('_', ' ')} {v:.4f}" for name, v in shown.items()
+                )
                 say(f"{stage} {epoch}/{progress.epochs}: {figures}")
 
         yield show

@@ -33,7 +33,11 @@ def run_demo() -> None:
     say("[1/4] Collecting docstrings. A module is a group, and its subpackage the label.")
     folder = demo_data.prepare()
     engine = "spark" if spark.has_java() else "local"
-    say("[2/4] Sharding on Spark." if engine == "spark" else "[2/4] No Java, so sharding in-process.")
+    say(
+        "[2/4] Sharding on Spark."
+        if engine == "spark"
+        else "[2/4] No Java, so sharding in-process."
+    )
     tables = Input([(folder / "train.parquet").uri], demo_data.COLUMNS).tables()
     dataset = shard(tables, folder / "dataset", engine=engine, shards=4, overwrite=True)
     show.dataset(dataset)
@@ -42,7 +46,9 @@ def run_demo() -> None:
     test = Input([(folder / "test.parquet").uri], {"keep": ("docstring",)})
     with one_cluster(resources):
         say(f"[3/4] Training on {resources.workers} Ray Train workers, tracked in MLflow.")
-        training = Training("logistic-lda", Input([dataset.folder.uri]), {}, resources, register=_NAME)
+        training = Training(
+            "logistic-lda", Input([dataset.folder.uri]), {}, resources, register=_NAME
+        )
         with training_progress() as listener:
             trained = training.run(listener)
         show.trained(trained)
@@ -63,5 +69,8 @@ def _show_some(folder: Location) -> None:
     some = items.take(list(range(0, len(items), max(1, len(items) // 6)))[:6]).to_pylist()
     show.table(
         ["docstring", "from", "topic", "confidence"],
-        ([row["docstring"][:70], row["group_id"], row["topic"], f"{row['confidence']:.2f}"] for row in some),
+        (
+            [row["docstring"][:70], row["group_id"], row["topic"], f"{row['confidence']:.2f}"]
+            for row in some
+        ),
     )

@@ -28,7 +28,9 @@ def _configured(file: Path) -> list[str]:
     for key, value in content.items():
         flag = f"--{key.replace('_', '-')}"
         for each in value if isinstance(value, list) else [value]:
-            arguments += [] if each in (None, False) else [flag] if each is True else [flag, str(each)]
+            arguments += (
+                [] if each in (None, False) else [flag] if each is True else [flag, str(each)]
+            )
     arguments += [f"{key}={json.dumps(value)}" for key, value in settings.items()]
     if any("{demo}" in argument for argument in arguments):
         from scaleda.pipeline import demo_data

@@ -15,8 +15,12 @@ from scaleda.errors import ScaledaError
 if TYPE_CHECKING:
     from scaleda.pipeline.inputs import Input
 
-Model = Annotated[str, Argument(metavar="MODEL", help="A folder, models:/NAME@ALIAS or models:/NAME/3.")]
-Inputs = Annotated[list[str], Argument(metavar="INPUT...", help="A dataset, or files, folders or globs of rows.")]
+Model = Annotated[
+    str, Argument(metavar="MODEL", help="A folder, models:/NAME@ALIAS or models:/NAME/3.")
+]
+Inputs = Annotated[
+    list[str], Argument(metavar="INPUT...", help="A dataset, or files, folders or globs of rows.")
+]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier output in --out.")]
 TrustCode = Annotated[bool, Option("--trust-code", help="Let the model import its own encoder.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
@@ -35,13 +39,23 @@ class Reading:
     text: Annotated[list[str] | None, _reading("Text. May repeat, as for subject and body.")] = None
     vector: Annotated[str | None, _reading("An embedding: a list of numbers.")] = None
     image: Annotated[str | None, _reading("A picture, as bytes or a path.")] = None
-    group: Annotated[str | None, _reading("The author or board. Without it, each row is a group.")] = None
+    group: Annotated[
+        str | None, _reading("The author or board. Without it, each row is a group.")
+    ] = None
     id: Annotated[str | None, _reading("Names each row. By default, path:row.")] = None
     label: Annotated[str | None, _reading("The group's label. May be blank on any row.")] = None
-    item_label: Annotated[str | None, _reading("The row's own label. May be blank on any row.")] = None
-    keep: Annotated[list[str] | None, _reading("Carry these through to the scores.", "COL,COL")] = None
-    encoding: Annotated[str | None, _reading("Of text files, if it is not detected.", "NAME")] = None
-    on_error: Annotated[Literal["stop", "skip"], _reading("Skip sets bad rows aside, with the reason.", None)] = "stop"
+    item_label: Annotated[str | None, _reading("The row's own label. May be blank on any row.")] = (
+        None
+    )
+    keep: Annotated[list[str] | None, _reading("Carry these through to the scores.", "COL,COL")] = (
+        None
+    )
+    encoding: Annotated[str | None, _reading("Of text files, if it is not detected.", "NAME")] = (
+        None
+    )
+    on_error: Annotated[
+        Literal["stop", "skip"], _reading("Skip sets bad rows aside, with the reason.", None)
+    ] = "stop"
 
     def input(self, paths: list[str], files: "LabelFiles | None" = None) -> "Input":
         from scaleda.pipeline.inputs import Input
@@ -49,7 +63,9 @@ class Reading:
         try:
             codecs.lookup(self.encoding or "utf-8")
         except LookupError:
-            raise ScaledaError(f"There is no encoding {self.encoding!r}. Try utf-8 or cp1252.") from None
+            raise ScaledaError(
+                f"There is no encoding {self.encoding!r}. Try utf-8 or cp1252."
+            ) from None
         columns = {name: value for name, value in vars(self).items() if value is not None}
         encoding, skip = columns.pop("encoding", None), columns.pop("on_error") == "skip"
         if self.keep:
@@ -81,12 +97,17 @@ class Running:
 def unbundled(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer the fields of each dataclass argument as options of the command itself."""
     signature = inspect.signature(command)
-    bundles = {name: p.annotation for name, p in signature.parameters.items() if is_dataclass(p.annotation)}
+    bundles: dict[str, Any] = {
+        name: p.annotation for name, p in signature.parameters.items() if is_dataclass(p.annotation)
+    }
     fields = {name: inspect.signature(bundle).parameters for name, bundle in bundles.items()}
 
     @functools.wraps(command)
     def run(**given: Any) -> None:
-        bundled = {name: bundles[name](**{key: given.pop(key) for key in keys}) for name, keys in fields.items()}
+        bundled = {
+            name: bundles[name](**{key: given.pop(key) for key in keys})
+            for name, keys in fields.items()
+        }
         command(**given, **bundled)
 
     parameters = [p for name, p in signature.parameters.items() if name not in bundles]

@@ -77,6 +77,10 @@ def topics(found: Sequence["Topic"]) -> None:
     columns = {
         "topic": [topic.topic for topic in found],
         "size": [f"{topic.size:.1%}" for topic in found],
+        "note": [
+            "dead" if t.is_dead else f"repeats {t.duplicate_of}" if t.duplicate_of else ""
+            for t in found
+        ],
         "top words": [" ".join(topic.words[:10]) for topic in found],
         "most typical": [typical(topic) for topic in found],
     }
@@ -91,14 +95,20 @@ def evaluation(figures: dict[str, Any]) -> None:
             table(
                 [f"{name} of", "count", "precision", "recall", "F1"],
                 (
-                    [label, f"{row['count']:,}", *(f"{row[m]:.3f}" for m in ("precision", "recall", "f1"))]
+                    [
+                        label,
+                        f"{row['count']:,}",
+                        *(f"{row[m]:.3f}" for m in ("precision", "recall", "f1")),
+                    ]
                     for label, row in per_topic.items()
                 ),
             )
             print()
     for name, level in levels.items():
         shown = {"accuracy": "accuracy", "macro_f1": "macro-F1", "nmi": "NMI"}
-        measured = ", ".join(f"{title} {level[key]:.4f}" for key, title in shown.items() if key in level)
+        measured = ", ".join(
+            f"{title} {level[key]:.4f}" for key, title in shown.items() if key in level
+        )
         print(f"{name}: {measured} ({level['labelled']:,} labelled of {level['count']:,})")
     if words := figures.get("topics"):
         print(f"topics: NPMI {words['npmi']:.4f}, diversity {words['diversity']:.4f}")

@@ -54,7 +54,9 @@ class Featuriser:
         classes = pa.array(self.classes, pa.string())
         encoded = {"key": rows["key"]}
         for name in ("label", "item_label"):
-            labels = rows[name] if rows[name].type == pa.string() else pa.nulls(len(rows), pa.string())
+            labels = (
+                rows[name] if rows[name].type == pa.string() else pa.nulls(len(rows), pa.string())
+            )
             encoded[name] = pc.index_in(labels, classes).fill_null(UNKNOWN)
         if self.vector_length:
             encoded["vector"] = rows["vector"]
@@ -71,7 +73,9 @@ class Featuriser:
         # An unknown word, whose id is -1, tells something only to an embedder.
         is_telling = np.append(~self.vocabulary.is_stop, self.vector_length > 0)[words.values]
         evidence = np.diff(offsets_of(is_telling)[words.offsets]) > 0
-        return pa.table(encoded | {"words": words.filter(words.values >= 0).to_arrow(), "evidence": evidence})
+        return pa.table(
+            encoded | {"words": words.filter(words.values >= 0).to_arrow(), "evidence": evidence}
+        )
 
     def collate(self, pieces: list[pa.Table], sizes: Array, scales: Array | None = None) -> Batch:
         """Join encoded rows that make up groups of these `sizes`, each weighted by its scale."""
@@ -80,7 +84,9 @@ class Featuriser:
         vectors = np.empty((offsets[-1], self.vector_length), np.float32)
         if not pieces:
             none = np.zeros(0, np.int64)
-            return Batch(offsets, none.view(np.uint64), none.astype("f"), none, none, words, vectors)
+            return Batch(
+                offsets, none.view(np.uint64), none.astype("f"), none, none, words, vectors
+            )
         rows = pa.concat_tables(pieces)
         if self.vector_length:
             vectors = single(rows["vector"]).flatten().to_numpy().reshape(len(rows), -1)

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Iterable
+from itertools import pairwise
 
 import pyarrow as pa
 
@@ -54,7 +55,7 @@ def write_blocks(location: Location, batches: Iterable[pa.RecordBatch]) -> Block
     location.write(content)
     return BlockIndex(
         head=Extent.of(content, _MAGIC_BYTES, ends[0]),
-        blocks=tuple(Extent.of(content, *bounds) for bounds in zip(ends, ends[1:], strict=False)),
+        blocks=tuple(Extent.of(content, *bounds) for bounds in pairwise(ends)),
         rows=tuple(map(len, blocks)),
     )
 

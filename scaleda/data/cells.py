@@ -2,6 +2,7 @@
 
 import io
 from collections import Counter
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -82,7 +83,7 @@ def as_vectors(values: pa.Array, column: str, length: int) -> tuple[pa.Array, Fa
     numbers = (lists if fits.all() else lists.filter(fits)).flatten()
     vectors = np.zeros((len(lists), length), np.float32)
     vectors[fits] = numbers.to_numpy(zero_copy_only=False).reshape(fits.sum(), length)
-    faults = {
+    faults: dict[str, Any] = {
         f"{column!r} is not a vector of {length} numbers": ~fits,
         f"{column!r} holds NaN, infinity or what is not a number": ~np.isfinite(vectors).all(1),
     }

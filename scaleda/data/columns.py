@@ -31,10 +31,14 @@ class Columns(Record):
         """From a user's keyword arguments."""
         for part, names in parts.items():
             if part not in cls.model_fields:
-                raise ScaledaError(f"There is no argument {part!r}. {suggest(part, cls.model_fields)}")
+                raise ScaledaError(
+                    f"There is no argument {part!r}. {suggest(part, cls.model_fields)}"
+                )
             several = part in ("text", "keep") and isinstance(names, list | tuple)
             if not all(isinstance(name, str | None) for name in (names if several else [names])):
-                raise ScaledaError(f"`{part}` takes the name of a column, not a {type(names).__name__}.")
+                raise ScaledaError(
+                    f"`{part}` takes the name of a column, not a {type(names).__name__}."
+                )
         return cls(**parts)
 
     def check(self) -> None:

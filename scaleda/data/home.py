@@ -37,7 +37,11 @@ def output(path: str) -> Location:
 def source(path: str) -> str:
     """Where to read `path`: itself, or where an earlier Ray job's `output` put it."""
     moved = _lasting(path, home() / "outputs")
-    return path if moved == Location.of(path) or not moved.exists() or os.path.exists(path) else moved.uri
+    return (
+        path
+        if moved == Location.of(path) or not moved.exists() or os.path.exists(path)
+        else moved.uri
+    )
 
 
 def _lasting(path: str, instead: Location) -> Location:

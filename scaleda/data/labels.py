@@ -43,12 +43,16 @@ class LabelFile:
         kind = merge_types([types_of(part) for part in parts]).get("label")
         if kind is None:
             raise ScaledaError(f"{path} holds no label.")
-        rows = pa.concat_tables(parts, promote_options="default").filter(pc.field("label").is_valid())
+        rows = pa.concat_tables(parts, promote_options="default").filter(
+            pc.field("label").is_valid()
+        )
         ids, labels = single(rows["item_id"]), single(rows["label"])
         texts = pc.binary_join(labels, ", ") if kind == "tags" else labels
         clashes = pc.unique(ids.filter(pc.not_equal(texts, texts.take(pc.index_in(ids, ids)))))
         if len(clashes):
-            raise ScaledaError(f"{path} gives two different labels to {examples(clashes.to_pylist())}.")
+            raise ScaledaError(
+                f"{path} gives two different labels to {examples(clashes.to_pylist())}."
+            )
         return cls(path, ids, labels, kind)
 
     def find(self, ids: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -56,9 +60,13 @@ class LabelFile:
         return pc.index_in(ids, self.ids)
 
 
-def _two_columns(names: list[str], id_column: str | None, label_column: str | None, path: str) -> Columns:
+def _two_columns(
+    names: list[str], id_column: str | None, label_column: str | None, path: str
+) -> Columns:
     """The columns with the input's own names or, in a table of two, the id and then the label."""
-    id_name = match_name(id_column or "id", names) or match_name("id", names) or next(iter(names), "")
+    id_name = (
+        match_name(id_column or "id", names) or match_name("id", names) or next(iter(names), "")
+    )
     others = [name for name in names if name != id_name]
     label = match_name(label_column or "label", others) or (others[0] if len(others) == 1 else None)
     if label is None:
@@ -78,7 +86,9 @@ class LabelFiles:
         if items is not None and columns.kind == "document":
             raise ScaledaError("A document's items are its words. Label it with --group-labels.")
         return cls(
-            LabelFile.read(groups, columns.group or columns.id, columns.label) if groups is not None else None,
+            LabelFile.read(groups, columns.group or columns.id, columns.label)
+            if groups is not None
+            else None,
             LabelFile.read(items, columns.id, columns.item_label) if items is not None else None,
         )
 

@@ -22,7 +22,9 @@ class Loader:
         offsets = offsets_of(sizes)
         for large in np.flatnonzero(sizes < groups["rows"]):
             group = groups[large]
-            sample = np.random.default_rng([seed, group["key"]]).choice(group["rows"], most_rows, False)
+            sample = np.random.default_rng([seed, group["key"]]).choice(
+                group["rows"], most_rows, False
+            )
             rows[offsets[large] : offsets[large + 1]] = group["start"] + np.sort(sample)
 
         shards, firsts = np.unique(groups["shard"], return_index=True)
@@ -44,5 +46,7 @@ class Loader:
         for block in np.flatnonzero(np.diff(bounds)).tolist():
             if block not in blocks:
                 blocks[block] = source.encode(source.rows(block))
-            pieces.append(blocks[block].take(rows[bounds[block] : bounds[block + 1]] - starts[block]))
+            pieces.append(
+                blocks[block].take(rows[bounds[block] : bounds[block + 1]] - starts[block])
+            )
         return pieces

@@ -18,12 +18,23 @@ def as_table(data: Any, labels: Any, name: str | None = None) -> tuple[Any, dict
     """Bare texts or a matrix, and `labels`, as a table with the columns that they imply."""
     implied = {}
     if isinstance(data, list) and data and isinstance(data[0], Mapping):
-        data = {key: [row.get(key) for row in data] for key in {key: None for row in data for key in row}}
-    elif isinstance(data, list | tuple) or getattr(data, "ndim", 0) == 1 or isinstance(data, np.ndarray):
+        data = {
+            key: [row.get(key) for row in data]
+            for key in {key: None for row in data for key in row}
+        }
+    elif (
+        isinstance(data, list | tuple)
+        or getattr(data, "ndim", 0) == 1
+        or isinstance(data, np.ndarray)
+    ):
         part = "text" if any(isinstance(value, str) for value in data) else "vector"
         data, implied = {name or part: data}, {part: name or part}
     if labels is not None:
-        columns = data if _has_items(data) else dict(zip(_to_arrow(data).column_names, _to_arrow(data), strict=True))
+        columns = (
+            data
+            if _has_items(data)
+            else dict(zip(_to_arrow(data).column_names, _to_arrow(data), strict=True))
+        )
         data, implied = {**columns, "y": labels}, implied | {"label": "y"}
     return data, implied
 
@@ -69,7 +80,7 @@ def _to_arrow(table: Any) -> pa.Table:
         return pa.table(table)
     except (TypeError, ValueError):
         raise ScaledaError(
-            f"Expected a pandas, Polars or Arrow table, or a dict of columns, not {type(table).__name__}."
+            f"Expected a pandas, Polars or Arrow table, or a dict, not {type(table).__name__}."
         ) from None
 
 

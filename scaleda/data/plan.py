@@ -8,6 +8,7 @@ that a rank keeps meeting the same few blocks of the window.
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 
@@ -47,7 +48,7 @@ class Plan:
             groups = np.concatenate([self._groups_of(int(shard)) for shard in sorted(window)])
             order = random.permutation(len(groups))
             cuts = _pack(groups["cost"][order], self._budget)
-            for start, end in zip(cuts, cuts[1:], strict=False):
+            for start, end in pairwise(cuts):
                 progress = (done + len(window) * start / len(groups)) / len(shards)
                 yield Step(frozenset(window), groups[np.sort(order[start:end])], progress)
             done += len(window)

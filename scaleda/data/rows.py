@@ -81,7 +81,10 @@ class Conformer:
         self, given: dict[str, pa.Array], rows: int
     ) -> tuple[dict[str, pa.Array], dict[str, str]]:
         labels, types = dict.fromkeys(("label", "item_label"), pa.nulls(rows)), {}
-        for name, column in (("label", self.columns.label), ("item_label", self.columns.item_label)):
+        for name, column in (
+            ("label", self.columns.label),
+            ("item_label", self.columns.item_label),
+        ):
             if column in given and given[column].null_count < rows:
                 labels[name] = cells.as_labels(given[column], column)
                 types[name] = cells.type_name(given[column])
@@ -115,7 +118,7 @@ def _complaint(row: int, reason: object, split: Split | None) -> str:
         place = f"line {row + 1}"
     elif split.format in ("csv", "tsv"):
         place += f" below the header (line {row + 2} if each row is one line)"
-    return f"{split.location}, {place}: {reason}. Mend it, or set such rows aside with --on-error skip."
+    return f"{split.location}, {place}: {reason}. Mend it, or pass --on-error skip."
 
 
 def _decoded(column: pa.ChunkedArray) -> pa.Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property, reduce
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -48,7 +49,7 @@ def write_shard(output: Output, name: str, rows: pa.Table) -> ShardInfo:
     cuts = block_cuts(offsets, rows_per_block=max(1, BLOCK_BYTES * len(rows) // rows.nbytes))
     blocks = write_blocks(
         output.file(f"shards/{name}.arrow"),
-        (batch.slice(start, end - start) for start, end in zip(cuts, cuts[1:], strict=False)),
+        (batch.slice(start, end - start) for start, end in pairwise(cuts)),
     )
     groups = (
         rows.select(["group_id", "key", "label"])
@@ -113,7 +114,9 @@ def _share_labels(rows: pa.Table, offsets: Array) -> pa.Table:
 
 
 def _content(first_rows: pa.Table, sizes: Array) -> int:
-    names = [name for name in first_rows.column_names if name.startswith(("text_", "vector", "image"))]
+    names = [
+        name for name in first_rows.column_names if name.startswith(("text_", "vector", "image"))
+    ]
     hashes = [hash_bytes(single(first_rows[name])) for name in names]
     return int(reduce(mix, [*hashes, sizes], first_rows["key"].to_numpy().view(np.uint64)).sum())
 

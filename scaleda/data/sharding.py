@@ -87,7 +87,9 @@ class Sharder:
             rejected = rejected.sort_by([("file", "ascending"), ("row", "ascending")])
             write_parquet(self.output.file(f"rejected/{name}.parquet"), rejected)
         return Receipt(
-            shard=write_shard(self.output, name, _concat(tables["rows"])) if tables["rows"] else None,
+            shard=write_shard(self.output, name, _concat(tables["rows"]))
+            if tables["rows"]
+            else None,
             types=merge_types([types_of(table) for table in tables["rows"]]),
             rejected=sum(map(len, tables["rejected"])),
         )

@@ -25,7 +25,7 @@ def _remote(root: str) -> tuple[fs.FileSystem, str]:
 
 @dataclass(frozen=True)
 class Location:
-    """A file or folder that `pyarrow.fs` opens. It holds text only, so it can be sent to a worker."""
+    """A file or folder that `pyarrow.fs` opens. Being only text, it can be sent to a worker."""
 
     root: str  # empty on the local disk, else `scheme://bucket`, with the URI's options if any
     path: str

@@ -51,9 +51,11 @@ class _Tally:
         labels = table[self.column].filter(part.holds(table["key"])).drop_null()
         self.labelled += len(labels)
         if len(labels) and len(self.counts) <= _MOST_LABELS:
-            counts = pc.value_counts(pc.list_flatten(labels) if pa.types.is_list(labels.type) else labels)
+            counts = pc.value_counts(
+                pc.list_flatten(labels) if pa.types.is_list(labels.type) else labels
+            )
             self.counts.update(dict(zip(*(c.to_pylist() for c in counts.flatten()), strict=True)))
-            del self.counts[None]  # type: ignore[arg-type]
+            del self.counts[None]
 
     def report_unmatched(self) -> None:
         if self.file is None:
@@ -107,4 +109,6 @@ def _warn_of_twins(classes: Iterable[str]) -> None:
     for label in classes:
         spellings[label.casefold()].append(label)
     if twins := [labels for labels in spellings.values() if len(labels) > 1]:
-        log.warning("These labels differ only in case, and count as different: %s.", examples(twins))
+        log.warning(
+            "These labels differ only in case, and count as different: %s.", examples(twins)
+        )

@@ -23,7 +23,7 @@ class VocabularySettings(Record):
     vocabulary_size: int = Field(200_000, ge=1, description="Keep the commonest words only.")
     min_count: int = Field(1, ge=1, description="Least number of rows that a word stands in.")
     stop_words: Literal["english", "none"] | tuple[str, ...] = Field(
-        "english", description="Words that are no evidence on their own."
+        "english", description="`english`, `none` or a list: no evidence on their own."
     )
     drop_stop_words: bool = Field(True, description="Hide stop words from the model entirely.")
 
@@ -44,7 +44,9 @@ class Vocabulary:
         for shard in shards:
             counts = shard.counts()
             if holdout:
-                counts = counts.set_column(2, "rows", pc.subtract(counts[2], counts["holdout_rows"]))
+                counts = counts.set_column(
+                    2, "rows", pc.subtract(counts[2], counts["holdout_rows"])
+                )
             counts = counts.drop_columns("holdout_rows")
             total = counts if total is None else _merge(total, counts, 4 * settings.vocabulary_size)
             counted_rows += shard.rows_outside_holdout() if holdout else shard.info.rows
@@ -58,7 +60,7 @@ class Vocabulary:
         if is_stop.all():
             raise ScaledaError(
                 f"No word is left to learn from in {', '.join(dataset.manifest.columns.text)}: "
-                f"the texts are empty, all stop words, or rarer than min_count={settings.min_count}."
+                f"the texts are empty, stop words, or rarer than min_count={settings.min_count}."
             )
         columns, rows = total["column"].to_numpy(), total["rows"].to_numpy()
         return cls(single(total["word"]), columns, rows, is_stop, counted_rows)

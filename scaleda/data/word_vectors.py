@@ -61,8 +61,12 @@ def _lines(file: Location) -> Iterator[tuple[int, str]]:
     try:
         with io.TextIOWrapper(io.BufferedReader(open_text(file, None)), "utf-8") as text:
             for number, line in enumerate(text, 1):
-                is_header = number == 1 and len(line.split()) == 2 and "".join(line.split()).isdigit()
+                is_header = (
+                    number == 1 and len(line.split()) == 2 and "".join(line.split()).isdigit()
+                )
                 if line.strip() and not is_header:
                     yield number, line
     except UnicodeError:
-        raise ScaledaError(f"{file} is not text. Save binary word2vec files in the text format.") from None
+        raise ScaledaError(
+            f"{file} is not text. Save binary word2vec files in the text format."
+        ) from None

@@ -27,7 +27,6 @@ if not os.environ.get("RAY_ADDRESS"):
 import ray  # noqa: E402
 from ray.util.placement_group import placement_group, remove_placement_group  # noqa: E402
 
-
 _scopes: list[ExitStack] = []
 
 
@@ -59,7 +58,9 @@ def _join(options: dict[str, Any]) -> None:
         ray.init(**options)
     except (ConnectionError, ray.exceptions.AuthenticationError) as error:
         address = os.environ["RAY_ADDRESS"]
-        raise ScaledaError(f"Cannot join the Ray cluster at RAY_ADDRESS={address}: {error}") from None
+        raise ScaledaError(
+            f"Cannot join the Ray cluster at RAY_ADDRESS={address}: {error}"
+        ) from None
 
 
 def _start_embedded(options: dict[str, Any]) -> None:
@@ -92,7 +93,9 @@ def reserve(resources: Resources, workers: int) -> dict[str, float]:
     """What each worker gets. Ray would wait for ever for resources that do not exist."""
     present = ray.cluster_resources()
     cpus = max(1, int(present.get("CPU", 0)) // workers) if is_embedded() else 1
-    bundle = {"CPU": float(resources.cpus_per_worker or cpus)} | ({"GPU": 1.0} if resources.gpu else {})
+    bundle = {"CPU": float(resources.cpus_per_worker or cpus)} | (
+        {"GPU": 1.0} if resources.gpu else {}
+    )
     if all(present.get(name, 0) >= workers * amount for name, amount in bundle.items()):
         return bundle
     if not is_embedded():  # an autoscaler may yet add nodes
@@ -103,4 +106,6 @@ def reserve(resources: Resources, workers: int) -> dict[str, float]:
             return bundle
     asked = " and ".join(f"{workers * amount:g} {name}s" for name, amount in bundle.items())
     has = " and ".join(f"{present.get(name, 0):g} {name}s" for name in bundle)
-    raise ScaledaError(f"{workers} workers need {asked}, but Ray has {has}. Ask for less, or add nodes.")
+    raise ScaledaError(
+        f"{workers} workers need {asked}, but Ray has {has}. Ask for less, or add nodes."
+    )

@@ -3,9 +3,9 @@
 import logging
 import tempfile
 import uuid
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +43,9 @@ def train(job: Job, resources: Resources, listener: Listener) -> Checkpoint:
             except ray.train.TrainingFailedError as error:
                 if not restarts_left:
                     raise
-                log.warning("A worker failed; resuming from the last checkpoint. %s", str(error)[-300:])
+                log.warning(
+                    "A worker failed; resuming from the last checkpoint. %s", str(error)[-300:]
+                )
     return Checkpoint.read(job.checkpoint)
 
 
@@ -54,13 +56,20 @@ def _attempt(job: Job, workers: int, bundle: dict[str, float], listener: Listene
         meeting = Path(scratch, "meeting").as_uri() if ray_cluster.is_embedded() else None
         trainer = TorchTrainer(
             _work,
-            train_loop_config={"job": ray.put(job), "news": news, "meeting": meeting, "cpus": bundle["CPU"]},
+            train_loop_config={
+                "job": ray.put(job),
+                "news": news,
+                "meeting": meeting,
+                "cpus": bundle["CPU"],
+            },
             torch_config=_MeetInFile() if meeting else TorchConfig(),
             scaling_config=ray.train.ScalingConfig(
                 num_workers=workers, use_gpu="GPU" in bundle, resources_per_worker=bundle
             ),
             # A new name each time: under an old one Ray would resume a state of its own.
-            run_config=ray.train.RunConfig(f"ray-{uuid.uuid4().hex[:8]}", job.checkpoint.parent.uri),
+            run_config=ray.train.RunConfig(
+                f"ray-{uuid.uuid4().hex[:8]}", job.checkpoint.parent.uri
+            ),
         )
         with _relayed(news, listener):
             trainer.fit()
@@ -68,7 +77,7 @@ def _attempt(job: Job, workers: int, bundle: dict[str, float], listener: Listene
 
 @contextmanager
 def _relayed(news: Queue, listener: Listener) -> Iterator[None]:
-    """Pass the workers' progress on, and raise their `ScaledaError` instead of Ray's report of it."""
+    """Pass the workers' progress on, and raise their `ScaledaError` instead of Ray's own."""
 
     def relay() -> list[ScaledaError]:
         errors = []

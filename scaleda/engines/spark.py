@@ -73,7 +73,9 @@ def _quiet_start() -> Iterator[None]:
         except PySparkRuntimeError:
             greeting.seek(0)
             said = greeting.read().decode(errors="replace").strip()[-500:]
-            raise ScaledaError(f"Spark did not start; it needs Java 17 or later. It said: {said}") from None
+            raise ScaledaError(
+                f"Spark did not start; it needs Java 17 or later. It said: {said}"
+            ) from None
         finally:
             os.dup2(stderr, 2)
             os.close(stderr)
@@ -86,19 +88,25 @@ def shard_splits(sharder: Sharder, splits: list[Split]) -> list[Receipt]:
                 yield from sharder.route_split(splits[number])
 
     with session() as spark, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")  # none is used
+        warnings.filterwarnings(
+            "ignore", "PySpark does not yet fully support pandas"
+        )  # none is used
         return shuffle(sharder, spark.range(len(splits), numPartitions=len(splits)), route)
 
 
-def shuffle(sharder: Sharder, frame: DataFrame, route: Callable[[Batches], Iterator[Parcel]]) -> list[Receipt]:
-    """Route the frame's batches and write each shard. Only a receipt per shard reaches the driver."""
+def shuffle(
+    sharder: Sharder, frame: DataFrame, route: Callable[[Batches], Iterator[Parcel]]
+) -> list[Receipt]:
+    """Route the frame's batches and write each shard. The driver gets a receipt per shard."""
 
     def send(batches: Batches) -> Iterator[pa.RecordBatch]:
         for shard, parcel in route(batches):
             yield pa.record_batch([[shard], [parcel]], _PARCEL)
 
     def write(parcels: pa.Table) -> pa.Table:
-        receipt = sharder.write(parcels["shard"][0].as_py(), (p.as_buffer() for p in parcels["parcel"]))
+        receipt = sharder.write(
+            parcels["shard"][0].as_py(), (p.as_buffer() for p in parcels["parcel"])
+        )
         return pa.table({"receipt": [receipt.model_dump_json()]})
 
     receipts = (

@@ -25,7 +25,9 @@ __all__ = ["DataFrame", "score", "shard"]
 _ROW, _BUCKET = "scaleda_row", "scaleda_bucket"
 
 
-def shard(frame: DataFrame, columns: Columns, output: Output, shards: int | None, skip_errors: bool) -> Dataset:
+def shard(
+    frame: DataFrame, columns: Columns, output: Output, shards: int | None, skip_errors: bool
+) -> Dataset:
     rows = _select(frame, columns.required + columns.labels)
     size, length = _measure(rows, columns.vector) if columns.vector or not shards else (0, 0)
     sharder = Sharder(Conformer(columns, length, skip_errors), shards or shard_count(size), output)
@@ -37,7 +39,9 @@ def shard(frame: DataFrame, columns: Columns, output: Output, shards: int | None
     return sharder.publish(shuffle(sharder, rows, route))
 
 
-def score(frame: DataFrame, model: "SavedModel", given: dict[str, Any], top: int | None) -> DataFrame:
+def score(
+    frame: DataFrame, model: "SavedModel", given: dict[str, Any], top: int | None
+) -> DataFrame:
     from scaleda.scoring.compatibility import scoring_columns
     from scaleda.scoring.tables import one_row_per_input, score_table
 
@@ -67,7 +71,9 @@ def _names(frame: DataFrame) -> list[str]:
     names, fields = [], [(field.name, field.dataType) for field in frame.schema]
     for name, kind in fields:
         names.append(name)
-        fields.extend((f"{name}.{field.name}", field.dataType) for field in getattr(kind, "fields", ()))
+        fields.extend(
+            (f"{name}.{field.name}", field.dataType) for field in getattr(kind, "fields", ())
+        )
     return names
 
 
@@ -101,5 +107,7 @@ def _measure(rows: DataFrame, vector: str | None) -> tuple[int, int]:
 
     with plain_errors():
         counted = rows.mapInArrow(measure, "length long, size long").groupBy("length").sum("size")
-        sizes = Counter({length: size for length, size in counted.collect()})
-    return sizes.total(), max((length for length in sizes if length), key=sizes.__getitem__, default=0)
+        sizes = Counter({row[0]: row[1] for row in counted.collect()})
+    return sizes.total(), max(
+        (length for length in sizes if length), key=sizes.__getitem__, default=0
+    )

@@ -22,7 +22,7 @@ class Bags:
 
     @classmethod
     def of(cls, words: Ragged) -> "Bags":
-        return cls(*_collapse(words.offsets, np.require(words.values, np.int32, "CW")))
+        return cls(*_collapse(words.offsets, np.require(words.values, np.int32, ["C", "W"])))
 
     @cached_property
     def rows(self) -> Array:
@@ -36,7 +36,9 @@ class Bags:
     def drop(self, share: float, row_keys: Array) -> "Bags":
         """Leave out a share of the entries, chosen by each row's key alone."""
         keep = uniform(row_keys[self.rows], self.ids) >= share
-        return Bags(offsets_of(keep)[self.offsets], self.entries[keep], self.counts[keep], self.distinct)
+        return Bags(
+            offsets_of(keep)[self.offsets], self.entries[keep], self.counts[keep], self.distinct
+        )
 
     def tfidf(self, idf: Array) -> Array:
         """(M,) log counts times IDF, scaled to length 1 in each row."""

@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 from torch import Tensor, nn
 
 from scaleda.data.batch import Batch
-from scaleda.data.ragged import Array
 from scaleda.data.survey import Shape
 from scaleda.data.vocabulary import Vocabulary
 from scaleda.models.bags import Bags

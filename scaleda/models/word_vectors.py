@@ -19,7 +19,7 @@ def learn_word_vectors(sample: Batch, vocabulary: Vocabulary, width: int, seed: 
     rank = min(width, *matrix.shape)
     _, values, words = randomized_svd(matrix, rank, n_iter=3, random_state=seed)
     vectors = np.zeros((len(vocabulary), width), np.float32)
-    vectors[:, :rank] = words.T * values ** X.get("svd_power", 0.5)
+    vectors[:, :rank] = words.T * np.sqrt(values)
     return _LENGTH * unit_rows(vectors)
 
 

@@ -50,7 +50,12 @@ def _rows(subpackage: str) -> Iterator[dict[str, str]]:
         if "tests" not in parts:
             module = ".".join(parts)
             for n, text in enumerate(_summaries(file)[:_MOST_PER_MODULE]):
-                yield {"module": module, "name": f"{module}:{n}", "docstring": text, "subpackage": subpackage}
+                yield {
+                    "module": module,
+                    "name": f"{module}:{n}",
+                    "docstring": text,
+                    "subpackage": subpackage,
+                }
 
 
 def _summaries(file: Path) -> list[str]:

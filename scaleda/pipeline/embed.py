@@ -28,7 +28,9 @@ class _EmbedShard:
     def __call__(self, number: int, device: str) -> tuple[str, BlockIndex]:
         shard = self.dataset.shard(number)
         name, blocks = shard.info.name, map(shard.file.read, range(len(shard.index.blocks)))
-        vectors = (pa.record_batch({"vector": self.embedder.embed(rows, device)}) for rows in blocks)
+        vectors = (
+            pa.record_batch({"vector": self.embedder.embed(rows, device)}) for rows in blocks
+        )
         file = self.output.file(f"{name}.arrow")
         return name, self.output.once(name, BlockIndex, lambda: write_blocks(file, vectors))
 
@@ -39,15 +41,21 @@ def embed(dataset: Dataset, embedder: Embedder | None, resources: Resources) -> 
         return None
     folder = dataset.folder / f"embeddings/{embedder.fingerprint}"
     request = dataset.manifest.fingerprint
-    is_stale = EmbeddingsManifest.is_at(folder) and EmbeddingsManifest.read(folder).request != request
+    is_stale = (
+        EmbeddingsManifest.is_at(folder) and EmbeddingsManifest.read(folder).request != request
+    )
     output = Output.claim(folder, EmbeddingsManifest, request, overwrite=is_stale)
     if not output.is_published:
         log.info("Embedding %s rows.", f"{dataset.manifest.rows:,}")
         task = _EmbedShard(dataset, embedder, output)
         shards = dict(sorted(map_shards(task, len(dataset), with_any_gpus(resources))))
-        output.publish(EmbeddingsManifest(embedder=embedder.fingerprint, dataset=request, shards=shards))
+        output.publish(
+            EmbeddingsManifest(embedder=embedder.fingerprint, dataset=request, shards=shards)
+        )
     return Embeddings(folder, EmbeddingsManifest.read(folder))
 
 
-def source_for(model: SavedModel, dataset: Dataset, files: LabelFiles, resources: Resources) -> Source:
+def source_for(
+    model: SavedModel, dataset: Dataset, files: LabelFiles, resources: Resources
+) -> Source:
     return Source(dataset, model.featuriser, files, embed(dataset, model.embedder, resources))

@@ -43,9 +43,11 @@ class Assignment:
 class _Estimator:
     _MODEL: ClassVar[str]
 
-    def __init__(self, topics: int | None = None, *, workers: int = 1, gpu: bool = False, **settings: Any) -> None:
+    def __init__(
+        self, topics: int | None = None, *, workers: int = 1, gpu: bool = False, **settings: Any
+    ) -> None:
         """Settings are the keys of `scaleda train`. Those left out follow the shape of the data."""
-        self._params = {"topics": topics, "workers": workers, "gpu": gpu} | settings
+        self._params: dict[str, Any] = {"topics": topics, "workers": workers, "gpu": gpu} | settings
         self._saved: SavedModel | None = None
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -60,14 +62,24 @@ class _Estimator:
         shown = (f"{k}={v!r}" for k, v in self._params.items() if (k, v) not in defaults.items())
         return f"{type(self).__name__}({', '.join(shown)})"
 
-    def fit(self, table: Any, y: Any = None, *, group_labels: Any = None, item_labels: Any = None, **columns: Any) -> Self:
+    def fit(
+        self,
+        table: Any,
+        y: Any = None,
+        *,
+        group_labels: Any = None,
+        item_labels: Any = None,
+        **columns: Any,
+    ) -> Self:
         """Train on a table, whose columns are named as for `scaleda shard`.
 
         The keywords are `text`, `vector`, `image`, `group`, `id`, `label` and `item_label`.
-        `group_labels` and `item_labels` are files, tables of (id, label), or dicts from id to label.
+        `group_labels` and `item_labels` are files, tables of (id, label), or dicts by id.
         A list of texts or a matrix of vectors, with labels in `y`, needs no names.
         """
-        settings = {key: value for key, value in self._params.items() if key not in ("workers", "gpu")}
+        settings = {
+            key: value for key, value in self._params.items() if key not in ("workers", "gpu")
+        }
         if settings["topics"] is None:
             del settings["topics"]
         settings = with_files_read(settings)
@@ -83,31 +95,43 @@ class _Estimator:
             self._saved = fit.run(resources, lambda progress: None, checkpoint)
         return self
 
-    def assign(self, table: Any, *, top: int | str = DEFAULT_TOP, words: bool = False, **columns: Any) -> Assignment:
+    def assign(
+        self, table: Any, *, top: int | str = DEFAULT_TOP, words: bool = False, **columns: Any
+    ) -> Assignment:
         """The `items` and `groups` of `scaleda score`. Items come in the order of the rows.
 
         Columns are those of `fit`, unless named again. For documents, `items` is empty unless
         `words` asks for each document's words.
         """
-        scores = score_table(self._model, self._table(table, columns), columns, parse_top(top), words)
+        scores = score_table(
+            self._model, self._table(table, columns), columns, parse_top(top), words
+        )
         items = pa.table({}) if scores.items is None else scores.items
         return Assignment(like(table, items), like(table, scores.groups))
 
     def transform(self, table: Any, **columns: Any) -> Array:
-        """(rows, topics) each row's topic probabilities, or a document's mix, in `topics_` order."""
+        """(rows, topics) each row's topic probabilities, or a document's mix, as in `topics_`."""
         return probabilities(self._model, self._table(table, columns), columns)
 
     def predict(self, table: Any, **columns: Any) -> Array:
-        """Each row's topic. If all topics are labels, they have the type that the labels came in."""
+        """Each row's topic. If all topics are labels, in the type that the labels came in."""
         model = self._model
         is_labelled = len(model.classes) == len(model.topics)
         names = model.classes if is_labelled else pa.array(model.network.topics)
-        return np.asarray(names)[self.transform(table, **columns).argmax(1)]
+        return np.asarray(names.take(self.transform(table, **columns).argmax(1)))
 
     def fit_transform(self, table: Any, y: Any = None, **columns: Any) -> Array:
         return self.fit(table, y, **columns).transform(table)
 
-    def evaluate(self, table: Any, y: Any = None, *, group_labels: Any = None, item_labels: Any = None, **columns: Any) -> dict[str, Any]:
+    def evaluate(
+        self,
+        table: Any,
+        y: Any = None,
+        *,
+        group_labels: Any = None,
+        item_labels: Any = None,
+        **columns: Any,
+    ) -> dict[str, Any]:
         """The figures of `scaleda evaluate --json`."""
         model = self._model
         table, implied = as_table(table, y, model.manifest.columns.content[0])
@@ -116,11 +140,13 @@ class _Estimator:
         named = scoring_columns(model, given, column_names(table), labels=True)
         with _scratch(Resources()) as scratch:
             dataset = shard_table(table, named, scratch, model.raw_vector_length)
-            return evaluate_dataset(model, dataset, LabelFiles.read(group_labels, item_labels, named), Resources())
+            return evaluate_dataset(
+                model, dataset, LabelFiles.read(group_labels, item_labels, named), Resources()
+            )
 
     @property
     def topics_(self) -> list[dict[str, Any]]:
-        """As `scaleda topics --json` prints them: `topic`, `name`, `size`, `words` and `typical`."""
+        """Each topic's name, size, words and typical items, as in `scaleda topics --json`."""
         return [topic.model_dump(mode="json") for topic in self._model.topics]
 
     def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
@@ -132,7 +158,9 @@ class _Estimator:
     @property
     def _model(self) -> SavedModel:
         if self._saved is None:
-            raise NotFittedError(f"This {type(self).__name__} is not trained. Call fit, or scaleda.load.")
+            raise NotFittedError(
+                f"This {type(self).__name__} is not trained. Call fit, or scaleda.load."
+            )
         return self._saved
 
     @property

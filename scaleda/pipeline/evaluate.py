@@ -22,10 +22,14 @@ log = logging.getLogger(__name__)
 def evaluate(model: SavedModel, rows: Input, resources: Resources) -> dict[str, Any]:
     with home.scratch() as scratch, one_cluster(resources):
         dataset = rows.for_model(model, scratch, resources.workers, labels=True)
-        return evaluate_dataset(model, dataset, rows.label_files(dataset.manifest.columns), resources)
+        return evaluate_dataset(
+            model, dataset, rows.label_files(dataset.manifest.columns), resources
+        )
 
 
-def evaluate_dataset(model: SavedModel, dataset: Dataset, files: LabelFiles, resources: Resources) -> dict[str, Any]:
+def evaluate_dataset(
+    model: SavedModel, dataset: Dataset, files: LabelFiles, resources: Resources
+) -> dict[str, Any]:
     scope, part = _scope(model, dataset)
     shape = survey(dataset, files, part)
     if not shape.classes and (model.manifest.shape.classes or not model.vocabulary):
@@ -35,9 +39,13 @@ def evaluate_dataset(model: SavedModel, dataset: Dataset, files: LabelFiles, res
         )
     task = EvaluateShard(model, source_for(model, dataset, files, resources), part)
     result = figures(model, sum(map_shards(task, len(dataset), resources), Tally()))
-    unseen = {label for level in ("groups", "items") for label in result[level].get("unseen_labels", ())}
+    unseen = {
+        label for level in ("groups", "items") for label in result[level].get("unseen_labels", ())
+    }
     if unseen:
-        log.warning("The model never saw %s; these labels count as misses.", examples(sorted(unseen), 10))
+        log.warning(
+            "The model never saw %s; these labels count as misses.", examples(sorted(unseen), 10)
+        )
     return {"scope": scope} | result
 
 

@@ -1,5 +1,6 @@
 """From a dataset and settings to a trained model, in this process or on Ray."""
 
+import logging
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -14,18 +15,21 @@ from scaleda.data.storage import Location
 from scaleda.data.survey import Shape, survey
 from scaleda.data.vocabulary import Vocabulary
 from scaleda.data.word_vectors import read_word_vectors, vector_width
+from scaleda.engines.resources import Resources
 from scaleda.errors import ScaledaError
+from scaleda.models import model_class
 from scaleda.models.embedders import DEFAULT_FOR_IMAGES, Embedder
 from scaleda.pipeline.embed import embed
-from scaleda.engines.resources import Resources
-from scaleda.models import model_class
 from scaleda.pipeline.settings import PretrainedSettings, Settings
+from scaleda.report.health import ailments
 from scaleda.report.topics import describe
 from scaleda.scoring.saved import ModelManifest, SavedModel
 from scaleda.training.checkpoint import Checkpoint
 from scaleda.training.job import Job
 from scaleda.training.loop import Listener, Trainer
 from scaleda.training.ranks import Ranks
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -39,11 +43,18 @@ class Fit:
 
     @classmethod
     def prepare(
-        cls, model: str, dataset: Dataset, files: LabelFiles, given: dict[str, Any], resources: Resources
+        cls,
+        model: str,
+        dataset: Dataset,
+        files: LabelFiles,
+        given: dict[str, Any],
+        resources: Resources,
     ) -> Self:
         kind = model_class(model)
         asked = Settings.parse(kind, given)
-        shape = survey(dataset, files, Part(high=HOLDOUT.low) if asked.training.holdout else EVERYTHING)
+        shape = survey(
+            dataset, files, Part(high=HOLDOUT.low) if asked.training.holdout else EVERYTHING
+        )
         embedder, implied = _pretrained(asked.pretrained, shape)
         if embedder:  # an embedded document is one item
             items = "text" if shape.kind == "document" else shape.kind
@@ -54,12 +65,18 @@ class Fit:
             vocabulary = Vocabulary.build(dataset, settings.vocabulary, asked.training.holdout)
             shape = shape.model_copy(update={"vocabulary_size": len(vocabulary)})
             if path := asked.pretrained.word_vectors:
-                vocabulary = replace(vocabulary, vectors=read_word_vectors(Location.of(path), vocabulary))
+                vocabulary = replace(
+                    vocabulary, vectors=read_word_vectors(Location.of(path), vocabulary)
+                )
         featuriser = Featuriser(vocabulary, shape.vector_length, shape.classes)
         source = Source(dataset, featuriser, files, embed(dataset, embedder, resources))
-        return cls(model, Job(source, shape, kind, settings.model, settings.training), settings, embedder)
+        return cls(
+            model, Job(source, shape, kind, settings.model, settings.training), settings, embedder
+        )
 
-    def run(self, resources: Resources, listener: Listener, checkpoint: Location | None = None) -> SavedModel:
+    def run(
+        self, resources: Resources, listener: Listener, checkpoint: Location | None = None
+    ) -> SavedModel:
         """Ray needs a `checkpoint` file that all of its nodes can reach."""
         job = replace(self.job, checkpoint=checkpoint)
         if resources.on_ray:
@@ -87,9 +104,13 @@ class Fit:
             best_epoch=last.position.best_epoch,
             history=tuple(last.position.history),
         )
-        model = SavedModel(manifest, network.to(device).eval(), job.source.featuriser.vocabulary, self.embedder)
+        model = SavedModel(
+            manifest, network.to(device).eval(), job.source.featuriser.vocabulary, self.embedder
+        )
         topics = describe(model, job.source, self.settings.report)
         network.cpu()
+        for ailment in ailments(topics):
+            log.warning(ailment)
         return replace(model, topics=topics)
 
 

@@ -67,9 +67,17 @@ class Input:
         known = self.tables(trained.replace(**self.columns)).present(optional)
         return self.tables(scoring_columns(model, self.columns, known, labels))
 
-    def for_model(self, model: SavedModel, scratch: Location, workers: int, labels: bool) -> Dataset:
+    def for_model(
+        self, model: SavedModel, scratch: Location, workers: int, labels: bool
+    ) -> Dataset:
         if dataset := self.dataset():
             check_columns(model, dataset.manifest.columns, dataset.manifest.vector_length)
             return dataset
         tables = self.tables_for(model, labels)
-        return shard(tables, scratch, least_shards=workers, vector_length=model.raw_vector_length, overwrite=True)
+        return shard(
+            tables,
+            scratch,
+            least_shards=workers,
+            vector_length=model.raw_vector_length,
+            overwrite=True,
+        )

@@ -39,4 +39,8 @@ def with_any_gpus(resources: Resources) -> Resources:
     from scaleda.engines import ray_cluster
 
     gpus = ray_cluster.count_gpus()
-    return replace(resources, engine="ray", workers=min(gpus, resources.workers), gpu=True) if gpus else resources
+    return (
+        replace(resources, engine="ray", workers=min(gpus, resources.workers), gpu=True)
+        if gpus
+        else resources
+    )

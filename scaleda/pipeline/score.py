@@ -4,8 +4,8 @@ import logging
 import time
 from datetime import UTC, datetime
 
-from scaleda.data.publishing import Output
 from scaleda.data.labels import LabelFiles
+from scaleda.data.publishing import Output
 from scaleda.data.storage import Location
 from scaleda.engines.resources import Resources
 from scaleda.pipeline.embed import source_for
@@ -32,7 +32,9 @@ def score(
     """`top=None` lists every topic."""
     started, model = time.monotonic(), opened.model
     given = rows.dataset()
-    content = given.manifest.fingerprint if given else rows.tables_for(model, labels=False).fingerprint()
+    content = (
+        given.manifest.fingerprint if given else rows.tables_for(model, labels=False).fingerprint()
+    )
     request = fingerprint(opened.name, model.fingerprint, content, top, words)
     output = Output.claim(out, ScoresManifest, request, overwrite)
     if output.is_published:

@@ -76,7 +76,13 @@ class Settings:
 
     @classmethod
     def parse(cls, model: type[TopicModel], given: dict[str, Any]) -> "Settings":
-        owners = (model.Settings, TrainingSettings, VocabularySettings, PretrainedSettings, ReportSettings)
+        owners = (
+            model.Settings,
+            TrainingSettings,
+            VocabularySettings,
+            PretrainedSettings,
+            ReportSettings,
+        )
         known = [key for owner in owners for key in owner.model_fields]
         for key in given:
             if key not in known:

@@ -64,7 +64,9 @@ def shard(
     splits, columns = tables.splits(), tables.columns
     _check_columns(tables, splits[0])
     if columns.vector and not vector_length:
-        vector_length = _common_length((c for s in splits for c in read(s, columns)), columns.vector)
+        vector_length = _common_length(
+            (c for s in splits for c in read(s, columns)), columns.vector
+        )
     shards = shards or max(least_shards, shard_count(sum(split.size for split in splits)))
     request = fingerprint(tables.fingerprint(), shards, vector_length, tokeniser.VERSION)
     output = Output.claim(out, DatasetManifest, request, overwrite)
@@ -73,7 +75,9 @@ def shard(
     sharder = Sharder(Conformer(columns, vector_length, tables.skip_errors), shards, output)
     dataset = sharder.publish(_engine(engine)(sharder, splits))
     if dataset.manifest.rejected:
-        log.warning("Rejected %d rows, which are listed with the reason.", dataset.manifest.rejected)
+        log.warning(
+            "Rejected %d rows, which are listed with the reason.", dataset.manifest.rejected
+        )
     return dataset
 
 
@@ -83,12 +87,17 @@ def shard_table(table: Any, columns: Columns, out: Location, vector_length: int 
     whole = as_chunk(table, columns)
     shards = shard_count(whole.table.nbytes)
     size = max(1, len(whole.rows) // shards)
-    chunks = [Chunk(whole.table[i : i + size], whole.rows[i : i + size]) for i in range(0, len(whole.rows), size)]
+    chunks = [
+        Chunk(whole.table[i : i + size], whole.rows[i : i + size])
+        for i in range(0, len(whole.rows), size)
+    ]
     if columns.vector and not vector_length:
         vector_length = _common_length(chunks, columns.vector)
     output = Output.claim(out, DatasetManifest, "memory", overwrite=False)
     sharder = Sharder(Conformer(columns, vector_length), shards, output)
-    return sharder.publish(sharder.shuffle_here(p for chunk in chunks for p in sharder.route(chunk, None)))
+    return sharder.publish(
+        sharder.shuffle_here(p for chunk in chunks for p in sharder.route(chunk, None))
+    )
 
 
 def _check_columns(tables: Tables, first: Split) -> None:

@@ -20,7 +20,11 @@ class ScaledaModel(PythonModel):
     def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
         top = parse_top((params or {}).get("top", DEFAULT_TOP))
         table = one_row_per_input(score_table(self._model, model_input, {}, top))
-        lists = {name: table[name].to_pylist() for name in table.column_names if name.endswith(("topics", "labels"))}
+        lists = {
+            name: table[name].to_pylist()
+            for name in table.column_names
+            if name.endswith(("topics", "labels"))
+        }
         return table.to_pandas().assign(**lists).set_axis(model_input.index)
 
 

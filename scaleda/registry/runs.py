@@ -36,7 +36,8 @@ class Run:
         dataset = Dataset("training", fingerprint, "local", json.dumps({"uri": source}))
         with store.connect() as client:
             client.log_batch(
-                self.id, params=[Param(k, str(v)[:_LONGEST_PARAMETER]) for k, v in parameters.items()]
+                self.id,
+                params=[Param(k, str(v)[:_LONGEST_PARAMETER]) for k, v in parameters.items()],
             )
             client.log_inputs(self.id, [DatasetInput(dataset)])
 

@@ -14,7 +14,11 @@ def signature(model: SavedModel) -> ModelSignature:
     """Ids may be of any type. Texts are optional to MLflow, which otherwise refuses a null."""
     columns, types = model.manifest.columns, model.manifest.types
     inputs = {name: ColSpec(DataType.string, name, required=False) for name in columns.text}
-    inputs |= {name: ColSpec(AnyType(), name) for name in (columns.vector, columns.image, columns.group) if name}
+    inputs |= {
+        name: ColSpec(AnyType(), name)
+        for name in (columns.vector, columns.image, columns.group)
+        if name
+    }
     if columns.id and columns.id not in inputs:
         inputs[columns.id] = ColSpec(AnyType(), columns.id, required=False)
 

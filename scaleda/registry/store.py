@@ -24,7 +24,9 @@ def tracking_uri() -> str:
         return uri
     database = home.output(uri.removeprefix(_SQLITE)) if uri else home.home() / "mlflow.db"
     if not database.is_local:
-        raise ScaledaError(f"SQLite cannot live at {database}. Set MLFLOW_TRACKING_URI to a server.")
+        raise ScaledaError(
+            f"SQLite cannot live at {database}. Set MLFLOW_TRACKING_URI to a server."
+        )
     os.makedirs(database.parent.path, exist_ok=True)
     return _SQLITE + database.path
 
@@ -39,10 +41,12 @@ def shown(uri: str) -> str:
 
 @contextmanager
 def connect() -> Iterator[mlflow.MlflowClient]:
-    """A client, with MLflow's module-level functions on the same store and its errors made plain."""
+    """A client. Inside, MLflow's functions use the same store, and its errors are made plain."""
     uri = tracking_uri()
     try:
-        with _use_tracking_uri(uri):  # `set_tracking_uri` would outlast the call, and export the URI
+        with _use_tracking_uri(
+            uri
+        ):  # `set_tracking_uri` would outlast the call, and export the URI
             yield mlflow.MlflowClient(uri)
     except FAILURES as error:
         raise ScaledaError(f"MLflow at {shown(uri)}: {str(error).splitlines()[0][:300]}") from None

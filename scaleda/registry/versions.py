@@ -53,7 +53,11 @@ def register(model: SavedModel, name: str, run_id: str) -> Version:
 
 def _log(client: mlflow.MlflowClient, model: SavedModel, name: str, run_id: str) -> ModelVersion:
     needed = [*_NEEDED, model.embedder.library] if model.embedder else _NEEDED
-    with tempfile.TemporaryDirectory() as scratch, mlflow.start_run(run_id), warnings.catch_warnings():
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        mlflow.start_run(run_id),
+        warnings.catch_warnings(),
+    ):
         warnings.filterwarnings("ignore", ".*(Add type hints|input example)")  # we give a signature
         folder = Location.of(scratch) / _FOLDER
         model.save(Output.claim(folder, ModelManifest, model.fingerprint, overwrite=False))
@@ -86,5 +90,7 @@ def fetch(version: Version) -> Iterator[Location]:
     with tempfile.TemporaryDirectory() as scratch:
         with store.connect() as client:
             root = client.get_model_version_download_uri(version.name, version.number)
-            folder = mlflow.artifacts.download_artifacts(f"{root}/artifacts/{_FOLDER}", dst_path=scratch)
+            folder = mlflow.artifacts.download_artifacts(
+                f"{root}/artifacts/{_FOLDER}", dst_path=scratch
+            )
         yield Location.of(folder)

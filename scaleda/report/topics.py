@@ -14,6 +14,7 @@ from scaleda.data.source import ShardSource, Source
 from scaleda.data.vocabulary import Vocabulary
 from scaleda.models.protocol import Inference
 from scaleda.records import Record
+from scaleda.report.health import diagnose
 from scaleda.scoring.coherence import DIVERSITY_WORDS
 from scaleda.scoring.saved import Example, SavedModel, Topic
 
@@ -34,6 +35,7 @@ def describe(model: SavedModel, source: Source, settings: ReportSettings) -> tup
     names, vocabulary = model.network.topics, model.vocabulary
     mass = np.zeros(len(names))
     word_mass = np.zeros((min(_RANKED_WORDS, len(vocabulary or ())), len(names)), np.float32)
+    vector_mass = np.zeros((model.manifest.shape.vector_length, len(names)))
     typical: list[list[tuple[float, Example]]] = [[] for _ in names]
     for rows, batch in _sample(model, source):
         with torch.no_grad():
@@ -46,23 +48,30 @@ def describe(model: SavedModel, source: Source, settings: ReportSettings) -> tup
         if inference.words:
             length = np.minimum(1, batch.words.lengths / _FULL_DOCUMENT)
             beliefs = inference.shares.cpu().numpy() * length[:, None]
+        vector_mass += (batch.vectors.T * batch.weights) @ beliefs
         _note_typical(typical, rows, beliefs * batch.weights[:, None], settings.typical_items)
 
     words = top_words(word_mass, vocabulary) if vocabulary else [()] * len(names)
-    named = {*model.manifest.shape.classes, *model.manifest.settings.get("seed_words", ())}
-    return tuple(
-        Topic(
-            topic=name,
-            name=name if name in named else _name(top, [e for _, e in examples]) or name,
-            size=size,
-            words=top,
-            typical=tuple(example for _, example in examples),
+    named = len({*model.manifest.shape.classes, *model.manifest.settings.get("seed_words", ())})
+    mass = np.maximum(mass, 1e-9)
+    topics = []
+    for k, name in enumerate(names):
+        examples = tuple(example for _, example in typical[k])
+        title = name if k < named else _name(words[k], examples) or name
+        topics.append(
+            Topic(
+                topic=name, name=title, size=mass[k] / mass.sum(), words=words[k], typical=examples
+            )
         )
-        for name, size, top, examples in zip(names, mass / max(mass.sum(), 1e-9), words, typical, strict=True)
+    features = (
+        vector_mass
+        if len(vector_mass) or not vocabulary
+        else word_mass * vocabulary.idf[: len(word_mass), None]
     )
+    return diagnose(topics, features.T / mass[:, None] - features.sum(1) / mass.sum(), named)
 
 
-def _name(words: tuple[str, ...], typical: list[Example]) -> str:
+def _name(words: tuple[str, ...], typical: tuple[Example, ...]) -> str:
     return ", ".join(words[:3]) or "".join(f"like {example.id}" for example in typical[:1])
 
 
@@ -81,10 +90,14 @@ def _word_counts(batch: Batch, inference: Inference, words: int) -> scipy.sparse
         counts, ids, items = bags.counts, bags.ids, np.arange(len(bags.ids))
         return scipy.sparse.csr_array((counts, (ids, items)), (words, len(items)))
     ids, items = batch.words.values, owners_of(batch.words.offsets)
-    return scipy.sparse.csr_array((np.ones(len(ids), np.float32), (ids, items)), (words, len(batch.words)))
+    return scipy.sparse.csr_array(
+        (np.ones(len(ids), np.float32), (ids, items)), (words, len(batch.words))
+    )
 
 
-def _note_typical(typical: list[list[tuple[float, Example]]], rows: pa.Table, fit: Array, most: int) -> None:
+def _note_typical(
+    typical: list[list[tuple[float, Example]]], rows: pa.Table, fit: Array, most: int
+) -> None:
     most_here = min(most, len(rows))
     if not most_here:
         return

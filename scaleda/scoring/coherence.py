@@ -36,7 +36,8 @@ class Cooccurrence:
         places = pc.index_in(dictionary, pa.array(words, pa.string())).fill_null(-1).to_numpy()
         found = Ragged(texts.offsets, places[texts.values]).filter(places[texts.values] >= 0)
         present = scipy.sparse.csr_array(
-            (np.ones(len(found.values), np.int64), found.values, found.offsets), (len(texts), len(words))
+            (np.ones(len(found.values), np.int64), found.values, found.offsets),
+            (len(texts), len(words)),
         )
         present.sum_duplicates()
         present.data[:] = 1
@@ -49,7 +50,10 @@ class Cooccurrence:
         """Each topic's coherence; -1 if it has fewer than two words."""
         places = {word: place for place, word in enumerate(_words(topics))}
         chosen = ([places[word] for word in topic[:COHERENCE_WORDS]] for topic in topics)
-        return [_npmi(self.together[top][:, top].toarray() / self.rows) if len(top) > 1 else -1.0 for top in chosen]
+        return [
+            _npmi(self.together[top][:, top].toarray() / self.rows) if len(top) > 1 else -1.0
+            for top in chosen
+        ]
 
 
 def _words(topics: TopWords) -> list[str]:

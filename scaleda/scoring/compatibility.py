@@ -8,14 +8,18 @@ from scaleda.errors import ScaledaError
 from scaleda.scoring.saved import SavedModel
 
 
-def scoring_columns(model: SavedModel, given: dict[str, Any], known: list[str], labels: bool = False) -> Columns:
+def scoring_columns(
+    model: SavedModel, given: dict[str, Any], known: list[str], labels: bool = False
+) -> Columns:
     """The columns that the user names, and otherwise those that the model was trained with.
 
     Of the latter, the id and the labels need not be `known`. Labels are read only for evaluation.
     """
     trained = model.manifest.columns
     optional = {"id": trained.id, "label": trained.label, "item_label": trained.item_label}
-    present = {part: name if name and match_name(name, known) else None for part, name in optional.items()}
+    present = {
+        part: name if name and match_name(name, known) else None for part, name in optional.items()
+    }
     columns = trained.replace(**present | {"keep": ()} | given)
     if not labels:
         columns = columns.replace(label=None, item_label=None)
@@ -26,9 +30,13 @@ def scoring_columns(model: SavedModel, given: dict[str, Any], known: list[str], 
 def check_columns(model: SavedModel, columns: Columns, vector_length: int = 0) -> None:
     trained = model.manifest.columns
     if _content(columns) != _content(trained):
-        raise ScaledaError(f"The model reads {_content(trained)}, but the input has {_content(columns)}.")
+        raise ScaledaError(
+            f"The model reads {_content(trained)}, but the input has {_content(columns)}."
+        )
     if vector_length not in (0, expected := model.raw_vector_length):
-        raise ScaledaError(f"The model reads vectors of {expected} numbers, not of {vector_length}.")
+        raise ScaledaError(
+            f"The model reads vectors of {expected} numbers, not of {vector_length}."
+        )
     if model.manifest.shape.kind == "document" and columns.group:
         raise ScaledaError(
             "The model was trained on whole documents, so it cannot score texts in groups. "
@@ -38,4 +46,6 @@ def check_columns(model: SavedModel, columns: Columns, vector_length: int = 0) -
 
 def _content(columns: Columns) -> str:
     parts = [f"{len(columns.text)} --text column(s)"] if columns.text else []
-    return " and ".join(parts + [f"--{part}" for part in ("vector", "image") if getattr(columns, part)])
+    return " and ".join(
+        parts + [f"--{part}" for part in ("vector", "image") if getattr(columns, part)]
+    )

@@ -47,7 +47,9 @@ class EvaluateShard:
 
     def _tally(self, rows: pa.Table, batch: Batch) -> Tally:
         if pa.types.is_list(rows["label"].type):
-            raise ScaledaError("The input's labels are lists of tags, but the model predicts classes.")
+            raise ScaledaError(
+                "The input's labels are lists of tags, but the model predicts classes."
+            )
         scores = Scorer(self.model, self.source.dataset.manifest.types, top=1)(rows, batch)
         truths, vocabulary = rows["label"].take(batch.offsets[:-1]), self.model.vocabulary
         topics = [topic.words for topic in self.model.topics]
@@ -56,7 +58,9 @@ class EvaluateShard:
             items=int(np.sum(scores.groups["n_items"].to_numpy())),
             group_labels=count_pairs(truths, as_text(single(scores.groups["label"]), "label")),
             group_topics=count_pairs(truths, scores.groups["topic"]),
-            item_topics=count_pairs(rows["item_label"], scores.items["topic"]) if scores.items else Counter(),
+            item_topics=count_pairs(rows["item_label"], scores.items["topic"])
+            if scores.items
+            else Counter(),
             words=Cooccurrence.count(topics, batch.words, vocabulary.words) if vocabulary else None,
         )
 

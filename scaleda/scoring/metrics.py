@@ -28,7 +28,8 @@ def classification(pairs: Pairs, known: Collection[str]) -> dict[str, Any]:
         truths, answers, labels=labels, sample_weight=counts, zero_division=0
     )
     return {
-        "accuracy": sum(n for (truth, answer), n in pairs.items() if truth == answer) / pairs.total(),
+        "accuracy": sum(n for (truth, answer), n in pairs.items() if truth == answer)
+        / pairs.total(),
         "macro_f1": float(figures[2].mean()),
         "unseen_labels": sorted(set(truths) - set(known)),
         "per_topic": {

@@ -27,7 +27,9 @@ class Ranking:
         return names.take(self.indices[:, 0])
 
     def listed(self, names: pa.Array, fields: tuple[str, str]) -> pa.ListArray:
-        pairs = pa.StructArray.from_arrays([names.take(self.indices.ravel()), self.values.ravel()], fields)
+        pairs = pa.StructArray.from_arrays(
+            [names.take(self.indices.ravel()), self.values.ravel()], fields
+        )
         rows, top = self.indices.shape
         return pa.ListArray.from_arrays(np.arange(rows + 1, dtype=np.int32) * top, pairs)
 
@@ -41,7 +43,10 @@ def _largest(probabilities: Array, top: int) -> tuple[Array, Array]:
             value, place = probabilities[row, k], top - 1
             if value > values[row, place]:
                 while place and value > values[row, place - 1]:
-                    indices[row, place], values[row, place] = indices[row, place - 1], values[row, place - 1]
+                    indices[row, place], values[row, place] = (
+                        indices[row, place - 1],
+                        values[row, place - 1],
+                    )
                     place -= 1
                 indices[row, place], values[row, place] = k, value
     return indices, values

@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 import safetensors.torch
-from pydantic import TypeAdapter
+from pydantic import Field, TypeAdapter
 
 from scaleda.data.batch import Featuriser
 from scaleda.data.blocks import Extent
@@ -37,6 +37,8 @@ class Topic(Record):
     size: float  # its share of the training items
     words: tuple[str, ...] = ()
     typical: tuple[Example, ...] = ()
+    is_dead: bool = False
+    duplicate_of: str | None = None
 
 
 _EMBEDDER = "embedder/"
@@ -58,7 +60,7 @@ class ModelManifest(Manifest):
     trained_on: Part
     best_epoch: int
     history: tuple[dict[str, float], ...]
-    checksums: dict[str, Extent] = {}
+    checksums: dict[str, Extent] = Field({})
 
 
 @dataclass(frozen=True)
@@ -87,16 +89,22 @@ class SavedModel:
 
     @cached_property
     def fingerprint(self) -> str:
-        return fingerprint(self.manifest.settings, self.manifest.checksums or _checksums(self._files()))
+        return fingerprint(
+            self.manifest.settings, self.manifest.checksums or _checksums(self._files())
+        )
 
     def _files(self) -> dict[str, bytes]:
-        weights = {name: value.cpu().contiguous() for name, value in self.network.state_dict().items()}
+        weights = {
+            name: value.cpu().contiguous() for name, value in self.network.state_dict().items()
+        }
         files = {
             "weights.safetensors": safetensors.torch.save(weights),
             "topics.json": _TOPICS.dump_json(self.topics, indent=1),
         }
         if self.vocabulary:
-            files["vocabulary.json"] = json.dumps(self.vocabulary.to_json(), ensure_ascii=False).encode()
+            files["vocabulary.json"] = json.dumps(
+                self.vocabulary.to_json(), ensure_ascii=False
+            ).encode()
         if self.embedder:
             files |= {_EMBEDDER + name: content for name, content in self.embedder.files.items()}
         return files
@@ -113,22 +121,40 @@ class SavedModel:
         code = manifest.settings.get("encoder")
         if code and not (trust_code or os.environ.get("SCALEDA_TRUST_CODE") == "1"):
             raise ScaledaError(
-                f"This model has its own encoder, so loading it imports and runs {code}. If you trust "
-                "that, pass --trust-code or trust_code=True, or set SCALEDA_TRUST_CODE=1."
+                f"This model has its own encoder, so loading it imports and runs {code}. If you "
+                "trust that, pass --trust-code or trust_code=True, or set SCALEDA_TRUST_CODE=1."
             )
         if any(".." in name.split("/") for name in manifest.checksums):
             raise ScaledaError(f"The manifest of {folder} names files outside that folder.")
-        files = {name: bytes(extent.read(folder / name)) for name, extent in manifest.checksums.items()}
+        files = {
+            name: bytes(extent.read(folder / name)) for name, extent in manifest.checksums.items()
+        }
         kind = model_class(manifest.model)
-        own = {key: value for key, value in manifest.settings.items() if key in kind.Settings.model_fields}
+        own = {
+            key: value
+            for key, value in manifest.settings.items()
+            if key in kind.Settings.model_fields
+        }
         network = kind(kind.Settings(**own), manifest.shape)
         network.load_state_dict(safetensors.torch.load(files["weights.safetensors"]))
         vocabulary = None
         if "vocabulary.json" in files:
             vocabulary = Vocabulary.from_json(json.loads(files["vocabulary.json"]))
-        pretrained = {n.removeprefix(_EMBEDDER): c for n, c in files.items() if n.startswith(_EMBEDDER)}
-        embedder = Embedder("images" if manifest.columns.image else "sentences", pretrained) if pretrained else None
-        return cls(manifest, network.eval(), vocabulary, embedder, _TOPICS.validate_json(files["topics.json"]))
+        pretrained = {
+            n.removeprefix(_EMBEDDER): c for n, c in files.items() if n.startswith(_EMBEDDER)
+        }
+        embedder = (
+            Embedder("images" if manifest.columns.image else "sentences", pretrained)
+            if pretrained
+            else None
+        )
+        return cls(
+            manifest,
+            network.eval(),
+            vocabulary,
+            embedder,
+            _TOPICS.validate_json(files["topics.json"]),
+        )
 
 
 def _checksums(files: dict[str, bytes]) -> dict[str, Extent]:

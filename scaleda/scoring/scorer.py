@@ -56,8 +56,14 @@ class Scorer:
     def __call__(self, rows: pa.Table, batch: Batch) -> Scores:
         is_document = self.model.manifest.shape.kind == "document"
         inference = self.model.network.infer(batch, items=self.words or not is_document)
-        ids = {name: restore(single(rows[name]), self.types[name]) for name in ("item_id", "group_id")}
-        kept = {name.removeprefix(KEEP): rows[name] for name in rows.column_names if name.startswith(KEEP)}
+        ids = {
+            name: restore(single(rows[name]), self.types[name]) for name in ("item_id", "group_id")
+        }
+        kept = {
+            name.removeprefix(KEEP): rows[name]
+            for name in rows.column_names
+            if name.startswith(KEEP)
+        }
         groups = {"group_id": ids["group_id"].take(batch.offsets[:-1])}
         sizes = batch.words.lengths if is_document else np.diff(batch.offsets)
         groups |= {"n_items": sizes} | self._groups(inference, batch)
@@ -72,7 +78,10 @@ class Scorer:
         columns |= self._topic_columns(shares, sums(batch.weights, batch.offsets))
         if inference.labels is not None:
             labels = Ranking.of(inference.labels, self.top)
-            columns["label"], columns["confidence"] = labels.best(self.model.classes), labels.values[:, 0]
+            columns["label"], columns["confidence"] = (
+                labels.best(self.model.classes),
+                labels.values[:, 0],
+            )
             columns["labels"] = labels.listed(self.model.classes, ("label", "probability"))
         return columns
 
@@ -92,7 +101,8 @@ class Scorer:
     def _words(self, inference: Inference, documents: pa.Array, batch: Batch) -> pa.Table:
         """One row for each distinct word of a document, which is its `item_id`."""
         bags, vocabulary = inference.words, self.model.vocabulary
-        assert bags is not None and vocabulary is not None
+        assert bags is not None
+        assert vocabulary is not None
         ids = {"item_id": vocabulary.words.take(bags.ids), "group_id": documents.take(bags.rows)}
         items = self._items(inference, batch.weights[bags.rows])
         return pa.table(ids | items | {"count": bags.counts.astype(np.int64)})

@@ -41,14 +41,18 @@ class _Grouped:
         if not len(self._rows):
             yield self._rows, featuriser.collate([], self._sizes)
         most = max(1, _BATCH_BYTES * len(self._rows) // max(1, self._rows.nbytes))
-        for first, last in pairwise(np.flatnonzero(np.isin(self.offsets, block_cuts(self.offsets, most)))):
+        for first, last in pairwise(
+            np.flatnonzero(np.isin(self.offsets, block_cuts(self.offsets, most)))
+        ):
             rows = self._rows[self.offsets[first] : self.offsets[last]]
             if embedder:
                 rows = rows.append_column("vector", embedder.embed(rows, "cpu"))
             yield rows, featuriser.collate([featuriser.encode(rows)], self._sizes[first:last])
 
 
-def score_table(model: SavedModel, table: Any, given: dict[str, Any], top: int | None, words: bool = False) -> Scores:
+def score_table(
+    model: SavedModel, table: Any, given: dict[str, Any], top: int | None, words: bool = False
+) -> Scores:
     """Items come in the order of the rows, and groups in that of their first rows."""
     grouped = _Grouped(model, table, given)
     scorer = Scorer(model, grouped.types, top, words)
@@ -56,7 +60,9 @@ def score_table(model: SavedModel, table: Any, given: dict[str, Any], top: int |
     if not (grouped.is_sorted and scores.items):
         return scores
     first_rows = np.minimum.reduceat(grouped.order, grouped.offsets[:-1])
-    return Scores(scores.groups.take(np.argsort(first_rows)), scores.items.take(np.argsort(grouped.order)))
+    return Scores(
+        scores.groups.take(np.argsort(first_rows)), scores.items.take(np.argsort(grouped.order))
+    )
 
 
 @torch.no_grad()
@@ -64,7 +70,9 @@ def probabilities(model: SavedModel, table: Any, given: dict[str, Any]) -> Array
     """(rows, K) each row's topic probabilities; for a document, its mix of topics."""
     grouped, has_items = _Grouped(model, table, given), model.manifest.shape.kind != "document"
     results = (model.network.infer(batch, has_items) for _, batch in grouped.batches())
-    joined = torch.cat([result.shares if result.items is None else result.items for result in results])
+    joined = torch.cat(
+        [result.shares if result.items is None else result.items for result in results]
+    )
     ordered: Array = joined.cpu().numpy()[np.argsort(grouped.order)]
     return ordered
 
@@ -78,5 +86,7 @@ def one_row_per_input(scores: Scores) -> pa.Table:
     elif len(groups) != len(items):
         groups = groups.take(pc.index_in(items["group_id"], single(groups["group_id"])))
     for name in groups.column_names[1:]:
-        items = items.append_column(f"group_{name}" if name in GROUP_COLUMNS else name, groups[name])
+        items = items.append_column(
+            f"group_{name}" if name in GROUP_COLUMNS else name, groups[name]
+        )
     return items

@@ -30,7 +30,10 @@ class Batches:
             self._plans[part] = self._job.plan(part)
         seed = settings.seed + (epoch << 32)
         batches = (
-            (self._loader.load(s, s.share(ranks.rank, ranks.size), settings.batch_items, seed), s.progress)
+            (
+                self._loader.load(s, s.share(ranks.rank, ranks.size), settings.batch_items, seed),
+                s.progress,
+            )
             for s in islice(self._plans[part].steps(settings.seed, epoch), skip, None)
         )
         return batches if ranks.device.type == "cpu" else _ahead(batches)

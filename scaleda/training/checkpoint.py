@@ -56,9 +56,13 @@ class Checkpoint:
         damaged = ScaledaError(f"The checkpoint {location} is damaged. Delete it to start afresh.")
         try:
             tensors = safetensors.torch.load(content)
-            metadata = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])["__metadata__"]
+            metadata = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])[
+                "__metadata__"
+            ]
             if int(metadata["format_version"]) > FORMAT_VERSION:
-                raise ScaledaError(f"A newer scaleda wrote the checkpoint {location}. Upgrade scaleda.")
+                raise ScaledaError(
+                    f"A newer scaleda wrote the checkpoint {location}. Upgrade scaleda."
+                )
             position = Position.model_validate_json(metadata["position"])
         except (safetensors.SafetensorError, KeyError, ValidationError):
             raise damaged from None

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import torch
+from pydantic import Field
 
 from scaleda.data.plan import Plan
 from scaleda.data.source import Source
@@ -46,4 +47,4 @@ class Progress(Record):
     epochs_done: float
     epochs: int
     step: int  # counted through both fits
-    metrics: dict[str, float] = {}  # only at the end of an epoch
+    metrics: dict[str, float] = Field({})  # only at the end of an epoch

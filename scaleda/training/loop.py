@@ -51,7 +51,9 @@ class Trainer:
         if self._ranks.rank == 0:
             sample = self._batches.sample(self._job.training(self._at.refit))
             with torch.no_grad():
-                self.model.initialise(sample, self._job.source.featuriser.vocabulary, self._settings.seed)
+                self.model.initialise(
+                    sample, self._job.source.featuriser.vocabulary, self._settings.seed
+                )
         self._ranks.agree(self.model)
         self._place()
 
@@ -71,7 +73,9 @@ class Trainer:
 
     def gradient(self, batch: Batch, progress: float) -> Gradient:
         """The gradient of the next step, of whose global batch `batch` is this worker's share."""
-        seed = int(np.random.SeedSequence([self._settings.seed, self._at.step]).generate_state(1)[0])
+        seed = int(
+            np.random.SeedSequence([self._settings.seed, self._at.step]).generate_state(1)[0]
+        )
         device = self._ranks.device.type
         with torch.autocast(device, torch.bfloat16, enabled=device == "cuda"):
             loss = self.model.loss(batch, Context(seed, progress, self._ranks.total))
@@ -80,7 +84,9 @@ class Trainer:
     def _train_epoch(self) -> float:
         at = self._at
         self.model.train()
-        for batch, done in self._batches.epoch(self._job.training(at.refit), at.epoch, at.step_in_epoch):
+        for batch, done in self._batches.epoch(
+            self._job.training(at.refit), at.epoch, at.step_in_epoch
+        ):
             progress = (at.epoch + done) / self._settings.epochs
             gradient = self.gradient(batch, progress)
             self._is_finite &= gradient.is_finite()
@@ -117,7 +123,9 @@ class Trainer:
         if scores[-1] >= max(scores):
             at.best_epoch = at.epoch
             if self._settings.validation and not self._settings.refit:
-                self._best = {name: value.clone() for name, value in self.model.state_dict().items()}
+                self._best = {
+                    name: value.clone() for name, value in self.model.state_dict().items()
+                }
 
     @torch.no_grad()
     def _validate(self) -> dict[str, float]:
@@ -135,7 +143,9 @@ class Trainer:
         assert at.best_epoch is not None
         if at.refit:
             return at.epoch == at.best_epoch
-        return at.epoch == self._settings.epochs or at.epoch - at.best_epoch >= self._settings.patience
+        return (
+            at.epoch == self._settings.epochs or at.epoch - at.best_epoch >= self._settings.patience
+        )
 
     def _end_fit(self) -> None:
         at = self._at
@@ -164,6 +174,12 @@ class Trainer:
             epochs = at.best_epoch if at.refit and at.best_epoch else self._settings.epochs
             step = at.earlier_steps + at.step
             self._listener(
-                Progress(refit=at.refit, epochs_done=at.epoch + done, epochs=epochs, step=step, metrics=metrics)
+                Progress(
+                    refit=at.refit,
+                    epochs_done=at.epoch + done,
+                    epochs=epochs,
+                    step=step,
+                    metrics=metrics,
+                )
             )
         self._told_at = time.monotonic()

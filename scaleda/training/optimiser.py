@@ -8,11 +8,10 @@ from torch import Tensor, nn
 from scaleda.data.ragged import Array
 from scaleda.models.layers import WordTable
 from scaleda.models.tensors import to_tensor
-from scaleda.models.word_vectors import X
 from scaleda.training.ranks import Ranks
 from scaleda.training.settings import TrainingSettings
 
-_BETAS = 0.9, 0.999
+_BETAS, _EPSILON = (0.9, 0.999), 1e-8
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,11 @@ class Gradient:
     rows: list[Tensor]  # and the gradient of their rows
 
     def is_finite(self) -> Tensor:
-        return torch.stack([part.sum() for part in (self.loss, *self.dense, *self.rows)]).isfinite().all()
+        return (
+            torch.stack([part.sum() for part in (self.loss, *self.dense, *self.rows)])
+            .isfinite()
+            .all()
+        )
 
 
 class Optimiser:
@@ -33,7 +36,7 @@ class Optimiser:
 
     def __init__(self, model: nn.Module, settings: TrainingSettings, ranks: Ranks) -> None:
         self._settings, self._ranks = settings, ranks
-        self._parameters = [p for p in model.parameters() if p.requires_grad]
+        self._parameters: list[Tensor] = [p for p in model.parameters() if p.requires_grad]
         self._tables = [module for module in model.modules() if isinstance(module, WordTable)]
         self._means = [torch.zeros_like(parameter) for parameter in self._parameters]
         self._squares = [torch.zeros_like(parameter) for parameter in self._parameters]
@@ -51,7 +54,9 @@ class Optimiser:
             parameter.grad = None
         tables = [self._ranks.widen(*table.pop_gradient()) for table in self._tables]
         total, *summed = self._ranks.add_up([loss.detach(), *dense, *(rows for _, rows in tables)])
-        return Gradient(total, summed[: len(dense)], [ids for ids, _ in tables], summed[len(dense) :])
+        return Gradient(
+            total, summed[: len(dense)], [ids for ids, _ in tables], summed[len(dense) :]
+        )
 
     @torch.no_grad()
     def update(self, gradient: Gradient, step: int, scale: float) -> None:
@@ -65,14 +70,14 @@ class Optimiser:
             ids = to_tensor(words, rows.device)
             seen = squares[ids] + torch.linalg.vector_norm(rows, dim=1).square() / rows.shape[1]
             squares[ids] = seen
-            table.weight.index_add_(0, ids, rows.mul_((-rate / (seen.sqrt() + X.get("eps", 1e-8)))[:, None]))
+            table.weight.index_add_(0, ids, rows.mul_((-rate / (seen.sqrt() + _EPSILON))[:, None]))
 
     def _adamw(self, grads: list[Tensor], step: int, rate: float) -> None:
         first, second = _BETAS
         torch._foreach_lerp_(self._means, grads, 1 - first)
         torch._foreach_lerp_(self._squares, torch._foreach_mul(grads, grads), 1 - second)
         spreads = torch._foreach_sqrt(self._squares)
-        torch._foreach_add_(spreads, 1e-8)
+        torch._foreach_add_(spreads, _EPSILON)
         if self._settings.weight_decay:
             torch._foreach_mul_(self._parameters, 1 - rate * self._settings.weight_decay)
         corrected = rate * (1 - second**step) ** 0.5 / (1 - first**step)

@@ -18,7 +18,11 @@ class Ranks:
 
     @staticmethod
     def current(device: torch.device | str = "cpu") -> "Ranks":
-        return _ProcessGroup(device) if dist.is_available() and dist.is_initialized() else Ranks(device)
+        return (
+            _ProcessGroup(device)
+            if dist.is_available() and dist.is_initialized()
+            else Ranks(device)
+        )
 
     def total(self, tensor: Tensor) -> Tensor:
         """The sum over all workers, with no gradient."""

@@ -45,7 +45,10 @@ def test_the_order_follows_seed_and_epoch(dataset):
 
 
 def test_parts_divide_the_groups(dataset):
-    low, high = (set(keys(Plan(dataset, part, 50, "rows").steps(0, 0))) for part in (Part(high=0.3), Part(low=0.3)))
+    low, high = (
+        set(keys(Plan(dataset, part, 50, "rows").steps(0, 0)))
+        for part in (Part(high=0.3), Part(low=0.3))
+    )
     assert not low & high
     assert len(low | high) == 200
     assert 40 < len(low) < 80
@@ -53,10 +56,19 @@ def test_parts_divide_the_groups(dataset):
 
 def test_a_group_over_the_budget_is_sampled_and_reweighted(tmp_path, monkeypatch):
     monkeypatch.setattr(shard_format, "BLOCK_BYTES", 2000)
-    table = pa.table({"g": ["a"] * 400 + ["b"] * 3, "t": [f"w{n}" for n in range(403)], "l": ["x"] * 400 + ["y"] * 3})
+    table = pa.table(
+        {
+            "g": ["a"] * 400 + ["b"] * 3,
+            "t": [f"w{n}" for n in range(403)],
+            "l": ["x"] * 400 + ["y"] * 3,
+        }
+    )
     dataset = make_dataset(table, tmp_path, text="t", group="g", label="l")
     source = prepare(dataset).job.source
     steps = Plan(dataset, EVERYTHING, 50, "rows").steps(0, 0)
-    batches = sorted((Loader(source).load(step, step.groups, 50, seed=0) for step in steps), key=lambda b: len(b.keys))
+    batches = sorted(
+        (Loader(source).load(step, step.groups, 50, seed=0) for step in steps),
+        key=lambda b: len(b.keys),
+    )
     assert [len(set(batch.words.values)) for batch in batches] == [3, 50]
     assert [batch.weights.sum() for batch in batches] == [3, 400]

@@ -45,7 +45,9 @@ def test_a_file_of_the_users_is_never_replaced(name, tmp_path):
 
 
 @pytest.mark.parametrize("moves", range(4))
-def test_a_publication_that_stops_halfway_never_looks_whole_and_is_finished_later(moves, tmp_path, monkeypatch):
+def test_a_publication_that_stops_halfway_never_looks_whole_and_is_finished_later(
+    moves, tmp_path, monkeypatch
+):
     publish(tmp_path, "one", {"a": "1", "b": "1"})
     output = Output.claim(Location.of(tmp_path), Notes, "two", overwrite=True)
     output.file("a").write(b"2")

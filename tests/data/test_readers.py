@@ -10,7 +10,16 @@ from scaleda import ScaledaError
 from scaleda.data.readers import delimited, jsonl
 from tests.support import rows_of, shard_file, write
 
-TEXTS = ["two\nlines", 'she said "hi"', "a path C:\\", "🎉 emoji", "a, comma", "cr\r\nlf", "NULL", " padded "]
+TEXTS = [
+    "two\nlines",
+    'she said "hi"',
+    "a path C:\\",
+    "🎉 emoji",
+    "a, comma",
+    "cr\r\nlf",
+    "NULL",
+    " padded ",
+]
 
 
 def write_csv(path, rows, encoding="utf-8", **dialect):
@@ -76,9 +85,16 @@ def test_rows_that_straddle_blocks_are_whole(reader, tmp_path, monkeypatch):
 def test_a_csv_reads_alike_however_it_was_saved(saved, tmp_path):
     saved = dict(saved)
     rows = [["1", "café; crème"], ["2", "a, b"]]
-    lines = [*saved.pop("above", []), saved.pop("header", ["id", "text"]), *rows, *saved.pop("below", [])]
+    lines = [
+        *saved.pop("above", []),
+        saved.pop("header", ["id", "text"]),
+        *rows,
+        *saved.pop("below", []),
+    ]
     dataset = shard_file(write_csv(tmp_path / "rows.csv", lines, **saved), text="text", id="id")
-    assert [column(dataset, "item_id"), column(dataset, "text_0")] == [*map(list, zip(*rows, strict=True))]
+    assert [column(dataset, "item_id"), column(dataset, "text_0")] == [
+        *map(list, zip(*rows, strict=True))
+    ]
 
 
 def test_an_encoding_that_cannot_be_told_is_asked_for(tmp_path):
@@ -103,7 +119,8 @@ def test_odd_ids_stay_distinct_and_unchanged(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "ids", [[9007199254740993, 9007199254740992], [2**70 + 1, 2**70], [2**53 + 1, "x"], ["2020-01-01"]]
+    "ids",
+    [[9007199254740993, 9007199254740992], [2**70 + 1, 2**70], [2**53 + 1, "x"], ["2020-01-01"]],
 )
 def test_json_ids_keep_every_digit(ids, tmp_path):
     path = write_jsonl(tmp_path / "rows.jsonl", [{"id": id, "text": "x"} for id in ids])
@@ -111,7 +128,8 @@ def test_json_ids_keep_every_digit(ids, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "ids", [["1.23E+18", "5"], [1.23e18, 5.0], pa.array([2.0**25, 5], pa.float32()), ["1,23E+18", "5"]]
+    "ids",
+    [["1.23E+18", "5"], [1.23e18, 5.0], pa.array([2.0**25, 5], pa.float32()), ["1,23E+18", "5"]],
 )
 def test_ids_that_lost_digits_are_refused(ids, tmp_path):
     path = write(pa.table({"author": ids, "text": ["a", "b"]}), tmp_path / "rows.parquet")
@@ -129,7 +147,12 @@ def test_whole_floats_are_the_same_ids_as_integers(tmp_path):
     [
         ("a.csv", "g,t\nx,one\nx,two,extra\ny,three\n", "line 3", "3 cells"),
         ("a.csv", "g,t\nx,one\n,two\ny,three\n", "line 3", "'g' is empty"),
-        ("a.jsonl", '{"g":1,"t":"one"}\n{"g":1,"t":"tw\n{"g":2,"t":"three"}', "line 2", "not valid JSON"),
+        (
+            "a.jsonl",
+            '{"g":1,"t":"one"}\n{"g":1,"t":"tw\n{"g":2,"t":"three"}',
+            "line 2",
+            "not valid JSON",
+        ),
     ],
 )
 def test_a_bad_row_stops_or_is_set_aside(name, content, place, reason, tmp_path):
@@ -190,7 +213,9 @@ def test_vectors_in_a_csv_are_read_and_bad_ones_set_aside(tmp_path):
 
 def test_vectors_of_another_length_or_with_nan_are_set_aside(tmp_path):
     vectors = [[1.0, 2], [1.0], None, [float("nan"), 1], [1e300, 1], [None, 1], [3.0, 4]]
-    dataset = shard_file(write(pa.table({"v": vectors}), tmp_path / "a.parquet"), skip_errors=True, vector="v")
+    dataset = shard_file(
+        write(pa.table({"v": vectors}), tmp_path / "a.parquet"), skip_errors=True, vector="v"
+    )
     assert column(dataset, "vector") == [[1, 2], [3, 4]]
     assert dataset.manifest.rejected == 5
 
@@ -206,4 +231,7 @@ def test_images_come_from_paths_and_broken_ones_are_set_aside(tmp_path):
         shard_file(path, image="file")
     dataset = shard_file(path, skip_errors=True, image="file")
     assert column(dataset, "image") == [good]
-    assert [row["reason"] for row in rejected(dataset)] == ["'file' is a broken image", "'file' names no file"]
+    assert [row["reason"] for row in rejected(dataset)] == [
+        "'file' is a broken image",
+        "'file' names no file",
+    ]

@@ -35,9 +35,9 @@ def test_every_row_is_kept_and_no_group_spans_shards(tmp_path):
     groups = [g for n in range(5) for g in dataset.shard(n).groups["group_id"].to_pylist()]
     assert sorted(groups) == sorted(set(table["author"].to_pylist()))
     rows = rows_of(dataset)
-    assert dict(zip(rows["item_id"].cast("int64").to_pylist(), rows["text_0"].to_pylist(), strict=True)) == dict(
-        enumerate(table["text"].to_pylist())
-    )
+    assert dict(
+        zip(rows["item_id"].cast("int64").to_pylist(), rows["text_0"].to_pylist(), strict=True)
+    ) == dict(enumerate(table["text"].to_pylist()))
 
 
 def test_row_order_and_id_type_do_not_matter(tmp_path):
@@ -46,7 +46,10 @@ def test_row_order_and_id_type_do_not_matter(tmp_path):
     first = shard_file(write(table, tmp_path / "a.parquet"), 3, **COLUMNS)
     second = shard_file(write(other, tmp_path / "b.parquet"), 3, **COLUMNS)
     assert first.manifest.fingerprint == second.manifest.fingerprint
-    assert (first.manifest.types["item_id"], second.manifest.types["item_id"]) == ("int64", "string")
+    assert (first.manifest.types["item_id"], second.manifest.types["item_id"]) == (
+        "int64",
+        "string",
+    )
 
 
 def test_rows_with_no_id_keep_their_split_when_they_move(tmp_path):
@@ -69,7 +72,9 @@ def test_a_large_group_spans_blocks_but_is_read_whole(tmp_path, monkeypatch):
     monkeypatch.setattr(shard_format, "BLOCK_BYTES", 2000)
     table = pa.table({"author": ["a"] * 3 + ["b"] * 300 + ["c"] * 3, "text": ["some words"] * 306})
     shard = make_dataset(table, tmp_path, text="text", group="author").shard(0)
-    runs = [(sum(shard.index.rows[b] for b in blocks), sizes.sum()) for blocks, sizes in shard.runs()]
+    runs = [
+        (sum(shard.index.rows[b] for b in blocks), sizes.sum()) for blocks, sizes in shard.runs()
+    ]
     assert len(shard.index.blocks) > 5
     assert all(rows == size for rows, size in runs)
     assert sum(rows for rows, _ in runs) == 306
@@ -101,7 +106,9 @@ def test_a_damaged_file_is_refused_by_name(name, damage, tmp_path):
     content, middle = file.read_bytes(), file.stat().st_size // 2
     file.unlink()
     if damage != "deleted":
-        file.write_bytes(content[:middle] + (b"" if damage == "cut" else b"oops" + content[middle + 4 :]))
+        file.write_bytes(
+            content[:middle] + (b"" if damage == "cut" else b"oops" + content[middle + 4 :])
+        )
     with pytest.raises(ScaledaError, match=name):
         rows_of(dataset)
 

@@ -10,9 +10,13 @@ from tests.support import make_dataset
 
 @pytest.fixture
 def build(tmp_path):
-    table = pa.table({"subject": ["Cat", "cat", "dog"], "body": ["the cat cat", "the bird", "the bird"]})
+    table = pa.table(
+        {"subject": ["Cat", "cat", "dog"], "body": ["the cat cat", "the bird", "the bird"]}
+    )
     dataset = make_dataset(table, tmp_path, shards=2, text=("subject", "body"))
-    return lambda **settings: Vocabulary.build(dataset, VocabularySettings(**settings), holdout=False)
+    return lambda **settings: Vocabulary.build(
+        dataset, VocabularySettings(**settings), holdout=False
+    )
 
 
 def entries(vocabulary):
@@ -41,7 +45,12 @@ def test_word_vectors_come_from_a_text_file(header, build, tmp_path):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [("dog 1 2\ncat 1\n", "line 2"), ("dog 1 2\ncat 1 nan\n", "line 2"), ("emu 1 2\n", "none of"), ("", "each line")],
+    [
+        ("dog 1 2\ncat 1\n", "line 2"),
+        ("dog 1 2\ncat 1 nan\n", "line 2"),
+        ("emu 1 2\n", "none of"),
+        ("", "each line"),
+    ],
 )
 def test_a_bad_vector_file_is_explained(content, message, build, tmp_path):
     (tmp_path / "v.txt").write_text(content)

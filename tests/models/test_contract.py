@@ -85,9 +85,19 @@ def test_a_result_depends_on_its_own_group_alone(case):
 def test_the_saved_model_scores_shards_alike(case, shards, cli, tmp_path):
     case.model.save(tmp_path / "model")
     columns = [word for part, name in case.columns.items() for word in (f"--{part}", name)]
-    cli("shard", write(case.new, tmp_path / "new.parquet"), *columns, "--shards", shards, "--out", tmp_path / "data")
+    cli(
+        "shard",
+        write(case.new, tmp_path / "new.parquet"),
+        *columns,
+        "--shards",
+        shards,
+        "--out",
+        tmp_path / "data",
+    )
     cli("score", tmp_path / "model", tmp_path / "data", "--out", tmp_path / "scores")
-    case.assert_same({name: read_scores(tmp_path / "scores", name) for name in case.tables(case.new)})
+    case.assert_same(
+        {name: read_scores(tmp_path / "scores", name) for name in case.tables(case.new)}
+    )
 
 
 def test_labels_are_never_read_in_scoring(case):
@@ -97,7 +107,9 @@ def test_labels_are_never_read_in_scoring(case):
 
 
 def test_one_seed_gives_identical_weights_and_another_does_not(case):
-    first, again, other = (case.fit(epochs=2, seed=seed)._model.network.state_dict() for seed in (5, 5, 6))
+    first, again, other = (
+        case.fit(epochs=2, seed=seed)._model.network.state_dict() for seed in (5, 5, 6)
+    )
     torch.testing.assert_close(first, again, rtol=0, atol=0)
     assert any(not torch.equal(first[name], other[name]) for name in first)
 
@@ -122,7 +134,9 @@ def test_texts_without_evidence_are_marked(case):
     texts = ["", None, "the and", "zzz qqq", "   ", "orbit rocket"]
     rows = pa.table({"text": texts, "author": ["a", "a", "a", "a", "b", "b"], "id": range(6)})
     tables = case.tables(rows)
-    assert tables.get("items", tables["groups"])["status"].to_pylist() == 5 * ["no_evidence"] + ["ok"]
+    assert tables.get("items", tables["groups"])["status"].to_pylist() == 5 * ["no_evidence"] + [
+        "ok"
+    ]
     assert tables["groups"]["status"].to_pylist()[0] == "no_evidence"
     for table in tables.values():
         assert np.isfinite(table["confidence"]).all()

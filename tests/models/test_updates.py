@@ -57,7 +57,12 @@ def test_threads_do_not_change_a_bit():
         (special.exp, np.exp, -np.geomspace(1e-6, 59, 200), 1e-5),
         (special.log, np.log, np.geomspace(1e-9, 1e12, 200), 1e-8),
         (special.digamma, scipy.special.digamma, np.geomspace(1e-6, 1e9, 200), 1e-7),
-        (special.trigamma, lambda x: scipy.special.polygamma(1, x), np.geomspace(1e-6, 1e9, 200), 1e-7),
+        (
+            special.trigamma,
+            lambda x: scipy.special.polygamma(1, x),
+            np.geomspace(1e-6, 1e9, 200),
+            1e-7,
+        ),
     ],
 )
 def test_special_functions_agree_with_scipy(ours, reference, points, tolerance):

@@ -69,7 +69,9 @@ def test_training_stops_early_and_keeps_the_best_epoch(dataset, monkeypatch):
 def test_a_refit_is_a_training_on_all_groups(dataset):
     refitted = Trainer(prepare(dataset, **SHORT).job, Ranks()).run()
     assert refitted.position.best_epoch == SHORT["epochs"]
-    assert_identical(refitted, Trainer(prepare(dataset, **SHORT | {"validation": 0}).job, Ranks()).run())
+    assert_identical(
+        refitted, Trainer(prepare(dataset, **SHORT | {"validation": 0}).job, Ranks()).run()
+    )
 
 
 def test_nothing_touches_the_holdout_groups(tmp_path):

@@ -27,7 +27,9 @@ def on_two_workers(tmp_path_factory):
     meeting = (tmp_path_factory.mktemp("gloo") / "meeting").as_uri()
     spawn = multiprocessing.get_context("spawn")
     pools = [ProcessPoolExecutor(1, spawn, join, (meeting, rank)) for rank in range(2)]
-    yield lambda function, job: [task.result(120) for task in [p.submit(function, job) for p in pools]]
+    yield lambda function, job: [
+        task.result(120) for task in [p.submit(function, job) for p in pools]
+    ]
     for pool in pools:
         pool.shutdown()
 
@@ -38,7 +40,9 @@ def gradients(job):
     trainer, found = Trainer(job, ranks), []
     for _, (batch, _) in zip(range(4), Batches(job, ranks).epoch(EVERYTHING, 0), strict=False):
         gradient = trainer.gradient(batch, progress=0.9)
-        tables = [rows[np.argsort(ids)] for ids, rows in zip(gradient.words, gradient.rows, strict=True)]
+        tables = [
+            rows[np.argsort(ids)] for ids, rows in zip(gradient.words, gradient.rows, strict=True)
+        ]
         found += [part.numpy().copy() for part in (gradient.loss, *gradient.dense, *tables)]
     return found
 
@@ -49,7 +53,10 @@ def train(job):
 
 
 def few_labels(table):
-    labels = [t if int(a[1:]) < 6 else None for a, t in zip(*table.select(["author", "topic"]).to_pydict().values(), strict=True)]
+    labels = [
+        t if int(a[1:]) < 6 else None
+        for a, t in zip(*table.select(["author", "topic"]).to_pydict().values(), strict=True)
+    ]
     return table.append_column("rare", pa.array(labels))
 
 
@@ -58,7 +65,12 @@ def few_labels(table):
     [
         *(("logistic-lda", corpus, {"label": "topic"}, {}) for corpus in CORPORA),
         *(("logistic-lda", corpus, {}, {"topics": 4}) for corpus in CORPORA),
-        ("logistic-lda", "documents", {"label": "topic"}, {"loss": "variational", "hidden": [8], "dropout": 0.3}),
+        (
+            "logistic-lda",
+            "documents",
+            {"label": "topic"},
+            {"loss": "variational", "hidden": [8], "dropout": 0.3},
+        ),
         ("logistic-lda", "tweets", {"label": "rare", "item_label": "own_topic"}, {}),
         ("logistic-lda", "tweets", {"label": "topic"}, {"batch_items": 4}),  # a worker gets nothing
         ("lda", "documents", {}, {"topics": 4}),
@@ -66,20 +78,28 @@ def few_labels(table):
     ],
     ids=str,
 )
-def test_two_workers_give_the_gradient_of_one(model, corpus, labels, settings, on_two_workers, tmp_path):
+def test_two_workers_give_the_gradient_of_one(
+    model, corpus, labels, settings, on_two_workers, tmp_path
+):
     make, columns = CORPORA[corpus]
     table = few_labels(make()) if "group" in columns else make()
-    job = prepare(make_dataset(table, tmp_path, shards=3, **columns, **labels), model, **settings).job
+    job = prepare(
+        make_dataset(table, tmp_path, shards=3, **columns, **labels), model, **settings
+    ).job
     alone, (first, second) = gradients(job), on_two_workers(gradients, job)
     assert any(np.abs(part).max() > 1e-5 for part in alone[1:2])
     for expected, actual, other in zip(alone, first, second, strict=True):
-        np.testing.assert_allclose(actual, expected, rtol=1e-3, atol=1e-6 + 1e-4 * np.abs(expected).max())
+        np.testing.assert_allclose(
+            actual, expected, rtol=1e-3, atol=1e-6 + 1e-4 * np.abs(expected).max()
+        )
         np.testing.assert_array_equal(actual, other)
 
 
 def test_steps_and_workers_with_no_label_train_on(on_two_workers, tmp_path):
     """5% of the groups are labelled, and a step holds about three."""
-    dataset = make_dataset(few_labels(tweets()), tmp_path, text="text", group="author", label="rare")
+    dataset = make_dataset(
+        few_labels(tweets()), tmp_path, text="text", group="author", label="rare"
+    )
     job = prepare(dataset, epochs=2, batch_items=24, validation=0.3, refit=False).job
     (position, weights), (other_position, others) = on_two_workers(train, job)
     assert position == other_position

@@ -10,7 +10,13 @@ from scaleda.data.readers import columnar, delimited, jsonl
 from scaleda.data.readers.chunk import Chunk, Split, match_name
 from scaleda.errors import ScaledaError, suggest
 
-_READERS = {"parquet": columnar, "arrow": columnar, "csv": delimited, "tsv": delimited, "jsonl": jsonl}
+_READERS = {
+    "parquet": columnar,
+    "arrow": columnar,
+    "csv": delimited,
+    "tsv": delimited,
+    "jsonl": jsonl,
+}
 
 
 def header(split: Split, wanted: list[str]) -> list[str]:

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from scaleda.data.ragged import Array
 from scaleda.data.readers.chunk import Chunk, Split, match_name
 from scaleda.data.readers.encoding import open_text
 from scaleda.errors import ScaledaError
@@ -46,7 +47,9 @@ def _layout(split: Split, wanted: list[str]) -> _Layout:
     best = max(candidates, key=matches)
     if matches(best):
         return best
-    return max((c for c in candidates if c.start == candidates[0].start), key=lambda c: len(c.header))
+    return max(
+        (c for c in candidates if c.start == candidates[0].start), key=lambda c: len(c.header)
+    )
 
 
 def header(split: Split, wanted: list[str]) -> list[str]:
@@ -123,7 +126,9 @@ def _batches(
         yield from pyarrow.csv.open_csv(
             _Body(file, last_row),
             pyarrow.csv.ReadOptions(use_threads=False, block_size=_BLOCK_BYTES, column_names=names),
-            pyarrow.csv.ParseOptions(delimiter=layout.delimiter, newlines_in_values=True, invalid_row_handler=skip),
+            pyarrow.csv.ParseOptions(
+                delimiter=layout.delimiter, newlines_in_values=True, invalid_row_handler=skip
+            ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )
     if not is_whole:
@@ -133,10 +138,10 @@ def _batches(
         )
 
 
-def _is_filled(batch: pa.RecordBatch) -> np.ndarray:
+def _is_filled(batch: pa.RecordBatch) -> Array:
     """Spreadsheets save their empty rows as `,,,`."""
-    filled: np.ndarray = sum(pc.binary_length(column).to_numpy() for column in batch.columns) > 0
-    return filled | (batch.num_columns == 1)
+    lengths = np.sum([pc.binary_length(column).to_numpy() for column in batch.columns], axis=0)
+    return np.asarray((lengths > 0) | (batch.num_columns == 1))
 
 
 def _pop_before(ragged: dict[int, str | None], end: float) -> dict[int, str]:

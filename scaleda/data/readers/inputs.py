@@ -38,7 +38,9 @@ def find_splits(inputs: Sequence[str], encoding: str | None = None) -> list[Spli
     for file in sorted(files, key=str):
         info, kind = files[file], _format(file.name)
         if kind is None:
-            raise ScaledaError(f"Cannot tell the format of {file}. scaleda reads {', '.join(_FORMATS)}.")
+            raise ScaledaError(
+                f"Cannot tell the format of {file}. scaleda reads {', '.join(_FORMATS)}."
+            )
         size = info.size * (_COMPRESSION_RATIO if _COMPRESSED.search(file.name) else 1)
         name, stamp = file.path[len(common) + 1 :], f"{file}:{info.size}:{info.mtime_ns}"
         split = Split(file, name, kind, size, stamp, encoding)

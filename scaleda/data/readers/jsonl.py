@@ -117,7 +117,9 @@ def _get(record: Any, key: str) -> Any:
 
 def _is_null(value: Any) -> bool:
     """None, NaN, or pandas' NA."""
-    return value is None or (isinstance(value, float) and math.isnan(value)) or repr(value) == "<NA>"
+    return (
+        value is None or (isinstance(value, float) and math.isnan(value)) or repr(value) == "<NA>"
+    )
 
 
 def to_array(values: list[Any]) -> pa.Array:

@@ -37,11 +37,14 @@ class Embedder:
             try:
                 backend.export(name, folder)
             except (OSError, RuntimeError, ValueError, KeyError) as error:
+                cause = str(error).partition("\n")[0]
                 raise ScaledaError(
-                    f"{_LIBRARIES[extra]} cannot load the embedder {name!r}: {str(error).splitlines()[0]}"
+                    f"{_LIBRARIES[extra]} cannot load the embedder {name!r}: {cause}"
                 ) from None
             paths = sorted(path for path in folder.rglob("*") if path.is_file())
-            return cls(extra, {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths})
+            return cls(
+                extra, {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+            )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Embedder, (self.extra, self.files)
@@ -52,7 +55,9 @@ class Embedder:
 
     @cached_property
     def fingerprint(self) -> str:
-        return hashlib.sha256(b"".join(self.files[name] for name in sorted(self.files))).hexdigest()[:16]
+        return hashlib.sha256(
+            b"".join(self.files[name] for name in sorted(self.files))
+        ).hexdigest()[:16]
 
     @cached_property
     def _network(self) -> Any:

@@ -17,7 +17,13 @@ _BATCH = 32
 
 
 def export(name: str, folder: Path) -> None:
-    source = "local-dir:" if Path(name).is_dir() else "hf-hub:" if "/" in name and ":" not in name else ""
+    source = (
+        "local-dir:"
+        if Path(name).is_dir()
+        else "hf-hub:"
+        if "/" in name and ":" not in name
+        else ""
+    )
     network = timm.create_model(source + name, pretrained=True, num_classes=0)
     config = {
         "architecture": network.pretrained_cfg["architecture"],
@@ -25,7 +31,8 @@ def export(name: str, folder: Path) -> None:
     }
     (folder / "config.json").write_text(json.dumps(config))
     safetensors.torch.save_file(
-        {key: value.contiguous() for key, value in network.state_dict().items()}, folder / "model.safetensors"
+        {key: value.contiguous() for key, value in network.state_dict().items()},
+        folder / "model.safetensors",
     )
 
 
@@ -36,7 +43,9 @@ class Network:
         self._network.load_state_dict(safetensors.torch.load_file(folder / "model.safetensors"))
         self._transform = timm.data.create_transform(**config["preprocessing"])
         with torch.no_grad():
-            self.length = self._network(torch.zeros(1, *config["preprocessing"]["input_size"])).shape[1]
+            self.length = self._network(
+                torch.zeros(1, *config["preprocessing"]["input_size"])
+            ).shape[1]
 
     def embed(self, rows: pa.Table, device: str) -> Array:
         network = self._network.to(device, memory_format=torch.channels_last)

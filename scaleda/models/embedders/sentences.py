@@ -12,7 +12,9 @@ logging.disable_progress_bar()
 
 
 def export(name: str, folder: Path) -> None:
-    SentenceTransformer(name, device="cpu").save(str(folder), create_model_card=False, safe_serialization=True)
+    SentenceTransformer(name, device="cpu").save(
+        str(folder), create_model_card=False, safe_serialization=True
+    )
 
 
 class Network:
@@ -23,5 +25,7 @@ class Network:
     def embed(self, rows: pa.Table, device: str) -> Array:
         columns = [rows[name].to_pylist() for name in rows.column_names if name.startswith("text_")]
         texts = ["\n".join(filter(None, parts)) for parts in zip(*columns, strict=True)]
-        vectors: Array = self._network.encode(texts, batch_size=64, device=device, show_progress_bar=False)
+        vectors: Array = self._network.encode(
+            texts, batch_size=64, device=device, show_progress_bar=False
+        )
         return vectors

@@ -20,7 +20,12 @@ from scaleda.models.bags import Bags
 from scaleda.models.layers import WordTable
 from scaleda.models.logistic_lda import start
 from scaleda.models.logistic_lda.base import DirichletModel
-from scaleda.models.logistic_lda.encoders import GUESS_DIMENSIONS, Items, known_topics, weighted_sums
+from scaleda.models.logistic_lda.encoders import (
+    GUESS_DIMENSIONS,
+    Items,
+    known_topics,
+    weighted_sums,
+)
 from scaleda.models.logistic_lda.settings import DirichletSettings, check_topics, topic_names
 from scaleda.models.protocol import Context
 from scaleda.models.tensors import to_tensor
@@ -52,15 +57,21 @@ class _LogBeta(nn.Module):
             log_f = (self.counts / self.counts.sum()).log()
             self._log_z = (self.theta.weight + log_f[:, None]).double().logsumexp(0).float()
         bags = Bags.of(batch.words)
-        return self.items(batch, bags, self.theta(bags.distinct) - self._log_z.to(self.counts.device))
+        return self.items(
+            batch, bags, self.theta(bags.distinct) - self._log_z.to(self.counts.device)
+        )
 
     def items(self, batch: Batch, bags: Bags, g: Tensor) -> Items:
         """From g (U, K) of the batch's distinct words."""
         if not self._is_document:
-            return Items(weighted_sums(g, bags, bags.counts), batch.offsets, batch.weights, batch.item_labels)
+            return Items(
+                weighted_sums(g, bags, bags.counts), batch.offsets, batch.weights, batch.item_labels
+            )
         logits = g.index_select(0, to_tensor(bags.entries, g.device))
         weights = bags.counts * batch.weights[bags.rows]
-        return Items(logits, bags.offsets[batch.offsets], weights, np.full(len(weights), UNKNOWN), bags)
+        return Items(
+            logits, bags.offsets[batch.offsets], weights, np.full(len(weights), UNKNOWN), bags
+        )
 
 
 class LDA(DirichletModel):
@@ -75,7 +86,9 @@ class LDA(DirichletModel):
     @classmethod
     def defaults(cls, shape: Shape, asked: DirichletSettings) -> dict[str, Any]:
         if shape.vector_length:
-            raise ScaledaError("LDA counts words. For vectors, images or an embedder, use logistic-lda.")
+            raise ScaledaError(
+                "LDA counts words. For vectors, images or an embedder, use logistic-lda."
+            )
         check_topics(shape, asked)
         return {
             "alpha": 0.1,
@@ -95,7 +108,9 @@ class LDA(DirichletModel):
             topics = start.guess_topics(sample, features, topics, count, seed)
         words = bags.matrix(bags.counts, len(vocabulary))
         theta = start.naive_bayes(words, topics, count, self.settings.eta)
-        self.encoder.theta.weight.copy_(torch.from_numpy(theta - np.log(np.exp(theta).mean(1, keepdims=True))))
+        self.encoder.theta.weight.copy_(
+            torch.from_numpy(theta - np.log(np.exp(theta).mean(1, keepdims=True)))
+        )
         counts = np.maximum(words.sum(0) * self.shape.groups / len(sample), vocabulary.rows)
         self.encoder.counts.copy_(torch.from_numpy(counts))
 
@@ -115,7 +130,9 @@ class LDA(DirichletModel):
         fit = (targets * items.logits).sum() + (prior[:, None] * g).sum()
         # Z spans all workers, so it entered as a constant. This term is 0, and has its gradient.
         lengths = np.ones(len(targets)) if items.words else batch.words.lengths
-        assigned = (to_tensor(lengths.astype(np.float32), g.device)[:, None] * targets).sum(0) + prior.sum()
+        assigned = (to_tensor(lengths.astype(np.float32), g.device)[:, None] * targets).sum(
+            0
+        ) + prior.sum()
         through_z = (context.total(assigned) * (mass - mass.detach()) / z).sum()
         loss: Tensor = (through_z - fit) / words
         return loss

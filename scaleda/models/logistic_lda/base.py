@@ -1,6 +1,5 @@
 """What logistic and classic LDA share: given g, they infer and are judged alike."""
 
-
 from abc import abstractmethod
 
 import numpy as np
@@ -35,7 +34,9 @@ class DirichletModel(TopicModel):
         """(N, K) p_dn, with every known label held."""
         groups = self._groups(items).clamp(labels, items.labels)
         psi = update(items.logits, groups, self.settings.iterations).digamma()
-        targets = (items.logits + psi.index_select(0, to_tensor(groups.owners, psi.device))).softmax(1)
+        targets = (
+            items.logits + psi.index_select(0, to_tensor(groups.owners, psi.device))
+        ).softmax(1)
         held = np.flatnonzero(items.labels != UNKNOWN)
         rows, topics = to_tensor(held, psi.device), to_tensor(items.labels[held], psi.device)
         return targets.index_fill_(0, rows, 0).index_put_((rows, topics), targets.new_ones(()))

@@ -11,8 +11,9 @@ _MOSTLY_LABELLED = 0.5
 
 _LABELLED: dict[str, dict[str, Any]] = {
     "words": {
-        "alpha": 0.6,
-        "label_weight": 3.0,
+        "alpha": 0.5,
+        "label_weight": 4.0,
+        "iterations": 2,
         "word_dropout": 0.5,
         "drop_stop_words": False,
         "epochs": 5,
@@ -42,19 +43,31 @@ _LABELLED: dict[str, dict[str, Any]] = {
 }
 _FEW_LABELS: dict[str, dict[str, Any]] = {
     "words": {"warm_up": 0.3, "gamma": 3.0},
-    "texts": {"warm_up": 0.3, "gamma": 3.0, "epochs": 16},
+    "texts": {
+        "warm_up": 0.3,
+        "gamma": 3.0,
+        "epochs": 16,
+        "learning_rate": 0.006,
+        "word_learning_rate": 0.01,
+    },
     "vectors": {"warm_up": 0.3, "gamma": 3.0},
 }
 _DISCOVERY: dict[str, dict[str, Any]] = {
     "words": {
-        "alpha": 0.1,
+        "alpha": 0.2,
+        "balance": 3,
         "iterations": 5,
         "word_dropout": 0.0,
         "drop_stop_words": True,
         "word_learning_rate": 0.3,
     },
-    "texts": {"drop_stop_words": True},
-    "vectors": {},
+    "texts": {
+        "item_loss": 0.0,
+        "dropout": 0.3,
+        "drop_stop_words": True,
+        "word_learning_rate": 0.01,
+    },
+    "vectors": {"item_loss": 0.0},
 }
 
 
@@ -62,12 +75,12 @@ def defaults(shape: Shape, asked: Settings) -> dict[str, Any]:
     topics = check_topics(shape, asked, asked.seed_words)
     items = "vectors" if shape.vector_length else "words" if shape.kind == "document" else "texts"
     values = dict(_LABELLED[items])
-    if items == "texts" and shape.words > _LARGE_CORPUS:
+    if (items == "texts" or not shape.classes) and shape.words > _LARGE_CORPUS:
         values["min_count"] = 2
     if items == "words" and (asked.hidden or asked.encoder or not asked.word_logits):
         values["word_dimensions"] = 300
     if topics > len(shape.classes):
-        values |= _DISCOVERY[items] | {"balance": 3}
+        values |= _DISCOVERY[items]
     elif shape.labelled_groups < _MOSTLY_LABELLED * shape.groups:
         values |= _FEW_LABELS[items]
     if not shape.classes:
@@ -77,7 +90,11 @@ def defaults(shape: Shape, asked: Settings) -> dict[str, Any]:
 
 
 def _check_encoder(items: str, asked: Settings, values: dict[str, Any]) -> None:
-    if values.get("word_dimensions") and "word_dimensions" in asked.model_fields_set and not asked.word_dimensions:
+    if (
+        values.get("word_dimensions")
+        and "word_dimensions" in asked.model_fields_set
+        and not asked.word_dimensions
+    ):
         raise ScaledaError("This encoder reads word vectors, so word_dimensions cannot be 0.")
     if items == "vectors" and asked.seed_words:
         raise ScaledaError("Seed words need texts with no embedder. Label a few items instead.")

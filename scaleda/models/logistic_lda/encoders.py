@@ -1,6 +1,8 @@
 """The function f, which gives each item K logits, for each kind of item."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,6 +23,7 @@ from scaleda.models.tensors import to_tensor
 from scaleda.models.word_vectors import X, learn_word_vectors
 
 GUESS_DIMENSIONS = 100
+_SMOOTHING, _TEMPERING = 0.01, 0.35  # of the naive Bayes start, which on its own is overconfident
 
 
 @dataclass(frozen=True)
@@ -39,9 +42,7 @@ def build_encoder(settings: Settings, shape: Shape, topics: int) -> "Encoder":
     return (VectorEncoder if shape.vector_length else words)(settings, shape, topics)
 
 
-class Encoder(nn.Module):
-    """`forward(batch, seed)` gives the items; with a seed, under that step's noise."""
-
+class Encoder(nn.Module, ABC):
     network: Network
 
     def __init__(self, settings: Settings, shape: Shape, topics: int) -> None:
@@ -49,9 +50,16 @@ class Encoder(nn.Module):
         self._settings, self._topics = settings, topics
         self._discovers = topics > len(shape.classes)
 
+    @abstractmethod
+    def initialise(self, sample: Batch, vocabulary: Any, seed: int) -> None: ...
+
+    @abstractmethod
+    def forward(self, batch: Batch, seed: int | None) -> Items:
+        """With a seed, under the noise of that training step."""
+
     def _start_network(self, features: Array, topics: Array) -> None:
         assert self.network.linear is not None
-        weight, bias = start.nearest_centre(features, topics, self._topics, X.get("spread", 2.0))
+        weight, bias = start.nearest_centre(features, topics, self._topics)
         self.network.linear.weight.copy_(torch.from_numpy(weight))
         self.network.linear.bias.copy_(torch.from_numpy(bias))
 
@@ -82,12 +90,12 @@ class _WordEncoder(Encoder):
             return topics
         vectors = vocabulary.vectors
         if vectors is None:
-            vectors = learn_word_vectors(sample, vocabulary, width or int(X.get("gd", GUESS_DIMENSIONS)), seed)
+            vectors = learn_word_vectors(sample, vocabulary, width or GUESS_DIMENSIONS, seed)
         if width:
             self.vectors.weight.copy_(torch.from_numpy(vectors))
         if self._discovers:
             features = bags.matrix(weights, len(vocabulary)) @ vectors
-            topics = start.guess_topics(sample, features - features.mean(0) * X.get("centre", 1), topics, self._topics, seed)
+            topics = start.guess_topics(sample, features, topics, self._topics, seed)
             if width:
                 self._start_network(features, topics)
         return topics
@@ -119,8 +127,8 @@ class DocumentEncoder(_WordEncoder):
         if self._settings.word_logits:
             bags = Bags.of(sample.words)
             rows = bags.matrix(bags.tfidf(vocabulary.idf), len(vocabulary))
-            logits = start.naive_bayes(rows, topics, self._topics, X.get("nb_smooth", 0.01))
-            self.table.weight.copy_(torch.from_numpy(logits * X.get("nb_scale", 0.5)))
+            logits = start.naive_bayes(rows, topics, self._topics, _SMOOTHING)
+            self.table.weight.copy_(torch.from_numpy(logits * _TEMPERING))
 
     def forward(self, batch: Batch, seed: int | None) -> Items:
         bags, weights = self._bags(batch, seed)
@@ -132,7 +140,7 @@ class DocumentEncoder(_WordEncoder):
         return Items(
             logits.index_select(0, to_tensor(bags.entries, logits.device)),
             bags.offsets[batch.offsets],
-            weights * batch.weights[bags.rows] * X.get("w_scale", 1.0),
+            weights * batch.weights[bags.rows],
             self.seeds.values[bags.ids].astype(np.int64),
             bags,
         )
@@ -153,7 +161,9 @@ class TextEncoder(_WordEncoder):
 
 def weighted_sums(rows: Tensor, bags: Bags, weights: Array) -> Tensor:
     """(N, D) from the rows (U, D) of the distinct words, and a weight for each entry."""
-    entries, offsets, factors = (to_tensor(a, rows.device) for a in (bags.entries, bags.offsets, weights))
+    entries, offsets, factors = (
+        to_tensor(a, rows.device) for a in (bags.entries, bags.offsets, weights)
+    )
     return functional.embedding_bag(
         entries, rows, offsets, mode="sum", per_sample_weights=factors, include_last_offset=True
     )
@@ -172,17 +182,28 @@ class VectorEncoder(Encoder):
         self.network = Network(shape.vector_length, topics, settings, self._discovers)
 
     def initialise(self, sample: Batch, vocabulary: Vocabulary | None, seed: int) -> None:
-        spread, centre = torch.std_mean(to_tensor(sample.vectors, self.centre.device), 0, correction=0)
+        spread, centre = torch.std_mean(
+            to_tensor(sample.vectors, self.centre.device), 0, correction=0
+        )
         self.centre.copy_(centre)
-        spread = spread ** X.get("std", 1.0) * spread.square().mean().sqrt() ** (1 - X.get("std", 1.0))
+        spread = spread ** X.get("std", 1.0) * spread.square().mean().sqrt() ** (
+            1 - X.get("std", 1.0)
+        )
         self.scale.copy_(torch.where(spread > 0, 1 / spread, 0))
         if self._discovers:
-            features, known = self._features(sample).numpy(), known_topics(sample, sample.item_labels)
-            self._start_network(features, start.guess_topics(sample, features, known, self._topics, seed))
+            features, known = (
+                self._features(sample).numpy(),
+                known_topics(sample, sample.item_labels),
+            )
+            self._start_network(
+                features, start.guess_topics(sample, features, known, self._topics, seed)
+            )
 
     def _features(self, batch: Batch) -> Tensor:
         return (to_tensor(batch.vectors, self.centre.device) - self.centre).mul_(self.scale)
 
     def forward(self, batch: Batch, seed: int | None) -> Items:
-        logits = self.network(self._features(batch), None if seed is None else Noise(seed, batch.keys))
+        logits = self.network(
+            self._features(batch), None if seed is None else Noise(seed, batch.keys)
+        )
         return Items(logits, batch.offsets, batch.weights, batch.item_labels)

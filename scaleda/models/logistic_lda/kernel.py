@@ -94,7 +94,9 @@ def _in_log_space(logits: Array, psi: Array, p: Array) -> None:
 
 
 @_compiled
-def _backward_in_log_space(p: Array, weight: float, grad_a: Array, grad_f: Array, grad_psi: Array) -> None:
+def _backward_in_log_space(
+    p: Array, weight: float, grad_a: Array, grad_f: Array, grad_psi: Array
+) -> None:
     mean = 0.0
     for k in range(len(p)):
         mean += p[k] * grad_a[k]

@@ -48,8 +48,8 @@ def _add_product(typing: Any, total: Any, x: Any, i: Any, y: Any, j: Any) -> Any
     """total + x[i:] * y[j:]"""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        left = builder.load(_pointer(context, builder, x, *args[1:3], total.vector), align=4)
-        right = builder.load(_pointer(context, builder, y, *args[3:5], total.vector), align=4)
+        left = builder.load(_pointer(context, builder, x, args[1], args[2], total.vector), align=4)
+        right = builder.load(_pointer(context, builder, y, args[3], args[4], total.vector), align=4)
         return _multiply_add(builder, args[0], left, right)
 
     return total(total, x, types.intp, y, types.intp), emit
@@ -60,11 +60,13 @@ def _add_multiple(typing: Any, total: Any, x: Any, i: Any, y: Any, j: Any) -> An
     """total + x[i:] * y[j]"""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        left = builder.load(_pointer(context, builder, x, *args[1:3], total.vector), align=4)
-        factor = builder.load(_pointer(context, builder, y, *args[3:5], ir.FloatType()))
+        left = builder.load(_pointer(context, builder, x, args[1], args[2], total.vector), align=4)
+        factor = builder.load(_pointer(context, builder, y, args[3], args[4], ir.FloatType()))
         first = builder.insert_element(total.vector(None), factor, ir.IntType(32)(0))
         everywhere = ir.VectorType(ir.IntType(32), total.vector.count)(None)
-        return _multiply_add(builder, args[0], left, builder.shuffle_vector(first, first, everywhere))
+        return _multiply_add(
+            builder, args[0], left, builder.shuffle_vector(first, first, everywhere)
+        )
 
     return total(total, x, types.intp, y, types.intp), emit
 
@@ -74,7 +76,9 @@ def _store(typing: Any, lanes: Any, x: Any, i: Any) -> Any:
     """x[i:] = lanes"""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        builder.store(args[0], _pointer(context, builder, x, *args[1:], lanes.vector), align=4)
+        builder.store(
+            args[0], _pointer(context, builder, x, args[1], args[2], lanes.vector), align=4
+        )
         return context.get_dummy_value()
 
     return types.none(lanes, x, types.intp), emit
@@ -91,7 +95,7 @@ def _totals(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
             return builder.fadd(*(builder.shuffle_vector(x, y, pick) for pick in picks))
 
         pairs = [0, 2, 8, 10, 4, 6, 12, 14]
-        halves = add(add(*args[:2], pairs, 1), add(*args[2:], pairs, 1), pairs, 1)
+        halves = add(add(args[0], args[1], pairs, 1), add(args[2], args[3], pairs, 1), pairs, 1)
         return add(halves, halves, [0, 1, 2, 3], 4)
 
     return _Lanes(4)(a, b, c, d), emit

@@ -11,19 +11,20 @@ from scaleda.data.batch import UNKNOWN, Batch
 from scaleda.data.ragged import Array, owners_of
 from scaleda.data.survey import Shape
 from scaleda.data.vocabulary import Vocabulary
-from scaleda.models.logistic_lda.defaults import defaults
 from scaleda.models.logistic_lda.base import DirichletModel
-from scaleda.models.logistic_lda.encoders import Items, build_encoder
-from scaleda.models.logistic_lda.settings import Settings as _Settings, topic_names
+from scaleda.models.logistic_lda.defaults import defaults
+from scaleda.models.logistic_lda.encoders import Encoder, Items, build_encoder
+from scaleda.models.logistic_lda.settings import Settings as _Settings
+from scaleda.models.logistic_lda.settings import topic_names
 from scaleda.models.logistic_lda.updates import update
 from scaleda.models.protocol import Context
 from scaleda.models.tensors import to_tensor
-from scaleda.models.word_vectors import X
 
 
 class LogisticLDA(DirichletModel):
     Settings = _Settings
     settings: _Settings
+    encoder: Encoder
 
     def __init__(self, settings: _Settings, shape: Shape) -> None:
         super().__init__(settings, shape)
@@ -39,43 +40,48 @@ class LogisticLDA(DirichletModel):
 
     def loss(self, batch: Batch, context: Context) -> Tensor:
         """Which terms there are follows from the dataset, so that all workers take the same."""
-        s, shape = self.settings, self.shape
+        settings, shape = self.settings, self.shape
         items = self.encoder(batch, context.seed)
-        if s.loss == "variational" or not shape.classes:
+        if settings.loss == "variational" or not shape.classes:
             return self._variational(batch, items, items.weights, context)
-        loss = self._supervised(batch, items, context)
-        if shape.labelled_groups < shape.groups and s.unlabelled_weight and context.progress >= s.warm_up:
-            is_unlabelled = batch.labels[owners_of(items.offsets)] == UNKNOWN
-            loss = loss + s.unlabelled_weight * self._variational(batch, items, items.weights * is_unlabelled, context)
-        return loss
+        loss, weights = self._supervised(batch, items, context), items.weights
+        discovers = len(self.topics) > len(shape.classes)
+        is_of_use = discovers or shape.labelled_groups < shape.groups
+        if not (is_of_use and settings.unlabelled_weight and context.progress >= settings.warm_up):
+            return loss
+        if not discovers:  # a new topic may hide in any group; a known one needs no guessing
+            weights = weights * (batch.labels[owners_of(items.offsets)] == UNKNOWN)
+        return loss + settings.unlabelled_weight * self._variational(batch, items, weights, context)
 
     def _supervised(self, batch: Batch, items: Items, context: Context) -> Tensor:
         """Cross-entropies, differentiated through the updates with no label held."""
-        s, groups = self.settings, self._groups(items)
-        psi = update(items.logits, groups, s.iterations).digamma()
-        terms = [(1.0, s.label_weight * psi, batch.labels, np.ones(len(batch), np.float32))]
-        if s.item_loss:
+        settings, groups = self.settings, self._groups(items)
+        psi = update(items.logits, groups, settings.iterations).digamma()
+        terms = [_cross_entropy(settings.label_weight * psi, batch.labels, np.ones(len(batch)))]
+        if settings.item_loss:
             labels = np.where(items.labels != UNKNOWN, items.labels, batch.labels[groups.owners])
-            terms.append((s.item_loss, items.logits, labels, items.weights))
+            total, count = _cross_entropy(items.logits, labels, items.weights)
+            terms.append((settings.item_loss * total, count))
         if self.shape.labelled_items:
-            terms.append((X.get("il", 1.0), self._posterior(items.logits, groups, psi), items.labels, items.weights))
-        sums, counts = zip(*(_cross_entropy(*term[1:]) for term in terms), strict=True)
-        means = torch.stack(sums) / context.total(torch.stack(counts)).clamp(min=1e-9)
-        return sum((term[0] * mean for term, mean in zip(terms, means, strict=True)), means.new_zeros(()))
+            posterior = self._posterior(items.logits, groups, psi)
+            terms.append(_cross_entropy(posterior, items.labels, items.weights))
+        totals, counts = (torch.stack(column) for column in zip(*terms, strict=True))
+        return (totals / context.total(counts).clamp(min=1e-9)).sum()
 
     def _variational(self, batch: Batch, items: Items, weights: Array, context: Context) -> Tensor:
         """-sum_dn w_n (p_dn + gamma r_dn) . g(x_dn), with p and r held constant."""
-        g = self._log_g(items.logits)
+        settings, g = self.settings, self._log_g(items.logits)
         w = to_tensor(weights.astype(np.float32), g.device)[:, None]
         with torch.no_grad():
-            teacher = self.encoder(batch, None) if X.get("clean") else items
-            p, e = self._targets(teacher, batch.labels), g.exp()
-            usage = context.total((w * e).sum(0)).clamp(min=1e-12)
-            for _ in range(self.settings.balance):
-                p = p / context.total((w * p).sum(0)).clamp(min=1e-12) ** X.get("bp", 1.0)
+            # Targets that are free of dropout are better. A document's items are its kept words.
+            is_noisy = (settings.dropout or settings.word_dropout) and items.words is None
+            p = self._targets(self.encoder(batch, None) if is_noisy else items, batch.labels)
+            for _ in range(settings.balance):
+                p = p / context.total((w * p).sum(0)).clamp(min=1e-12)
                 p = p / p.sum(1, keepdim=True)
-            r = e * (usage.mean() / usage)
-        return -(w * (p + self.settings.gamma * r) * g).sum() / usage.sum()
+            usage = context.total((w * g.exp()).sum(0)).clamp(min=1e-12)
+            r = g.exp() * (usage.mean() / usage)
+        return -(w * (p + settings.gamma * r) * g).sum() / usage.sum()
 
     def _log_g(self, logits: Tensor) -> Tensor:
         return logits.log_softmax(1)

@@ -37,7 +37,7 @@ class Network(nn.Module):
             with torch.random.fork_rng([x.device] if x.is_cuda else [], enabled=noise is not None):
                 if noise:
                     torch.manual_seed(noise.seed)
-                x = self.own(features)
+                x = self.own.train(noise is not None)(features)
         if self.linear is not None:
             x = self.linear(features) if x is features else x + self.linear(features)
         return x.float()
@@ -47,17 +47,21 @@ def _build_own(settings: Settings, inputs: int, topics: int) -> nn.Module:
     path = str(settings.encoder)
     module, _, name = path.rpartition(":" if ":" in path else ".")
     try:
-        own = getattr(importlib.import_module(module), name)(inputs, topics, **settings.encoder_arguments)
+        own = getattr(importlib.import_module(module), name)(
+            inputs, topics, **settings.encoder_arguments
+        )
     except (ImportError, AttributeError, TypeError, ValueError) as error:
         raise ScaledaError(
             f"Cannot build the encoder {path}: {error}. It must be importable, as module:Class, "
             "and take (inputs, topics, **encoder_arguments)."
         ) from None
     with torch.no_grad():
-        shape = tuple(own.eval()(torch.zeros(2, inputs)).shape) if isinstance(own, nn.Module) else None
+        shape = (
+            tuple(own.eval()(torch.zeros(2, inputs)).shape) if isinstance(own, nn.Module) else None
+        )
     if shape != (2, topics):
         raise ScaledaError(
             f"The encoder {path} must be a torch.nn.Module that maps (items, {inputs}) to "
             f"(items, {topics}); for 2 items it gave {shape}."
         )
-    return own.train()  # type: ignore[no-any-return]
+    return own  # type: ignore[no-any-return]

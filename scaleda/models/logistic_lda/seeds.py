@@ -17,7 +17,9 @@ from scaleda.models.bags import Bags
 log = logging.getLogger(__name__)
 
 
-def seed_topics(seed_words: dict[str, tuple[str, ...]], topics: tuple[str, ...], vocabulary: Vocabulary) -> Array:
+def seed_topics(
+    seed_words: dict[str, tuple[str, ...]], topics: tuple[str, ...], vocabulary: Vocabulary
+) -> Array:
     """(V,) the topic that each word is a seed of. A word given to two topics seeds neither."""
     seeded, claims = np.full(len(vocabulary), UNKNOWN, np.int32), np.zeros(len(vocabulary), int)
     for topic, phrases in seed_words.items():
@@ -25,9 +27,13 @@ def seed_topics(seed_words: dict[str, tuple[str, ...]], topics: tuple[str, ...],
         words = tokens.dictionary.take(np.unique(tokens.indices.values))
         found = mask(pc.is_in(vocabulary.words, words)) & ~vocabulary.is_stop
         if not found.any():
-            raise ScaledaError(f"No seed word of {topic!r} is in the vocabulary: {examples(phrases)}.")
+            raise ScaledaError(
+                f"No seed word of {topic!r} is in the vocabulary: {examples(phrases)}."
+            )
         if absent := words.filter(pc.invert(pc.is_in(words, vocabulary.words))).to_pylist():
-            log.warning("Seed words of %r that are not in the vocabulary: %s.", topic, examples(absent))
+            log.warning(
+                "Seed words of %r that are not in the vocabulary: %s.", topic, examples(absent)
+            )
         seeded[found] = topics.index(topic)
         claims += found
     return np.where(claims > 1, np.int32(UNKNOWN), seeded)

@@ -18,12 +18,16 @@ _FRACTION = re.compile(r"[-+]?\d*[.,]\d+")
 class DirichletSettings(Record):
     """What logistic and classic LDA share."""
 
-    topics: int | None = Field(None, ge=2, le=_MOST_TOPICS, description="K. By default, one per label.")
+    topics: int | None = Field(
+        None, ge=2, le=_MOST_TOPICS, description="K. By default, one per label."
+    )
     task: Literal["multiclass", "multilabel", "regression"] | None = Field(
         None, description="`multiclass` takes numbers with fractions as classes."
     )
     alpha: float = Field(1.0, ge=1e-6, description="The Dirichlet prior on a group's topics.")
-    label_weight: float = Field(1.0, ge=0, description="Lambda: ties a group's label to its topics.")
+    label_weight: float = Field(
+        1.0, ge=0, description="Lambda: ties a group's label to its topics."
+    )
     iterations: int = Field(3, ge=1, description="Updates of each group, in training and scoring.")
     group_pull: float | None = Field(
         None, gt=0, description="The most logits by which a group can sway one of its items."
@@ -32,15 +36,21 @@ class DirichletSettings(Record):
 
 class Settings(DirichletSettings):
     loss: Literal["cross-entropy", "variational"] = Field(
-        "cross-entropy", description="For labelled groups. The others always use `variational`."
+        "cross-entropy", description="For labelled groups: `cross-entropy` or `variational`."
     )
     item_loss: float = Field(0.0, ge=0, description="Also teaches each item its group's label.")
     gamma: float = Field(1.0, ge=0, description="The weight of the term that keeps topics in use.")
     balance: int = Field(0, ge=0, description="Sinkhorn steps that even out the topics' targets.")
     unlabelled_weight: float = Field(1.0, ge=0, description="Of unlabelled groups beside labelled.")
-    warm_up: float = Field(0.0, ge=0, lt=1, description="The share of training before they join in.")
-    seed_words: dict[str, tuple[str, ...]] = Field({}, description="Some words for each named topic.")
-    weighting: Literal["counts", "tfidf"] = Field("tfidf", description="The weight of a word.")
+    warm_up: float = Field(
+        0.0, ge=0, lt=1, description="The share of training before they join in."
+    )
+    seed_words: dict[str, tuple[str, ...]] = Field(
+        {}, description="Some words for each named topic."
+    )
+    weighting: Literal["counts", "tfidf"] = Field(
+        "tfidf", description="A word's weight: `tfidf` or `counts`."
+    )
     word_dropout: float = Field(0.0, ge=0, lt=1, description="Share of words left out in training.")
     word_dimensions: int = Field(0, ge=0, description="The length of word vectors; 0 for none.")
     word_logits: bool = Field(True, description="Documents: a table of logits for each word.")
@@ -59,7 +69,9 @@ class Settings(DirichletSettings):
     @field_validator("encoder", mode="before")
     @classmethod
     def _as_path(cls, encoder: Any) -> Any:
-        return f"{encoder.__module__}:{encoder.__qualname__}" if isinstance(encoder, type) else encoder
+        return (
+            f"{encoder.__module__}:{encoder.__qualname__}" if isinstance(encoder, type) else encoder
+        )
 
 
 def topic_names(shape: Shape, topics: int | None, seeded: Iterable[str] = ()) -> tuple[str, ...]:
@@ -72,21 +84,33 @@ def topic_names(shape: Shape, topics: int | None, seeded: Iterable[str] = ()) ->
 def check_topics(shape: Shape, asked: DirichletSettings, seeded: Iterable[str] = ()) -> int:
     """The number of topics, if the labels are classes that can be topics."""
     classes, named = shape.classes, len(topic_names(shape, None, seeded))
-    is_number = all(re.fullmatch(r"[-+\d.,e]+", c) for c in classes) and any(map(_FRACTION.match, classes))
+    is_number = all(re.fullmatch(r"[-+\d.,e]+", c) for c in classes) and any(
+        map(_FRACTION.match, classes)
+    )
     if shape.label_type == "tags" or asked.task in ("multilabel", "regression"):
-        raise ScaledaError("This model's topics are classes, one for each group. Tags and numbers need TAM.")
+        raise ScaledaError(
+            "This model's topics are classes, one for each group. Tags and numbers need TAM."
+        )
     if is_number and asked.task is None:
         raise ScaledaError(
             f"The labels look like numbers ({examples(classes)}), which need TAM: this model's "
             "topics are classes. If they are names of classes, set task=multiclass."
         )
     if named > _MOST_TOPICS:
-        raise ScaledaError(f"There are over {_MOST_TOPICS:,} different labels. Is it the right column?")
+        raise ScaledaError(
+            f"There are over {_MOST_TOPICS:,} different labels. Is it the right column?"
+        )
     if asked.topics and asked.topics < named:
-        raise ScaledaError(f"topics={asked.topics} is fewer than the {named} labelled or seeded topics.")
+        raise ScaledaError(
+            f"topics={asked.topics} is fewer than the {named} labelled or seeded topics."
+        )
     if (asked.topics or named) < 2:
         found = f"only the label {classes[0]!r}" if classes else "no labels"
-        raise ScaledaError(f"The data has {found}. Give two or more, or discover topics with topics=K.")
+        raise ScaledaError(
+            f"The data has {found}. Give two or more, or discover topics with topics=K."
+        )
     if classes and "label_weight" in asked.model_fields_set and not asked.label_weight:
-        raise ScaledaError("With label_weight=0 a group's label says nothing. Choose a value above 0.")
+        raise ScaledaError(
+            "With label_weight=0 a group's label says nothing. Choose a value above 0."
+        )
     return asked.topics or named

@@ -35,12 +35,12 @@ def largest(values: Array) -> float:
     top = values[0]
     for k in range(len(values)):
         top = _larger(values[k], top)
-    return top  # type: ignore[no-any-return]
+    return top
 
 
 @_inline
 def _to_bits(x: float) -> int:
-    return np.float64(x).view(np.int64)  # type: ignore[return-value]
+    return int(np.float64(x).view(np.int64))
 
 
 @_inline
@@ -57,7 +57,7 @@ def exp(x: float) -> np.float32:
     series = _F(1 / 6) + r * (_F(1 / 24) + r * (_F(1 / 120) + r * _F(1 / 720)))
     series = _F(1) + r * (_F(1) + r * (_F(1 / 2) + r * series))
     power = np.int32(_F(n + _F(2**23 + 127)).view(np.int32) << 23).view(np.float32)
-    return _F(0) if y < _F(-60) else series * power  # type: ignore[no-any-return]
+    return _F(0) if y < _F(-60) else series * power
 
 
 @_inline
@@ -69,7 +69,7 @@ def log(x: float) -> float:
     s = (m - 1) / (m + 1)
     q = s * s
     series = 1 + q * (1 / 3 + q * (1 / 5 + q * (1 / 7 + q * (1 / 9 + q / 11))))
-    return n * _LN2 + 2 * s * series  # type: ignore[no-any-return]
+    return n * _LN2 + 2 * s * series
 
 
 @_inline
@@ -81,7 +81,7 @@ def digamma(x: float) -> float:
     r = a * b * c * shared
     q = r * r
     tail = q * (1 / 12 - q * (1 / 120 - q * (1 / 252 - q / 240)))
-    return log(x + 6) - r / 2 - tail - steps  # type: ignore[no-any-return]
+    return log(x + 6) - r / 2 - tail - steps
 
 
 @_inline

@@ -5,9 +5,11 @@ import scipy.sparse
 
 from scaleda.data.batch import UNKNOWN, Batch
 from scaleda.data.ragged import Array
-from scaleda.models.word_vectors import X, unit_rows
+from scaleda.models.word_vectors import unit_rows
 
 _GROUPS_PER_TOPIC = 10  # with fewer, the rows are clustered instead
+_LEAST_FREE = 0.02
+_SPREAD = 2.0  # of the first logits
 _MOST_POINTS = 50_000
 _ATTEMPTS, _ROUNDS, _CANDIDATES = 4, 25, 8
 
@@ -20,28 +22,35 @@ def one_hot(labels: Array, width: int) -> scipy.sparse.csr_array:
 
 
 def guess_topics(sample: Batch, features: Array, labels: Array, topics: int, seed: int) -> Array:
-    """(N,) by k-means of the groups' mean features, in which labelled groups keep their topic."""
-    owners = sample.groups if len(sample) >= _GROUPS_PER_TOPIC * topics else np.arange(len(labels))
+    """(N,) by k-means of the groups' mean features, in which labelled groups keep their topic.
+
+    Where nearly every row has a label, new topics can only lie within labelled groups. Then the
+    rows are clustered, and the labels only place the first centres.
+    """
+    has_free = np.mean(labels == UNKNOWN) >= _LEAST_FREE
+    by_group = has_free and len(sample) >= _GROUPS_PER_TOPIC * topics
+    owners = sample.groups if by_group else np.arange(len(labels))
     members = one_hot(owners, owners[-1] + 1).T
-    points = unit_rows(members @ (unit_rows(features) * sample.weights[:, None]))
+    points = unit_rows(members @ (unit_rows(features - features.mean(0)) * sample.weights[:, None]))
     votes = (members @ one_hot(labels, topics)).toarray()
-    held = np.where(votes.any(1), votes.argmax(1), UNKNOWN)
+    known = np.where(votes.any(1), votes.argmax(1), UNKNOWN)
+    first = unit_rows(one_hot(known, topics).T @ points)
+    held = known if has_free else np.full_like(known, UNKNOWN)
 
     random = np.random.default_rng(seed)
     some = random.permutation(len(points))[:_MOST_POINTS]
-    attempts = [_k_means(points[some], held[some], topics, random) for _ in range(_ATTEMPTS)]
+    attempts = [_k_means(points[some], held[some], first.copy(), random) for _ in range(_ATTEMPTS)]
     centres = max(attempts, key=lambda centres: (points[some] @ centres.T).max(1).sum())
     guesses = _nearest(points, held, centres)[owners]
-    return np.where(labels != UNKNOWN, labels, guesses)
+    return np.where((labels != UNKNOWN) & has_free, labels, guesses)
 
 
 def _nearest(points: Array, held: Array, centres: Array) -> Array:
     return np.where(held != UNKNOWN, held, (points @ centres.T).argmax(1))
 
 
-def _k_means(points: Array, held: Array, topics: int, random: np.random.Generator) -> Array:
-    """Spherical k-means. Topics with no label start by greedy k-means++ among the free points."""
-    centres = unit_rows(one_hot(held, topics).T @ points)
+def _k_means(points: Array, held: Array, centres: Array, random: np.random.Generator) -> Array:
+    """Spherical k-means. Centres of zeros start by greedy k-means++ among the free points."""
     free = points[held == UNKNOWN] if (held == UNKNOWN).any() else points
     nearness = np.maximum(0, (free @ centres.T).max(1))
     for topic in np.flatnonzero(~centres.any(1)):
@@ -51,7 +60,7 @@ def _k_means(points: Array, held: Array, topics: int, random: np.random.Generato
         best = outcomes.sum(1).argmax()
         centres[topic], nearness = candidates[best], outcomes[best]
     for _ in range(_ROUNDS):
-        sums = one_hot(_nearest(points, held, centres), topics).T @ points
+        sums = one_hot(_nearest(points, held, centres), len(centres)).T @ points
         centres = np.where(sums.any(1, keepdims=True), unit_rows(sums), centres)
     return centres
 
@@ -64,9 +73,9 @@ def naive_bayes(rows: scipy.sparse.csr_array, topics: Array, width: int, smoothi
     return centred
 
 
-def nearest_centre(features: Array, topics: Array, width: int, spread: float) -> tuple[Array, Array]:
+def nearest_centre(features: Array, topics: Array, width: int) -> tuple[Array, Array]:
     """The weight (K, D) and bias of logits that rank topics by the angle to their mean feature."""
     middle = features.mean(0)
     weight = unit_rows(one_hot(topics, width).T @ (features - middle))
-    weight *= spread / max(((features - middle) @ weight.T).std(), 1e-6)
+    weight *= _SPREAD / max(((features - middle) @ weight.T).std(), 1e-6)
     return weight, -weight @ middle

@@ -49,7 +49,7 @@ class Groups:
         return cls(offsets, weights.astype(np.float32), prior, feedback, float(label_weight))
 
     def clamp(self, labels: Array, item_labels: Array) -> "Groups":
-        """Hold p_d and p_dn at the given labels (-1 for none), which makes them part of the prior."""
+        """Hold p_d and p_dn at the given labels (-1 for none), as a part of the prior."""
         prior = self.prior.copy()
         groups, items = np.flatnonzero(labels >= 0), np.flatnonzero(item_labels >= 0)
         prior[groups, labels[groups]] += self.feedback[groups]
@@ -74,7 +74,12 @@ def batched(logits: Tensor, groups: Groups, iterations: int) -> Tensor:
     exact = torch.float64 if is_long else logits.dtype
     owners, weights, prior, feedback = (
         to_tensor(array, logits.device)
-        for array in (groups.owners, groups.weights[:, None], groups.prior, groups.feedback[:, None])
+        for array in (
+            groups.owners,
+            groups.weights[:, None],
+            groups.prior,
+            groups.feedback[:, None],
+        )
     )
     a = (prior + feedback / prior.shape[1]).to(exact)
     p = logits.softmax(1)
@@ -94,7 +99,9 @@ def fused(logits: Tensor, groups: Groups, iterations: int) -> Tensor:
 
 class _Fused(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, logits: Tensor, groups: Groups, iterations: int, keep_all: bool) -> Tensor:
+    def forward(
+        ctx: Any, logits: Tensor, groups: Groups, iterations: int, keep_all: bool
+    ) -> Tensor:
         f = logits.detach().contiguous().numpy()
         constants = (groups.weights, groups.prior, groups.feedback, groups.label_weight)
         problem = kernel.Problem(groups.offsets, f, *constants, iterations)
@@ -107,7 +114,14 @@ class _Fused(torch.autograd.Function):
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None, None, None]:
         problem, history = ctx.saved
         grad_logits = np.zeros_like(problem.logits)
-        _launch(kernel.backward, kernel.backward_threaded, problem, history, grads[0].contiguous().numpy(), grad_logits)
+        _launch(
+            kernel.backward,
+            kernel.backward_threaded,
+            problem,
+            history,
+            grads[0].contiguous().numpy(),
+            grad_logits,
+        )
         return torch.from_numpy(grad_logits), None, None, None
 
 
@@ -122,6 +136,8 @@ def _launch(plain: _Kernel, threaded: _Kernel, problem: kernel.Problem, *argumen
         return
     with _POOL_LOCK:
         numba.set_num_threads(threads)
-        threaded(problem, work.searchsorted(np.arange(threads + 1) * work[-1] // threads), *arguments)
+        threaded(
+            problem, work.searchsorted(np.arange(threads + 1) * work[-1] // threads), *arguments
+        )
     if torch.get_num_threads() != wanted:  # they share OpenMP, whose count Numba sets on starting
         torch.set_num_threads(wanted)

@@ -1,0 +1,127 @@
+"""What the benchmarks share: the data sets, the public commands, and tables of results."""
+
+import argparse
+import contextlib
+import hashlib
+import io
+import json
+import os
+import statistics
+import tempfile
+import uuid
+from collections import defaultdict
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+
+from scaleda.cli import main as scaleda_main
+from scaleda.data.hashing import hash_bytes, uniform
+
+NEWS = "--text text --id doc_id".split()
+AUTHORS = "--text title --group author_id --id paper_id".split()
+BOARDS = "--image image --group board_id --id pin_id".split()
+_VALIDATION = 0.25
+
+
+class Bench:
+    def __init__(self, description, parts):
+        parser = argparse.ArgumentParser(description=description)
+        parser.add_argument(
+            "data", type=Path, help="a folder of NAME/train.parquet and test.parquet"
+        )
+        parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+        parser.add_argument("--seeds", type=int, default=3)
+        parser.add_argument("--validation", action="store_true", help="test on a part of train")
+        parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE", help="for trials")
+        parser.add_argument("--datasets", help="keep the shards and embeddings here, for reuse")
+        self.options = parser.parse_args()
+        self.seeds = range(self.options.seeds)
+        self._scratch = tempfile.TemporaryDirectory()
+        os.environ["SCALEDA_HOME"] = self._scratch.name
+
+    def path(self, suffix=""):
+        return Path(self._scratch.name, uuid.uuid4().hex + suffix)
+
+    def frames(self, name):
+        """The training and the test rows."""
+        train = pd.read_parquet(self.options.data / name / "train.parquet")
+        if not self.options.validation:
+            return train, pd.read_parquet(self.options.data / name / "test.parquet")
+        keys = train.iloc[:, 0]
+        if "subject" in train:  # whole threads, as the test file's later dates make it
+            keys = train.subject.str.lower().str.replace(r"^(re:\s*)+", "", regex=True)
+        is_test = chosen(keys, _VALIDATION, seed=1000)
+        return train[~is_test], train[is_test]
+
+    def file(self, frame):
+        frame.to_parquet(path := self.path(".parquet"), index=False)
+        return path
+
+    def shard(self, frame, *columns):
+        name = hashlib.sha256(f"{columns} {list(frame.iloc[:, 1])}".encode()).hexdigest()[:16]
+        folder = Path(self.options.datasets or self._scratch.name, name)
+        if not (folder / "manifest.json").exists():
+            scaleda("shard", self.file(frame), *columns, "--out", folder)
+        return folder
+
+    def train(self, model, dataset, seed, *arguments):
+        extra = [*arguments, *self.options.set, f"seed={seed}", "--no-track"]
+        return scaleda("train", model, dataset, *extra, "--out", self.path())
+
+    def evaluate(self, model, dataset):
+        return json.loads(scaleda("evaluate", model, dataset, "--json"))
+
+    def score(self, model, dataset, *arguments):
+        """The items and the groups, indexed by id."""
+        folder = Path(scaleda("score", model, dataset, *arguments, "--out", self.path()))
+        return [pd.read_parquet(folder / f"{t}s").set_index(f"{t}_id") for t in ("item", "group")]
+
+
+def scaleda(*arguments):
+    """Run a command as the shell would, and return what it prints."""
+    out, err = io.StringIO(), io.StringIO()
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        try:
+            scaleda_main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            if stop.code:
+                raise RuntimeError(err.getvalue()) from None
+    return out.getvalue().strip()
+
+
+def chosen(ids, share, seed):
+    """A random share of the ids; equal ids are chosen together."""
+    return uniform(hash_bytes(pa.array(ids.astype(str).tolist())), 100 + seed) < share
+
+
+class Table:
+    """Prints Markdown: the mean of each cell's runs and their standard deviation."""
+
+    def __init__(self, title, *columns, digits=1):
+        self._title, self._columns, self._digits = title, columns, digits
+        self._rows = defaultdict(list)
+
+    def add(self, row, *values):
+        self._rows[row].append(values)
+
+    def print(self):
+        print(f"\n| {self._title} | {' | '.join(self._columns)} |")
+        print("|---" * (1 + len(self._columns)) + "|")
+        for row, runs in self._rows.items():
+            print(f"| {row} | {' | '.join(map(self._cell, zip(*runs, strict=True)))} |", flush=True)
+
+    def _cell(self, values):
+        if values[0] is None:
+            return "n/a"
+        digits = 1 if isinstance(values[0], int) else self._digits
+        spread = f" ± {statistics.stdev(values):.{digits}f}" if len(values) > 1 else ""
+        return f"{statistics.mean(values):.{digits}f}{spread}"
+
+
+def percent(hits):
+    return 100 * float(hits.mean())
+
+
+def accuracies(figures):
+    return [100 * figures[level]["accuracy"] for level in ("groups", "items")]

@@ -1,0 +1,54 @@
+"""The models that scaleda is compared with."""
+
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.svm import LinearSVC
+from torch.nn import functional
+
+from benchmarks.harness import percent
+from scaleda.models.logistic_lda.model import LogisticLDA
+from scaleda.models.protocol import Inference
+from scaleda.models.tensors import to_tensor
+
+
+def svm(train_texts, labels, test_texts):
+    """Predictions of LinearSVC on sublinear TF-IDF."""
+    tfidf = TfidfVectorizer(sublinear_tf=True)
+    return (
+        LinearSVC()
+        .fit(tfidf.fit_transform(train_texts), labels)
+        .predict(tfidf.transform(test_texts))
+    )
+
+
+def svm_on_authors(train, test):
+    """Accuracy on authors, each as one text, and on titles, given their author's prediction."""
+    known, new = (
+        rows.groupby("author_id").agg(text=("title", " ".join), label=("author_label", "first"))
+        for rows in (train, test)
+    )
+    new["guess"] = svm(known.text, known.label, new.text)
+    return percent(new.guess == new.label), percent(
+        test.author_id.map(new.guess) == test.paper_label
+    )
+
+
+class PerItemNetwork(LogisticLDA):
+    """Logistic LDA's encoder and trainer with no groups: each item learns its group's label."""
+
+    def loss(self, batch, context):
+        items = self.encoder(batch, context.seed)
+        device = items.logits.device
+        labels, weights = (
+            to_tensor(batch.labels[batch.groups], device),
+            to_tensor(items.weights, device),
+        )
+        losses = functional.cross_entropy(items.logits, labels, reduction="none")
+        return (weights * losses).sum() / context.total(weights.sum())
+
+    def infer(self, batch, items):
+        """A group's answer is the mean of its items' probabilities."""
+        beliefs = self.encoder(batch, None).logits.softmax(1)
+        owners = to_tensor(batch.groups, beliefs.device)
+        pooled = beliefs.new_zeros(len(batch), beliefs.shape[1]).index_add_(0, owners, beliefs)
+        pooled /= pooled.sum(1, keepdim=True)
+        return Inference(pooled, pooled, beliefs)

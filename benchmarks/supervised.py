@@ -1,0 +1,53 @@
+"""Supervised logistic LDA with default settings, beside a linear SVM."""
+
+import re
+
+from benchmarks.harness import AUTHORS, NEWS, Bench, Table, accuracies, percent
+from benchmarks.peers import svm, svm_on_authors
+
+
+def news(bench):
+    def apart(rows):
+        return (
+            rows.subject.map(lambda s: " ".join(f"s_{w}" for w in re.findall(r"\w\w+", s)))
+            + " "
+            + rows.body
+        )
+
+    train, test = bench.frames("20news")
+    table = Table("20news", "Accuracy")
+    for name, columns, texts in (
+        ("text", NEWS, lambda rows: rows.text),
+        ("subject and body", "--text subject --text body --id doc_id".split(), apart),
+    ):
+        table.add(
+            f"SVM, {name}", percent(svm(texts(train), train.label, texts(test)) == test.label)
+        )
+        known, new = (bench.shard(rows, *columns, "--label", "label") for rows in (train, test))
+        for seed in bench.seeds:
+            figures = bench.evaluate(bench.train("logistic-lda", known, seed), new)
+            table.add(f"Logistic LDA, {name}", 100 * figures["groups"]["accuracy"])
+    table.print()
+
+
+def authors(bench):
+    train, test = bench.frames("authors")
+    table = Table("authors", "Authors", "Titles", "Titles, copying the author")
+    authors, titles = svm_on_authors(train, test)
+    table.add("SVM", authors, None, titles)
+    known = bench.shard(train, *AUTHORS, "--label", "author_label")
+    new = bench.shard(test, *AUTHORS, "--label", "author_label", "--item-label", "paper_label")
+    for name, workers in (("1 worker", 1), ("2 workers", 2)):
+        for seed in bench.seeds:
+            model = bench.train("logistic-lda", known, seed, "--workers", workers)
+            copied = test.author_id.map(bench.score(model, new)[1].label) == test.paper_label
+            table.add(
+                f"Logistic LDA, {name}", *accuracies(bench.evaluate(model, new)), percent(copied)
+            )
+    table.print()
+
+
+if __name__ == "__main__":
+    bench = Bench(__doc__, ["news", "authors"])
+    for part in bench.options.only:
+        {"news": news, "authors": authors}[part](bench)

@@ -1,0 +1,271 @@
+import json
+import re
+import subprocess
+import sys
+
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
+import pytest
+
+import scaleda
+from scaleda.models import MODELS
+from scaleda.pipeline.settings import Settings
+from scaleda.training.optimiser import Optimiser
+from tests.corpora import documents, tweets
+from tests.support import ROOT, flags, read_scores, write
+
+COLUMNS = flags(text="text", group="author", id="id")
+QUICK = ["epochs=4", "batch_items=50", "word_dimensions=16", "learning_rate=0.03", "--no-track"]
+
+
+@pytest.fixture
+def rows(tmp_path):
+    return write(tweets(seed=3), tmp_path / "rows.parquet")
+
+
+def test_help_imports_nothing_heavy():
+    program = """
+import sys
+from scaleda.cli import main
+try:
+    main(["train", "--help"])
+except SystemExit:
+    assert not {"torch", "numpy", "pyarrow", "ray", "pyspark", "mlflow"} & set(sys.modules)
+"""
+    printed = subprocess.run(
+        [sys.executable, "-c", program], check=True, capture_output=True, text=True
+    )
+    assert "--register" in printed.stdout
+
+
+def test_the_docs_list_exactly_the_settings():
+    known = {key for model in MODELS.values() for key in Settings.parse(model, {}).flat()}
+    assert set(re.findall(r"^\| `(\w+)`", (ROOT / "docs/settings.md").read_text(), re.M)) == known
+
+
+def test_from_a_csv_to_scores(cli, tmp_path):
+    pyarrow.csv.write_csv(tweets(), tmp_path / "train.csv")
+    trained = cli(
+        "train", "logistic-lda", tmp_path / "train.csv", *COLUMNS, "--label", "topic", *QUICK
+    )
+    model = trained.out.strip()
+    assert "Epoch 4/4" in trained.err
+
+    new = tweets(10, seed=1)
+    cli(
+        "score",
+        model,
+        write(new, tmp_path / "new.parquet"),
+        "--out",
+        tmp_path / "out",
+        "--keep",
+        "topic,text",
+        "--top",
+        "all",
+    )
+    items, groups = read_scores(tmp_path / "out", "items"), read_scores(tmp_path / "out", "groups")
+    assert items.column_names == [
+        *("item_id", "group_id", "topic", "confidence", "topics", "status", "input_topic", "text")
+    ]
+    assert groups.column_names == [
+        *("group_id", "n_items", "label", "confidence", "topic", "topics", "status", "labels")
+    ]
+    assert items["topics"].type.value_type == pa.struct(
+        {"topic": pa.string(), "share": pa.float32()}
+    )
+    assert items["item_id"].to_pylist() == new["id"].to_pylist()
+    assert len(items["topics"][0]) == 4
+    assert groups["label"].to_pylist()[:4] == ["baseball", "cooking", "space", "startup"]
+    manifest = json.loads((tmp_path / "out/manifest.json").read_text())
+    assert (manifest["rows"], manifest["groups"]) == (len(new), 10)
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == [
+        "groups",
+        "items",
+        "manifest.json",
+    ]
+
+    assert "garlic" in cli("topics", model).out
+    assert json.loads(cli("topics", model, "--json").out) == scaleda.load(model).topics_
+    assert "groups: accuracy 1.0000" in cli("evaluate", model, tmp_path / "new.parquet").out
+
+
+def test_a_documents_words_are_items_only_on_request(cli, tmp_path):
+    scaleda.LogisticLDA(epochs=1).fit(documents(), text="text", label="topic").save(
+        tmp_path / "model"
+    )
+    rows = write(pa.table({"text": ["orbit orbit garlic"]}), tmp_path / "new.parquet")
+    cli("score", tmp_path / "model", rows, "--out", tmp_path / "plain")
+    assert not (tmp_path / "plain/items").exists()
+    assert read_scores(tmp_path / "plain", "groups").select(
+        ["group_id", "n_items"]
+    ).to_pylist() == [{"group_id": "new.parquet:0", "n_items": 3}]
+    cli("score", tmp_path / "model", rows, "--out", tmp_path / "words", "--words")
+    words = (
+        read_scores(tmp_path / "words", "items").select(["item_id", "topic", "count"]).to_pydict()
+    )
+    assert words == {"item_id": ["garlic", "orbit"], "topic": ["cooking", "space"], "count": [1, 2]}
+
+
+def test_labels_come_back_as_they_went_in_and_an_unseen_one_is_a_miss(cli, tmp_path):
+    names = {"baseball": "10", "cooking": "2", "space": "zebra", "startup": "Äpfel"}
+    frame = tweets().to_pandas().replace({"topic": names})
+    frame.to_csv(tmp_path / "train.csv", index=False)
+    cli(
+        "train",
+        "logistic-lda",
+        tmp_path / "train.csv",
+        *COLUMNS,
+        "--label",
+        "topic",
+        "--out",
+        tmp_path / "m",
+        *QUICK,
+    )
+    test = tweets(8, seed=1, purity=1).to_pandas().replace({"topic": names})
+    test.loc[test.author == "g0", "topic"] = "novel"
+    test.to_csv(tmp_path / "test.csv", index=False)
+    cli("score", tmp_path / "m", tmp_path / "test.csv", "--out", tmp_path / "out")
+    assert read_scores(tmp_path / "out", "groups")["label"].to_pylist() == 2 * list(names.values())
+    outcome = cli("evaluate", tmp_path / "m", tmp_path / "test.csv", "--json")
+    groups = json.loads(outcome.out)["groups"]
+    assert (groups["accuracy"], groups["unseen_labels"]) == (7 / 8, ["novel"])
+    assert "'novel'" in outcome.err
+
+
+def test_label_files_join_on_reading_and_strays_are_reported(cli, rows, tmp_path):
+    cli("shard", rows, *COLUMNS, "--out", tmp_path / "data")
+    labels = tweets(seed=3).to_pandas().groupby("author").topic.first()[::3]
+    labels["nobody"] = "Space"
+    labels.to_csv(tmp_path / "labels.csv")
+    arguments = [tmp_path / "data", "--group-labels", tmp_path / "labels.csv"]
+    assert (
+        "matched nothing: 'nobody'"
+        in cli("train", "logistic-lda", *arguments, "--out", tmp_path / "m", *QUICK).err
+    )
+    figures = json.loads(cli("evaluate", tmp_path / "m", *arguments, "--json").out)
+    assert (figures["groups"]["labelled"], figures["groups"]["accuracy"]) == (40, 1)
+
+
+@pytest.mark.parametrize(
+    ("settings", "scope"),
+    [
+        (["holdout=true"], "holdout"),
+        (["validation=0.2", "refit=false"], "validation"),
+        ([], "training"),
+    ],
+)
+def test_evaluation_on_the_training_data_says_which_groups_it_used(
+    settings, scope, cli, rows, tmp_path
+):
+    cli(
+        "train",
+        "logistic-lda",
+        rows,
+        *COLUMNS,
+        "--label",
+        "topic",
+        "--out",
+        tmp_path / "m",
+        *QUICK,
+        *settings,
+    )
+    outcome = cli("evaluate", tmp_path / "m", rows, "--item-label", "own_topic", "--json")
+    figures = json.loads(outcome.out)
+    assert figures["scope"] == scope
+    assert (figures["groups"]["count"] < 40) == (scope != "training")
+    assert {"training": "flatter"}.get(scope, scope) in outcome.err
+
+
+def test_only_the_same_command_resumes(cli, rows, tmp_path, monkeypatch):
+    command = ["train", "logistic-lda", rows, *COLUMNS, "--label", "topic", *QUICK]
+    unbroken = cli(*command, "--out", tmp_path / "unbroken").out.strip()
+    update = Optimiser.update
+
+    def dying(optimiser, gradient, step, scale):
+        if step == 30:
+            raise OSError("power cut")
+        update(optimiser, gradient, step, scale)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Optimiser, "update", dying)
+        cli(*command, "--out", tmp_path / "m", status=2)
+    assert "Resuming" not in cli(*command, "seed=1", "--out", tmp_path / "m").err
+    assert "--overwrite" in cli(*command, "--out", tmp_path / "m", status=2).err
+    assert "Resuming" in cli(*command, "--out", tmp_path / "m", "--overwrite").err
+    assert (
+        scaleda.load(tmp_path / "m")._model.fingerprint == scaleda.load(unbroken)._model.fingerprint
+    )
+    assert "already holds" in cli(*command, "--out", tmp_path / "m").err
+    assert not list((tmp_path / "home/checkpoints").iterdir())
+
+
+def test_every_row_is_scored_or_rejected(cli, tweet_model_folder, tmp_path):
+    (tmp_path / "new.csv").write_text("author,text\na,orbit\n,garlic\nb,bat,extra\nb,\n")
+    cli(
+        "score",
+        tweet_model_folder,
+        tmp_path / "new.csv",
+        "--out",
+        tmp_path / "out",
+        "--on-error",
+        "skip",
+    )
+    assert read_scores(tmp_path / "out", "items")["item_id"].to_pylist() == [
+        "new.csv:0",
+        "new.csv:3",
+    ]
+    assert pq.read_table(tmp_path / "out/rejected")["row"].to_pylist() == [1, 2]
+
+
+def test_settings_come_from_defaults_then_yaml_then_pairs(cli, rows, tmp_path):
+    (tmp_path / "mine.yaml").write_text("alpha: 0.7\nepochs: 9\nlearning_rate: 1e-2\n")
+    cli(
+        "train",
+        "logistic-lda",
+        rows,
+        *COLUMNS,
+        "--label",
+        "topic",
+        "--config",
+        tmp_path / "mine.yaml",
+        "epochs=1",
+        "--out",
+        tmp_path / "m",
+        "--no-track",
+    )
+    settings = scaleda.load(tmp_path / "m").get_params()
+    assert [settings[key] for key in ("alpha", "epochs", "learning_rate", "seed")] == [
+        0.7,
+        1,
+        0.01,
+        0,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("train logistic-lda {rows} --text text epoch=3 --workers 2", "Did you mean 'epochs'"),
+        ("train logistic-lda {rows} --text text alpha=-1", "alpha=-1"),
+        ("train logistic {rows} --text text", "Did you mean 'logistic-lda'"),
+        ("train logistic-lda {rows} --text text --label topics", "Did you mean 'topic'"),
+        ("train logistic-lda {rows} --text text --config nowhere.yaml", "does not exist"),
+        ("train logistic-lda {rows} --label topic", "exactly one of --text"),
+        ("train logistic-lda epochs=3", "Give a dataset"),
+        ("shard nowhere.csv --text text --out {out}", "does not exist"),
+        ("shard {rows} --text text --out {rows}", "is a file"),
+        ("shard {rows} --text text --out {model}", "holds a scaleda model"),
+        ("score {model} {rows} --out {out} --top 0", "whole number"),
+        ("score {model} {rows} --out {out} --text text --text topic", "reads 1 --text"),
+        ("score {out} {rows} --out {out}", "Expected a scaleda model"),
+        ("evaluate {model} {rows} --label {empty}", "No label was found"),
+    ],
+)
+def test_a_mistake_gives_one_plain_message(
+    command, message, cli, rows, tweet_model_folder, tmp_path
+):
+    places = {"rows": rows, "model": tweet_model_folder, "out": tmp_path / "out", "empty": ""}
+    outcome = cli(*(word.format(**places) for word in command.split()), status=2)
+    assert message in outcome.err
+    assert (outcome.out, outcome.err.count("\n")) == ("", 1)

@@ -1,0 +1,118 @@
+"""Real Ray, on one embedded cluster that these tests share."""
+
+import json
+import os
+from contextlib import nullcontext, suppress
+
+import psutil
+import pytest
+import torch
+
+import scaleda
+from scaleda.engines import ray_cluster
+from tests.corpora import tweets
+from tests.support import assert_same_scores, flags, read_scores, write
+
+pytestmark = [pytest.mark.engines, pytest.mark.skipif(os.cpu_count() < 2, reason="needs 2 cores")]
+COLUMNS = flags(text="text", group="author", id="id", label="topic")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _cluster():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("RAY_ADDRESS", raising=False)
+        with ray_cluster.connect():
+            yield
+
+
+def listening():
+    found = set()
+    for process in [psutil.Process(), *psutil.Process().children(recursive=True)]:
+        with suppress(psutil.Error):
+            found |= {
+                c.laddr.ip for c in process.net_connections() if c.status == psutil.CONN_LISTEN
+            }
+    return {address.removeprefix("::ffff:") for address in found}
+
+
+def test_two_workers_train_the_model_of_one_and_listen_on_loopback_only(cli, tmp_path, monkeypatch):
+    addresses = set()
+    monkeypatch.setattr(
+        "scaleda.cli.commands.training_progress",
+        lambda: nullcontext(lambda _: addresses.update(listening())),
+    )
+    cli(
+        "shard",
+        write(tweets(), tmp_path / "rows.parquet"),
+        *COLUMNS,
+        "--shards",
+        3,
+        "--out",
+        tmp_path / "data",
+    )
+    command = [
+        "train",
+        "logistic-lda",
+        tmp_path / "data",
+        "epochs=3",
+        "validation=0.2",
+        "word_dimensions=16",
+    ]
+    uri = cli(*command, "--workers", 2, "--register", "topics").out.strip()
+    assert addresses == {"127.0.0.1"}
+    assert not any(
+        "dashboard.py" in " ".join(p.cmdline()) for p in psutil.Process().children(recursive=True)
+    )
+
+    cli(*command, "holdout=true", "--out", tmp_path / "alone", "--no-track")
+    weights = (
+        scaleda.load(model)._model.network.state_dict() for model in (uri, tmp_path / "alone")
+    )
+    torch.testing.assert_close(*weights, atol=2e-3, rtol=0)
+
+
+def test_ray_scores_as_one_process_does(cli, tweet_model, tweet_model_folder, tmp_path):
+    new = tweets(20, seed=1)
+    cli(
+        "score",
+        tweet_model_folder,
+        write(new, tmp_path / "new.parquet"),
+        "--workers",
+        2,
+        "--out",
+        tmp_path / "out",
+    )
+    expected = tweet_model.assign(new)
+    assert_same_scores(read_scores(tmp_path / "out", "items"), expected.items)
+    assert_same_scores(read_scores(tmp_path / "out", "groups"), expected.groups.sort_by("group_id"))
+
+
+def test_seven_groups_on_two_workers_count_seven(cli, tweet_model_folder, tmp_path):
+    rows = write(tweets(7, seed=1, purity=0.3), tmp_path / "new.parquet")
+    command = ["evaluate", tweet_model_folder, rows, "--item-label", "own_topic", "--json"]
+    one, two = (json.loads(cli(*command, "--workers", workers).out) for workers in (1, 2))
+    assert two["groups"]["count"] == 7
+    assert one == two
+
+
+def test_a_workers_complaint_arrives_plain(cli, tmp_path):
+    rows = write(tweets(), tmp_path / "rows.parquet")
+    outcome = cli(
+        "train",
+        "logistic-lda",
+        rows,
+        *COLUMNS,
+        "learning_rate=1e38",
+        "--engine",
+        "ray",
+        "--no-track",
+        status=2,
+    )
+    assert "stopped being finite" in outcome.err
+    assert "Traceback" not in outcome.err
+
+
+def test_more_workers_than_cores_are_refused_at_once(cli, tmp_path):
+    rows = write(tweets(), tmp_path / "rows.parquet")
+    outcome = cli("train", "logistic-lda", rows, *COLUMNS, "--workers", 999, "--no-track", status=2)
+    assert "999 workers need 999 CPUs, but Ray has" in outcome.err

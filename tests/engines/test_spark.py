@@ -1,0 +1,99 @@
+import json
+
+import pyarrow.csv
+import pytest
+
+import scaleda
+from scaleda.data.dataset import Dataset
+from scaleda.data.storage import Location
+from scaleda.engines import spark as engine
+from tests.corpora import CORPORA, documents, tweets
+from tests.support import assert_same_scores, flags, make_dataset, write
+
+pytestmark = [pytest.mark.engines, pytest.mark.skipif(not engine.has_java(), reason="needs Java")]
+COLUMNS = {"text": "text", "group": "author", "id": "id", "label": "topic"}
+
+
+@pytest.fixture(scope="module")
+def spark():
+    with engine.session() as session:
+        session.conf.set("spark.sql.shuffle.partitions", 3)
+        session.conf.set("spark.sql.execution.arrow.maxRecordsPerBatch", 7)  # cuts through groups
+        yield session
+
+
+def test_spark_writes_the_same_bytes_as_one_process(spark, cli, tmp_path):
+    table, folder = tweets(), tmp_path / "in"
+    folder.mkdir()
+    write(table[::3], folder / "a.parquet")
+    pyarrow.csv.write_csv(table[1::3], folder / "b.csv")
+    (folder / "c.jsonl").write_text("\n".join([*map(json.dumps, table[2::3].to_pylist()), "{cut"]))
+    files = {}
+    for name in ("spark", "local"):
+        cli(
+            "shard",
+            folder,
+            *flags(**COLUMNS),
+            "--shards",
+            3,
+            "--on-error",
+            "skip",
+            "--engine",
+            name,
+            "--out",
+            tmp_path / name,
+        )
+        paths = (path for path in (tmp_path / name).rglob("*") if path.is_file())
+        files[name] = {str(path.relative_to(tmp_path / name)): path.read_bytes() for path in paths}
+    assert files["spark"] == files["local"]
+    assert len(files["spark"]) == 11
+
+
+def test_a_tasks_complaint_arrives_plain(spark, cli, tmp_path):
+    (tmp_path / "rows.csv").write_text("author,text\na,one\nb,two,three\n")
+    outcome = cli(
+        "shard",
+        tmp_path / "rows.csv",
+        "--text",
+        "text",
+        "--engine",
+        "spark",
+        "--out",
+        tmp_path / "out",
+        status=2,
+    )
+    assert "rows.csv, row 2" in outcome.err
+    assert "Traceback" not in outcome.err
+    assert not (tmp_path / "out/manifest.json").exists()
+
+
+@pytest.mark.parametrize("corpus", ["tweets", "pins"])
+def test_a_dataframe_is_sharded_like_its_file(corpus, spark, tmp_path):
+    make, columns = CORPORA[corpus]
+    path = scaleda.spark.shard(
+        spark.createDataFrame(make()).repartition(3), tmp_path / "out", **columns, label="topic"
+    )
+    expected = make_dataset(make(), tmp_path, **columns, label="topic")
+    assert Dataset.open(Location.of(path)).manifest.fingerprint == expected.manifest.fingerprint
+
+
+def test_scoring_a_dataframe_never_splits_a_group(spark, tweet_model):
+    rows = tweets(12, seed=1, size=60)
+    frame = (
+        spark.createDataFrame(rows)
+        .repartition(4)
+        .selectExpr("struct(author AS id) AS user", "text", "id")
+    )
+    scored = scaleda.spark.score(frame, tweet_model, group="user.id").toArrow().sort_by("item_id")
+    assert_same_scores(scored, tweet_model.assign(rows).items)
+    sizes = rows.to_pandas().groupby("author").id.transform("size")
+    assert scored["group_n_items"].to_pylist() == sizes.tolist()
+
+
+def test_documents_with_no_id_are_scored_with_their_kept_columns(spark, tmp_path):
+    scaleda.LogisticLDA(epochs=1).fit(documents(), text="text", label="topic").save(tmp_path)
+    scored = scaleda.spark.score(
+        spark.createDataFrame(documents(20, seed=1)), tmp_path, keep="topic"
+    ).toArrow()
+    assert scored["group_label"].to_pylist() == scored["input_topic"].to_pylist()
+    assert len(set(scored["item_id"].to_pylist())) == 20
