@@ -1,6 +1,9 @@
 """The models that scaleda is compared with."""
 
+from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import Normalizer
 from sklearn.svm import LinearSVC
 from torch.nn import functional
 
@@ -10,14 +13,11 @@ from scaleda.models.protocol import Inference
 from scaleda.models.tensors import to_tensor
 
 
-def svm(train_texts, labels, test_texts):
-    """Predictions of LinearSVC on sublinear TF-IDF."""
-    tfidf = TfidfVectorizer(sublinear_tf=True)
-    return (
-        LinearSVC()
-        .fit(tfidf.fit_transform(train_texts), labels)
-        .predict(tfidf.transform(test_texts))
-    )
+def svm(train, labels, test):
+    """Predictions of LinearSVC on sublinear TF-IDF. Each column's words are features of their own."""
+    columns = [(TfidfVectorizer(sublinear_tf=True, norm=None), name) for name in train]
+    pipeline = make_pipeline(make_column_transformer(*columns), Normalizer(), LinearSVC())
+    return pipeline.fit(train, labels).predict(test)
 
 
 def svm_on_authors(train, test):
@@ -26,7 +26,7 @@ def svm_on_authors(train, test):
         rows.groupby("author_id").agg(text=("title", " ".join), label=("author_label", "first"))
         for rows in (train, test)
     )
-    new["guess"] = svm(known.text, known.label, new.text)
+    new["guess"] = svm(known[["text"]], known.label, new[["text"]])
     return percent(new.guess == new.label), percent(
         test.author_id.map(new.guess) == test.paper_label
     )

@@ -1,28 +1,16 @@
 """Supervised logistic LDA with default settings, beside a linear SVM."""
 
-import re
-
-from benchmarks.harness import AUTHORS, NEWS, Bench, Table, accuracies, percent
+from benchmarks.harness import AUTHORS, Bench, Table, accuracies, percent
 from benchmarks.peers import svm, svm_on_authors
 
 
 def news(bench):
-    def apart(rows):
-        return (
-            rows.subject.map(lambda s: " ".join(f"s_{w}" for w in re.findall(r"\w\w+", s)))
-            + " "
-            + rows.body
-        )
-
     train, test = bench.frames("20news")
     table = Table("20news", "Accuracy")
-    for name, columns, texts in (
-        ("text", NEWS, lambda rows: rows.text),
-        ("subject and body", "--text subject --text body --id doc_id".split(), apart),
-    ):
-        table.add(
-            f"SVM, {name}", percent(svm(texts(train), train.label, texts(test)) == test.label)
-        )
+    for name, texts in (("text", ["text"]), ("subject and body", ["subject", "body"])):
+        columns = ["--id", "doc_id", *(word for text in texts for word in ("--text", text))]
+        guesses = svm(train[texts], train.label, test[texts])
+        table.add(f"SVM, {name}", percent(guesses == test.label))
         known, new = (bench.shard(rows, *columns, "--label", "label") for rows in (train, test))
         for seed in bench.seeds:
             figures = bench.evaluate(bench.train("logistic-lda", known, seed), new)

@@ -1,5 +1,6 @@
 """CUDA against the CPU. These need neither Ray, Spark nor MLflow."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -50,9 +51,10 @@ def test_updates_follow_the_paper(case):
     check_against_paper(batched, "cuda", **CASES[case])
 
 
-def test_gradient_is_the_cpus_within_mixed_precision(job):
+def test_in_float32_the_gradient_is_the_cpus(job, monkeypatch):
+    monkeypatch.setattr(torch, "autocast", lambda *arguments, **keywords: nullcontext())
     on_cpu, on_gpu = first_gradient(job, Ranks()), first_gradient(job, Ranks("cuda"))
-    assert (on_gpu - on_cpu).norm() <= 0.1 * on_cpu.norm()
+    assert (on_gpu - on_cpu).norm() <= 1e-3 * on_cpu.norm()
 
 
 def test_a_step_never_waits_for_the_host(job):

@@ -1,5 +1,6 @@
 """The command line. Commands import what is heavy when they run, so that `--help` is quick."""
 
+import io
 import logging
 import os
 import sys
@@ -16,6 +17,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     logger.setLevel(logging.INFO)
     logger.addHandler(notices)
     logger.propagate = False
+    if isinstance(sys.stdout, io.TextIOWrapper):  # topics hold any script; a terminal may not
+        sys.stdout.reconfigure(errors="replace")
     try:
         commands.app(arguments, prog_name="scaleda")
     except (ScaledaError, OSError) as error:

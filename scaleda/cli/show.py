@@ -1,6 +1,7 @@
 """Results, for people."""
 
 import json
+import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +21,11 @@ _KINDS = {"document": "documents", "text": "short texts", "vector": "vectors", "
 
 
 def as_json(value: Any) -> None:
-    print(json.dumps(value, indent=2, ensure_ascii=False))
+    print(
+        json.dumps(
+            value, indent=2, ensure_ascii="utf" not in (sys.stdout.encoding or "utf").lower()
+        )
+    )
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

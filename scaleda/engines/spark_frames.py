@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
-from pyspark.sql import DataFrame, functions
+from pyspark.sql import Column, DataFrame, functions
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
 from scaleda.data import cells
@@ -25,16 +26,38 @@ __all__ = ["DataFrame", "score", "shard"]
 _ROW, _BUCKET = "scaleda_row", "scaleda_bucket"
 
 
+@dataclass(frozen=True)
+class _Names:
+    """Columns travel under numbers, since parts of Spark misread a dot in a name."""
+
+    wanted: list[str]
+
+    def select(self, frame: DataFrame) -> DataFrame:
+        known = _names(frame)
+        require(self.wanted, known, "The DataFrame")
+        columns = [_column(frame, str(match_name(name, known))) for name in self.wanted]
+        columns.append(functions.monotonically_increasing_id())
+        return frame.select(*(column.alias(f"c{n}") for n, column in enumerate(columns)))
+
+    def alias(self, name: str) -> str:
+        return f"c{self.wanted.index(name)}"
+
+    def restore(self, rows: pa.Table | pa.RecordBatch) -> pa.Table:
+        names = [*self.wanted, _ROW]
+        return pa.table(rows).select(range(len(names))).rename_columns(names)
+
+
 def shard(
     frame: DataFrame, columns: Columns, output: Output, shards: int | None, skip_errors: bool
 ) -> Dataset:
-    rows = _select(frame, columns.required + columns.labels)
-    size, length = _measure(rows, columns.vector) if columns.vector or not shards else (0, 0)
+    names = _Names(list(dict.fromkeys(columns.required + columns.labels)))
+    rows, vector = names.select(frame), columns.vector and names.alias(columns.vector)
+    size, length = _measure(rows, vector) if vector or not shards else (0, 0)
     sharder = Sharder(Conformer(columns, length, skip_errors), shards or shard_count(size), output)
 
     def route(batches: Batches) -> Iterator[Parcel]:
-        for batch in batches:
-            yield from sharder.route(Chunk(pa.table(batch), batch[_ROW].to_numpy()), None)
+        for table in map(names.restore, batches):
+            yield from sharder.route(Chunk(table, table[_ROW].to_numpy()), None)
 
     return sharder.publish(shuffle(sharder, rows, route))
 
@@ -46,24 +69,22 @@ def score(
     from scaleda.scoring.tables import one_row_per_input, score_table
 
     columns = scoring_columns(model, given, _names(frame))
-    rows = _select(frame, columns.required)
-    named = columns.model_dump() | {"id": columns.id or _ROW}
-    shared = frame.sparkSession.sparkContext.broadcast(model)
+    names, named = _Names(columns.required), columns.model_dump() | {"id": columns.id or _ROW}
+    rows, shared = names.select(frame), frame.sparkSession.sparkContext.broadcast(model)
 
     def score_groups(table: pa.Table) -> pa.Table:
-        return one_row_per_input(score_table(shared.value, table, named, top))
+        return one_row_per_input(score_table(shared.value, names.restore(table), named, top))
 
     def score_rows(batches: Batches) -> Iterator[pa.RecordBatch]:
         for batch in batches:
             yield from score_groups(pa.table(batch)).to_batches()
 
-    empty = to_arrow_schema(rows.schema).empty_table()
-    schema = from_arrow_schema(one_row_per_input(score_table(model, empty, named, top)).schema)
+    schema = from_arrow_schema(score_groups(to_arrow_schema(rows.schema).empty_table()).schema)
     if not columns.group:
         return rows.mapInArrow(score_rows, schema)
     # Many groups share a call, since a call for each would take longer than its scoring.
     buckets = int(frame.sparkSession.conf.get("spark.sql.shuffle.partitions") or 200)
-    bucket = functions.pmod(functions.xxhash64(_quoted(columns.group)), functions.lit(buckets))
+    bucket = functions.pmod(functions.xxhash64(names.alias(columns.group)), functions.lit(buckets))
     return rows.withColumn(_BUCKET, bucket).groupBy(_BUCKET).applyInArrow(score_groups, schema)
 
 
@@ -77,24 +98,13 @@ def _names(frame: DataFrame) -> list[str]:
     return names
 
 
-def _quoted(name: str) -> str:
-    return "`" + name.replace("`", "``") + "`"
+def _column(frame: DataFrame, name: str) -> Column:
+    column = functions.col(f"`{name.replace('`', '``')}`" if name in frame.columns else name)
+    if type(frame.select(column).schema[0].dataType).__name__ != "VectorUDT":
+        return column
+    from pyspark.ml.functions import vector_to_array
 
-
-def _select(frame: DataFrame, wanted: list[str]) -> DataFrame:
-    """The wanted columns under those names, and a number for each row."""
-    known = _names(frame)
-    require(wanted, known, "The DataFrame")
-    selected = []
-    for name in dict.fromkeys(wanted):
-        actual = str(match_name(name, known))
-        column = functions.col(_quoted(actual) if actual in frame.columns else actual)
-        if type(frame.select(column).schema[0].dataType).__name__ == "VectorUDT":
-            from pyspark.ml.functions import vector_to_array
-
-            column = vector_to_array(column, "float32")
-        selected.append(column.alias(name))
-    return frame.select(*selected, functions.monotonically_increasing_id().alias(_ROW))
+    return vector_to_array(column, "float32")
 
 
 def _measure(rows: DataFrame, vector: str | None) -> tuple[int, int]:

@@ -33,6 +33,11 @@ class Bags:
         ids: Array = self.distinct[self.entries]
         return ids
 
+    @property
+    def log_counts(self) -> Array:
+        damped: Array = 1 + np.log(self.counts)
+        return damped
+
     def drop(self, share: float, row_keys: Array) -> "Bags":
         """Leave out a share of the entries, chosen by each row's key alone."""
         keep = uniform(row_keys[self.rows], self.ids) >= share
@@ -42,7 +47,7 @@ class Bags:
 
     def tfidf(self, idf: Array) -> Array:
         """(M,) log counts times IDF, scaled to length 1 in each row."""
-        weights = (1 + np.log(self.counts)) * idf[self.ids]
+        weights = self.log_counts * idf[self.ids]
         lengths = np.sqrt(sums(weights**2, self.offsets)).astype(np.float32)
         scaled: Array = weights / lengths[self.rows]
         return scaled

@@ -26,6 +26,3 @@ def learn_word_vectors(sample: Batch, vocabulary: Vocabulary, width: int, seed: 
 def unit_rows(points: Array) -> Array:
     scaled: Array = points / np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1e-6)
     return scaled
-
-
-X: dict = {}

@@ -1,5 +1,7 @@
 """The model as MLflow loads it: this file is logged as the model's code."""
 
+import warnings
+
 from mlflow.models import set_model
 from mlflow.pyfunc.model import PythonModel, PythonModelContext
 
@@ -7,6 +9,9 @@ from scaleda.data.storage import Location
 from scaleda.scoring.saved import SavedModel
 from scaleda.scoring.scorer import DEFAULT_TOP, parse_top
 from scaleda.scoring.tables import one_row_per_input, score_table
+
+# With type hints on `predict`, MLflow would infer a signature in place of ours.
+warnings.filterwarnings("ignore", ".*Add type hints to the `predict` method")
 
 
 class ScaledaModel(PythonModel):
@@ -16,7 +21,6 @@ class ScaledaModel(PythonModel):
         (folder,) = context.artifacts.values()
         self._model = SavedModel.load(Location.of(folder))
 
-    # No type hints: MLflow would infer a signature from them.
     def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
         top = parse_top((params or {}).get("top", DEFAULT_TOP))
         table = one_row_per_input(score_table(self._model, model_input, {}, top))

@@ -97,6 +97,11 @@ def test_a_csv_reads_alike_however_it_was_saved(saved, tmp_path):
     ]
 
 
+def test_a_space_after_each_delimiter_is_not_part_of_an_id(tmp_path):
+    (tmp_path / "rows.csv").write_text("text, id\nhello, 007\n")
+    assert column(shard_file(tmp_path / "rows.csv", text="text", id="id"), "item_id") == ["007"]
+
+
 def test_an_encoding_that_cannot_be_told_is_asked_for(tmp_path):
     path = write_csv(tmp_path / "rows.csv", [["text"], ["привет мир"]], encoding="cp1251")
     with pytest.raises(ScaledaError, match="--encoding"):
@@ -191,6 +196,7 @@ def test_a_json_key_that_comes_late_is_found(tmp_path):
         ("a.csv", "text\n", "no rows"),
         ("a.csv", "text,text\na,b\n", "two columns named"),
         ("a.jsonl", "", "no column 'text'"),
+        ("a.json", '[{"text": "a"}]', "is a JSON array"),
         ("a.parquet", "not parquet", "Cannot read .* as parquet"),
         ("a.docx", "", "Cannot tell the format"),
     ],

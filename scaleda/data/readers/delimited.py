@@ -27,6 +27,11 @@ class _Layout:
     header: list[str]
     start: int  # the bytes before the first row
 
+    def column(self, batch: pa.RecordBatch, position: int) -> pa.Array:
+        """Without the space that someone typed after every delimiter, if the header has it."""
+        is_spaced = position and all(name.startswith(" ") for name in self.header[1:])
+        return pc.utf8_ltrim(batch[position], " ") if is_spaced else batch[position]
+
 
 def _layout(split: Split, wanted: list[str]) -> _Layout:
     """The header is the first line that, cut at some delimiter, names the most wanted columns."""
@@ -72,7 +77,7 @@ def read(split: Split, wanted: list[str]) -> Iterator[Chunk]:
         rows = rows[: len(batch)]
         row = rows[-1] + 1 if len(rows) else row
         filled = _is_filled(batch)
-        table = pa.table({name: batch[position] for name, position in positions.items()})
+        table = pa.table({name: layout.column(batch, at) for name, at in positions.items()})
         yield Chunk(table.filter(filled), rows[filled], _pop_before(ragged, row))
     table = pa.table({name: pa.array([], pa.string()) for name in positions})
     yield Chunk(table, np.arange(0), _pop_before(ragged, np.inf))

@@ -12,6 +12,7 @@ import pyarrow.json
 from scaleda.data.readers.chunk import Chunk, Split, match_name
 from scaleda.data.readers.columnar import select
 from scaleda.data.readers.encoding import open_text
+from scaleda.errors import ScaledaError
 
 _BLOCK_BYTES = 16 << 20
 _SAMPLE_LINES = 200
@@ -22,6 +23,10 @@ def header(split: Split, wanted: list[str]) -> list[str]:
     names: dict[str, None] = {}
     for block in _blocks(split):
         if not names:
+            if block.lstrip().startswith(b"["):
+                raise ScaledaError(
+                    f"{split.location} is a JSON array. Save it with one object a line."
+                )
             records, _ = _parse(block.split(b"\n", _SAMPLE_LINES)[:_SAMPLE_LINES])
             names = {key: None for record in records.values() for key in _keys(record)}
         missing = [name for name in wanted if not match_name(name, names)]

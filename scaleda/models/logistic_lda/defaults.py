@@ -11,16 +11,15 @@ _MOSTLY_LABELLED = 0.5
 
 _LABELLED: dict[str, dict[str, Any]] = {
     "words": {
-        "alpha": 0.5,
-        "label_weight": 4.0,
-        "iterations": 2,
+        "alpha": 0.6,
+        "label_weight": 3.0,
+        "iterations": 3,
         "word_dropout": 0.5,
         "drop_stop_words": False,
         "epochs": 5,
         "word_learning_rate": 0.05,
     },
     "texts": {
-        "alpha": 0.3,
         "iterations": 4,
         "item_loss": 0.3,
         "group_pull": 3.0,
@@ -32,9 +31,8 @@ _LABELLED: dict[str, dict[str, Any]] = {
         "word_learning_rate": 0.02,
     },
     "vectors": {
-        "alpha": 0.3,
         "iterations": 4,
-        "item_loss": 0.3,
+        "item_loss": 0.1,
         "group_pull": 3.0,
         "hidden": (256, 128),
         "dropout": 0.3,
@@ -54,12 +52,13 @@ _FEW_LABELS: dict[str, dict[str, Any]] = {
 }
 _DISCOVERY: dict[str, dict[str, Any]] = {
     "words": {
-        "alpha": 0.2,
-        "balance": 3,
-        "iterations": 5,
+        "alpha": 0.4,
+        "balance": 6,
+        "iterations": 10,
+        "weighting": "log-counts",
         "word_dropout": 0.0,
         "drop_stop_words": True,
-        "word_learning_rate": 0.3,
+        "word_learning_rate": 0.035,
     },
     "texts": {
         "item_loss": 0.0,
@@ -67,14 +66,14 @@ _DISCOVERY: dict[str, dict[str, Any]] = {
         "drop_stop_words": True,
         "word_learning_rate": 0.01,
     },
-    "vectors": {"item_loss": 0.0},
+    "vectors": {"item_loss": 0.0, "gamma": 3.0},
 }
 
 
 def defaults(shape: Shape, asked: Settings) -> dict[str, Any]:
     topics = check_topics(shape, asked, asked.seed_words)
     items = "vectors" if shape.vector_length else "words" if shape.kind == "document" else "texts"
-    values = dict(_LABELLED[items])
+    values = {"alpha": round(min(1.0, max(0.3, 10 / topics)), 2)} | _LABELLED[items]
     if (items == "texts" or not shape.classes) and shape.words > _LARGE_CORPUS:
         values["min_count"] = 2
     if items == "words" and (asked.hidden or asked.encoder or not asked.word_logits):
@@ -85,6 +84,9 @@ def defaults(shape: Shape, asked: Settings) -> dict[str, Any]:
         values |= _FEW_LABELS[items]
     if not shape.classes:
         values |= {"label_weight": 0.0, "loss": "variational"}
+        values["alpha"] = _DISCOVERY[items].get("alpha", 0.3)
+    elif topics > len(shape.classes):
+        values["gamma"] = 3.0
     _check_encoder(items, asked, values)
     return values
 

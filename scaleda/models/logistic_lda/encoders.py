@@ -20,7 +20,7 @@ from scaleda.models.logistic_lda import seeds, start
 from scaleda.models.logistic_lda.networks import Network
 from scaleda.models.logistic_lda.settings import Settings, topic_names
 from scaleda.models.tensors import to_tensor
-from scaleda.models.word_vectors import X, learn_word_vectors
+from scaleda.models.word_vectors import learn_word_vectors
 
 GUESS_DIMENSIONS = 100
 _SMOOTHING, _TEMPERING = 0.01, 0.35  # of the naive Bayes start, which on its own is overconfident
@@ -83,7 +83,7 @@ class _WordEncoder(Encoder):
         """Fill the tables of words, and return a topic, or a guess at one, for each row."""
         self.idf.values = vocabulary.idf
         self.seeds.values = seeds.seed_topics(self._settings.seed_words, self._named, vocabulary)
-        bags, weights = self._bags(sample, None)
+        bags = Bags.of(sample.words)
         topics = known_topics(sample, self._row_labels(sample, bags))
         width = self._settings.word_dimensions
         if not (width or self._discovers):
@@ -94,7 +94,7 @@ class _WordEncoder(Encoder):
         if width:
             self.vectors.weight.copy_(torch.from_numpy(vectors))
         if self._discovers:
-            features = bags.matrix(weights, len(vocabulary)) @ vectors
+            features = bags.matrix(bags.tfidf(vocabulary.idf), len(vocabulary)) @ vectors
             topics = start.guess_topics(sample, features, topics, self._topics, seed)
             if width:
                 self._start_network(features, topics)
@@ -104,8 +104,9 @@ class _WordEncoder(Encoder):
         bags = Bags.of(batch.words)
         if seed is not None and self._settings.word_dropout:
             bags = bags.drop(self._settings.word_dropout, mix(batch.keys, seed))
-        is_tfidf = self._settings.weighting == "tfidf"
-        return bags, bags.tfidf(self.idf.values) if is_tfidf else bags.counts
+        if self._settings.weighting == "tfidf":
+            return bags, bags.tfidf(self.idf.values)
+        return bags, bags.counts if self._settings.weighting == "counts" else bags.log_counts
 
     def _row_labels(self, batch: Batch, bags: Bags) -> Array:
         if not self._settings.seed_words:
@@ -186,10 +187,8 @@ class VectorEncoder(Encoder):
             to_tensor(sample.vectors, self.centre.device), 0, correction=0
         )
         self.centre.copy_(centre)
-        spread = spread ** X.get("std", 1.0) * spread.square().mean().sqrt() ** (
-            1 - X.get("std", 1.0)
-        )
-        self.scale.copy_(torch.where(spread > 0, 1 / spread, 0))
+        floor = spread.median() / 10  # a nearly constant feature is not blown up
+        self.scale.copy_(torch.where(spread > 0, 1 / spread.maximum(floor), 0))
         if self._discovers:
             features, known = (
                 self._features(sample).numpy(),

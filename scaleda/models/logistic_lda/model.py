@@ -16,6 +16,7 @@ from scaleda.models.logistic_lda.defaults import defaults
 from scaleda.models.logistic_lda.encoders import Encoder, Items, build_encoder
 from scaleda.models.logistic_lda.settings import Settings as _Settings
 from scaleda.models.logistic_lda.settings import topic_names
+from scaleda.models.logistic_lda.start import LEAST_FREE
 from scaleda.models.logistic_lda.updates import update
 from scaleda.models.protocol import Context
 from scaleda.models.tensors import to_tensor
@@ -44,14 +45,16 @@ class LogisticLDA(DirichletModel):
         items = self.encoder(batch, context.seed)
         if settings.loss == "variational" or not shape.classes:
             return self._variational(batch, items, items.weights, context)
-        loss, weights = self._supervised(batch, items, context), items.weights
-        discovers = len(self.topics) > len(shape.classes)
-        is_of_use = discovers or shape.labelled_groups < shape.groups
-        if not (is_of_use and settings.unlabelled_weight and context.progress >= settings.warm_up):
+        loss = self._supervised(batch, items, context)
+        if context.progress < settings.warm_up or not settings.unlabelled_weight:
             return loss
-        if not discovers:  # a new topic may hide in any group; a known one needs no guessing
-            weights = weights * (batch.labels[owners_of(items.offsets)] == UNKNOWN)
-        return loss + settings.unlabelled_weight * self._variational(batch, items, weights, context)
+        if shape.labelled_groups < (1 - LEAST_FREE) * shape.groups:
+            weights = items.weights * (batch.labels[owners_of(items.offsets)] == UNKNOWN)
+            loss += settings.unlabelled_weight * self._variational(batch, items, weights, context)
+        elif len(self.topics) > len(shape.classes):  # new topics can only lie in labelled groups
+            extra = self._variational(batch, items, items.weights, context, len(shape.classes))
+            loss += settings.unlabelled_weight * extra
+        return loss
 
     def _supervised(self, batch: Batch, items: Items, context: Context) -> Tensor:
         """Cross-entropies, differentiated through the updates with no label held."""
@@ -68,8 +71,13 @@ class LogisticLDA(DirichletModel):
         totals, counts = (torch.stack(column) for column in zip(*terms, strict=True))
         return (totals / context.total(counts).clamp(min=1e-9)).sum()
 
-    def _variational(self, batch: Batch, items: Items, weights: Array, context: Context) -> Tensor:
-        """-sum_dn w_n (p_dn + gamma r_dn) . g(x_dn), with p and r held constant."""
+    def _variational(
+        self, batch: Batch, items: Items, weights: Array, context: Context, first: int = 0
+    ) -> Tensor:
+        """-sum_dn w_n (p_dn + gamma r_dn) . g(x_dn), with p and r held constant.
+
+        r keeps the topics from number `first` on in use.
+        """
         settings, g = self.settings, self._log_g(items.logits)
         w = to_tensor(weights.astype(np.float32), g.device)[:, None]
         with torch.no_grad():
@@ -81,6 +89,7 @@ class LogisticLDA(DirichletModel):
                 p = p / p.sum(1, keepdim=True)
             usage = context.total((w * g.exp()).sum(0)).clamp(min=1e-12)
             r = g.exp() * (usage.mean() / usage)
+            r[:, :first] = 0
         return -(w * (p + settings.gamma * r) * g).sum() / usage.sum()
 
     def _log_g(self, logits: Tensor) -> Tensor:

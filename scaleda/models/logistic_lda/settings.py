@@ -48,8 +48,8 @@ class Settings(DirichletSettings):
     seed_words: dict[str, tuple[str, ...]] = Field(
         {}, description="Some words for each named topic."
     )
-    weighting: Literal["counts", "tfidf"] = Field(
-        "tfidf", description="A word's weight: `tfidf` or `counts`."
+    weighting: Literal["counts", "log-counts", "tfidf"] = Field(
+        "tfidf", description="A word's weight: `tfidf`, `log-counts` or `counts`."
     )
     word_dropout: float = Field(0.0, ge=0, lt=1, description="Share of words left out in training.")
     word_dimensions: int = Field(0, ge=0, description="The length of word vectors; 0 for none.")

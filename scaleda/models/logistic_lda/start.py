@@ -8,7 +8,7 @@ from scaleda.data.ragged import Array
 from scaleda.models.word_vectors import unit_rows
 
 _GROUPS_PER_TOPIC = 10  # with fewer, the rows are clustered instead
-_LEAST_FREE = 0.02
+LEAST_FREE = 0.02  # a smaller share without labels counts as none
 _SPREAD = 2.0  # of the first logits
 _MOST_POINTS = 50_000
 _ATTEMPTS, _ROUNDS, _CANDIDATES = 4, 25, 8
@@ -27,7 +27,7 @@ def guess_topics(sample: Batch, features: Array, labels: Array, topics: int, see
     Where nearly every row has a label, new topics can only lie within labelled groups. Then the
     rows are clustered, and the labels only place the first centres.
     """
-    has_free = np.mean(labels == UNKNOWN) >= _LEAST_FREE
+    has_free = np.mean(labels == UNKNOWN) >= LEAST_FREE
     by_group = has_free and len(sample) >= _GROUPS_PER_TOPIC * topics
     owners = sample.groups if by_group else np.arange(len(labels))
     members = one_hot(owners, owners[-1] + 1).T
