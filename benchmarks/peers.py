@@ -14,7 +14,7 @@ from scaleda.models.tensors import to_tensor
 
 
 def svm(train, labels, test):
-    """Predictions of LinearSVC on sublinear TF-IDF. Each column's words are features of their own."""
+    """Predictions of LinearSVC on sublinear TF-IDF. Each column has features of its own."""
     columns = [(TfidfVectorizer(sublinear_tf=True, norm=None), name) for name in train]
     pipeline = make_pipeline(make_column_transformer(*columns), Normalizer(), LinearSVC())
     return pipeline.fit(train, labels).predict(test)

@@ -7,6 +7,9 @@ from benchmarks.peers import svm, svm_on_authors
 def news(bench):
     train, test = bench.frames("20news")
     table = Table("20news", "Accuracy")
+    texts = ["subject", "text"]  # the best of the SVMs: subject words also count as body words
+    guesses = svm(train[texts], train.label, test[texts])
+    table.add("SVM, subject and whole text", percent(guesses == test.label))
     for name, texts in (("text", ["text"]), ("subject and body", ["subject", "body"])):
         columns = ["--id", "doc_id", *(word for text in texts for word in ("--text", text))]
         guesses = svm(train[texts], train.label, test[texts])

@@ -241,3 +241,8 @@ def test_an_extra_topic_finds_items_that_hide_in_labelled_groups(corpus):
     found = model.predict(table) == expected
     assert found.mean() > 0.9
     assert found[np.array(expected) == "t3"].mean() > 0.8
+
+
+def test_whole_numbers_saved_with_a_point_are_classes():
+    model = scaleda.LogisticLDA(epochs=1).fit(["cat", "dog", "emu"], ["1.0", "2.0", None])
+    assert model.predict(["dog"]).tolist() == ["2.0"]

@@ -12,7 +12,8 @@ from scaleda.errors import ScaledaError, examples
 from scaleda.records import Record
 
 _MOST_TOPICS = 10_000
-_FRACTION = re.compile(r"[-+]?\d*[.,]\d+")
+_NOT_CLASSES = "Tags and numbers need the TAM model, which this version does not have."
+_FRACTION = re.compile(r"[-+]?\d*[.,]\d*[1-9]")
 
 
 class DirichletSettings(Record):
@@ -88,13 +89,11 @@ def check_topics(shape: Shape, asked: DirichletSettings, seeded: Iterable[str] =
         map(_FRACTION.match, classes)
     )
     if shape.label_type == "tags" or asked.task in ("multilabel", "regression"):
-        raise ScaledaError(
-            "This model's topics are classes, one for each group. Tags and numbers need TAM."
-        )
+        raise ScaledaError(f"This model's topics are classes, one for each group. {_NOT_CLASSES}")
     if is_number and asked.task is None:
         raise ScaledaError(
-            f"The labels look like numbers ({examples(classes)}), which need TAM: this model's "
-            "topics are classes. If they are names of classes, set task=multiclass."
+            f"The labels look like numbers: {examples(classes)}. {_NOT_CLASSES} "
+            "If they are names of classes, set task=multiclass."
         )
     if named > _MOST_TOPICS:
         raise ScaledaError(
