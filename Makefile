@@ -2,12 +2,15 @@
 PYTHON ?= python3
 # A command to run the tests under, such as a sandbox with no network.
 WRAP ?=
+PIP = pip install --quiet --no-compile -c constraints.txt
+# Without bytecode, each of Ray's processes takes six times as long to start.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo test lint test-embedders
 
-install: .venv/installed
+install: .venv/compiled
 
-demo: .venv/installed
+demo: .venv/compiled
 	.venv/bin/scaleda demo
 
 test: .venv/installed
@@ -25,12 +28,16 @@ test-embedders: .venv-embedders/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	.venv/bin/pip install --quiet --compile -c constraints.txt torch==2.13.0 -e ".[dev]"
+	.venv/bin/$(PIP) torch==2.13.0 -e ".[dev]"
+	touch $@
+
+# Some packages ship files that do not compile and are never imported.
+.venv/compiled: .venv/installed
+	.venv/bin/python -W ignore -m compileall -qq -j0 .venv/lib scaleda || true
 	touch $@
 
 # timm needs torchvision, whose wheels on PyPI do not import beside a CPU-only PyTorch.
 .venv-embedders/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv-embedders
-	.venv-embedders/bin/pip install --quiet --compile -c constraints.txt \
-		torch==2.14.1 torchvision==0.29.1 pytest -e ".[images,sentences]"
+	.venv-embedders/bin/$(PIP) torch==2.14.1 torchvision==0.29.1 pytest -e ".[images,sentences]"
 	touch $@

@@ -12,11 +12,18 @@ import uuid
 from collections import defaultdict
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from scaleda.cli import main as scaleda_main
+from scaleda.data.dataset import Dataset
 from scaleda.data.hashing import hash_bytes, uniform
+from scaleda.data.labels import LabelFiles
+from scaleda.data.source import ShardSource
+from scaleda.data.storage import Location
+from scaleda.engines.resources import Resources
+from scaleda.pipeline.embed import source_for
 
 NEWS = "--text text --id doc_id".split()
 AUTHORS = "--text title --group author_id --id paper_id".split()
@@ -25,13 +32,13 @@ _VALIDATION = 0.25
 
 
 class Bench:
-    def __init__(self, description, parts):
+    def __init__(self, description, parts, seeds=3):
         parser = argparse.ArgumentParser(description=description)
         parser.add_argument(
             "data", type=Path, help="a folder of NAME/train.parquet and test.parquet"
         )
         parser.add_argument("--only", nargs="+", choices=parts, default=parts)
-        parser.add_argument("--seeds", type=int, default=3)
+        parser.add_argument("--seeds", type=int, default=seeds)
         parser.add_argument("--validation", action="store_true", help="test on a part of train")
         parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE", help="for trials")
         parser.add_argument("--datasets", help="keep the shards and embeddings here, for reuse")
@@ -88,6 +95,25 @@ def scaleda(*arguments):
             if stop.code:
                 raise RuntimeError(err.getvalue()) from None
     return out.getvalue().strip()
+
+
+def features(model, path):
+    """A dataset's rows, and the one batch that they make for the model."""
+    source = source_for(model, Dataset.open(Location.of(path)), LabelFiles(), Resources())
+    shards = [ShardSource(source, number) for number in range(len(source.dataset))]
+    blocks = [
+        (shard, shard.rows(b)) for shard in shards for b in range(len(shard.shard.index.blocks))
+    ]
+    sizes = np.concatenate([shard.shard.groups["rows"] for shard in shards])
+    batch = model.featuriser.collate([shard.encode(rows) for shard, rows in blocks], sizes)
+    return pa.concat_tables(
+        rows.select(["label", "item_label"]) for _, rows in blocks
+    ).to_pandas(), batch
+
+
+def tokens(words):
+    """Each list of word ids as strings, for tomotopy."""
+    return [ids.astype(str).tolist() for ids in np.split(words.values, words.offsets[1:-1])]
 
 
 def chosen(ids, share, seed):

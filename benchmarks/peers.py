@@ -1,5 +1,6 @@
 """The models that scaleda is compared with."""
 
+import torch
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline
@@ -10,6 +11,7 @@ from torch.nn import functional
 from benchmarks.harness import percent
 from scaleda.models.logistic_lda.model import LogisticLDA
 from scaleda.models.protocol import Inference
+from scaleda.models.tam.model import TAM
 from scaleda.models.tensors import to_tensor
 
 
@@ -52,3 +54,20 @@ class PerItemNetwork(LogisticLDA):
         pooled = beliefs.new_zeros(len(batch), beliefs.shape[1]).index_add_(0, owners, beliefs)
         pooled /= pooled.sum(1, keepdim=True)
         return Inference(pooled, pooled, beliefs)
+
+
+class AttentionRNN(TAM):
+    """TAM's GRU, head and trainer with one learned query, and no topic model."""
+
+    def __init__(self, settings, shape):
+        super().__init__(settings, shape)
+        length = settings.topic_dimensions
+        self.query = torch.nn.Parameter(torch.randn(1, length) / length**0.5)
+        for unused in (self.encoder, self.decoder):
+            unused.requires_grad_(False)
+
+    def _draw(self, batch, context):
+        return torch.ones(len(batch), 1, device=self._device), 0
+
+    def _read(self, sequences, t, seed):
+        return self.reader(sequences, self.query, torch.ones_like(t[:, :1]), seed)

@@ -1,19 +1,13 @@
 """Topics without labels, beside tomotopy's LDA and k-means. Labels serve only to measure."""
 
 import numpy as np
-import pyarrow as pa
 from sklearn.cluster import KMeans
 from sklearn.metrics import normalized_mutual_info_score as nmi
 
-from benchmarks.harness import AUTHORS, BOARDS, NEWS, Bench, Table
-from scaleda.data.dataset import Dataset
-from scaleda.data.labels import LabelFiles
-from scaleda.data.source import ShardSource
+from benchmarks.harness import AUTHORS, BOARDS, NEWS, Bench, Table, features, tokens
 from scaleda.data.storage import Location
-from scaleda.engines.resources import Resources
 from scaleda.models.bags import Bags
 from scaleda.models.word_vectors import learn_word_vectors, unit_rows
-from scaleda.pipeline.embed import source_for
 from scaleda.report.topics import top_words
 from scaleda.scoring.coherence import Cooccurrence, diversity
 from scaleda.scoring.saved import SavedModel
@@ -22,32 +16,12 @@ ALIVE = 0.004  # of the mass
 SWEEPS = 500
 
 
-def features(model, path):
-    """A dataset's rows, and the one batch that they make for the model."""
-    source = source_for(model, Dataset.open(Location.of(path)), LabelFiles(), Resources())
-    shards = [ShardSource(source, number) for number in range(len(source.dataset))]
-    blocks = [
-        (shard, shard.rows(b)) for shard in shards for b in range(len(shard.shard.index.blocks))
-    ]
-    sizes = np.concatenate([shard.shard.groups["rows"] for shard in shards])
-    batch = model.featuriser.collate([shard.encode(rows) for shard, rows in blocks], sizes)
-    return pa.concat_tables(
-        rows.select(["label", "item_label"]) for _, rows in blocks
-    ).to_pandas(), batch
-
-
 def gibbs_lda(model, known, new, seed):
     """tomotopy on the model's own tokens and vocabulary, with words ranked by the same rule."""
     import tomotopy
 
-    def texts(batch):
-        return [
-            ids.astype(str).tolist()
-            for ids in np.split(batch.words.values, batch.words.offsets[1:-1])
-        ]
-
     lda = tomotopy.LDAModel(k=len(model.topics), seed=seed)
-    for words in filter(None, texts(features(model, known)[1])):
+    for words in filter(None, tokens(features(model, known)[1].words)):
         lda.add_doc(words)
     lda.train(SWEEPS, workers=1)
     sizes = np.array(lda.get_count_by_topics())
@@ -59,7 +33,7 @@ def gibbs_lda(model, known, new, seed):
 
     rows, batch = features(model, new)
     guesses = np.zeros(len(batch), int)
-    mixes, _ = lda.infer([lda.make_doc(words) for words in texts(batch) if words], workers=1)
+    mixes, _ = lda.infer([lda.make_doc(words) for words in tokens(batch.words) if words], workers=1)
     guesses[batch.words.lengths > 0] = np.argmax(mixes, 1)
     npmi = Cooccurrence.count(topics, batch.words, model.vocabulary.words).npmi(topics)
     return (

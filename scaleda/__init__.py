@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 from scaleda.errors import ScaledaError
 
 if TYPE_CHECKING:
-    from scaleda.pipeline.estimators import LDA, LogisticLDA, load
+    from scaleda.pipeline.estimators import GSM, LDA, TAM, LogisticLDA, load
 
 __version__ = "0.1.0"
-__all__ = ["LDA", "LogisticLDA", "ScaledaError", "load"]
+__all__ = ["GSM", "LDA", "TAM", "LogisticLDA", "ScaledaError", "load"]
 
 
 def __getattr__(name: str) -> Any:

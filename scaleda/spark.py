@@ -34,14 +34,17 @@ def shard(
     return spark_frames.shard(df, named, output, shards, on_error == "skip").folder.uri
 
 
-def score(df: DataFrame, model: Any, *, top: int | str = 3, **columns: Any) -> DataFrame:
+def score(
+    df: DataFrame, model: Any, *, top: int | str = 3, explain: bool = False, **columns: Any
+) -> DataFrame:
     """One row for each of `df`'s: the item's columns, and its group's as `group_*`.
 
     `model` is a fitted estimator, a folder or a `models:/` reference. Columns are those that it was
     trained with, unless named again; `keep` carries others through.
     """
     from scaleda.pipeline.estimators import saved_model
-    from scaleda.scoring.scorer import parse_top
+    from scaleda.scoring.scorer import Options, parse_top
 
     Columns.named(columns)
-    return spark_frames.score(df, saved_model(model), columns, parse_top(top))
+    options = Options(top=parse_top(top), explain=explain)
+    return spark_frames.score(df, saved_model(model), columns, options)

@@ -47,6 +47,19 @@ def documents(count=160, seed=0):
     return pa.table({"id": [f"d{n}" for n in range(count)], "text": texts, "topic": topics})
 
 
+def reviews(count=240, seed=0):
+    """Documents of one or two topics, which are their tags. The rating follows from the words."""
+    random, rows = np.random.default_rng(seed), []
+    for number in range(count):
+        tags = sorted(random.choice(TOPICS, random.integers(1, 3), replace=False).tolist())
+        is_good = random.random() < 0.5
+        verdict = " ".join(2 * ["superb" if is_good else "dreadful"])
+        text = " ".join([*(sentence(random, tag, 14) for tag in tags), verdict])
+        rating = 1000 + (4.5 if is_good else 1.5) + random.normal() / 10
+        rows.append({"id": f"r{number}", "text": text, "tags": tags, "rating": rating})
+    return pa.Table.from_pylist(rows)
+
+
 def pins(groups=120, seed=0, size=10, purity=0.85):
     random = np.random.default_rng(seed)
     centres = dict(zip(TOPICS, 4 * np.eye(len(TOPICS), 12), strict=True))
@@ -62,6 +75,7 @@ def pins(groups=120, seed=0, size=10, purity=0.85):
     return pa.Table.from_pylist(rows).append_column("id", [np.arange(len(rows))])
 
 
+REVIEWS = reviews, {"text": "text", "id": "id"}
 CORPORA = {
     "documents": (documents, {"text": "text", "id": "id"}),
     "tweets": (tweets, {"text": "text", "group": "author", "id": "id"}),

@@ -15,7 +15,7 @@ from scaleda.training.batches import Batches
 from scaleda.training.loop import Trainer
 from scaleda.training.optimiser import Optimiser
 from scaleda.training.ranks import Ranks
-from tests.corpora import CORPORA
+from tests.corpora import CORPORA, REVIEWS
 from tests.models.paper import CASES, check_against_paper
 from tests.support import assert_same_scores, flags, make_dataset, prepare, read_scores, write
 
@@ -26,13 +26,17 @@ TRAININGS = [
     ("logistic-lda", "tweets", {"item_label": "own_topic"}, {"warm_up": 0}),
     ("lda", "documents", {}, {"topics": 4}),
     ("lda", "tweets", {"label": "topic"}, {}),
+    ("gsm", "documents", {}, {"normalisation": "batch"}),
+    ("tam", "tweets", {"label": "topic"}, {}),
+    ("tam", "reviews", {"label": "tags"}, {}),
+    ("tam", "reviews", {"label": "rating"}, {}),
 ]
 
 
 @pytest.fixture(params=TRAININGS, ids=str)
 def job(request, tmp_path):
     model, corpus, labels, settings = request.param
-    make, columns = CORPORA[corpus]
+    make, columns = CORPORA.get(corpus, REVIEWS)
     dataset = make_dataset(make(), tmp_path, **columns, **labels)
     return prepare(dataset, model, **settings).job
 
@@ -84,24 +88,14 @@ def test_nccl_takes_every_exchange(job, tmp_path):
         dist.destroy_process_group()
 
 
-@pytest.mark.parametrize("corpus", CORPORA)
-def test_a_model_trained_on_the_gpu_scores_alike_on_both(corpus, cli, tmp_path):
+@pytest.mark.parametrize(
+    ("name", "corpus"), [*(("logistic-lda", corpus) for corpus in CORPORA), ("tam", "documents")]
+)
+def test_a_model_trained_on_the_gpu_scores_alike_on_both(name, corpus, cli, tmp_path):
     make, columns = CORPORA[corpus]
-    train, test = (
-        write(make(), tmp_path / "train.parquet"),
-        write(make(seed=1), tmp_path / "test.parquet"),
-    )
-    model = tmp_path / "model"
-    cli(
-        "train",
-        "logistic-lda",
-        train,
-        *flags(**columns, label="topic"),
-        "--gpu",
-        "--no-track",
-        "--out",
-        model,
-    )
+    train = write(make(), tmp_path / "train.parquet")
+    test, model = write(make(seed=1), tmp_path / "test.parquet"), tmp_path / "model"
+    cli("train", name, train, *flags(**columns, label="topic", out=model), "--gpu", "--no-track")
     cli("score", model, test, "--out", tmp_path / "cpu")
     cli("score", model, test, "--out", tmp_path / "gpu", "--gpu")
     assert_same_scores(

@@ -71,7 +71,7 @@ def shard(
 @app.command()
 @unbundled
 def train(
-    model: Annotated[str, Argument(metavar="MODEL", help="logistic-lda or lda")],
+    model: Annotated[str, Argument(metavar="MODEL", help="logistic-lda, tam, lda or gsm")],
     words: Annotated[
         list[str],
         Argument(
@@ -143,6 +143,9 @@ def score(
     words: Annotated[
         bool, Option("--words", help="Also write each document's words as items.")
     ] = False,
+    explain: Annotated[
+        bool, Option("--explain", help="TAM: add the words that weighed most, with their topics.")
+    ] = False,
     trust_code: TrustCode = False,
     overwrite: Overwrite = False,
 ) -> None:
@@ -150,18 +153,12 @@ def score(
     from scaleda.data import home
     from scaleda.pipeline.models import open_model
     from scaleda.pipeline.score import score
-    from scaleda.scoring.scorer import parse_top
+    from scaleda.scoring.scorer import Options, parse_top
 
-    folder, rows, most = home.output(out), reading.input(inputs), parse_top(top)
-    manifest = score(
-        open_model(model, trust_code),
-        rows,
-        folder,
-        running.resources,
-        top=most,
-        words=words,
-        overwrite=overwrite,
-    )
+    folder, rows = home.output(out), reading.input(inputs)
+    options = Options(top=parse_top(top), words=words, explain=explain)
+    opened = open_model(model, trust_code)
+    manifest = score(opened, rows, folder, running.resources, options, overwrite)
     show.scores(manifest, folder)
 
 

@@ -18,6 +18,7 @@ from scaleda.pipeline.parallel import one_cluster
 from scaleda.pipeline.score import score
 from scaleda.pipeline.shard import shard
 from scaleda.pipeline.train import Training
+from scaleda.scoring.scorer import Options
 
 _NAME = "demo-topics"
 _NEXT = """
@@ -56,7 +57,7 @@ def run_demo() -> None:
         say("[4/4] Scoring modules that the model has not seen, on Ray Data.")
         opened = open_model(trained.version.uri)
         scores = folder / "scores"
-        show.scores(score(opened, test, scores, resources, top=3, overwrite=True), scores)
+        show.scores(score(opened, test, scores, resources, Options(), overwrite=True), scores)
 
     groups = evaluate(opened.model, test, Resources())["groups"]
     print(f"\nHeld-out accuracy: {groups['accuracy']:.1%} of {groups['count']} modules.\n")

@@ -43,10 +43,11 @@ class Reading:
         str | None, _reading("The author or board. Without it, each row is a group.")
     ] = None
     id: Annotated[str | None, _reading("Names each row. By default, path:row.")] = None
-    label: Annotated[str | None, _reading("The group's label. May be blank on any row.")] = None
+    label: Annotated[str | None, _reading("The group's class, tags or number, or blank.")] = None
     item_label: Annotated[str | None, _reading("The row's own label. May be blank on any row.")] = (
         None
     )
+    label_separator: Annotated[str | None, _reading("Between the tags of a label.", "TEXT")] = None
     keep: Annotated[list[str] | None, _reading("Carry these through to the scores.", "COL,COL")] = (
         None
     )

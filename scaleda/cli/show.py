@@ -18,6 +18,19 @@ if TYPE_CHECKING:
     from scaleda.scoring.shards import ScoresManifest
 
 _KINDS = {"document": "documents", "text": "short texts", "vector": "vectors", "image": "images"}
+_FIGURES = {
+    "accuracy": "accuracy",
+    "micro_f1": "micro-F1",
+    "macro_f1": "macro-F1",
+    "r2": "predictive R²",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "nmi": "NMI",
+    "npmi": "NPMI",
+    "diversity": "diversity",
+    "perplexity": "perplexity",
+    "completion_perplexity": "completion perplexity",
+}
 
 
 def as_json(value: Any) -> None:
@@ -70,6 +83,8 @@ def scores(manifest: "ScoresManifest", folder: "Location") -> None:
         f"Scored {manifest.rows:,} rows in {manifest.groups:,} groups with {manifest.model}: "
         f"{manifest.no_evidence:,} had no evidence, {manifest.rejected:,} more were rejected."
     )
+    if manifest.cut:
+        say(f"{manifest.cut:,} groups were longer than the model's max_words, and were cut.")
     print(folder)
 
 
@@ -85,6 +100,10 @@ def topics(found: Sequence["Topic"]) -> None:
         "note": [
             "dead" if t.is_dead else f"repeats {t.duplicate_of}" if t.duplicate_of else ""
             for t in found
+        ],
+        "mean label": ["" if t.mean_label is None else f"{t.mean_label:.3g}" for t in found],
+        "commonest labels": [
+            ", ".join(f"{x.label} {x.share:.0%}" for x in t.labels if x.share >= 0.1) for t in found
         ],
         "top words": [" ".join(topic.words[:10]) for topic in found],
         "most typical": [typical(topic) for topic in found],
@@ -110,10 +129,11 @@ def evaluation(figures: dict[str, Any]) -> None:
             )
             print()
     for name, level in levels.items():
-        shown = {"accuracy": "accuracy", "macro_f1": "macro-F1", "nmi": "NMI"}
-        measured = ", ".join(
-            f"{title} {level[key]:.4f}" for key, title in shown.items() if key in level
-        )
-        print(f"{name}: {measured} ({level['labelled']:,} labelled of {level['count']:,})")
-    if words := figures.get("topics"):
-        print(f"topics: NPMI {words['npmi']:.4f}, diversity {words['diversity']:.4f}")
+        print(f"{name}: {_figures(level)} ({level['labelled']:,} labelled of {level['count']:,})")
+    if "topics" in figures:
+        print(f"topics: {_figures(figures['topics'])}")
+
+
+def _figures(level: dict[str, Any]) -> str:
+    known = {title: level[key] for key, title in _FIGURES.items() if level.get(key) is not None}
+    return ", ".join(f"{title} {value:.4g}" for title, value in known.items())

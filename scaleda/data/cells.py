@@ -8,11 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scaleda.data.ragged import Array
+from scaleda.data.ragged import Array, offsets_of, single
 from scaleda.data.storage import Location
 from scaleda.errors import ScaledaError
 
 Faults = dict[str, Array]  # a reason, and the mask of the rows that it holds for
+TAGS = "list of "  # before the type of a tag
 _ROUNDED_ID = r"^-?\d(?:[.,]\d+)?[eE]\+\d+$"
 _NUMBER = r"^[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?$"
 
@@ -25,12 +26,19 @@ def mask(condition: pa.Array) -> Array:
 def type_name(values: pa.Array) -> str:
     """The type that the text of these ids or labels is turned back into on the way out."""
     kind = values.type
+    if _is_list(kind):
+        return TAGS + type_name(values.flatten())
     is_plain = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
-    return str(kind) if is_plain else "tags" if _is_list(kind) else "string"
+    return str(kind) if is_plain else "string"
+
+
+def is_tags(name: str) -> bool:
+    return name.startswith(TAGS)
 
 
 def restore(texts: pa.Array, name: str) -> pa.Array:
-    return texts.cast(pa.list_(pa.string()) if name == "tags" else pa.type_for_alias(name))
+    """Ids, classes or single tags in the type that they came in."""
+    return texts.cast(pa.type_for_alias(name.removeprefix(TAGS)))
 
 
 def as_text(values: pa.Array, column: str) -> pa.Array:
@@ -64,11 +72,48 @@ def as_ids(values: pa.Array, column: str) -> pa.Array:
 
 
 def as_labels(values: pa.Array, column: str) -> pa.Array:
-    """Labels as trimmed text, or as lists of it; null where unknown."""
+    """Labels as trimmed text, or as sorted lists of distinct tags; null where unknown."""
     if _is_list(values.type):
-        return values.cast(pa.list_(pa.string()))
+        return _as_tags(values, as_labels(values.flatten(), column))
     labels = pc.utf8_trim_whitespace(as_text(values, column)).cast(pa.string())
     return pc.if_else(pc.equal(labels, ""), None, labels)
+
+
+def split_tags(values: pa.Array, column: str, separator: str) -> pa.Array:
+    """Cells such as `a|b`, `['a', 'b']` or `[]` as lists. Lists stay as they are."""
+    if _is_list(values.type):
+        return values
+    inner = pc.replace_substring_regex(as_labels(values, column), r"(?s)^\[(.*)\]$", r"\1")
+    lists = pc.split_pattern(inner, separator)
+    tags = pc.replace_substring_regex(lists.flatten(), r"""^\s*(?:'(.*)'|"(.*)")\s*$""", r"\1\2")
+    return pa.ListArray.from_arrays(lists.offsets, tags, mask=lists.is_null())
+
+
+def _as_tags(lists: pa.Array, tags: pa.Array) -> pa.Array:
+    owners = np.repeat(np.arange(len(lists)), pc.list_value_length(lists).fill_null(0))
+    pairs = pa.table({"row": owners, "tag": tags}).drop_null().group_by(["row", "tag"])
+    distinct = pairs.aggregate([]).sort_by([("row", "ascending"), ("tag", "ascending")])
+    offsets = offsets_of(np.bincount(distinct["row"], minlength=len(lists))).astype(np.int32)
+    return pa.ListArray.from_arrays(offsets, single(distinct["tag"]), mask=lists.is_null())
+
+
+def as_tag_lists(labels: pa.Array) -> pa.Array:
+    """Stored labels as lists. A class is a list of one."""
+    if pa.types.is_list(labels.type):
+        return labels
+    offsets = offsets_of(mask(labels.is_valid())).astype(np.int32)
+    tags = labels.cast(pa.string()).drop_null()
+    return pa.ListArray.from_arrays(offsets, tags, mask=labels.is_null())
+
+
+def as_numbers(labels: pa.Array) -> Array:
+    """Stored labels as numbers, with a decimal point or comma; NaN for any other."""
+    if labels.type != pa.string():
+        return np.full(len(labels), np.nan)
+    texts = pc.replace_substring(labels, ",", ".")
+    parsed = pc.if_else(pc.match_substring_regex(texts, _NUMBER), texts, None).cast(pa.float64())
+    numbers = parsed.to_numpy(zero_copy_only=False)
+    return np.where(np.isfinite(numbers), numbers, np.nan)
 
 
 def vector_length(values: pa.Array, column: str) -> int:

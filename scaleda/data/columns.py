@@ -20,6 +20,7 @@ class Columns(Record):
     label: str | None = None
     item_label: str | None = None
     keep: tuple[str, ...] = ()
+    label_separator: str | None = None  # between the tags in a cell of `label`
 
     @field_validator("text", "keep", mode="before")
     @classmethod

@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from scaleda.data.cells import is_tags
 from scaleda.data.columns import Columns
 from scaleda.data.memory import as_chunk, column_names
 from scaleda.data.ragged import single
@@ -26,19 +27,22 @@ class LabelFile:
     type: str
 
     @classmethod
-    def read(cls, given: Any, id_column: str | None, label_column: str | None) -> "LabelFile":
-        """From a file, a table in memory, or a mapping from id to label."""
+    def read(cls, given: Any, like: Columns) -> "LabelFile":
+        """From a file, a table in memory, or a mapping from id to label.
+
+        `like` has the input's own names for the id and the label.
+        """
         path = os.fspath(given) if isinstance(given, str | os.PathLike) else "the table of labels"
-        wanted, parts = [name for name in (id_column, label_column) if name], []
+        wanted, parts = [name for name in (like.id, like.label) if name], []
         if isinstance(given, str | os.PathLike):
             for split in find_splits([path]):
-                columns = _two_columns(header(split, wanted), id_column, label_column, path)
+                columns = _two_columns(header(split, wanted), like, path)
                 parts += [Conformer(columns)(chunk, split)[0] for chunk in read(split, columns)]
         else:
             if hasattr(given, "items") and not hasattr(given, "columns"):  # a dict or a Series
                 pairs = dict(given.items())
                 given = {"id": list(pairs), "label": list(pairs.values())}
-            columns = _two_columns(column_names(given), id_column, label_column, path)
+            columns = _two_columns(column_names(given), like, path)
             parts.append(Conformer(columns)(as_chunk(given, columns))[0])
         kind = merge_types([types_of(part) for part in parts]).get("label")
         if kind is None:
@@ -47,7 +51,7 @@ class LabelFile:
             pc.field("label").is_valid()
         )
         ids, labels = single(rows["item_id"]), single(rows["label"])
-        texts = pc.binary_join(labels, ", ") if kind == "tags" else labels
+        texts = pc.binary_join(labels, ", ") if is_tags(kind) else labels
         clashes = pc.unique(ids.filter(pc.not_equal(texts, texts.take(pc.index_in(ids, ids)))))
         if len(clashes):
             raise ScaledaError(
@@ -60,18 +64,14 @@ class LabelFile:
         return pc.index_in(ids, self.ids)
 
 
-def _two_columns(
-    names: list[str], id_column: str | None, label_column: str | None, path: str
-) -> Columns:
+def _two_columns(names: list[str], like: Columns, path: str) -> Columns:
     """The columns with the input's own names or, in a table of two, the id and then the label."""
-    id_name = (
-        match_name(id_column or "id", names) or match_name("id", names) or next(iter(names), "")
-    )
+    id_name = match_name(like.id or "id", names) or match_name("id", names) or next(iter(names), "")
     others = [name for name in names if name != id_name]
-    label = match_name(label_column or "label", others) or (others[0] if len(others) == 1 else None)
+    label = match_name(like.label or "label", others) or (others[0] if len(others) == 1 else None)
     if label is None:
         raise ScaledaError(f"{path} must have two columns, id and label, not {names}.")
-    return Columns(id=id_name, label=label)
+    return like.replace(id=id_name, label=label)
 
 
 @dataclass(frozen=True)
@@ -85,11 +85,15 @@ class LabelFiles:
     def read(cls, groups: Any, items: Any, columns: Columns) -> "LabelFiles":
         if items is not None and columns.kind == "document":
             raise ScaledaError("A document's items are its words. Label it with --group-labels.")
+        of_groups = Columns(
+            id=columns.group or columns.id,
+            label=columns.label,
+            label_separator=columns.label_separator,
+        )
+        of_items = Columns(id=columns.id, label=columns.item_label)
         return cls(
-            LabelFile.read(groups, columns.group or columns.id, columns.label)
-            if groups is not None
-            else None,
-            LabelFile.read(items, columns.id, columns.item_label) if items is not None else None,
+            None if groups is None else LabelFile.read(groups, of_groups),
+            None if items is None else LabelFile.read(items, of_items),
         )
 
     def join(self, table: pa.Table) -> pa.Table:

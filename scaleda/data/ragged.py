@@ -67,6 +67,16 @@ class Ragged:
         lengths = self.lengths[lists]
         return Ragged(offsets_of(lengths), self.values[ranges(self.offsets[lists], lengths)])
 
+    @property
+    def positions(self) -> Array:
+        """Of each value within its list."""
+        return ranges(np.zeros(len(self), np.int64), self.lengths)
+
+    def head(self, most: int) -> "Ragged":
+        """The first values of each list."""
+        lengths = np.minimum(self.lengths, most)
+        return Ragged(offsets_of(lengths), self.values[ranges(self.offsets[:-1], lengths)])
+
     def filter(self, keep: Array) -> "Ragged":
         """Drop the values whose entry in `keep` is false."""
         return Ragged(offsets_of(keep)[self.offsets], self.values[keep])

@@ -86,8 +86,10 @@ class Conformer:
             ("item_label", self.columns.item_label),
         ):
             if column in given and given[column].null_count < rows:
-                labels[name] = cells.as_labels(given[column], column)
-                types[name] = cells.type_name(given[column])
+                values = given[column]
+                if name == "label" and self.columns.label_separator:
+                    values = cells.split_tags(values, column, self.columns.label_separator)
+                labels[name], types[name] = cells.as_labels(values, column), cells.type_name(values)
         return labels, types
 
     def _sift(
@@ -145,7 +147,8 @@ def merge_types(parts: list[dict[str, str]]) -> dict[str, str]:
         kinds = {part[name] for part in parts if name in part}
         if len(kinds) > 1 and all(kind.startswith("int") for kind in kinds):
             kinds = {"int64"}
-        merged[name] = kinds.pop() if len(kinds) == 1 else "string"
+        as_text = cells.TAGS * any(map(cells.is_tags, kinds)) + "string"
+        merged[name] = kinds.pop() if len(kinds) == 1 else as_text
     return merged
 
 

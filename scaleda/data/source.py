@@ -22,6 +22,15 @@ class Source:
     label_files: LabelFiles = field(default_factory=LabelFiles)
     embeddings: Embeddings | None = None
 
+    def sample(self, part: Part, rows: int) -> Iterator[tuple[pa.Table, Batch]]:
+        """About so many of the part's rows. A shard is a random sample, so whole ones are read."""
+        for number in range(len(self.dataset) if part.share else 0):
+            for table, batch in ShardSource(self, number).whole_groups(part):
+                rows -= len(table)
+                yield table, batch
+            if rows <= 0:
+                return
+
 
 class ShardSource:
     """One shard's blocks, as rows with their labels joined and as the model's numbers."""

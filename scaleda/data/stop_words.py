@@ -24,3 +24,10 @@ ENGLISH = frozenset(
     sometimes here there now once rather quite almost perhaps maybe really well yes etc re
     """.split()
 )
+NEGATIONS = frozenset(  # and other words that turn or grade the sense of their neighbours
+    """
+    no not nor neither never none nothing nobody cannot can't don't doesn't didn't isn't aren't
+    wasn't weren't hasn't haven't hadn't won't wouldn't shouldn't couldn't without
+    but yet although though however too very only rather quite almost enough less least more most
+    """.split()
+)

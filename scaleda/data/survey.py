@@ -3,6 +3,7 @@
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -11,12 +12,14 @@ import pyarrow.compute as pc
 from scaleda.data.columns import Kind
 from scaleda.data.dataset import Dataset
 from scaleda.data.labels import LabelFile, LabelFiles
+from scaleda.data.rows import merge_types
 from scaleda.data.splits import Part
 from scaleda.errors import ScaledaError, examples
 from scaleda.records import Record
 
 log = logging.getLogger(__name__)
-_MOST_LABELS = 100_000
+Task = Literal["multiclass", "multilabel", "regression"]
+_COUNTED_LABELS = 100_000
 
 
 class Shape(Record):
@@ -26,7 +29,9 @@ class Shape(Record):
     words: int
     vector_length: int = 0
     vocabulary_size: int = 0
-    classes: tuple[str, ...] = ()  # the distinct labels of groups and items, as text
+    stop_words: int = 0  # within the vocabulary
+    task: Task | None = None  # None without labels
+    classes: tuple[str, ...] = ()  # the distinct classes or tags of groups and items, as text
     label_type: str = "string"  # in which they came
     labelled_groups: int = 0
     labelled_items: int = 0
@@ -50,7 +55,7 @@ class _Tally:
             self.met[self.file.find(table[self.key]).drop_null().to_numpy()] = True
         labels = table[self.column].filter(part.holds(table["key"])).drop_null()
         self.labelled += len(labels)
-        if len(labels) and len(self.counts) <= _MOST_LABELS:
+        if len(labels) and len(self.counts) <= _COUNTED_LABELS:
             counts = pc.value_counts(
                 pc.list_flatten(labels) if pa.types.is_list(labels.type) else labels
             )
@@ -69,7 +74,7 @@ class _Tally:
             log.warning("%d ids in %s matched nothing: %s.", len(unmatched), self.file.path, ids)
 
 
-def survey(dataset: Dataset, files: LabelFiles, part: Part) -> Shape:
+def survey(dataset: Dataset, files: LabelFiles, part: Part, item_labels: bool = True) -> Shape:
     """Count the groups of `part` and their labels. Rows are read only if items have labels."""
     manifest = dataset.manifest
     groups = _Tally(files.groups, "group_id", "label")
@@ -79,7 +84,7 @@ def survey(dataset: Dataset, files: LabelFiles, part: Part) -> Shape:
         groups.add(files.join(shard.groups), part)
         inside = shard.groups.filter(part.holds(shard.groups["key"]))
         sizes += len(inside), inside["rows"].to_numpy().sum(), inside["words"].to_numpy().sum()
-        if files.items or "item_label" in manifest.types:
+        if item_labels and (files.items or "item_label" in manifest.types):
             for block in range(len(shard.index.blocks)):
                 items.add(files.join(shard.file.read(block)), part)
     groups.report_unmatched()
@@ -98,7 +103,7 @@ def survey(dataset: Dataset, files: LabelFiles, part: Part) -> Shape:
         words=sizes[2],
         vector_length=manifest.vector_length,
         classes=classes,
-        label_type="tags" if "tags" in types else types[0] if len(set(types)) == 1 else "string",
+        label_type=merge_types([{"label": name} for name in types]).get("label", "string"),
         labelled_groups=groups.labelled,
         labelled_items=items.labelled,
     )

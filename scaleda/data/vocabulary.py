@@ -12,7 +12,7 @@ from pydantic import Field
 from scaleda.data.cells import mask
 from scaleda.data.dataset import Dataset
 from scaleda.data.ragged import Array, single
-from scaleda.data.stop_words import ENGLISH
+from scaleda.data.stop_words import ENGLISH, NEGATIONS
 from scaleda.errors import ScaledaError
 from scaleda.records import Record
 
@@ -26,6 +26,7 @@ class VocabularySettings(Record):
         "english", description="`english`, `none` or a list: no evidence on their own."
     )
     drop_stop_words: bool = Field(True, description="Hide stop words from the model entirely.")
+    keep_negations: bool = Field(False, description="But not those such as `not`, `but` and `too`.")
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,9 @@ class Vocabulary:
         stops = pa.array(_stop_words(settings), pa.string())
         total = total.filter(pc.field("rows") >= settings.min_count)
         if settings.drop_stop_words:
-            total = total.filter(~pc.field("word").isin(stops))
+            shown = NEGATIONS if settings.keep_negations else frozenset()
+            hidden = pa.array(set(_stop_words(settings)) - shown, pa.string())
+            total = total.filter(~pc.field("word").isin(hidden))
         total = _commonest(total, settings.vocabulary_size)
         is_stop = mask(pc.is_in(single(total["word"]), stops))
         if is_stop.all():

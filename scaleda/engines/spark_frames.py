@@ -21,6 +21,7 @@ from scaleda.engines.spark import Batches, plain_errors, shuffle
 
 if TYPE_CHECKING:
     from scaleda.scoring.saved import SavedModel
+    from scaleda.scoring.scorer import Options
 
 __all__ = ["DataFrame", "score", "shard"]
 _ROW, _BUCKET = "scaleda_row", "scaleda_bucket"
@@ -63,7 +64,7 @@ def shard(
 
 
 def score(
-    frame: DataFrame, model: "SavedModel", given: dict[str, Any], top: int | None
+    frame: DataFrame, model: "SavedModel", given: dict[str, Any], options: "Options"
 ) -> DataFrame:
     from scaleda.scoring.compatibility import scoring_columns
     from scaleda.scoring.tables import one_row_per_input, score_table
@@ -73,7 +74,7 @@ def score(
     rows, shared = names.select(frame), frame.sparkSession.sparkContext.broadcast(model)
 
     def score_groups(table: pa.Table) -> pa.Table:
-        return one_row_per_input(score_table(shared.value, names.restore(table), named, top))
+        return one_row_per_input(score_table(shared.value, names.restore(table), named, options))
 
     def score_rows(batches: Batches) -> Iterator[pa.RecordBatch]:
         for batch in batches:

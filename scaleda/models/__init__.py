@@ -4,10 +4,14 @@ from scaleda.errors import ScaledaError, suggest
 from scaleda.models.lda.model import LDA
 from scaleda.models.logistic_lda.model import LogisticLDA
 from scaleda.models.protocol import TopicModel
+from scaleda.models.tam.gsm import GSM
+from scaleda.models.tam.model import TAM
 
 MODELS: dict[str, type[TopicModel]] = {
     "logistic-lda": LogisticLDA,
     "lda": LDA,
+    "tam": TAM,
+    "gsm": GSM,
 }
 
 

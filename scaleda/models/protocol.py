@@ -8,8 +8,10 @@ from typing import Any, ClassVar
 from torch import Tensor, nn
 
 from scaleda.data.batch import Batch
-from scaleda.data.survey import Shape
+from scaleda.data.ragged import Ragged
+from scaleda.data.survey import Shape, Task
 from scaleda.data.vocabulary import Vocabulary
+from scaleda.errors import ScaledaError
 from scaleda.models.bags import Bags
 from scaleda.records import Record
 
@@ -26,16 +28,29 @@ class Context:
 @dataclass(frozen=True)
 class Inference:
     shares: Tensor  # (G, K) each group's mix of topics
-    labels: Tensor | None  # (G, C) the probability of each class, if the model has classes
+    labels: Tensor | None  # (G, C) the probability of each class or tag, or (G, 1) the number
     items: Tensor | None  # (N, K); for documents, one row for each entry of `words`
     words: Bags | None = None
+
+
+@dataclass(frozen=True)
+class Attention:
+    """Over the M words that were read, on the CPU."""
+
+    words: Ragged  # (G,) their ids
+    by_topic: Tensor  # (M, K) sums to 1 over each group's words
+    weights: Tensor  # (M,) of each word in the prediction
 
 
 class TopicModel(nn.Module, ABC):
     """A model is written as if for one device, and must accept an empty batch."""
 
     Settings: ClassVar[type[Record]]
+    TASKS: ClassVar[tuple[Task, ...]]  # that it can learn; none if it reads no labels
+    LEARNS_ITEM_LABELS: ClassVar[bool] = False
+    MIXED_PRECISION: ClassVar[bool] = True  # on a GPU
     topics: tuple[str, ...]  # the label of a labelled topic, else an id such as t17
+    named: int = 0  # so many of the first topics are labels, or were named by the user
 
     def __init__(self, settings: Any, shape: Shape) -> None:
         super().__init__()
@@ -48,6 +63,11 @@ class TopicModel(nn.Module, ABC):
 
         Data or settings that do not fit the model are refused here.
         """
+
+    @classmethod
+    def max_words(cls, settings: Any) -> int:
+        """How much of a group it reads as a sequence; 0 if the order of words is nothing to it."""
+        return 0
 
     @abstractmethod
     def initialise(self, sample: Batch, vocabulary: Vocabulary | None, seed: int) -> None:
@@ -68,3 +88,12 @@ class TopicModel(nn.Module, ABC):
     @abstractmethod
     def infer(self, batch: Batch, items: bool) -> Inference:
         """The topics of the groups and, if asked, of their items. Never reads a label."""
+
+    def attend(self, batch: Batch) -> Attention:
+        raise ScaledaError(
+            "Only TAM has attention to explain with. For each word's topic, use --words."
+        )
+
+    def word_likelihoods(self, batch: Batch) -> dict[str, Tensor]:
+        """For each perplexity that the model has, a sum of log p(word) and what divides it."""
+        return {}

@@ -3,7 +3,7 @@
 import numpy as np
 
 from scaleda.data.batch import Batch
-from scaleda.data.ragged import Array, Ragged
+from scaleda.data.ragged import Array
 from scaleda.data.vocabulary import Vocabulary
 from scaleda.models.bags import Bags
 
@@ -14,7 +14,7 @@ def learn_word_vectors(sample: Batch, vocabulary: Vocabulary, width: int, seed: 
     """(V, width) from an SVD of the groups' TF-IDF: words of the same groups lie close."""
     from sklearn.utils.extmath import randomized_svd
 
-    bags = Bags.of(Ragged(sample.words.offsets[sample.offsets], sample.words.values))
+    bags = Bags.of(sample.group_words)
     matrix = bags.matrix(bags.tfidf(vocabulary.idf), len(vocabulary))
     rank = min(width, *matrix.shape)
     _, values, words = randomized_svd(matrix, rank, n_iter=3, random_state=seed)

@@ -28,8 +28,8 @@ from scaleda.pipeline.settings import Settings, with_files_read
 from scaleda.pipeline.shard import shard_table
 from scaleda.scoring.compatibility import scoring_columns
 from scaleda.scoring.saved import ModelManifest, SavedModel
-from scaleda.scoring.scorer import DEFAULT_TOP, parse_top
-from scaleda.scoring.tables import probabilities, score_table
+from scaleda.scoring.scorer import DEFAULT_TOP, Options, parse_top
+from scaleda.scoring.tables import attention, one_row_per_input, probabilities, score_table
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,8 @@ class _Estimator:
     ) -> Self:
         """Train on a table, whose columns are named as for `scaleda shard`.
 
-        The keywords are `text`, `vector`, `image`, `group`, `id`, `label` and `item_label`.
+        The keywords are `text`, `vector`, `image`, `group`, `id`, `label` and `item_label`,
+        and `label_separator` for tags that are written as one text.
         `group_labels` and `item_labels` are files, tables of (id, label), or dicts by id.
         A list of texts or a matrix of vectors, with labels in `y`, needs no names.
         """
@@ -96,16 +97,21 @@ class _Estimator:
         return self
 
     def assign(
-        self, table: Any, *, top: int | str = DEFAULT_TOP, words: bool = False, **columns: Any
+        self,
+        table: Any,
+        *,
+        top: int | str = DEFAULT_TOP,
+        words: bool = False,
+        explain: bool = False,
+        **columns: Any,
     ) -> Assignment:
         """The `items` and `groups` of `scaleda score`. Items come in the order of the rows.
 
         Columns are those of `fit`, unless named again. For documents, `items` is empty unless
         `words` asks for each document's words.
         """
-        scores = score_table(
-            self._model, self._table(table, columns), columns, parse_top(top), words
-        )
+        options = Options(top=parse_top(top), words=words, explain=explain)
+        scores = score_table(self._model, self._table(table, columns), columns, options)
         items = pa.table({}) if scores.items is None else scores.items
         return Assignment(like(table, items), like(table, scores.groups))
 
@@ -117,7 +123,7 @@ class _Estimator:
         """Each row's topic. If all topics are labels, in the type that the labels came in."""
         model = self._model
         is_labelled = len(model.classes) == len(model.topics)
-        names = model.classes if is_labelled else pa.array(model.network.topics)
+        names = model.classes if is_labelled else model.topic_ids
         return np.asarray(names.take(self.transform(table, **columns).argmax(1)))
 
     def fit_transform(self, table: Any, y: Any = None, **columns: Any) -> Array:
@@ -198,6 +204,32 @@ class LDA(_Estimator):
     """Classic latent Dirichlet allocation, for texts."""
 
     _MODEL = "lda"
+
+
+class TAM(_Estimator):
+    """The topic attention model: predicts a text's class, tags or number, and finds topics.
+
+    >>> model = TAM().fit(df, text="review", label="rating")
+    >>> model.predict(new_df), model.assign(new_df, explain=True).groups
+    """
+
+    _MODEL = "tam"
+
+    def predict(self, table: Any, **columns: Any) -> Array:
+        """For each row, its group's class, array of tags, or number."""
+        scores = score_table(self._model, self._table(table, columns), columns, Options(top=1))
+        return np.asarray(one_row_per_input(scores)["group_label"])
+
+    def attention(self, table: Any, **columns: Any) -> Any:
+        """A row for each word that was read: `group_id`, `position`, `word`, its `weight` in the
+        prediction, and its `attention` under every topic, in the order of `topics_`."""
+        return like(table, attention(self._model, self._table(table, columns), columns))
+
+
+class GSM(_Estimator):
+    """TAM's neural topic model alone, for texts. It reads no labels."""
+
+    _MODEL = "gsm"
 
 
 def load(model: str | os.PathLike[str], *, trust_code: bool = False) -> _Estimator:

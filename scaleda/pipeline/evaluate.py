@@ -8,6 +8,7 @@ from scaleda.data.dataset import Dataset
 from scaleda.data.labels import LabelFiles
 from scaleda.data.splits import EVERYTHING, Part
 from scaleda.data.survey import survey
+from scaleda.data.tasks import TASKS, with_task
 from scaleda.engines.resources import Resources
 from scaleda.errors import ScaledaError, examples
 from scaleda.pipeline.embed import source_for
@@ -32,11 +33,14 @@ def evaluate_dataset(
 ) -> dict[str, Any]:
     scope, part = _scope(model, dataset)
     shape = survey(dataset, files, part)
-    if not shape.classes and (model.manifest.shape.classes or not model.vocabulary):
+    trained = model.manifest.shape.task
+    if not (shape.labelled_groups or shape.labelled_items) and (trained or not model.vocabulary):
         raise ScaledaError(
             f"No label was found to compare with, in {shape.groups} {scope} groups. Name labels "
             "with --label, --item-label, --group-labels or --item-labels."
         )
+    if trained:
+        with_task(shape, trained, TASKS)
     task = EvaluateShard(model, source_for(model, dataset, files, resources), part)
     result = figures(model, sum(map_shards(task, len(dataset), resources), Tally()))
     unseen = {

@@ -13,12 +13,14 @@ from scaleda.data.source import Source
 from scaleda.data.splits import EVERYTHING, HOLDOUT, Part
 from scaleda.data.storage import Location
 from scaleda.data.survey import Shape, survey
+from scaleda.data.tasks import with_task
 from scaleda.data.vocabulary import Vocabulary
 from scaleda.data.word_vectors import read_word_vectors, vector_width
 from scaleda.engines.resources import Resources
 from scaleda.errors import ScaledaError
 from scaleda.models import model_class
 from scaleda.models.embedders import DEFAULT_FOR_IMAGES, Embedder
+from scaleda.pipeline.calibrate import calibrate
 from scaleda.pipeline.embed import embed
 from scaleda.pipeline.settings import PretrainedSettings, Settings
 from scaleda.report.health import ailments
@@ -52,9 +54,11 @@ class Fit:
     ) -> Self:
         kind = model_class(model)
         asked = Settings.parse(kind, given)
-        shape = survey(
-            dataset, files, Part(high=HOLDOUT.low) if asked.training.holdout else EVERYTHING
-        )
+        if files.items and not kind.LEARNS_ITEM_LABELS:
+            raise ScaledaError(f"{model} does not learn from --item-labels.")
+        part = Part(high=HOLDOUT.low) if asked.training.holdout else EVERYTHING
+        shape = survey(dataset, files, part, kind.LEARNS_ITEM_LABELS)
+        shape = with_task(shape, getattr(asked.model, "task", None), kind.TASKS)
         embedder, implied = _pretrained(asked.pretrained, shape)
         if embedder:  # an embedded document is one item
             items = "text" if shape.kind == "document" else shape.kind
@@ -63,12 +67,14 @@ class Fit:
         vocabulary = None
         if dataset.manifest.columns.text:
             vocabulary = Vocabulary.build(dataset, settings.vocabulary, asked.training.holdout)
-            shape = shape.model_copy(update={"vocabulary_size": len(vocabulary)})
+            stops = int(vocabulary.is_stop.sum())
+            sizes = {"vocabulary_size": len(vocabulary), "stop_words": stops}
+            shape = shape.model_copy(update=sizes)
             if path := asked.pretrained.word_vectors:
                 vocabulary = replace(
                     vocabulary, vectors=read_word_vectors(Location.of(path), vocabulary)
                 )
-        featuriser = Featuriser(vocabulary, shape.vector_length, shape.classes)
+        featuriser = Featuriser(vocabulary, shape)
         source = Source(dataset, featuriser, files, embed(dataset, embedder, resources))
         return cls(
             model, Job(source, shape, kind, settings.model, settings.training), settings, embedder
@@ -89,6 +95,8 @@ class Fit:
     def _finish(self, last: Checkpoint, device: str) -> SavedModel:
         job, data = self.job, self.job.source.dataset.manifest
         network = job.build_model()
+        network.load_state_dict(last.best or last.model)
+        calibration = calibrate(network.to(device).eval(), job)
         network.load_state_dict(last.model)
         manifest = ModelManifest(
             model=self.model,
@@ -103,10 +111,9 @@ class Fit:
             trained_on=job.training(last.position.refit),
             best_epoch=last.position.best_epoch,
             history=tuple(last.position.history),
+            calibration=calibration,
         )
-        model = SavedModel(
-            manifest, network.to(device).eval(), job.source.featuriser.vocabulary, self.embedder
-        )
+        model = SavedModel(manifest, network, job.source.featuriser.vocabulary, self.embedder)
         topics = describe(model, job.source, self.settings.report)
         network.cpu()
         for ailment in ailments(topics):

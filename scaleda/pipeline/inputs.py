@@ -42,7 +42,10 @@ class Input:
             raise ScaledaError("Give one dataset, or raw tables; a dataset cannot be combined.")
         dataset = Dataset.open(folders[0])
         sharded = dataset.manifest.columns
-        if sharded.replace(**self.columns) != sharded:
+        asked = sharded.replace(**self.columns)
+        if self.group_labels:  # then the separator is that file's
+            asked = asked.replace(label_separator=sharded.label_separator)
+        if asked != sharded:
             raise ScaledaError(
                 f"{folders[0]} is a dataset, sharded with {sharded.given}, so its columns cannot "
                 "be chosen again. Shard anew, or add labels with --group-labels or --item-labels."
@@ -56,7 +59,7 @@ class Input:
         return fingerprint(content, self.label_files(columns).fingerprint)
 
     def label_files(self, columns: Columns) -> LabelFiles:
-        return LabelFiles.read(self.group_labels, self.item_labels, columns)
+        return LabelFiles.read(self.group_labels, self.item_labels, columns.replace(**self.columns))
 
     def for_training(self, scratch: Location) -> Dataset:
         return self.dataset() or shard(self.tables(), scratch)

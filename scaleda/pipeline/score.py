@@ -13,7 +13,7 @@ from scaleda.pipeline.inputs import Input
 from scaleda.pipeline.models import Opened
 from scaleda.pipeline.parallel import map_shards, one_cluster
 from scaleda.records import fingerprint
-from scaleda.scoring.scorer import Scorer
+from scaleda.scoring.scorer import Options, Scorer, check_options
 from scaleda.scoring.shards import ScoreShard, ScoresManifest
 
 log = logging.getLogger(__name__)
@@ -24,18 +24,16 @@ def score(
     rows: Input,
     out: Location,
     resources: Resources,
-    *,
-    top: int | None,
-    words: bool = False,
+    options: Options,
     overwrite: bool = False,
 ) -> ScoresManifest:
-    """`top=None` lists every topic."""
     started, model = time.monotonic(), opened.model
+    check_options(model, options)
     given = rows.dataset()
     content = (
         given.manifest.fingerprint if given else rows.tables_for(model, labels=False).fingerprint()
     )
-    request = fingerprint(opened.name, model.fingerprint, content, top, words)
+    request = fingerprint(opened.name, model.fingerprint, content, options)
     output = Output.claim(out, ScoresManifest, request, overwrite)
     if output.is_published:
         log.info("%s already holds these scores.", out)
@@ -43,7 +41,7 @@ def score(
 
     dataset = rows.for_model(model, output.staging / "dataset", resources.workers, labels=False)
     output.keep_only(dataset.manifest.fingerprint)
-    scorer = Scorer(model, dataset.manifest.types, top, words)
+    scorer = Scorer(model, dataset.manifest.types, options)
     with one_cluster(resources):
         task = ScoreShard(scorer, source_for(model, dataset, LabelFiles(), resources), output)
         counts = list(map_shards(task, len(dataset), resources))
@@ -61,6 +59,7 @@ def score(
             rows=sum(count.rows for count in counts),
             groups=sum(count.groups for count in counts),
             no_evidence=sum(count.no_evidence for count in counts),
+            cut=sum(count.cut for count in counts),
             rejected=dataset.manifest.rejected,
         )
     )

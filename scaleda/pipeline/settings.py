@@ -98,6 +98,9 @@ class Settings:
         if "epochs" not in given:  # small data needs more passes to make enough steps
             steps = math.ceil(shape.items / training.batch_items)
             values["epochs"] = max(training.epochs, math.ceil(_LEAST_STEPS / max(1, steps)))
+        # The standard error of an accuracy on the validation groups is at most this.
+        judged = max(1, training.validation * (_judged(shape) or shape.groups))
+        values.setdefault("tolerance", round(0.5 / math.sqrt(judged), 4))
         values.setdefault("patience", max(training.patience, values["epochs"] // 2))
         return cls.parse(model, values)
 
@@ -106,8 +109,13 @@ class Settings:
         return {key: value for part in parts for key, value in part.model_dump(mode="json").items()}
 
 
+def _judged(shape: Shape) -> int:
+    """About how many groups have a label of either kind."""
+    return max(shape.labelled_groups, min(shape.groups, shape.labelled_items))
+
+
 def _by_size(shape: Shape) -> dict[str, Any]:
-    judged = max(shape.labelled_groups, min(shape.groups, shape.labelled_items))
+    judged = _judged(shape)
     validation = min(0.1, round(_MOST_VALIDATION / max(1, judged), 6))
     per_group = shape.items / max(1, shape.groups)
     groups = min(64 * max(1, math.sqrt(shape.groups / 20_000)), max(8, shape.groups / 16))

@@ -2,12 +2,13 @@
 
 import warnings
 
+import pyarrow as pa
 from mlflow.models import set_model
 from mlflow.pyfunc.model import PythonModel, PythonModelContext
 
 from scaleda.data.storage import Location
 from scaleda.scoring.saved import SavedModel
-from scaleda.scoring.scorer import DEFAULT_TOP, parse_top
+from scaleda.scoring.scorer import DEFAULT_TOP, Options, parse_top
 from scaleda.scoring.tables import one_row_per_input, score_table
 
 # With type hints on `predict`, MLflow would infer a signature in place of ours.
@@ -23,11 +24,11 @@ class ScaledaModel(PythonModel):
 
     def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
         top = parse_top((params or {}).get("top", DEFAULT_TOP))
-        table = one_row_per_input(score_table(self._model, model_input, {}, top))
+        table = one_row_per_input(score_table(self._model, model_input, {}, Options(top=top)))
         lists = {
-            name: table[name].to_pylist()
-            for name in table.column_names
-            if name.endswith(("topics", "labels"))
+            field.name: table[field.name].to_pylist()
+            for field in table.schema
+            if pa.types.is_list(field.type)
         }
         return table.to_pandas().assign(**lists).set_axis(model_input.index)
 

@@ -6,7 +6,7 @@ from mlflow.types import ColSpec, DataType, ParamSchema, ParamSpec, Schema
 from mlflow.types.schema import AnyType, Array, Object, Property
 
 from scaleda.scoring.saved import SavedModel
-from scaleda.scoring.scorer import DEFAULT_TOP
+from scaleda.scoring.scorer import DEFAULT_TOP, Options
 from scaleda.scoring.tables import one_row_per_input, score_table
 
 
@@ -26,7 +26,7 @@ def signature(model: SavedModel) -> ModelSignature:
     for name, part in ((columns.id, "item_id"), (columns.group, "group_id")):
         if name:
             empty[name] = pa.array([], pa.type_for_alias(types[part]))
-    answer = one_row_per_input(score_table(model, empty, {}, DEFAULT_TOP))
+    answer = one_row_per_input(score_table(model, empty, {}, Options()))
     return ModelSignature(
         Schema(list(inputs.values())),
         Schema([ColSpec(_type(field.type), field.name) for field in answer.schema]),

@@ -1,6 +1,7 @@
 """Each topic's name, size, top words and most typical items, from a sample of the training data."""
 
-from collections.abc import Iterator
+import logging
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -8,17 +9,20 @@ import scipy.sparse
 import torch
 from pydantic import Field
 
-from scaleda.data.batch import Batch
+from scaleda.data.batch import UNKNOWN, Batch
 from scaleda.data.ragged import Array, owners_of, single
-from scaleda.data.source import ShardSource, Source
+from scaleda.data.source import Source
+from scaleda.data.survey import Shape
 from scaleda.data.vocabulary import Vocabulary
 from scaleda.models.protocol import Inference
 from scaleda.records import Record
 from scaleda.report.health import diagnose
 from scaleda.scoring.coherence import DIVERSITY_WORDS
-from scaleda.scoring.saved import Example, SavedModel, Topic
+from scaleda.scoring.saved import Example, LabelShare, SavedModel, Topic
 
+log = logging.getLogger(__name__)
 _SAMPLE_ROWS = 300_000
+_LABELS = 3
 _RANKED_WORDS = 30_000  # the commonest
 _RELEVANCE = 0.6  # lambda of Sievert and Shirley (2014)
 _SNIPPET = 200  # characters
@@ -37,32 +41,38 @@ def describe(model: SavedModel, source: Source, settings: ReportSettings) -> tup
     word_mass = np.zeros((min(_RANKED_WORDS, len(vocabulary or ())), len(names)), np.float32)
     vector_mass = np.zeros((model.manifest.shape.vector_length, len(names)))
     typical: list[list[tuple[float, Example]]] = [[] for _ in names]
-    for rows, batch in _sample(model, source):
+    shape, label_masses, groups, cut = model.manifest.shape, [], 0, 0
+    for rows, batch in source.sample(model.manifest.trained_on, _SAMPLE_ROWS):
         with torch.no_grad():
             inference = model.network.infer(batch, items=True)
         assert inference.items is not None
-        beliefs = inference.items.cpu().numpy()
+        beliefs, shares = inference.items.cpu().numpy(), inference.shares.cpu().numpy()
+        label_masses.append(_label_mass(batch, shares, shape))
+        groups, cut = groups + len(batch), cut + batch.count_longer(model.max_words)
         mass += (inference.words.counts if inference.words else batch.weights) @ beliefs
         if vocabulary:
             word_mass += _word_counts(batch, inference, len(vocabulary))[: len(word_mass)] @ beliefs
         if inference.words:
             length = np.minimum(1, batch.words.lengths / _FULL_DOCUMENT)
-            beliefs = inference.shares.cpu().numpy() * length[:, None]
+            beliefs = shares * length[:, None]
         vector_mass += (batch.vectors.T * batch.weights) @ beliefs
         _note_typical(typical, rows, beliefs * batch.weights[:, None], settings.typical_items)
 
+    if cut:
+        log.info(
+            "%d of %d groups have more than max_words=%d known words, and were cut.",
+            *(cut, groups, model.max_words),
+        )
     words = top_words(word_mass, vocabulary) if vocabulary else [()] * len(names)
-    named = len({*model.manifest.shape.classes, *model.manifest.settings.get("seed_words", ())})
+    named, label_mass = model.network.named, np.sum(label_masses, 0)
     mass = np.maximum(mass, 1e-9)
     topics = []
     for k, name in enumerate(names):
         examples = tuple(example for _, example in typical[k])
         title = name if k < named else _name(words[k], examples) or name
-        topics.append(
-            Topic(
-                topic=name, name=title, size=mass[k] / mass.sum(), words=words[k], typical=examples
-            )
-        )
+        fields = {"size": mass[k] / mass.sum(), "words": words[k], "typical": examples}
+        labels = {} if k < named else _label_fields(label_mass[k], shape)
+        topics.append(Topic(topic=name, name=title, **fields, **labels))
     features = (
         vector_mass
         if len(vector_mass) or not vocabulary
@@ -75,13 +85,25 @@ def _name(words: tuple[str, ...], typical: tuple[Example, ...]) -> str:
     return ", ".join(words[:3]) or "".join(f"like {example.id}" for example in typical[:1])
 
 
-def _sample(model: SavedModel, source: Source) -> Iterator[tuple[pa.Table, Batch]]:
-    """Whole shards, because each is a random sample of the groups."""
-    seen = 0
-    for number, shard in enumerate(source.dataset.manifest.shards):
-        if seen < _SAMPLE_ROWS:
-            yield from ShardSource(source, number).whole_groups(model.manifest.trained_on)
-        seen += shard.rows
+def _label_mass(batch: Batch, shares: Array, shape: Shape) -> Array:
+    """(K, 1 + C) each topic's mass among labelled groups, and its part of each label's."""
+    known = batch.labels != UNKNOWN
+    labels = batch.targets[known]
+    if shape.task == "multiclass":
+        labels = batch.labels[known, None] == np.arange(len(shape.classes))
+    mass: Array = shares[known].T @ np.column_stack([np.ones(len(labels)), labels])
+    return mass
+
+
+def _label_fields(mass: Array, shape: Shape) -> dict[str, Any]:
+    """Table 4 of the TAM paper, for one topic."""
+    if not mass[0]:
+        return {}
+    means = mass[1:] / mass[0]
+    if shape.task == "regression":
+        return {"mean_label": means[0]}
+    commonest = np.argsort(-means, kind="stable")[:_LABELS]
+    return {"labels": [LabelShare(label=shape.classes[c], share=means[c]) for c in commonest]}
 
 
 def _word_counts(batch: Batch, inference: Inference, words: int) -> scipy.sparse.csr_array:

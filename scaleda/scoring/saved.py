@@ -24,11 +24,17 @@ from scaleda.models import model_class
 from scaleda.models.embedders import Embedder
 from scaleda.models.protocol import TopicModel
 from scaleda.records import Record, fingerprint
+from scaleda.scoring.calibration import Calibration
 
 
 class Example(Record):
     id: str
     text: str | None = None
+
+
+class LabelShare(Record):
+    label: str
+    share: float
 
 
 class Topic(Record):
@@ -37,6 +43,8 @@ class Topic(Record):
     size: float  # its share of the training items
     words: tuple[str, ...] = ()
     typical: tuple[Example, ...] = ()
+    labels: tuple[LabelShare, ...] = ()  # the commonest of its groups, unless it is a label
+    mean_label: float | None = None  # of its groups, if labels are numbers
     is_dead: bool = False
     duplicate_of: str | None = None
 
@@ -60,6 +68,7 @@ class ModelManifest(Manifest):
     trained_on: Part
     best_epoch: int
     history: tuple[dict[str, float], ...]
+    calibration: Calibration
     checksums: dict[str, Extent] = Field({})
 
 
@@ -77,6 +86,14 @@ class SavedModel:
         shape = self.manifest.shape
         return restore(pa.array(shape.classes, pa.string()), shape.label_type)
 
+    @cached_property
+    def topic_ids(self) -> pa.Array:
+        return pa.array(self.network.topics, pa.string())
+
+    @property
+    def max_words(self) -> int:
+        return self.network.max_words(self.network.settings)
+
     @property
     def raw_vector_length(self) -> int:
         """Of the input's own vectors; 0 if it has none."""
@@ -84,8 +101,7 @@ class SavedModel:
 
     @cached_property
     def featuriser(self) -> Featuriser:
-        shape = self.manifest.shape
-        return Featuriser(self.vocabulary, shape.vector_length, shape.classes)
+        return Featuriser(self.vocabulary, self.manifest.shape)
 
     @cached_property
     def fingerprint(self) -> str:

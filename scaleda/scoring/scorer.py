@@ -1,7 +1,6 @@
 """Whole groups in, rows of the `items` and `groups` tables out."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -13,11 +12,14 @@ from scaleda.data.ragged import Array, single, sums
 from scaleda.data.rows import KEEP
 from scaleda.errors import ScaledaError
 from scaleda.models.protocol import Inference
+from scaleda.records import Record
+from scaleda.scoring.answers import answer_columns
+from scaleda.scoring.explanations import heaviest_words
 from scaleda.scoring.ranking import Ranking
 from scaleda.scoring.saved import SavedModel
 
 DEFAULT_TOP = 3
-GROUP_COLUMNS = ("n_items", "label", "confidence", "topic", "topics", "status", "labels")
+GROUP_COLUMNS = "n_items label confidence topic topics status labels explanation".split()
 _STATUS = pa.array(["no_evidence", "ok"])
 
 
@@ -28,6 +30,20 @@ def parse_top(top: int | str) -> int | None:
     if not str(top).isdigit() or int(top) < 1:
         raise ScaledaError(f"`top` must be a whole number above 0, or all, not {top!r}.")
     return int(top)
+
+
+class Options(Record):
+    """What the scores hold."""
+
+    top: int | None = DEFAULT_TOP  # None lists every topic
+    words: bool = False
+    explain: bool = False
+
+
+def check_options(model: SavedModel, options: Options) -> None:
+    """Fail before any input is read."""
+    if options.explain:
+        model.network.attend(model.featuriser.collate([], np.zeros(0, np.int64)))
 
 
 @dataclass(frozen=True)
@@ -45,17 +61,12 @@ class Scores:
 class Scorer:
     model: SavedModel
     types: dict[str, str]  # in which the ids came, and go out
-    top: int | None = DEFAULT_TOP
-    words: bool = False
-
-    @cached_property
-    def _topics(self) -> pa.Array:
-        return pa.array(self.model.network.topics, pa.string())
+    options: Options
 
     @torch.no_grad()
     def __call__(self, rows: pa.Table, batch: Batch) -> Scores:
         is_document = self.model.manifest.shape.kind == "document"
-        inference = self.model.network.infer(batch, items=self.words or not is_document)
+        inference = self.model.network.infer(batch, items=self.options.words or not is_document)
         ids = {
             name: restore(single(rows[name]), self.types[name]) for name in ("item_id", "group_id")
         }
@@ -68,33 +79,30 @@ class Scorer:
         sizes = batch.words.lengths if is_document else np.diff(batch.offsets)
         groups |= {"n_items": sizes} | self._groups(inference, batch)
         if is_document:
-            words = self._words(inference, ids["group_id"], batch) if self.words else None
+            words = self._words(inference, ids["group_id"], batch) if self.options.words else None
             return Scores(_table(groups, kept), words)
         return Scores(pa.table(groups), _table(ids | self._items(inference, batch.weights), kept))
 
     def _groups(self, inference: Inference, batch: Batch) -> dict[str, pa.Array]:
-        shares = Ranking.of(inference.shares, self.top)
+        shares = Ranking.of(inference.shares, self.options.top)
         columns = {"label": pa.nulls(len(batch), pa.string()), "confidence": shares.values[:, 0]}
         columns |= self._topic_columns(shares, sums(batch.weights, batch.offsets))
         if inference.labels is not None:
-            labels = Ranking.of(inference.labels, self.top)
-            columns["label"], columns["confidence"] = (
-                labels.best(self.model.classes),
-                labels.values[:, 0],
-            )
-            columns["labels"] = labels.listed(self.model.classes, ("label", "probability"))
+            columns |= answer_columns(self.model, inference.labels, self.options.top)
+        if self.options.explain:
+            columns["explanation"] = heaviest_words(self.model, batch, inference.shares)
         return columns
 
     def _items(self, inference: Inference, evidence: Array) -> dict[str, pa.Array]:
         assert inference.items is not None
-        beliefs = Ranking.of(inference.items, self.top)
+        beliefs = Ranking.of(inference.items, self.options.top)
         columns = self._topic_columns(beliefs, evidence)
         return {"topic": columns.pop("topic"), "confidence": beliefs.values[:, 0]} | columns
 
     def _topic_columns(self, ranking: Ranking, evidence: Array) -> dict[str, pa.Array]:
         return {
-            "topic": ranking.best(self._topics),
-            "topics": ranking.listed(self._topics, ("topic", "share")),
+            "topic": ranking.best(self.model.topic_ids),
+            "topics": ranking.listed(self.model.topic_ids, ("topic", "share")),
             "status": _STATUS.take((evidence > 0).astype(np.int8)),
         }
 

@@ -15,6 +15,7 @@ class Counts(Record):
     rows: int
     groups: int
     no_evidence: int  # rows
+    cut: int  # groups that were longer than the model reads
 
 
 class ScoresManifest(Manifest):
@@ -29,6 +30,7 @@ class ScoresManifest(Manifest):
     rows: int  # that were scored; with `rejected`, all of the input
     groups: int
     no_evidence: int
+    cut: int
     rejected: int
 
 
@@ -44,11 +46,15 @@ class ScoreShard:
         return self.output.once(shard.shard.info.name, Counts, lambda: self._score(shard))
 
     def _score(self, shard: ShardSource) -> Counts:
-        scores = Scores.join([self.scorer(rows, batch) for rows, batch in shard.whole_groups()])
+        parts, cut = [], 0
+        for rows, batch in shard.whole_groups():
+            parts.append(self.scorer(rows, batch))
+            cut += batch.count_longer(self.scorer.model.max_words)
+        scores = Scores.join(parts)
         tables = {name: table for name, table in vars(scores).items() if table is not None}
         info = shard.shard.info
         for name, table in tables.items():
             write_parquet(self.output.file(f"{name}/{info.name}.parquet"), table)
         rows = tables["groups" if self.scorer.model.manifest.shape.kind == "document" else "items"]
         silent = pc.sum(pc.equal(rows["status"], "no_evidence")).as_py()
-        return Counts(rows=info.rows, groups=info.groups, no_evidence=silent)
+        return Counts(rows=info.rows, groups=info.groups, no_evidence=silent, cut=cut)

@@ -10,13 +10,15 @@ import pyarrow.compute as pc
 import torch
 
 from scaleda.data.batch import Batch
+from scaleda.data.cells import restore
 from scaleda.data.memory import as_chunk, column_names
 from scaleda.data.ragged import Array, offsets_of, single
 from scaleda.data.rows import Conformer, group_order, types_of
 from scaleda.data.shard import block_cuts
 from scaleda.scoring.compatibility import scoring_columns
+from scaleda.scoring.explanations import attention_table
 from scaleda.scoring.saved import SavedModel
-from scaleda.scoring.scorer import GROUP_COLUMNS, Scorer, Scores
+from scaleda.scoring.scorer import GROUP_COLUMNS, Options, Scorer, Scores
 
 _BATCH_BYTES = 8 << 20
 
@@ -50,12 +52,10 @@ class _Grouped:
             yield rows, featuriser.collate([featuriser.encode(rows)], self._sizes[first:last])
 
 
-def score_table(
-    model: SavedModel, table: Any, given: dict[str, Any], top: int | None, words: bool = False
-) -> Scores:
+def score_table(model: SavedModel, table: Any, given: dict[str, Any], options: Options) -> Scores:
     """Items come in the order of the rows, and groups in that of their first rows."""
     grouped = _Grouped(model, table, given)
-    scorer = Scorer(model, grouped.types, top, words)
+    scorer = Scorer(model, grouped.types, options)
     scores = Scores.join([scorer(rows, batch) for rows, batch in grouped.batches()])
     if not (grouped.is_sorted and scores.items):
         return scores
@@ -75,6 +75,14 @@ def probabilities(model: SavedModel, table: Any, given: dict[str, Any]) -> Array
     )
     ordered: Array = joined.cpu().numpy()[np.argsort(grouped.order)]
     return ordered
+
+
+def attention(model: SavedModel, table: Any, given: dict[str, Any]) -> pa.Table:
+    grouped, parts = _Grouped(model, table, given), []
+    for rows, batch in grouped.batches():
+        ids = restore(single(rows["group_id"]).take(batch.offsets[:-1]), grouped.types["group_id"])
+        parts.append(attention_table(model, batch, ids))
+    return pa.concat_tables(parts)
 
 
 def one_row_per_input(scores: Scores) -> pa.Table:

@@ -34,7 +34,7 @@ class Checkpoint:
     position: Position
     model: Weights
     optimiser: Weights
-    best: Weights
+    best: Weights  # of the first fit, which never saw the validation groups
 
     def write(self, location: Location) -> None:
         parts = {"model": self.model, "optimiser": self.optimiser, "best": self.best}

@@ -33,8 +33,10 @@ class Job:
         return Part(low=0 if refit else self.settings.validation, high=top)
 
     def plan(self, part: Part, budget: int | None = None) -> Plan:
+        """The steps of training or, with a `budget`, random samples of that size."""
         unit = "words" if self.shape.kind == "document" else "rows"
-        return Plan(self.source.dataset, part, budget or self.settings.batch_items, unit)
+        max_words = 0 if budget else self.model_class.max_words(self.model_settings)
+        return Plan(self.source.dataset, part, budget or self.settings.batch_items, unit, max_words)
 
     def build_model(self) -> TopicModel:
         with torch.random.fork_rng(devices=[]):

@@ -77,7 +77,8 @@ class Trainer:
             np.random.SeedSequence([self._settings.seed, self._at.step]).generate_state(1)[0]
         )
         device = self._ranks.device.type
-        with torch.autocast(device, torch.bfloat16, enabled=device == "cuda"):
+        is_mixed = device == "cuda" and self.model.MIXED_PRECISION
+        with torch.autocast(device, torch.bfloat16, enabled=is_mixed):
             loss = self.model.loss(batch, Context(seed, progress, self._ranks.total))
         return self._optimiser.gradient(loss)
 
@@ -114,18 +115,16 @@ class Trainer:
             )
 
     def _note(self, metrics: dict[str, float]) -> None:
-        """Validate, and keep the weights if they are the best so far. Ties go to the later."""
+        """Validate, and keep the weights unless earlier ones were clearly better."""
         at = self._at
         if self._settings.validation:
             metrics |= {f"validation_{name}": value for name, value in self._validate().items()}
         at.history = [*at.history, metrics]
         scores = [epoch.get("validation_score", 0.0) for epoch in at.history]
-        if scores[-1] >= max(scores):
+        if scores[-1] >= max(scores) - self._settings.tolerance:
             at.best_epoch = at.epoch
-            if self._settings.validation and not self._settings.refit:
-                self._best = {
-                    name: value.clone() for name, value in self.model.state_dict().items()
-                }
+            if self._settings.validation:
+                self._best = {name: v.clone() for name, v in self.model.state_dict().items()}
 
     @torch.no_grad()
     def _validate(self) -> dict[str, float]:
@@ -153,9 +152,10 @@ class Trainer:
             at.refit, at.earlier_steps, at.epoch, at.step = True, at.step, 0, 0
             self._start()
             return
-        if self._best:
+        if self._best and not at.refit:
             self.model.load_state_dict(self._best)
-        at.is_finished, self._best = True, {}
+            self._best = {}
+        at.is_finished = True
 
     def _checkpoint(self) -> Checkpoint:
         self._at.loss_sum = float(self._loss_sum)

@@ -17,7 +17,10 @@ class TrainingSettings(Record):
     validation: float = Field(
         0.1, ge=0, le=0.5, description="The share of groups that chooses the stopping point."
     )
-    patience: int = Field(3, ge=1, description="Stop after this many epochs with no better score.")
+    patience: int = Field(3, ge=1, description="Stop after this many epochs that did not win.")
+    tolerance: float = Field(
+        0.0, ge=0, description="A later epoch wins unless its score is lower by more than this."
+    )
     refit: bool = Field(True, description="Then train again with the validation groups too.")
     holdout: bool = Field(False, description="Keep 5% of the groups untouched, to evaluate on.")
     checkpoint_seconds: float = Field(

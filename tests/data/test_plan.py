@@ -36,6 +36,16 @@ def test_each_group_comes_once_within_the_budget_for_any_workers(dataset, budget
         assert max(share["cost"].sum() for share in shares) <= fair
 
 
+def test_sequences_come_once_in_steps_of_similar_length_that_workers_share_evenly(dataset):
+    steps = list(Plan(dataset, EVERYTHING, 60, "rows", max_words=500).steps(0, 0))
+    assert len(keys(steps)) == len(set(keys(steps))) == 200
+    lengths = [step.groups["work"] for step in steps]
+    assert np.mean([work.std() for work in lengths]) < np.concatenate(lengths).std() / 3
+    assert not np.all(np.diff([work.mean() for work in lengths[:8]]) >= 0)
+    for step, work in zip(steps, lengths, strict=True):
+        assert abs(2 * step.share(0, 2)["work"].sum() - work.sum()) <= work.max()
+
+
 def test_the_order_follows_seed_and_epoch(dataset):
     def order(seed, epoch):
         return keys(Plan(dataset, EVERYTHING, 50, "rows").steps(seed, epoch))

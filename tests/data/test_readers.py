@@ -241,3 +241,11 @@ def test_images_come_from_paths_and_broken_ones_are_set_aside(tmp_path):
         "'file' is a broken image",
         "'file' names no file",
     ]
+
+
+def test_tags_in_a_cell_are_read_as_people_and_pandas_write_them(tmp_path):
+    cells = ["b, a", "\"['a', 'b']\"", '"[""b"",""a""]"', "a,b,a,", "[]", "", "men's"]
+    lines = [f"{n};x;{cell}" for n, cell in enumerate(cells)]
+    (path := tmp_path / "rows.csv").write_text("\n".join(["id;text;tags", *lines]))
+    dataset = shard_file(path, text="text", id="id", label="tags", label_separator=",")
+    assert rows_of(dataset)["label"].to_pylist() == [*4 * [["a", "b"]], [], None, ["men's"]]

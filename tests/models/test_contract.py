@@ -14,13 +14,19 @@ from scaleda.models.protocol import Context
 from tests.corpora import CORPORA, TOPICS, WORDS
 from tests.support import assert_same_scores, read_scores, write
 
-ESTIMATORS = {"logistic-lda": scaleda.LogisticLDA, "lda": scaleda.LDA}
+ESTIMATORS = {
+    "logistic-lda": scaleda.LogisticLDA,
+    "lda": scaleda.LDA,
+    "tam": scaleda.TAM,
+    "gsm": scaleda.GSM,
+}
+LABELLED = {"tam": [True], "gsm": [False]}
 VARIANTS = [
     (model, corpus, is_labelled)
     for model in MODELS
     for corpus in CORPORA
-    for is_labelled in (True, False)
-    if (model, corpus) != ("lda", "pins")
+    for is_labelled in LABELLED.get(model, [True, False])
+    if corpus != "pins" or model == "logistic-lda"
 ]
 
 
@@ -37,7 +43,7 @@ class Case:
 
     def fit(self, **settings):
         labels = {"label": "topic"} if self.is_labelled else {}
-        estimator = ESTIMATORS[self.name](None if self.is_labelled else len(TOPICS), **settings)
+        estimator = ESTIMATORS[self.name](len(TOPICS), **settings)
         return estimator.fit(self.make(), **self.columns, **labels)
 
     def tables(self, rows, model=None):

@@ -190,7 +190,7 @@ def test_an_own_encoder_trains_and_loads_only_on_request(corpus, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "preset", sorted((ROOT / "conf/presets").glob("*.yaml")), ids=lambda p: p.stem
+    "preset", sorted((ROOT / "conf/presets").glob("logistic*.yaml")), ids=lambda p: p.stem
 )
 def test_the_papers_presets_train(preset, cli, tmp_path):
     make, columns = CORPORA["pins" if "images" in preset.stem else "documents"]

@@ -4,7 +4,7 @@ import scipy.special
 import torch
 
 from scaleda.data.ragged import offsets_of
-from scaleda.models.logistic_lda import special
+from scaleda.models.kernels import special
 from scaleda.models.logistic_lda.updates import Groups, batched, fused
 from tests.models.paper import CASES, check_against_paper
 

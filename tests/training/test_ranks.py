@@ -13,7 +13,7 @@ from scaleda.data.splits import EVERYTHING
 from scaleda.training.batches import Batches
 from scaleda.training.loop import Trainer
 from scaleda.training.ranks import Ranks
-from tests.corpora import CORPORA, tweets
+from tests.corpora import CORPORA, REVIEWS, tweets
 from tests.support import make_dataset, prepare
 
 
@@ -75,13 +75,17 @@ def few_labels(table):
         ("logistic-lda", "tweets", {"label": "topic"}, {"batch_items": 4}),  # a worker gets nothing
         ("lda", "documents", {}, {"topics": 4}),
         ("lda", "tweets", {"label": "rare"}, {}),
+        ("gsm", "documents", {}, {"normalisation": "batch"}),
+        ("tam", "tweets", {"label": "rare"}, {}),
+        ("tam", "reviews", {"label": "tags"}, {}),
+        ("tam", "reviews", {"label": "rating"}, {"batch_items": 1}),
     ],
     ids=str,
 )
 def test_two_workers_give_the_gradient_of_one(
     model, corpus, labels, settings, on_two_workers, tmp_path
 ):
-    make, columns = CORPORA[corpus]
+    make, columns = CORPORA.get(corpus, REVIEWS)
     table = few_labels(make()) if "group" in columns else make()
     job = prepare(
         make_dataset(table, tmp_path, shards=3, **columns, **labels), model, **settings

@@ -16,15 +16,14 @@ from scaleda.data.batch import UNKNOWN, Batch
 from scaleda.data.survey import Shape
 from scaleda.data.vocabulary import Vocabulary
 from scaleda.errors import ScaledaError
+from scaleda.models import start
 from scaleda.models.bags import Bags
-from scaleda.models.layers import WordTable
-from scaleda.models.logistic_lda import start
+from scaleda.models.layers import WordTable, weighted_sums
 from scaleda.models.logistic_lda.base import DirichletModel
 from scaleda.models.logistic_lda.encoders import (
     GUESS_DIMENSIONS,
     Items,
     known_topics,
-    weighted_sums,
 )
 from scaleda.models.logistic_lda.settings import DirichletSettings, check_topics, topic_names
 from scaleda.models.protocol import Context
@@ -81,6 +80,7 @@ class LDA(DirichletModel):
     def __init__(self, settings: DirichletSettings, shape: Shape) -> None:
         super().__init__(settings, shape)
         self.topics = topic_names(shape, settings.topics)
+        self.named = len(shape.classes)
         self.encoder = _LogBeta(shape, len(self.topics))
 
     @classmethod

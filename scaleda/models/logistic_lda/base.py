@@ -16,6 +16,8 @@ from scaleda.models.tensors import to_tensor
 
 
 class DirichletModel(TopicModel):
+    TASKS = ("multiclass",)
+    LEARNS_ITEM_LABELS = True
     encoder: nn.Module
 
     def _groups(self, items: Items) -> Groups:

@@ -37,6 +37,7 @@ _LABELLED: dict[str, dict[str, Any]] = {
         "hidden": (256, 128),
         "dropout": 0.3,
         "drop_stop_words": False,
+        "learning_rate": 0.001,
     },
 }
 _FEW_LABELS: dict[str, dict[str, Any]] = {
@@ -48,7 +49,7 @@ _FEW_LABELS: dict[str, dict[str, Any]] = {
         "learning_rate": 0.006,
         "word_learning_rate": 0.01,
     },
-    "vectors": {"warm_up": 0.3, "gamma": 3.0},
+    "vectors": {"warm_up": 0.3, "gamma": 3.0, "learning_rate": 0.003},
 }
 _DISCOVERY: dict[str, dict[str, Any]] = {
     "words": {
@@ -66,7 +67,7 @@ _DISCOVERY: dict[str, dict[str, Any]] = {
         "drop_stop_words": True,
         "word_learning_rate": 0.01,
     },
-    "vectors": {"item_loss": 0.0, "gamma": 3.0},
+    "vectors": {"item_loss": 0.0, "gamma": 3.0, "learning_rate": 0.003},
 }
 
 

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from scaleda.data.batch import UNKNOWN, Batch
 from scaleda.data.hashing import mix
 from scaleda.data.ragged import Array
 from scaleda.data.survey import Shape
 from scaleda.data.vocabulary import Vocabulary
+from scaleda.models import start
 from scaleda.models.bags import Bags
-from scaleda.models.layers import HostArray, Noise, WordTable
-from scaleda.models.logistic_lda import seeds, start
+from scaleda.models.layers import HostArray, Noise, WordTable, weighted_sums
+from scaleda.models.logistic_lda import seeds
 from scaleda.models.logistic_lda.networks import Network
 from scaleda.models.logistic_lda.settings import Settings, topic_names
 from scaleda.models.tensors import to_tensor
@@ -158,16 +158,6 @@ class TextEncoder(_WordEncoder):
         texts = weighted_sums(self.vectors(bags.distinct), bags, weights)
         logits = self.network(texts, None if seed is None else Noise(seed, batch.keys))
         return Items(logits, batch.offsets, batch.weights, self._row_labels(batch, bags))
-
-
-def weighted_sums(rows: Tensor, bags: Bags, weights: Array) -> Tensor:
-    """(N, D) from the rows (U, D) of the distinct words, and a weight for each entry."""
-    entries, offsets, factors = (
-        to_tensor(a, rows.device) for a in (bags.entries, bags.offsets, weights)
-    )
-    return functional.embedding_bag(
-        entries, rows, offsets, mode="sum", per_sample_weights=factors, include_last_offset=True
-    )
 
 
 class VectorEncoder(Encoder):

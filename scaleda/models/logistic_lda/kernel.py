@@ -14,10 +14,10 @@ import numba
 import numpy as np
 
 from scaleda.data.ragged import Array
-from scaleda.models.logistic_lda.matvec import SLACK, combine, dots
-from scaleda.models.logistic_lda.special import FAST, digamma, exp, largest, trigamma
+from scaleda.models.kernels.matvec import SLACK, combine, dots, lanes
+from scaleda.models.kernels.special import digamma, exp, largest, trigamma
+from scaleda.models.kernels.threads import compiled
 
-_compiled = numba.njit(cache=True, nogil=True, fastmath=FAST, error_model="numpy")
 _UNDERFLOW = np.float32(1e-12)  # an item whose z is smaller is done in log space
 _SPAN = 256  # items summed in float32 before the sum moves to float64
 
@@ -32,20 +32,15 @@ class Problem(NamedTuple):
     iterations: int
 
 
-@_compiled
-def _lanes(size: int) -> Array:
-    return np.zeros(size + SLACK, np.float32)
-
-
-@_compiled
+@compiled
 def _room_for_e(problem: Problem, low: int, high: int) -> Array:
     longest = 0
     for g in range(low, high):
         longest = max(longest, problem.offsets[g + 1] - problem.offsets[g])
-    return _lanes(longest * problem.logits.shape[1])
+    return lanes(longest * problem.logits.shape[1])
 
 
-@_compiled
+@compiled
 def _exponentiate(logits: Array, e: Array) -> None:
     """One group's e, flat."""
     count, topics = logits.shape
@@ -59,7 +54,7 @@ def _exponentiate(logits: Array, e: Array) -> None:
         e[count * topics + i] = 0
 
 
-@_compiled
+@compiled
 def _beliefs(a: Array, label_weight: float, psi: Array, t: Array, label: Array) -> None:
     """From a group's Dirichlet: psi less its largest entry, t = exp(psi), and p_d."""
     top = digamma(largest(a))
@@ -74,13 +69,13 @@ def _beliefs(a: Array, label_weight: float, psi: Array, t: Array, label: Array) 
         label[k] /= total
 
 
-@_compiled
+@compiled
 def _first_beliefs(psi: Array, t: Array, label: Array) -> None:
     for k in range(len(psi)):
         psi[k], t[k], label[k] = 0, 1, 1 / len(psi)
 
 
-@_compiled
+@compiled
 def _in_log_space(logits: Array, psi: Array, p: Array) -> None:
     """One item's p."""
     for k in range(len(p)):
@@ -93,7 +88,7 @@ def _in_log_space(logits: Array, psi: Array, p: Array) -> None:
         p[k] /= total
 
 
-@_compiled
+@compiled
 def _backward_in_log_space(
     p: Array, weight: float, grad_a: Array, grad_f: Array, grad_psi: Array
 ) -> None:
@@ -105,7 +100,7 @@ def _backward_in_log_space(
         grad_psi[k] -= weight * p[k] * mean
 
 
-@_compiled
+@compiled
 def _divide(weights: Array, z: Array, out: Array) -> bool:
     """out = w / z, but 0 where z underflows. Says whether any did."""
     underflows = 0
@@ -115,7 +110,7 @@ def _divide(weights: Array, z: Array, out: Array) -> bool:
     return underflows > 0
 
 
-@_compiled
+@compiled
 def forward(problem: Problem, low: int, high: int, history: Array) -> None:
     """Fill `history` (G, T, K) with every iteration's a, or (G, 1, K) with the last one's.
 
@@ -124,7 +119,7 @@ def forward(problem: Problem, low: int, high: int, history: Array) -> None:
     offsets, logits, weights, prior, feedback, label_weight, iterations = problem
     topics = logits.shape[1]
     a, psi, label, p = np.empty(topics), np.empty(topics), np.empty(topics), np.empty(topics)
-    t, partial, z, factors = _lanes(topics), _lanes(topics), _lanes(_SPAN), _lanes(_SPAN)
+    t, partial, z, factors = lanes(topics), lanes(topics), lanes(_SPAN), lanes(_SPAN)
     e = _room_for_e(problem, low, high)
     for g in range(low, high):
         start, end = offsets[g], offsets[g + 1]
@@ -153,7 +148,7 @@ def forward(problem: Problem, low: int, high: int, history: Array) -> None:
                     history[g, slot, k] = a[k]
 
 
-@_compiled
+@compiled
 def backward(
     problem: Problem, low: int, high: int, history: Array, grad_result: Array, grad_logits: Array
 ) -> None:
@@ -167,8 +162,8 @@ def backward(
     topics, terms = logits.shape[1], 2 * iterations
     psi, label, p = np.empty(topics), np.empty(topics), np.empty(topics)
     grad_psi, grad_a = np.empty(topics), np.empty(topics)
-    t, u, partial = _lanes(topics), _lanes(topics), _lanes(topics)
-    z, m, c, noted = _lanes(_SPAN), _lanes(_SPAN), _lanes(_SPAN), _lanes(terms * topics)
+    t, u, partial = lanes(topics), lanes(topics), lanes(topics)
+    z, m, c, noted = lanes(_SPAN), lanes(_SPAN), lanes(_SPAN), lanes(terms * topics)
     e = _room_for_e(problem, low, high)
     for g in range(low, high):
         start, end = offsets[g], offsets[g + 1]

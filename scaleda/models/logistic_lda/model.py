@@ -16,9 +16,9 @@ from scaleda.models.logistic_lda.defaults import defaults
 from scaleda.models.logistic_lda.encoders import Encoder, Items, build_encoder
 from scaleda.models.logistic_lda.settings import Settings as _Settings
 from scaleda.models.logistic_lda.settings import topic_names
-from scaleda.models.logistic_lda.start import LEAST_FREE
 from scaleda.models.logistic_lda.updates import update
 from scaleda.models.protocol import Context
+from scaleda.models.start import LEAST_FREE
 from scaleda.models.tensors import to_tensor
 
 
@@ -30,6 +30,7 @@ class LogisticLDA(DirichletModel):
     def __init__(self, settings: _Settings, shape: Shape) -> None:
         super().__init__(settings, shape)
         self.topics = topic_names(shape, settings.topics, settings.seed_words)
+        self.named = len({*shape.classes, *settings.seed_words})
         self.encoder = build_encoder(settings, shape, len(self.topics))
 
     @classmethod

@@ -1,19 +1,16 @@
 """Logistic LDA's settings, and the topics that they and the labels make."""
 
-import re
 from collections.abc import Iterable
 from itertools import count, islice
 from typing import Any, Literal
 
 from pydantic import Field, JsonValue, PositiveInt, field_validator
 
-from scaleda.data.survey import Shape
-from scaleda.errors import ScaledaError, examples
+from scaleda.data.survey import Shape, Task
+from scaleda.errors import ScaledaError
 from scaleda.records import Record
 
 _MOST_TOPICS = 10_000
-_NOT_CLASSES = "Tags and numbers need the TAM model, which this version does not have."
-_FRACTION = re.compile(r"[-+]?\d*[.,]\d*[1-9]")
 
 
 class DirichletSettings(Record):
@@ -22,7 +19,7 @@ class DirichletSettings(Record):
     topics: int | None = Field(
         None, ge=2, le=_MOST_TOPICS, description="K. By default, one per label."
     )
-    task: Literal["multiclass", "multilabel", "regression"] | None = Field(
+    task: Task | None = Field(
         None, description="`multiclass` takes numbers with fractions as classes."
     )
     alpha: float = Field(1.0, ge=1e-6, description="The Dirichlet prior on a group's topics.")
@@ -83,22 +80,8 @@ def topic_names(shape: Shape, topics: int | None, seeded: Iterable[str] = ()) ->
 
 
 def check_topics(shape: Shape, asked: DirichletSettings, seeded: Iterable[str] = ()) -> int:
-    """The number of topics, if the labels are classes that can be topics."""
+    """The number of topics."""
     classes, named = shape.classes, len(topic_names(shape, None, seeded))
-    is_number = all(re.fullmatch(r"[-+\d.,e]+", c) for c in classes) and any(
-        map(_FRACTION.match, classes)
-    )
-    if shape.label_type == "tags" or asked.task in ("multilabel", "regression"):
-        raise ScaledaError(f"This model's topics are classes, one for each group. {_NOT_CLASSES}")
-    if is_number and asked.task is None:
-        raise ScaledaError(
-            f"The labels look like numbers: {examples(classes)}. {_NOT_CLASSES} "
-            "If they are names of classes, set task=multiclass."
-        )
-    if named > _MOST_TOPICS:
-        raise ScaledaError(
-            f"There are over {_MOST_TOPICS:,} different labels. Is it the right column?"
-        )
     if asked.topics and asked.topics < named:
         raise ScaledaError(
             f"topics={asked.topics} is fewer than the {named} labelled or seeded topics."

@@ -7,26 +7,21 @@
 Both forms return the last a_d, from which the other two follow.
 """
 
-import threading
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-import numba
 import numpy as np
 import torch
 from torch import Tensor
 
 from scaleda.data.ragged import Array, owners_of
+from scaleda.models.kernels.threads import launch
 from scaleda.models.logistic_lda import kernel
 from scaleda.models.tensors import to_tensor
 
 _LONG_GROUP = 4096  # float32 sums over more items than this lose digits
 _GROUP_WORK = 40  # a group's digammas and exps take as long as this many items
-_THREAD_WORK = 1 << 20  # multiply-adds; less is not worth a thread, nor compiling for threads
-_POOL_LOCK = threading.Lock()  # Numba's portable thread pool takes one caller at a time
-_Kernel = Callable[..., None]
 
 
 @dataclass(frozen=True)
@@ -106,7 +101,7 @@ class _Fused(torch.autograd.Function):
         constants = (groups.weights, groups.prior, groups.feedback, groups.label_weight)
         problem = kernel.Problem(groups.offsets, f, *constants, iterations)
         history = np.empty((len(groups.prior), iterations if keep_all else 1, f.shape[1]))
-        _launch(kernel.forward, kernel.forward_threaded, problem, history)
+        launch(kernel.forward, kernel.forward_threaded, _work(problem), problem, history)
         ctx.saved = problem, history
         return torch.from_numpy(history[:, -1].astype(np.float32))
 
@@ -114,30 +109,11 @@ class _Fused(torch.autograd.Function):
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None, None, None]:
         problem, history = ctx.saved
         grad_logits = np.zeros_like(problem.logits)
-        _launch(
-            kernel.backward,
-            kernel.backward_threaded,
-            problem,
-            history,
-            grads[0].contiguous().numpy(),
-            grad_logits,
-        )
+        arrays = history, grads[0].contiguous().numpy(), grad_logits
+        launch(kernel.backward, kernel.backward_threaded, _work(problem), problem, *arrays)
         return torch.from_numpy(grad_logits), None, None, None
 
 
-def _launch(plain: _Kernel, threaded: _Kernel, problem: kernel.Problem, *arguments: Array) -> None:
-    """Run on PyTorch's threads, each with groups of about equal work. Small work takes one."""
-    work = problem.offsets + _GROUP_WORK * np.arange(len(problem.offsets))
-    size = work[-1] * problem.logits.shape[1] * problem.iterations
-    wanted = torch.get_num_threads()
-    threads = min(wanted, numba.config.NUMBA_NUM_THREADS, size // _THREAD_WORK)
-    if threads < 2:
-        plain(problem, 0, len(work) - 1, *arguments)
-        return
-    with _POOL_LOCK:
-        numba.set_num_threads(threads)
-        threaded(
-            problem, work.searchsorted(np.arange(threads + 1) * work[-1] // threads), *arguments
-        )
-    if torch.get_num_threads() != wanted:  # they share OpenMP, whose count Numba sets on starting
-        torch.set_num_threads(wanted)
+def _work(problem: kernel.Problem) -> Array:
+    items: Array = problem.offsets + _GROUP_WORK * np.arange(len(problem.offsets))
+    return items * int(problem.logits.shape[1] * problem.iterations)

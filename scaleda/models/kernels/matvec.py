@@ -1,4 +1,4 @@
-"""The kernel's two matrix-vector products, in explicit SIMD lanes.
+"""Two matrix-vector products, in explicit SIMD lanes.
 
 Left to itself, LLVM runs a row of 20 topics mostly in the scalar tail of its loop, several times
 slower. These loops have no tail: they read past the end of a row, into lanes that are multiplied
@@ -8,6 +8,7 @@ by zero or never used. So every array given here is flat, and ends in `SLACK` sp
 from typing import Any
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba.core import types
 from numba.extending import intrinsic, models, register_model
@@ -35,8 +36,8 @@ def _pointer(context: Any, builder: Any, kind: Any, array: Any, at: Any, vector:
 
 @intrinsic(prefer_literal=True)
 def _zeros(typing: Any, width: Any) -> Any:
-    lanes = _Lanes(width.literal_value)
-    return lanes(width), lambda *_: ir.Constant(lanes.vector, None)
+    kind = _Lanes(width.literal_value)
+    return kind(width), lambda *_: ir.Constant(kind.vector, None)
 
 
 def _multiply_add(builder: Any, total: Any, x: Any, y: Any) -> Any:
@@ -72,16 +73,15 @@ def _add_multiple(typing: Any, total: Any, x: Any, i: Any, y: Any, j: Any) -> An
 
 
 @intrinsic
-def _store(typing: Any, lanes: Any, x: Any, i: Any) -> Any:
-    """x[i:] = lanes"""
+def _store(typing: Any, total: Any, x: Any, i: Any) -> Any:
+    """x[i:] = total"""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        builder.store(
-            args[0], _pointer(context, builder, x, args[1], args[2], lanes.vector), align=4
-        )
+        target = _pointer(context, builder, x, args[1], args[2], total.vector)
+        builder.store(args[0], target, align=4)
         return context.get_dummy_value()
 
-    return types.none(lanes, x, types.intp), emit
+    return types.none(total, x, types.intp), emit
 
 
 @intrinsic
@@ -99,6 +99,12 @@ def _totals(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
         return add(halves, halves, [0, 1, 2, 3], 4)
 
     return _Lanes(4)(a, b, c, d), emit
+
+
+@numba.njit(inline="always")
+def lanes(size: int) -> Array:
+    """Zeros, with slack."""
+    return np.zeros(size + SLACK, np.float32)
 
 
 @numba.njit(inline="always")

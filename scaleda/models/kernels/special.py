@@ -1,7 +1,7 @@
-"""exp, log, digamma and trigamma without branches or library calls, so that loops vectorise.
+"""Special functions without branches or library calls, so that loops vectorise.
 
 With hundreds of topics these cost more than the matrix-vector products, unless they run in SIMD.
-exp is as exact as float32 allows; the others work in float64, to about 1e-8.
+exp and sigmoid are as exact as float32 allows; the others work in float64, to about 1e-8.
 """
 
 from typing import Any
@@ -58,6 +58,13 @@ def exp(x: float) -> np.float32:
     series = _F(1) + r * (_F(1) + r * (_F(1 / 2) + r * series))
     power = np.int32(_F(n + _F(2**23 + 127)).view(np.int32) << 23).view(np.float32)
     return _F(0) if y < _F(-60) else series * power
+
+
+@_inline
+def sigmoid(x: float) -> np.float32:
+    """In float32."""
+    small = exp(-abs(x))
+    return (small if x < 0 else _F(1)) / (_F(1) + small)
 
 
 @_inline

@@ -36,13 +36,17 @@ def guess_topics(sample: Batch, features: Array, labels: Array, topics: int, see
     known = np.where(votes.any(1), votes.argmax(1), UNKNOWN)
     first = unit_rows(one_hot(known, topics).T @ points)
     held = known if has_free else np.full_like(known, UNKNOWN)
+    guesses = cluster(points, held, first, seed)[owners]
+    return np.where((labels != UNKNOWN) & has_free, labels, guesses)
 
+
+def cluster(points: Array, held: Array, first: Array, seed: int) -> Array:
+    """Each point's cluster: the best of some attempts, from the `first` centres that are not 0."""
     random = np.random.default_rng(seed)
     some = random.permutation(len(points))[:_MOST_POINTS]
     attempts = [_k_means(points[some], held[some], first.copy(), random) for _ in range(_ATTEMPTS)]
     centres = max(attempts, key=lambda centres: (points[some] @ centres.T).max(1).sum())
-    guesses = _nearest(points, held, centres)[owners]
-    return np.where((labels != UNKNOWN) & has_free, labels, guesses)
+    return _nearest(points, held, centres)
 
 
 def _nearest(points: Array, held: Array, centres: Array) -> Array:

@@ -1,0 +1,1 @@
+"""The topic attention model, and the Gaussian-softmax topic model inside it."""

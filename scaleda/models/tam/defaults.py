@@ -1,0 +1,39 @@
+"""The settings that suit each shape of data. They were chosen on validation groups."""
+
+from typing import Any
+
+from scaleda.data.survey import Shape
+from scaleda.errors import ScaledaError
+from scaleda.models.tam.settings import Settings, TopicSettings
+
+_LARGE_CORPUS = 200_000  # words; from here on, a word that stands in one row is noise
+_GROUPS_PER_TOPIC = 20
+_BY_TASK: dict[str, dict[str, Any]] = {
+    "multiclass": {},
+    "multilabel": {"label_weight": 30.0},
+    "regression": {"label_weight": 100.0},
+}
+
+
+def gsm_defaults(shape: Shape, asked: TopicSettings) -> dict[str, Any]:
+    if shape.vector_length:
+        raise ScaledaError(
+            "TAM and GSM read words. For vectors, images or an embedder, use logistic-lda."
+        )
+    return {
+        "topics": max(5, min(asked.topics, shape.groups // _GROUPS_PER_TOPIC)),
+        "min_count": 2 if shape.words > _LARGE_CORPUS else 1,
+    }
+
+
+def tam_defaults(shape: Shape, asked: Settings) -> dict[str, Any]:
+    values = gsm_defaults(shape, asked)
+    if shape.task is None:
+        raise ScaledaError(
+            "TAM needs the labels of groups: give --label or --group-labels, or else train gsm."
+        )
+    if shape.task == "multiclass" and len(shape.classes) < 2:
+        raise ScaledaError(f"The data has only the label {shape.classes[0]!r}. Give two or more.")
+    topics = asked.topics if "topics" in asked.model_fields_set else values["topics"]
+    values |= {"task": shape.task, "delta": min(0.5, 5 / topics), "keep_negations": True}
+    return values | {"epochs": 6, "word_learning_rate": 0.02} | _BY_TASK[shape.task]

@@ -1,0 +1,123 @@
+"""The Gaussian-softmax topic model (Miao, Grefenstette and Blunsom, 2017), which TAM builds on."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from scaleda.data.batch import Batch
+from scaleda.data.ragged import Ragged
+from scaleda.data.survey import Shape, Task
+from scaleda.data.vocabulary import Vocabulary
+from scaleda.models.bags import Bags
+from scaleda.models.layers import HostArray, Noise
+from scaleda.models.protocol import Context, Inference, TopicModel
+from scaleda.models.tam.defaults import gsm_defaults
+from scaleda.models.tam.networks import Decoder, Encoder
+from scaleda.models.tam.settings import TopicSettings
+from scaleda.models.tam.start import first_topics
+from scaleda.models.tensors import to_tensor
+from scaleda.records import Record
+
+
+class GSM(TopicModel):
+    Settings: ClassVar[type[Record]] = TopicSettings
+    TASKS: ClassVar[tuple[Task, ...]] = ()
+    MIXED_PRECISION = False  # its layers are too small to gain, and its likelihoods need the digits
+    settings: TopicSettings
+
+    def __init__(self, settings: TopicSettings, shape: Shape) -> None:
+        super().__init__(settings, shape)
+        self.topics = tuple(f"t{number}" for number in range(settings.topics))
+        words = min(settings.topic_words, shape.vocabulary_size - shape.stop_words)
+        self.places = HostArray(np.full(shape.vocabulary_size, -1, np.int32))  # among those words
+        self.idf = HostArray(np.ones(words, np.float32))
+        self.encoder, self.decoder = Encoder(settings, words), Decoder(settings, words)
+
+    @classmethod
+    def defaults(cls, shape: Shape, asked: Any) -> dict[str, Any]:
+        return gsm_defaults(shape, asked)
+
+    def initialise(self, sample: Batch, vocabulary: Vocabulary | None, seed: int) -> None:
+        assert vocabulary is not None
+        count = len(self.idf.values)
+        ids = np.flatnonzero(~vocabulary.is_stop)[:count]
+        self.places.values[ids], self.idf.values = np.arange(count), vocabulary.idf[ids]
+        bags = Bags.of(self._own(sample.group_words))
+        counts, tfidf = (bags.matrix(v, count) for v in (bags.counts, bags.tfidf(self.idf.values)))
+        self.decoder.start(first_topics(counts, tfidf, len(self.topics), seed))
+
+    def loss(self, batch: Batch, context: Context) -> Tensor:
+        return self._draw(batch, context)[1]
+
+    def tally(self, batch: Batch) -> dict[str, Tensor]:
+        return {"completion": self._completion(self._own(batch.group_words))}
+
+    def judge(self, totals: dict[str, Tensor]) -> dict[str, float]:
+        total, count = totals["completion"].tolist()
+        score = total / max(1, count)
+        return {"completion_perplexity": float(np.exp(-score)), "score": score}
+
+    def infer(self, batch: Batch, items: bool) -> Inference:
+        t = self._shares(batch.group_words)
+        if not items:
+            return Inference(t, None, None)
+        bags = Bags.of(batch.words)
+        places, rows, groups = (
+            to_tensor(array.astype(np.int64), t.device)
+            for array in (self.places.values[bags.ids], bags.rows, batch.groups)
+        )
+        is_own = (places >= 0)[:, None]
+        # p(z | word, t). A word outside the topic model's vocabulary has its group's shares.
+        joint = t[groups[rows]] * torch.where(is_own, self.decoder.beta()[places] + 1e-30, 1)
+        words = joint / joint.sum(1, keepdim=True)
+        if self.shape.kind == "document":
+            return Inference(t, None, words, bags)
+        counts = to_tensor(bags.counts, t.device)[:, None] * is_own
+        texts = (1e-6 * t[groups]).index_add(0, rows, counts * words)
+        return Inference(t, None, functional.normalize(texts, 1))
+
+    def word_likelihoods(self, batch: Batch) -> dict[str, Tensor]:
+        words = self._own(batch.group_words)
+        whole = self.decoder.log_likelihoods(self._posterior_mean(words), Bags.of(words))
+        lengths = to_tensor(words.lengths, whole.device)
+        return {
+            "perplexity": torch.stack([(whole / lengths.clamp(min=1)).sum(), (lengths > 0).sum()]),
+            "completion_perplexity": self._completion(words),
+        }
+
+    @property
+    def _device(self) -> torch.device:
+        return self.decoder.topic_vectors.device
+
+    def _own(self, words: Ragged) -> Ragged:
+        """The words of the topic model's vocabulary, by their places in it."""
+        places = self.places.values[words.values]
+        return Ragged(words.offsets, places).filter(places >= 0)
+
+    def _shares(self, words: Ragged) -> Tensor:
+        return self._posterior_mean(self._own(words))
+
+    def _posterior_mean(self, own: Ragged) -> Tensor:
+        return self.decoder.shares(self.encoder(Bags.of(own), self.idf.values)[0])
+
+    def _draw(self, batch: Batch, context: Context) -> tuple[Tensor, Tensor]:
+        """One sample of t, and minus the topic model's terms of equation 9 for each document."""
+        settings, noise = self.settings, Noise(context.seed, batch.group_keys)
+        words = self._own(batch.group_words)
+        seen = noise.thin(words, 2 * settings.topic_word_dropout * noise.uniform(1, 5)[:, 0], 6)
+        mu, log_variance = self.encoder(Bags.of(seen), self.idf.values, noise, context.total)
+        epsilon = to_tensor(noise.normal(settings.topics, 7), mu.device)
+        t = self.decoder.shares(mu + (log_variance / 2).exp() * epsilon)
+        divergence = (mu.square() + log_variance.exp() - 1 - log_variance).sum(1) / 2
+        losses = settings.kl_weight * divergence - self.decoder.log_likelihoods(t, Bags.of(words))
+        return t, losses.sum() / context.total(torch.ones_like(losses).sum()).clamp(min=1)
+
+    def _completion(self, own: Ragged) -> Tensor:
+        """The log likelihood of every second word given the others, and the number of those."""
+        is_scored = own.positions % 2 == 1
+        t = self._posterior_mean(own.filter(~is_scored))
+        total = self.decoder.log_likelihoods(t, Bags.of(own.filter(is_scored))).double().sum()
+        return torch.stack([total, torch.full_like(total, int(is_scored.sum()))])

@@ -1,0 +1,82 @@
+"""The two halves of the Gaussian-softmax topic model (section 3.1). V is its own vocabulary."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from scaleda.data.ragged import Array, sums
+from scaleda.models.bags import Bags
+from scaleda.models.layers import BatchNorm, Noise, weighted_sums
+from scaleda.models.tam.settings import TopicSettings
+from scaleda.models.tensors import to_tensor
+
+
+class Encoder(nn.Module):
+    """f, g1 and g2. It sees a bag as TF-IDF of length 1, and the bag's size beside it."""
+
+    def __init__(self, settings: TopicSettings, words: int) -> None:
+        super().__init__()
+        width, self._dropout = settings.topic_hidden, settings.topic_dropout
+        self.words = nn.Parameter(0.3 * torch.randn(words, width))
+        self.size = nn.Linear(1, width)
+        self.norm = nn.LayerNorm(width) if settings.normalisation == "layer" else BatchNorm(width)
+        self.out = nn.Linear(width, 2 * settings.topics)
+        with torch.no_grad():
+            self.size.weight.zero_()
+            self.size.bias.zero_()
+            self.out.weight.mul_(0.3)
+            self.out.bias[settings.topics :] = -2
+
+    def forward(
+        self,
+        bags: Bags,
+        idf: Array,
+        noise: Noise | None = None,
+        total: Callable[[Tensor], Tensor] | None = None,
+    ) -> tuple[Tensor, ...]:
+        """mu and log sigma², both (G, K). Training gives `noise`, and a sum over the workers."""
+        device = self.words.device
+        rows = self.words.index_select(0, to_tensor(bags.distinct, device))
+        sizes = to_tensor(sums(bags.counts, bags.offsets), device).float().log1p()[:, None] - 3
+        hidden = weighted_sums(rows, bags, bags.tfidf(idf)) + self.size(sizes)
+        hidden = self.norm(hidden, total) if isinstance(self.norm, BatchNorm) else self.norm(hidden)
+        hidden = functional.gelu(hidden)
+        outputs: Tensor = self.out(noise.dropout(hidden, self._dropout, 1) if noise else hidden)
+        return outputs.chunk(2, 1)
+
+
+class Decoder(nn.Module):
+    def __init__(self, settings: TopicSettings, words: int) -> None:
+        super().__init__()
+        topics, length = settings.topics, settings.topic_dimensions
+        self.mixing = nn.Linear(topics, topics)  # W_omega and b_omega
+        self.topic_vectors = nn.Parameter(torch.randn(topics, length))  # E
+        self.word_vectors = nn.Parameter(torch.zeros(words, length))  # F
+        nn.init.eye_(self.mixing.weight)
+        nn.init.zeros_(self.mixing.bias)
+
+    def start(self, log_beta: Tensor) -> None:
+        """Factorise first topics, with topic vectors as nearly orthonormal as L allows."""
+        rank = min(*log_beta.shape, self.topic_vectors.shape[1])
+        centred = log_beta - log_beta.mean(1, keepdim=True)
+        left, values, right = torch.linalg.svd(centred, full_matrices=False)
+        rotation = torch.linalg.qr(self.topic_vectors[:rank].T)[0].T
+        self.topic_vectors.copy_(left[:, :rank] @ rotation)
+        self.word_vectors.copy_((right[:rank].T * values[:rank]) @ rotation)
+
+    def shares(self, omega: Tensor) -> Tensor:
+        """t"""
+        logits: Tensor = self.mixing(omega)
+        return logits.softmax(1)
+
+    def beta(self) -> Tensor:
+        """(V, K) equation 1, transposed."""
+        return (self.topic_vectors @ self.word_vectors.T).softmax(1).T.contiguous()
+
+    def log_likelihoods(self, t: Tensor, bags: Bags) -> Tensor:
+        """(G,) equation 10."""
+        rows, ids, counts = (to_tensor(a, t.device) for a in (bags.rows, bags.ids, bags.counts))
+        p = (t.index_select(0, rows) * self.beta().index_select(0, ids)).sum(1)
+        return t.new_zeros(len(t)).index_add(0, rows, counts * p.clamp(min=1e-30).log())
