@@ -8,6 +8,10 @@ class ScaledaError(ValueError):
     """A mistake in the input, settings or set-up. The message names the cause and the way out."""
 
 
+class NoRowsError(ScaledaError):
+    """The input is absent or empty, which for one night of several need not stop the others."""
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """Say which of `known` is nearest to `name`, or list them when none is near."""
     choices = sorted(known)

@@ -35,7 +35,14 @@ def shard(
 
 
 def score(
-    df: DataFrame, model: Any, *, top: int | str = 3, explain: bool = False, **columns: Any
+    df: DataFrame,
+    model: Any,
+    *,
+    top: int | str = 3,
+    explain: bool = False,
+    min_confidence: float | None = None,
+    precision: float | None = None,
+    **columns: Any,
 ) -> DataFrame:
     """One row for each of `df`'s: the item's columns, and its group's as `group_*`.
 
@@ -43,8 +50,9 @@ def score(
     trained with, unless named again; `keep` carries others through.
     """
     from scaleda.pipeline.estimators import saved_model
-    from scaleda.scoring.scorer import Options, parse_top
+    from scaleda.scoring.options import Options
 
     Columns.named(columns)
-    options = Options(top=parse_top(top), explain=explain)
-    return spark_frames.score(df, saved_model(model), columns, options)
+    saved = saved_model(model)
+    options = Options.of(saved, top, False, explain, min_confidence, precision)
+    return spark_frames.score(df, saved, columns, options)

@@ -8,9 +8,10 @@ import typer
 from typer import Argument, Option
 
 import scaleda
-from scaleda.cli import show
+from scaleda.cli import operating, show
 from scaleda.cli.console import say, training_progress
 from scaleda.cli.options import (
+    Answers,
     Inputs,
     Json,
     LabelFiles,
@@ -18,6 +19,7 @@ from scaleda.cli.options import (
     Overwrite,
     Reading,
     Running,
+    Track,
     TrustCode,
     unbundled,
 )
@@ -88,10 +90,15 @@ def train(
     seed_words: Annotated[
         str | None, Option(metavar="FILE", help="YAML: some words for each topic.")
     ] = None,
-    track: Annotated[bool, Option(help="Record the run in MLflow.")] = True,
+    start_from: Annotated[
+        str | None, Option("--from", metavar="MODEL", help="Start from it, and keep its topics.")
+    ] = None,
+    track: Track = True,
+    trust_code: TrustCode = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Train a model. Running an interrupted command again resumes it."""
+    from scaleda.pipeline.models import open_model
     from scaleda.pipeline.settings import read_settings
     from scaleda.pipeline.train import Training
 
@@ -102,7 +109,10 @@ def train(
     rows, settings = reading.input(paths, label_files), read_settings(config, pairs)
     if seed_words:
         settings["seed_words"] = seed_words
-    training = Training(model, rows, settings, running.resources, out, register, track, overwrite)
+    parent = open_model(start_from, trust_code) if start_from else None
+    rows = rows.like(parent.model) if parent else rows
+    choices = out, register, track, overwrite, parent
+    training = Training(model, rows, settings, running.resources, *choices)
     with training_progress() as listener:
         trained = training.run(listener)
     show.trained(trained)
@@ -135,43 +145,67 @@ def score(
     model: Model,
     inputs: Inputs,
     reading: Reading,
+    answers: Answers,
     running: Running,
     out: Annotated[str, Option(metavar="DIR", help="The folder to write.")],
-    top: Annotated[
-        str, Option(metavar="N|all", help="How many topics to list for each row.")
-    ] = "3",
-    words: Annotated[
-        bool, Option("--words", help="Also write each document's words as items.")
-    ] = False,
-    explain: Annotated[
-        bool, Option("--explain", help="TAM: add the words that weighed most, with their topics.")
-    ] = False,
     trust_code: TrustCode = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Give a topic to every item and every group."""
     from scaleda.data import home
     from scaleda.pipeline.models import open_model
-    from scaleda.pipeline.score import score
-    from scaleda.scoring.scorer import Options, parse_top
+    from scaleda.pipeline.score import Scoring
 
-    folder, rows = home.output(out), reading.input(inputs)
-    options = Options(top=parse_top(top), words=words, explain=explain)
-    opened = open_model(model, trust_code)
-    manifest = score(opened, rows, folder, running.resources, options, overwrite)
-    show.scores(manifest, folder)
+    folder, rows, opened = home.output(out), reading.input(inputs), open_model(model, trust_code)
+    scoring = Scoring(opened, rows, running.resources, answers.options(opened.model))
+    show.scores(scoring.run(folder, overwrite), folder)
 
 
 @app.command()
-def topics(model: Model, json: Json = False, trust_code: TrustCode = False) -> None:
-    """List a model's topics: names, sizes, top words and most typical items."""
-    from scaleda.pipeline.models import open_model
+def topics(
+    words: Annotated[
+        list[str], Argument(metavar="MODEL", help="A model, or: rename MODEL TOPIC NAME")
+    ],
+    json: Json = False,
+    trust_code: TrustCode = False,
+) -> None:
+    """List a model's topics: names, sizes, top words and most typical items. Or rename one."""
+    from scaleda.pipeline.models import open_model, rename_topic
 
-    found = open_model(model, trust_code).model.topics
-    if json:
-        show.as_json([topic.model_dump() for topic in found])
-    else:
-        show.topics(found)
+    match words:
+        case ["rename", model, topic, name]:
+            rename_topic(model, topic, name, trust_code)
+            say(f"{topic} is now called {name.strip()}.")
+        case [model] if json:
+            show.as_json([topic.public() for topic in open_model(model, trust_code).model.topics])
+        case [model]:
+            show.topics(open_model(model, trust_code).model.topics)
+        case _:
+            raise ScaledaError('Give a model, or: scaleda topics rename MODEL TOPIC "NEW NAME"')
+
+
+@app.command()
+@unbundled
+def report(
+    model: Model,
+    inputs: Inputs,
+    reading: Reading,
+    label_files: LabelFiles,
+    out: Annotated[str, Option(metavar="FILE.html", help="The file to write.")],
+    trust_code: TrustCode = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write one HTML file with a model's topics, maps, mistakes and reliability."""
+    from scaleda.data import home
+    from scaleda.pipeline.models import open_model
+    from scaleda.pipeline.report import write_report
+
+    file, rows = home.output(out), reading.input(inputs, label_files)
+    write_report(open_model(model, trust_code), rows, file, overwrite)
+    print(file)
+
+
+app.add_typer(operating.app)
 
 
 @app.command()

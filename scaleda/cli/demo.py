@@ -15,10 +15,10 @@ from scaleda.pipeline.evaluate import evaluate
 from scaleda.pipeline.inputs import Input
 from scaleda.pipeline.models import open_model
 from scaleda.pipeline.parallel import one_cluster
-from scaleda.pipeline.score import score
+from scaleda.pipeline.score import Scoring
 from scaleda.pipeline.shard import shard
 from scaleda.pipeline.train import Training
-from scaleda.scoring.scorer import Options
+from scaleda.scoring.options import Options
 
 _NAME = "demo-topics"
 _NEXT = """
@@ -57,7 +57,7 @@ def run_demo() -> None:
         say("[4/4] Scoring modules that the model has not seen, on Ray Data.")
         opened = open_model(trained.version.uri)
         scores = folder / "scores"
-        show.scores(score(opened, test, scores, resources, Options(), overwrite=True), scores)
+        show.scores(Scoring(opened, test, resources, Options()).run(scores, overwrite=True), scores)
 
     groups = evaluate(opened.model, test, Resources())["groups"]
     print(f"\nHeld-out accuracy: {groups['accuracy']:.1%} of {groups['count']} modules.\n")

@@ -14,6 +14,8 @@ from scaleda.errors import ScaledaError
 
 if TYPE_CHECKING:
     from scaleda.pipeline.inputs import Input
+    from scaleda.scoring.options import Options
+    from scaleda.scoring.saved import SavedModel
 
 Model = Annotated[
     str, Argument(metavar="MODEL", help="A folder, models:/NAME@ALIAS or models:/NAME/3.")
@@ -23,6 +25,7 @@ Inputs = Annotated[
 ]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier output in --out.")]
 TrustCode = Annotated[bool, Option("--trust-code", help="Let the model import its own encoder.")]
+Track = Annotated[bool, Option(help="Record the run in MLflow.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
@@ -79,6 +82,34 @@ class Reading:
 class LabelFiles:
     group_labels: Annotated[str | None, _reading("A table of group ids and labels.", "FILE")] = None
     item_labels: Annotated[str | None, _reading("A table of item ids and labels.", "FILE")] = None
+
+
+def _answers(help: str, *names: str, metavar: str | None = None) -> Any:
+    return Option(*names, help=help, metavar=metavar, rich_help_panel="What to write")
+
+
+@dataclass(frozen=True)
+class Answers:
+    top: Annotated[str, _answers("How many topics to list for each row.", metavar="N|all")] = "3"
+    words: Annotated[bool, _answers("Also each document's words, as items.", "--words")] = False
+    explain: Annotated[bool, _answers("TAM: the words that weighed most.", "--explain")] = False
+    min_confidence: Annotated[
+        float | None, _answers("Mark answers below this as low_confidence.", metavar="P")
+    ] = None
+    precision: Annotated[
+        float | None,
+        _answers(
+            "Or mark so many that this share of the rest is right.",
+            "--precision",
+            "--target-precision",
+            metavar="P",
+        ),
+    ] = None
+
+    def options(self, model: "SavedModel") -> "Options":
+        from scaleda.scoring.options import Options
+
+        return Options.of(model, **vars(self))
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -13,24 +14,12 @@ from scaleda.cli.console import say
 if TYPE_CHECKING:
     from scaleda.data.dataset import Dataset
     from scaleda.data.storage import Location
+    from scaleda.pipeline.promote import Decision
     from scaleda.pipeline.train import Trained
-    from scaleda.scoring.saved import Topic
+    from scaleda.scoring.saved import ModelManifest, Topic
     from scaleda.scoring.shards import ScoresManifest
 
 _KINDS = {"document": "documents", "text": "short texts", "vector": "vectors", "image": "images"}
-_FIGURES = {
-    "accuracy": "accuracy",
-    "micro_f1": "micro-F1",
-    "macro_f1": "macro-F1",
-    "r2": "predictive R²",
-    "rmse": "RMSE",
-    "mae": "MAE",
-    "nmi": "NMI",
-    "npmi": "NPMI",
-    "diversity": "diversity",
-    "perplexity": "perplexity",
-    "completion_perplexity": "completion perplexity",
-}
 
 
 def as_json(value: Any) -> None:
@@ -71,6 +60,10 @@ def dataset(sharded: "Dataset") -> None:
 def trained(result: "Trained") -> None:
     manifest = result.model.manifest
     say(f"Trained {len(result.model.topics)} topics in {manifest.best_epoch} epochs.")
+    if manifest.changes:
+        _changes(manifest)
+    if levels := result.model.uncalibrated:
+        say(f"The confidence of {' and '.join(levels)} is not calibrated: too few have labels.")
     if result.folder:
         print(result.folder)
     if version := result.version:
@@ -78,11 +71,46 @@ def trained(result: "Trained") -> None:
         print(version.uri)
 
 
+def _changes(manifest: "ModelManifest") -> None:
+    fates = Counter(change.fate for change in manifest.changes)
+    counts = ", ".join(f"{fates[fate]} {fate}" for fate in ("kept", "new", "retired"))
+    say(f"Topics since {manifest.parent}: {counts}.")
+    for change in manifest.notable_changes:
+        sizes = " to ".join(f"{size or 0:.1%}" for size in (change.size_before, change.size))
+        name = f" ({change.name})" if change.name != change.topic else ""
+        say(f"  {change.fate}: {change.topic}{name}, {sizes}")
+
+
+def decision(made: "Decision", margin: float, is_json: bool) -> None:
+    new, old, compared = made.challenger, made.champion, made.comparison
+    if old and compared:
+        say(
+            f"{compared.metric} on {compared.labelled:,} {compared.level}: "
+            f"{compared.challenger:.4f} for version {new.number}, "
+            f"{compared.champion:.4f} for version {old.number}. The gain's 95% interval is "
+            f"{compared.lower_bound:+.4f} to {compared.upper_bound:+.4f}."
+        )
+    if made.is_promoted:
+        say(f"Promoted: version {new.number} is now the champion of {new.name}.")
+    else:
+        say(f"Refused: the gain is not surely above {margin:g}, so the champion stays.")
+    champion = new if made.is_promoted or not old else old
+    if is_json:
+        facts = {"promoted": made.is_promoted, "champion": champion.uri, "challenger": new.uri}
+        as_json(facts | {"comparison": compared and compared.model_dump()})
+    else:
+        print(champion.uri)
+
+
 def scores(manifest: "ScoresManifest", folder: "Location") -> None:
     say(
         f"Scored {manifest.rows:,} rows in {manifest.groups:,} groups with {manifest.model}: "
         f"{manifest.no_evidence:,} had no evidence, {manifest.rejected:,} more were rejected."
     )
+    if manifest.low_confidence:
+        say(f"{manifest.low_confidence:,} rows are marked low_confidence.")
+    if manifest.remembered:
+        say(f"{manifest.remembered:,} groups were remembered from earlier nights.")
     if manifest.cut:
         say(f"{manifest.cut:,} groups were longer than the model's max_words, and were cut.")
     print(folder)
@@ -96,6 +124,7 @@ def topics(found: Sequence["Topic"]) -> None:
 
     columns = {
         "topic": [topic.topic for topic in found],
+        "name": [topic.name if topic.is_renamed else "" for topic in found],
         "size": [f"{topic.size:.1%}" for topic in found],
         "note": [
             "dead" if t.is_dead else f"repeats {t.duplicate_of}" if t.duplicate_of else ""
@@ -135,5 +164,7 @@ def evaluation(figures: dict[str, Any]) -> None:
 
 
 def _figures(level: dict[str, Any]) -> str:
-    known = {title: level[key] for key, title in _FIGURES.items() if level.get(key) is not None}
+    from scaleda.scoring.evaluation import TITLES
+
+    known = {title: level[key] for key, title in TITLES.items() if level.get(key) is not None}
     return ", ".join(f"{title} {value:.4g}" for title, value in known.items())

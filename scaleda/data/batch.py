@@ -29,6 +29,8 @@ class Batch:
     words: Ragged  # (N,) the known words of each row, in order; no lists if there is no text
     vectors: Array  # (N, D); D is 0 for texts with no embedder
     targets: Array  # (G, C) 1 for each of a group's tags; (G, 1) its number; else (G, 0)
+    memory: Array | None = None  # (G, K) each group's counts of topics from earlier nights
+    earlier: Array | None = None  # (N,) for the start of a retraining, the old model's topics
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -47,6 +49,24 @@ class Batch:
     def group_keys(self) -> Array:
         keys: Array = self.keys[self.offsets[:-1]]
         return keys
+
+    def piece(self, start: int, end: int) -> "Batch":
+        """Some consecutive groups."""
+        offsets = self.offsets[start : end + 1]
+        rows, groups = slice(offsets[0], offsets[-1]), slice(start, end)
+        words = (
+            self.words.take(np.arange(offsets[0], offsets[-1])) if len(self.words) else self.words
+        )
+        return Batch(
+            offsets - offsets[0],
+            self.keys[rows],
+            self.weights[rows],
+            self.labels[groups],
+            self.item_labels[rows],
+            words,
+            self.vectors[rows],
+            self.targets[groups],
+        )
 
     def count_longer(self, max_words: int) -> int:
         """The groups that a model with this limit cuts. 0 is no limit."""

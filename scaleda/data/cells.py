@@ -116,6 +116,15 @@ def as_numbers(labels: pa.Array) -> Array:
     return np.where(np.isfinite(numbers), numbers, np.nan)
 
 
+def as_dates(values: pa.Array, column: str) -> pa.Array:
+    """As YYYY-MM-DD; null for what is no date. A time with a zone counts in UTC."""
+    if pa.types.is_timestamp(values.type):
+        return values.cast(pa.timestamp(values.type.unit)).cast(pa.date32()).cast(pa.string())
+    text = pc.utf8_slice_codeunits(pc.utf8_ltrim_whitespace(as_text(values, column)), 0, 10)
+    is_date = pc.match_substring_regex(text, r"^\d{4}-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])$")
+    return pc.if_else(is_date, text, None).cast(pa.string())
+
+
 def vector_length(values: pa.Array, column: str) -> int:
     """The commonest length; 0 if no row has a vector."""
     lengths = Counter(pc.list_value_length(_number_lists(values, column)).to_pylist())

@@ -17,7 +17,8 @@ class DatasetManifest(Manifest):
     tokeniser: int
     vector_length: int
     rejected: int
-    shards: tuple[ShardInfo, ...]
+    shard_count: int  # that groups were hashed into
+    shards: tuple[ShardInfo, ...]  # those that got any
 
     @property
     def rows(self) -> int:

@@ -76,9 +76,7 @@ class Output:
         """Check, before any work is done, that `folder` may take this output."""
         if folder.info().is_file:
             raise ScaledaError(f"{folder} is a file. Give a folder for the output.")
-        for staging in _stagings(folder):
-            if (staging / MANIFEST).exists():  # a run was killed while it moved its files
-                _move_into_place(staging, folder)
+        cls.recover(folder)
         old = _read(folder / MANIFEST)
         if (folder / MANIFEST).exists() and old.get("format") != kind.FORMAT:
             raise ScaledaError(
@@ -91,6 +89,19 @@ class Output:
                 "Choose another folder, or replace it with --overwrite."
             )
         return cls(folder, request, is_published=bool(old) and not overwrite)
+
+    @staticmethod
+    def recover(folder: Location) -> None:
+        """Finish for a run that was killed while it moved its files."""
+        for staging in _stagings(folder):
+            if (staging / MANIFEST).exists():
+                _move_into_place(staging, folder)
+
+    @staticmethod
+    def abandon(folder: Location) -> None:
+        """Remove what unfinished attempts staged."""
+        for staging in _stagings(folder):
+            staging.delete_folder()
 
     @property
     def staging(self) -> Location:
@@ -134,8 +145,7 @@ class Output:
         }
         (self.staging / MANIFEST).write(json.dumps(content, indent=1).encode())
         _move_into_place(self.staging, self.folder)
-        for abandoned in _stagings(self.folder):
-            abandoned.delete_folder()
+        self.abandon(self.folder)
 
 
 def _stagings(folder: Location) -> list[Location]:

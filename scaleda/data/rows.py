@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from datetime import date
 from functools import reduce
 
 import numpy as np
@@ -23,15 +24,37 @@ REJECTED = pa.schema(
 
 
 @dataclass(frozen=True)
+class Day:
+    """Chooses the rows whose `column` falls on a date."""
+
+    column: str
+    date: date
+
+    def choose(self, chunk: Chunk) -> Chunk:
+        dates = cells.as_dates(_decoded(chunk.table[self.column]), self.column)
+        reason = f"{self.column!r} is not a date that starts as YYYY-MM-DD"
+        undated = dict.fromkeys(chunk.rows[cells.mask(dates.is_null())].tolist(), reason)
+        chosen = cells.mask(pc.equal(dates, str(self.date)))
+        return Chunk(chunk.table.filter(chosen), chunk.rows[chosen], chunk.broken | undated)
+
+
+@dataclass(frozen=True)
 class Conformer:
     """Turns chunks into rows of `item_id`, `group_id`, `key`, labels, content and kept columns."""
 
     columns: Columns
     vector_length: int = 0
     skip_errors: bool = False
+    day: Day | None = None
+
+    @property
+    def reads(self) -> Columns:
+        extra = (self.day.column,) if self.day else ()
+        return self.columns.replace(keep=self.columns.keep + extra)
 
     def __call__(self, chunk: Chunk, split: Split | None = None) -> tuple[pa.Table, pa.Table]:
         """The usable rows and the rejected ones. A table in memory has no `split`."""
+        chunk = self.day.choose(chunk) if self.day else chunk
         given = {name: _decoded(chunk.table[name]) for name in chunk.table.column_names}
         ids, id_faults, id_types = self._ids(given, chunk, split)
         content, content_faults = self._content(given, split)

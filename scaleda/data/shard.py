@@ -31,9 +31,13 @@ class ShardInfo(Record):
     groups: int
     words: int
     largest_group: int
-    content: int  # a sum of hashes of its groups, which labels and sharding do not change
+    content: int  # a sum of hashes of its rows, which labels and sharding do not change
     index: Extent
     counts: Extent | None = None
+
+    @property
+    def number(self) -> int:
+        return int(self.name.removeprefix("part-"))
 
 
 def write_shard(output: Output, name: str, rows: pa.Table) -> ShardInfo:
@@ -69,7 +73,7 @@ def write_shard(output: Output, name: str, rows: pa.Table) -> ShardInfo:
         groups=len(sizes),
         words=lengths.sum(),
         largest_group=sizes.max(),
-        content=_content(rows.take(offsets[:-1]), sizes),
+        content=_content(rows),
         index=write_parquet(output.file(f"index/{name}.parquet"), groups),
         counts=counts,
     )
@@ -113,12 +117,10 @@ def _share_labels(rows: pa.Table, offsets: Array) -> pa.Table:
     return rows.set_column(rows.column_names.index("label"), "label", labels.take(source))
 
 
-def _content(first_rows: pa.Table, sizes: Array) -> int:
-    names = [
-        name for name in first_rows.column_names if name.startswith(("text_", "vector", "image"))
-    ]
-    hashes = [hash_bytes(single(first_rows[name])) for name in names]
-    return int(reduce(mix, [*hashes, sizes], first_rows["key"].to_numpy().view(np.uint64)).sum())
+def _content(rows: pa.Table) -> int:
+    names = [name for name in rows.column_names if name.startswith(("text_", "vector", "image"))]
+    hashes = [hash_bytes(single(rows[name])) for name in names]
+    return int(mix(reduce(mix, hashes, rows["key"].to_numpy().view(np.uint64)), 1).sum())
 
 
 def block_cuts(offsets: Array, rows_per_block: int) -> list[int]:

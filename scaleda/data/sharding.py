@@ -24,7 +24,7 @@ from scaleda.data.readers import read
 from scaleda.data.readers.chunk import Chunk, Split
 from scaleda.data.rows import Conformer, merge_types, types_of
 from scaleda.data.shard import ShardInfo, write_parquet, write_shard
-from scaleda.errors import ScaledaError, examples
+from scaleda.errors import NoRowsError, ScaledaError, examples
 from scaleda.records import Record, fingerprint
 
 _SHARD_BYTES = 16 << 20  # of input; a task holds a few times as much
@@ -48,7 +48,7 @@ class Sharder:
     output: Output
 
     def route_split(self, split: Split) -> Iterator[Parcel]:
-        for chunk in read(split, self.conformer.columns):
+        for chunk in read(split, self.conformer.reads):
             yield from self.route(chunk, split)
 
     def route(self, chunk: Chunk, split: Split | None) -> Iterator[Parcel]:
@@ -106,9 +106,13 @@ class Sharder:
     def publish(self, receipts: list[Receipt]) -> Dataset:
         shards = sorted((r.shard for r in receipts if r.shard), key=lambda shard: shard.name)
         rejected = sum(receipt.rejected for receipt in receipts)
+        if not shards and rejected:
+            raise ScaledaError(
+                f"The input has no rows: all {rejected} were rejected; see why without "
+                "--on-error skip."
+            )
         if not shards:
-            cause = f"all {rejected} were rejected; see why without --on-error skip"
-            raise ScaledaError(f"The input has no rows{f': {cause}' if rejected else ''}.")
+            raise NoRowsError("The input has no rows.")
         self.output.publish(
             DatasetManifest(
                 fingerprint=fingerprint(self.conformer.columns, shards),
@@ -117,6 +121,7 @@ class Sharder:
                 tokeniser=tokeniser.VERSION,
                 vector_length=self.conformer.vector_length,
                 rejected=rejected,
+                shard_count=self.shards,
                 shards=tuple(shards),
             )
         )

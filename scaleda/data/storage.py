@@ -133,6 +133,10 @@ class Location:
         with suppress(FileNotFoundError):
             filesystem.delete_dir(path)
 
+    def delete_if_empty(self) -> None:
+        if not self.listing(recursive=False):
+            self.delete_folder()
+
     def _create_folder(self) -> None:
         filesystem, path = self._resolve()
         if filesystem.type_name not in ("s3", "gcs"):

@@ -52,11 +52,11 @@ class Vocabulary:
             total = counts if total is None else _merge(total, counts, 4 * settings.vocabulary_size)
             counted_rows += shard.rows_outside_holdout() if holdout else shard.info.rows
         assert total is not None
-        stops = pa.array(_stop_words(settings), pa.string())
+        stops = pa.array(stop_words(settings), pa.string())
         total = total.filter(pc.field("rows") >= settings.min_count)
         if settings.drop_stop_words:
             shown = NEGATIONS if settings.keep_negations else frozenset()
-            hidden = pa.array(set(_stop_words(settings)) - shown, pa.string())
+            hidden = pa.array(set(stop_words(settings)) - shown, pa.string())
             total = total.filter(~pc.field("word").isin(hidden))
         total = _commonest(total, settings.vocabulary_size)
         is_stop = mask(pc.is_in(single(total["word"]), stops))
@@ -99,7 +99,7 @@ class Vocabulary:
         return cls(words, columns, rows, is_stop, content["counted_rows"])
 
 
-def _stop_words(settings: VocabularySettings) -> list[str]:
+def stop_words(settings: VocabularySettings) -> list[str]:
     if isinstance(settings.stop_words, str):
         return sorted(ENGLISH) if settings.stop_words == "english" else []
     return [word.lower() for word in settings.stop_words]

@@ -10,7 +10,7 @@ from typing import Any
 from unittest import mock
 
 from scaleda.engines.resources import Resources
-from scaleda.errors import ScaledaError
+from scaleda.errors import ScaledaError, examples
 from scaleda.waiting import patience
 
 IS_VERBOSE = bool(os.environ.get("SCALEDA_VERBOSE"))
@@ -26,6 +26,7 @@ if not os.environ.get("RAY_ADDRESS"):
 
 import ray  # noqa: E402
 from ray.util.placement_group import placement_group, remove_placement_group  # noqa: E402
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy  # noqa: E402
 
 _scopes: list[ExitStack] = []
 
@@ -87,6 +88,26 @@ def is_embedded() -> bool:
 def count_gpus() -> int:
     with connect():
         return int(ray.cluster_resources().get("GPU", 0))
+
+
+def require_everywhere(path: str) -> None:
+    """Every other node must see this file of the driver's."""
+    if is_embedded() or not (ray.is_initialized() or os.environ.get("RAY_ADDRESS")):
+        return
+    with connect():
+        here = ray.get_runtime_context().get_node_id()
+        nodes = [node for node in ray.nodes() if node["Alive"] and node["NodeID"] != here]
+        look = ray.remote(num_cpus=0)(lambda: os.path.exists(path))
+        places = (NodeAffinitySchedulingStrategy(node["NodeID"], soft=False) for node in nodes)
+        answers = ray.get([look.options(scheduling_strategy=place).remote() for place in places])
+    if blind := [
+        n["NodeManagerHostname"] for n, sees in zip(nodes, answers, strict=True) if not sees
+    ]:
+        raise ScaledaError(
+            f"The cluster's nodes do not share {os.path.dirname(path)}: it is missing on "
+            f"{examples(blind)}. Put the data, the output and SCALEDA_HOME on storage that every "
+            "node reaches, such as s3:// or a shared mount."
+        )
 
 
 def reserve(resources: Resources, workers: int) -> dict[str, float]:

@@ -20,8 +20,8 @@ from scaleda.data.sharding import Parcel, Sharder, shard_count
 from scaleda.engines.spark import Batches, plain_errors, shuffle
 
 if TYPE_CHECKING:
+    from scaleda.scoring.options import Options
     from scaleda.scoring.saved import SavedModel
-    from scaleda.scoring.scorer import Options
 
 __all__ = ["DataFrame", "score", "shard"]
 _ROW, _BUCKET = "scaleda_row", "scaleda_bucket"

@@ -3,12 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from torch import Tensor, nn
 
 from scaleda.data.batch import Batch
-from scaleda.data.ragged import Ragged
+from scaleda.data.ragged import Array, Ragged
 from scaleda.data.survey import Shape, Task
 from scaleda.data.vocabulary import Vocabulary
 from scaleda.errors import ScaledaError
@@ -31,6 +31,7 @@ class Inference:
     labels: Tensor | None  # (G, C) the probability of each class or tag, or (G, 1) the number
     items: Tensor | None  # (N, K); for documents, one row for each entry of `words`
     words: Bags | None = None
+    counts: Tensor | None = None  # (G, K) of the batch's own items, as if there were no memory
 
 
 @dataclass(frozen=True)
@@ -42,12 +43,25 @@ class Attention:
     weights: Tensor  # (M,) of each word in the prediction
 
 
+@dataclass(frozen=True)
+class Kinship:
+    """For each of a model's words, topics and classes, its place in an earlier model, or -1."""
+
+    words: Array
+    topics: Array
+    classes: Array
+
+
+Axes = dict[str, tuple[Array, ...] | None]
+
+
 class TopicModel(nn.Module, ABC):
     """A model is written as if for one device, and must accept an empty batch."""
 
     Settings: ClassVar[type[Record]]
     TASKS: ClassVar[tuple[Task, ...]]  # that it can learn; none if it reads no labels
-    LEARNS_ITEM_LABELS: ClassVar[bool] = False
+    LABELS_ARE_TOPICS: ClassVar[bool] = False  # so that items may have labels too
+    REMEMBERS: ClassVar[bool] = False  # takes `Batch.memory`, and then gives `Inference.counts`
     MIXED_PRECISION: ClassVar[bool] = True  # on a GPU
     topics: tuple[str, ...]  # the label of a labelled topic, else an id such as t17
     named: int = 0  # so many of the first topics are labels, or were named by the user
@@ -72,6 +86,13 @@ class TopicModel(nn.Module, ABC):
     @abstractmethod
     def initialise(self, sample: Batch, vocabulary: Vocabulary | None, seed: int) -> None:
         """Set the first weights, on the CPU, from a sample of the training groups."""
+
+    @abstractmethod
+    def axes(self, earlier: Self, kinship: Kinship) -> Axes:
+        """For the weights whose first axes run over words, topics or classes, the old places.
+
+        A warm start copies other weights whole, and none that is given as None.
+        """
 
     @abstractmethod
     def loss(self, batch: Batch, context: Context) -> Tensor:

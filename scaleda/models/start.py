@@ -35,6 +35,9 @@ def guess_topics(sample: Batch, features: Array, labels: Array, topics: int, see
     votes = (members @ one_hot(labels, topics)).toarray()
     known = np.where(votes.any(1), votes.argmax(1), UNKNOWN)
     first = unit_rows(one_hot(known, topics).T @ points)
+    if sample.earlier is not None:  # topics start where an earlier model had them
+        earlier = unit_rows((members @ one_hot(sample.earlier, topics)).T @ points)
+        first = np.where(first.any(1, keepdims=True), first, earlier)
     held = known if has_free else np.full_like(known, UNKNOWN)
     guesses = cluster(points, held, first, seed)[owners]
     return np.where((labels != UNKNOWN) & has_free, labels, guesses)

@@ -1,30 +1,56 @@
 """Calibrating on validation groups, with weights that were not trained on them."""
 
-import logging
-
 import numpy as np
 import torch
+from torch import Tensor
 
 from scaleda.data.batch import UNKNOWN
+from scaleda.data.ragged import Array
 from scaleda.models.protocol import TopicModel
-from scaleda.scoring.calibration import Calibration, TagRule
+from scaleda.scoring.calibration import Calibration, Curve, TagRule
 from scaleda.training.job import Job
 
-log = logging.getLogger(__name__)
 _MOST_ROWS = 300_000
+_LEAST_ANSWERS = 20
+_Judged = tuple[Array, Array]  # answers, and what they should have been
 
 
 @torch.no_grad()
 def calibrate(network: TopicModel, job: Job) -> Calibration:
-    if job.shape.task != "multilabel":
+    shape = job.shape
+    if shape.task in (None, "regression"):
         return Calibration()
-    answers, truths = [], []
+    groups, items = [], []
     for _, batch in job.source.sample(job.validation, _MOST_ROWS):
-        labels, is_known = network.infer(batch, items=False).labels, batch.labels != UNKNOWN
-        assert labels is not None
-        answers.append(labels.cpu().numpy()[is_known])
-        truths.append(batch.targets[is_known])
-    if not sum(map(len, truths)):
-        log.info("No labelled group was set aside for validation, so every tag's threshold is 0.5.")
+        inference = network.infer(batch, items=bool(shape.labelled_items))
+        assert inference.labels is not None
+        if shape.task == "multilabel":
+            known = batch.labels != UNKNOWN
+            groups.append((inference.labels.cpu().numpy()[known], batch.targets[known]))
+        else:
+            groups.append(_best(inference.labels, batch.labels))
+        if inference.items is not None:
+            items.append(_best(inference.items, batch.item_labels))
+    if shape.task == "multiclass":
+        return Calibration(groups=_curve(*_joined(groups)), items=_curve(*_joined(items)))
+    probabilities, truths = _joined(groups)
+    if len(truths) < _LEAST_ANSWERS:
         return Calibration()
-    return Calibration(tags=TagRule.fit(np.concatenate(answers), np.concatenate(truths)))
+    rule = TagRule.fit(probabilities, truths)
+    is_right = (rule.choose(probabilities) == truths).all(1)
+    return Calibration(tags=rule, groups=_curve(rule.probability(probabilities), is_right))
+
+
+def _best(probabilities: Tensor, labels: Array) -> _Judged:
+    """For the rows with a label, the largest probability, and whether it is that label's."""
+    known = probabilities.cpu().numpy()[labels != UNKNOWN]
+    return known.max(1), known.argmax(1) == labels[labels != UNKNOWN]
+
+
+def _joined(parts: list[_Judged]) -> _Judged:
+    answers, truths = zip(*parts or [(np.zeros(0), np.zeros(0))], strict=True)
+    return np.concatenate(answers), np.concatenate(truths)
+
+
+def _curve(probabilities: Array, is_right: Array) -> Curve | None:
+    return Curve.fit(probabilities, is_right) if len(is_right) >= _LEAST_ANSWERS else None

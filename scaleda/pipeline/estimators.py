@@ -22,13 +22,14 @@ from scaleda.errors import ScaledaError
 from scaleda.models import model_class
 from scaleda.pipeline.evaluate import evaluate_dataset
 from scaleda.pipeline.fit import Fit
+from scaleda.pipeline.lineage import Parent
 from scaleda.pipeline.models import open_model
 from scaleda.pipeline.parallel import one_cluster
 from scaleda.pipeline.settings import Settings, with_files_read
 from scaleda.pipeline.shard import shard_table
 from scaleda.scoring.compatibility import scoring_columns
+from scaleda.scoring.options import DEFAULT_TOP, Options
 from scaleda.scoring.saved import ModelManifest, SavedModel
-from scaleda.scoring.scorer import DEFAULT_TOP, Options, parse_top
 from scaleda.scoring.tables import attention, one_row_per_input, probabilities, score_table
 
 
@@ -69,6 +70,7 @@ class _Estimator:
         *,
         group_labels: Any = None,
         item_labels: Any = None,
+        start_from: "_Estimator | str | os.PathLike[str] | None" = None,
         **columns: Any,
     ) -> Self:
         """Train on a table, whose columns are named as for `scaleda shard`.
@@ -77,6 +79,7 @@ class _Estimator:
         and `label_separator` for tags that are written as one text.
         `group_labels` and `item_labels` are files, tables of (id, label), or dicts by id.
         A list of texts or a matrix of vectors, with labels in `y`, needs no names.
+        `start_from` is an earlier model, whose topics keep their ids and names.
         """
         settings = {
             key: value for key, value in self._params.items() if key not in ("workers", "gpu")
@@ -87,11 +90,14 @@ class _Estimator:
         Settings.parse(model_class(self._MODEL), settings)
         table, implied = as_table(table, y)
         named = Columns.named(implied | columns)
-        resources = self._resources
+        resources, parent = self._resources, None
+        if start_from is not None:
+            name = repr(start_from) if isinstance(start_from, _Estimator) else os.fspath(start_from)
+            parent = Parent(saved_model(start_from), name)
         with _scratch(resources) as scratch, one_cluster(resources):
             dataset = shard_table(table, named, scratch / "dataset")
             files = LabelFiles.read(group_labels, item_labels, named)
-            fit = Fit.prepare(self._MODEL, dataset, files, settings, resources)
+            fit = Fit.prepare(self._MODEL, dataset, files, settings, resources, parent)
             checkpoint = scratch / "checkpoint.safetensors" if resources.on_ray else None
             self._saved = fit.run(resources, lambda progress: None, checkpoint)
         return self
@@ -103,6 +109,8 @@ class _Estimator:
         top: int | str = DEFAULT_TOP,
         words: bool = False,
         explain: bool = False,
+        min_confidence: float | None = None,
+        precision: float | None = None,
         **columns: Any,
     ) -> Assignment:
         """The `items` and `groups` of `scaleda score`. Items come in the order of the rows.
@@ -110,7 +118,7 @@ class _Estimator:
         Columns are those of `fit`, unless named again. For documents, `items` is empty unless
         `words` asks for each document's words.
         """
-        options = Options(top=parse_top(top), words=words, explain=explain)
+        options = Options.of(self._model, top, words, explain, min_confidence, precision)
         scores = score_table(self._model, self._table(table, columns), columns, options)
         items = pa.table({}) if scores.items is None else scores.items
         return Assignment(like(table, items), like(table, scores.groups))
@@ -153,7 +161,7 @@ class _Estimator:
     @property
     def topics_(self) -> list[dict[str, Any]]:
         """Each topic's name, size, words and typical items, as in `scaleda topics --json`."""
-        return [topic.model_dump(mode="json") for topic in self._model.topics]
+        return [topic.public() for topic in self._model.topics]
 
     def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         model = self._model

@@ -13,7 +13,7 @@ from scaleda.engines.resources import Resources
 from scaleda.errors import ScaledaError, examples
 from scaleda.pipeline.embed import source_for
 from scaleda.pipeline.inputs import Input
-from scaleda.pipeline.parallel import map_shards, one_cluster
+from scaleda.pipeline.parallel import check_shared, map_shards, one_cluster
 from scaleda.scoring.evaluation import EvaluateShard, Tally, figures
 from scaleda.scoring.saved import SavedModel
 
@@ -31,7 +31,14 @@ def evaluate(model: SavedModel, rows: Input, resources: Resources) -> dict[str, 
 def evaluate_dataset(
     model: SavedModel, dataset: Dataset, files: LabelFiles, resources: Resources
 ) -> dict[str, Any]:
-    scope, part = _scope(model, dataset)
+    scope, part = scope_of(model, dataset)
+    if scope == "training":
+        log.warning(
+            "The model trained on every one of these groups, so the figures flatter it. "
+            "Evaluate on other data, or train with holdout=true."
+        )
+    elif scope != "all":
+        log.info("This is the training data, so only its %s groups are used.", scope)
     shape = survey(dataset, files, part)
     trained = model.manifest.shape.task
     if not (shape.labelled_groups or shape.labelled_items) and (trained or not model.vocabulary):
@@ -41,6 +48,7 @@ def evaluate_dataset(
         )
     if trained:
         with_task(shape, trained, TASKS)
+    check_shared(resources, reads=dataset.folder)
     task = EvaluateShard(model, source_for(model, dataset, files, resources), part)
     result = figures(model, sum(map_shards(task, len(dataset), resources), Tally()))
     unseen = {
@@ -53,18 +61,11 @@ def evaluate_dataset(
     return {"scope": scope} | result
 
 
-def _scope(model: SavedModel, dataset: Dataset) -> tuple[str, Part]:
+def scope_of(model: SavedModel, dataset: Dataset) -> tuple[str, Part]:
+    """The groups that are fairest to judge the model by, and their name."""
+    trained = model.manifest.trained_on
     if dataset.manifest.content != model.manifest.dataset_content:
         return "all", EVERYTHING
-    trained = model.manifest.trained_on
     if trained.high < 1:
-        log.info("This is the training data, so only its holdout groups are used.")
         return "holdout", Part(low=trained.high)
-    if trained.low > 0:
-        log.info("This is the training data, so only its validation groups are used.")
-        return "validation", Part(high=trained.low)
-    log.warning(
-        "The model trained on every one of these groups, so the figures flatter it. "
-        "Evaluate on other data, or train with holdout=true."
-    )
-    return "training", EVERYTHING
+    return ("validation", Part(high=trained.low)) if trained.low > 0 else ("training", EVERYTHING)

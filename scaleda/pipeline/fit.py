@@ -22,6 +22,8 @@ from scaleda.models import model_class
 from scaleda.models.embedders import DEFAULT_FOR_IMAGES, Embedder
 from scaleda.pipeline.calibrate import calibrate
 from scaleda.pipeline.embed import embed
+from scaleda.pipeline.lineage import Parent
+from scaleda.pipeline.parallel import check_shared
 from scaleda.pipeline.settings import PretrainedSettings, Settings
 from scaleda.report.health import ailments
 from scaleda.report.topics import describe
@@ -41,7 +43,9 @@ class Fit:
     model: str
     job: Job
     settings: Settings
+    asked: dict[str, Any]
     embedder: Embedder | None
+    parent: Parent | None
 
     @classmethod
     def prepare(
@@ -51,34 +55,38 @@ class Fit:
         files: LabelFiles,
         given: dict[str, Any],
         resources: Resources,
+        parent: Parent | None = None,
     ) -> Self:
         kind = model_class(model)
+        if parent:
+            parent.check(model, dataset)
+            given = parent.settings | given
         asked = Settings.parse(kind, given)
-        if files.items and not kind.LEARNS_ITEM_LABELS:
+        if files.items and not kind.LABELS_ARE_TOPICS:
             raise ScaledaError(f"{model} does not learn from --item-labels.")
         part = Part(high=HOLDOUT.low) if asked.training.holdout else EVERYTHING
-        shape = survey(dataset, files, part, kind.LEARNS_ITEM_LABELS)
+        shape = survey(dataset, files, part, kind.LABELS_ARE_TOPICS)
         shape = with_task(shape, getattr(asked.model, "task", None), kind.TASKS)
-        embedder, implied = _pretrained(asked.pretrained, shape)
+        embedder, implied = _pretrained(asked.pretrained, shape, parent)
         if embedder:  # an embedded document is one item
             items = "text" if shape.kind == "document" else shape.kind
             shape = shape.model_copy(update={"kind": items, "vector_length": embedder.length})
-        settings = Settings.resolve(kind, shape, given | implied)
-        vocabulary = None
-        if dataset.manifest.columns.text:
-            vocabulary = Vocabulary.build(dataset, settings.vocabulary, asked.training.holdout)
+        inherited = parent.topics(shape, given.get("seed_words", ())) if parent else {}
+        settings = Settings.resolve(kind, shape, inherited | given | implied)
+        vocabulary = _vocabulary(dataset, settings)
+        if vocabulary:
             stops = int(vocabulary.is_stop.sum())
-            sizes = {"vocabulary_size": len(vocabulary), "stop_words": stops}
-            shape = shape.model_copy(update=sizes)
-            if path := asked.pretrained.word_vectors:
-                vocabulary = replace(
-                    vocabulary, vectors=read_word_vectors(Location.of(path), vocabulary)
-                )
+            shape = shape.model_copy(
+                update={"vocabulary_size": len(vocabulary), "stop_words": stops}
+            )
+        check_shared(resources, reads=dataset.folder)
         featuriser = Featuriser(vocabulary, shape)
         source = Source(dataset, featuriser, files, embed(dataset, embedder, resources))
-        return cls(
-            model, Job(source, shape, kind, settings.model, settings.training), settings, embedder
-        )
+        job = Job(source, shape, kind, settings.model, settings.training)
+        if parent:
+            job = replace(job, warm_start=parent.warm_start(job.build_model(), vocabulary))
+        chosen = {key: value for key, value in settings.flat().items() if key in given}
+        return cls(model, job, settings, chosen, embedder, parent)
 
     def run(
         self, resources: Resources, listener: Listener, checkpoint: Location | None = None
@@ -88,6 +96,7 @@ class Fit:
         if resources.on_ray:
             from scaleda.engines import ray_train
 
+            check_shared(resources, writes=checkpoint and checkpoint.parent)
             return self._finish(ray_train.train(job, resources, listener), "cpu")
         device = resources.local_device()
         return self._finish(Trainer(job, Ranks(device), listener).run(), device)
@@ -102,6 +111,7 @@ class Fit:
             model=self.model,
             scaleda=scaleda.__version__,
             settings=self.settings.flat(),
+            asked=self.asked,
             columns=data.columns,
             types=data.types,
             shape=job.shape,
@@ -112,24 +122,44 @@ class Fit:
             best_epoch=last.position.best_epoch,
             history=tuple(last.position.history),
             calibration=calibration,
+            next_topic=_next_number(network.topics[network.named :]),
         )
         model = SavedModel(manifest, network, job.source.featuriser.vocabulary, self.embedder)
-        topics = describe(model, job.source, self.settings.report)
+        model = describe(model, job.source, self.settings.report)
         network.cpu()
-        for ailment in ailments(topics):
+        model = self.parent.succeeded_by(model) if self.parent else model
+        for ailment in ailments(model.topics):
             log.warning(ailment)
-        return replace(model, topics=topics)
+        return model
 
 
-def _pretrained(asked: PretrainedSettings, shape: Shape) -> tuple[Embedder | None, dict[str, Any]]:
+def _next_number(discovered: tuple[str, ...]) -> int:
+    return int(discovered[-1].removeprefix("t")) + 1 if discovered else 0
+
+
+def _vocabulary(dataset: Dataset, settings: Settings) -> Vocabulary | None:
+    if not dataset.manifest.columns.text:
+        return None
+    vocabulary = Vocabulary.build(dataset, settings.vocabulary, settings.training.holdout)
+    if path := settings.pretrained.word_vectors:
+        return replace(vocabulary, vectors=read_word_vectors(Location.of(path), vocabulary))
+    return vocabulary
+
+
+def _pretrained(
+    asked: PretrainedSettings, shape: Shape, parent: Parent | None
+) -> tuple[Embedder | None, dict[str, Any]]:
     """The embedder, if any, and the settings that follow from what is pretrained."""
     name = asked.embedder or (DEFAULT_FOR_IMAGES if shape.kind == "image" else None)
     if name and shape.kind == "vector":
         raise ScaledaError("The items are vectors already, so they take no embedder.")
     if asked.word_vectors and (name or shape.kind == "vector"):
         raise ScaledaError("word_vectors are for texts that have no embedder.")
+    if parent and name != parent.model.manifest.settings["embedder"]:
+        raise ScaledaError(f"A model from {parent.name} must keep its embedder.")
     if name:
-        return Embedder.fetch(name, for_images=shape.kind == "image"), {"embedder": name}
+        kept = parent.model.embedder if parent else None
+        return kept or Embedder.fetch(name, for_images=shape.kind == "image"), {"embedder": name}
     if asked.word_vectors:
         return None, {"word_dimensions": vector_width(Location.of(asked.word_vectors))}
     return None, {}

@@ -1,7 +1,7 @@
 """A command's INPUT: a dataset, or raw tables that are sharded on the way."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from scaleda.data import home
@@ -9,6 +9,7 @@ from scaleda.data.columns import Columns
 from scaleda.data.dataset import Dataset, DatasetManifest
 from scaleda.data.labels import LabelFiles
 from scaleda.data.publishing import MANIFEST
+from scaleda.data.rows import Day
 from scaleda.data.storage import Location
 from scaleda.errors import ScaledaError
 from scaleda.pipeline.shard import Tables, shard
@@ -25,10 +26,17 @@ class Input:
     skip_errors: bool = False
     group_labels: str | None = None
     item_labels: str | None = None
+    day: Day | None = None
+
+    @property
+    def shown(self) -> list[str]:
+        """The paths, without credentials."""
+        return [str(Location.of(path)) for path in self.paths]
 
     def tables(self, columns: Columns | None = None) -> Tables:
         paths = [home.source(path) for path in self.paths]
-        return Tables(paths, columns or Columns(**self.columns), self.encoding, self.skip_errors)
+        named = columns or Columns(**self.columns)
+        return Tables(paths, named, self.encoding, self.skip_errors, self.day)
 
     def dataset(self) -> Dataset | None:
         """The dataset that the paths name; None if they name raw tables."""
@@ -40,6 +48,8 @@ class Input:
             return None
         if len(folders) > 1:
             raise ScaledaError("Give one dataset, or raw tables; a dataset cannot be combined.")
+        if self.day:
+            raise ScaledaError("--date-column chooses rows of raw tables, not of a dataset.")
         dataset = Dataset.open(folders[0])
         sharded = dataset.manifest.columns
         asked = sharded.replace(**self.columns)
@@ -61,6 +71,12 @@ class Input:
     def label_files(self, columns: Columns) -> LabelFiles:
         return LabelFiles.read(self.group_labels, self.item_labels, columns.replace(**self.columns))
 
+    def like(self, model: SavedModel) -> "Input":
+        """With the model's own columns, as far as none is named in their place."""
+        if self.dataset():
+            return self
+        return replace(self, columns=self.tables_for(model, labels=True).columns.given)
+
     def for_training(self, scratch: Location) -> Dataset:
         return self.dataset() or shard(self.tables(), scratch)
 
@@ -69,6 +85,17 @@ class Input:
         optional = [name for name in (trained.id, *trained.labels) if name]
         known = self.tables(trained.replace(**self.columns)).present(optional)
         return self.tables(scoring_columns(model, self.columns, known, labels))
+
+    def columns_for(self, model: SavedModel) -> Columns:
+        dataset = self.dataset()
+        return dataset.manifest.columns if dataset else self.tables_for(model, False).columns
+
+    def fingerprint_for(self, model: SavedModel) -> str:
+        """Of what the model would score."""
+        dataset = self.dataset()
+        return (
+            dataset.manifest.fingerprint if dataset else self.tables_for(model, False).fingerprint()
+        )
 
     def for_model(
         self, model: SavedModel, scratch: Location, workers: int, labels: bool

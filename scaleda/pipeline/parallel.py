@@ -1,5 +1,6 @@
 """One task for each shard, in this process or on Ray Data."""
 
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
@@ -7,6 +8,8 @@ from typing import TypeVar
 
 import torch
 
+from scaleda.data.publishing import MANIFEST
+from scaleda.data.storage import Location
 from scaleda.engines.resources import Resources
 
 _T = TypeVar("_T")
@@ -29,6 +32,25 @@ def one_cluster(resources: Resources) -> AbstractContextManager[None]:
     from scaleda.engines import ray_cluster
 
     return ray_cluster.shared()
+
+
+def check_shared(
+    resources: Resources, reads: Location | None = None, writes: Location | None = None
+) -> None:
+    """Refuse a published folder, or one to write in, that some of a cluster's nodes lack."""
+    if not resources.on_ray:
+        return
+    from scaleda.engines import ray_cluster
+
+    if reads and reads.is_local:
+        ray_cluster.require_everywhere((reads / MANIFEST).path)
+    if writes and writes.is_local:
+        probe = writes / f".{uuid.uuid4().hex}.draft"
+        probe.write(b"")
+        try:
+            ray_cluster.require_everywhere(probe.path)
+        finally:
+            probe.delete()
 
 
 def with_any_gpus(resources: Resources) -> Resources:

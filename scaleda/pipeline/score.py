@@ -2,8 +2,13 @@
 
 import logging
 import time
+from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
+import numpy as np
+
+from scaleda.data.dataset import Dataset
 from scaleda.data.labels import LabelFiles
 from scaleda.data.publishing import Output
 from scaleda.data.storage import Location
@@ -11,56 +16,78 @@ from scaleda.engines.resources import Resources
 from scaleda.pipeline.embed import source_for
 from scaleda.pipeline.inputs import Input
 from scaleda.pipeline.models import Opened
-from scaleda.pipeline.parallel import map_shards, one_cluster
+from scaleda.pipeline.parallel import check_shared, map_shards, one_cluster
 from scaleda.records import fingerprint
-from scaleda.scoring.scorer import Options, Scorer, check_options
-from scaleda.scoring.shards import ScoreShard, ScoresManifest
+from scaleda.scoring.memory import Buckets, Memory
+from scaleda.scoring.options import Options
+from scaleda.scoring.scorer import Scorer
+from scaleda.scoring.shards import Counts, ScoreShard, ScoresManifest
 
 log = logging.getLogger(__name__)
+_ADDED = ("rows", "groups", "no_evidence", "low_confidence", "cut", "remembered")
 
 
-def score(
-    opened: Opened,
-    rows: Input,
-    out: Location,
-    resources: Resources,
-    options: Options,
-    overwrite: bool = False,
-) -> ScoresManifest:
-    started, model = time.monotonic(), opened.model
-    check_options(model, options)
-    given = rows.dataset()
-    content = (
-        given.manifest.fingerprint if given else rows.tables_for(model, labels=False).fingerprint()
-    )
-    request = fingerprint(opened.name, model.fingerprint, content, options)
-    output = Output.claim(out, ScoresManifest, request, overwrite)
-    if output.is_published:
-        log.info("%s already holds these scores.", out)
+@dataclass(frozen=True)
+class Scoring:
+    opened: Opened
+    input: Input
+    resources: Resources
+    options: Options
+    memory: Memory | None = None
+
+    def run(
+        self,
+        out: Location,
+        overwrite: bool = False,
+        context: object = None,
+        before_publishing: Callable[[], None] = lambda: None,
+    ) -> ScoresManifest:
+        """`context` is whatever else decides the result, as JSON."""
+        started, model = time.monotonic(), self.opened.model
+        files = self.input.fingerprint_for(model)
+        request = fingerprint(self.opened.name, model.fingerprint, files, self.options, context)
+        output = Output.claim(out, ScoresManifest, request, overwrite)
+        if output.is_published:
+            log.info("%s already holds these scores.", out)
+            return ScoresManifest.read(out)
+
+        scratch = output.staging / "dataset"
+        dataset = self.input.for_model(model, scratch, self.resources.workers, labels=False)
+        output.keep_only(dataset.manifest.fingerprint)
+        with one_cluster(self.resources):
+            check_shared(self.resources, reads=dataset.folder, writes=output.staging)
+            source = source_for(model, dataset, LabelFiles(), self.resources)
+            scorer = Scorer(model, dataset.manifest.types, self.options)
+            task = ScoreShard(scorer, source, output, self.memory)
+            counts = list(map_shards(task, len(dataset), self.resources))
+        for name in dataset.manifest.files:
+            if name.startswith("rejected/"):
+                output.file(name).write((dataset.folder / name).read())
+        before_publishing()
+        output.publish(self._manifest(dataset, files, counts, time.monotonic() - started))
         return ScoresManifest.read(out)
 
-    dataset = rows.for_model(model, output.staging / "dataset", resources.workers, labels=False)
-    output.keep_only(dataset.manifest.fingerprint)
-    scorer = Scorer(model, dataset.manifest.types, options)
-    with one_cluster(resources):
-        task = ScoreShard(scorer, source_for(model, dataset, LabelFiles(), resources), output)
-        counts = list(map_shards(task, len(dataset), resources))
-    for name in dataset.manifest.files:
-        if name.startswith("rejected/"):
-            output.file(name).write((dataset.folder / name).read())
-    output.publish(
-        ScoresManifest(
-            model=opened.name,
-            model_version=opened.version,
+    def _manifest(
+        self, dataset: Dataset, files: str, counts: list[Counts], seconds: float
+    ) -> ScoresManifest:
+        model, data = self.opened.model, dataset.manifest
+        mass, words = np.sum([c.mass for c in counts], 0), sum(c.words for c in counts)
+        shares = mass / max(mass.sum(), 1e-9)
+        buckets = dict(sorted(pair for count in counts for pair in count.memory_rows.items()))
+        return ScoresManifest(
+            model=self.opened.name,
+            model_version=self.opened.version,
             model_fingerprint=model.fingerprint,
-            dataset=dataset.manifest.fingerprint,
+            input=files,
+            dataset=data.fingerprint,
+            dataset_content=data.content,
             created=datetime.now(UTC).isoformat(timespec="seconds"),
-            seconds=round(time.monotonic() - started, 3),
-            rows=sum(count.rows for count in counts),
-            groups=sum(count.groups for count in counts),
-            no_evidence=sum(count.no_evidence for count in counts),
-            cut=sum(count.cut for count in counts),
-            rejected=dataset.manifest.rejected,
+            seconds=round(seconds, 3),
+            rejected=data.rejected,
+            uncalibrated=model.uncalibrated,
+            unknown_words=sum(c.unknown_words for c in counts) / words if words else None,
+            topic_shares={t.topic: round(s, 6) for t, s in zip(model.topics, shares, strict=True)},
+            drift=abs(shares - [topic.size for topic in model.topics]).sum() / 2,
+            memory=Buckets(count=data.shard_count, rows=buckets) if self.memory else None,
+            **{name: sum(getattr(count, name) for count in counts) for name in _ADDED},
         )
-    )
-    return ScoresManifest.read(out)

@@ -15,7 +15,7 @@ from scaleda.data.ragged import single
 from scaleda.data.readers import header, read, require
 from scaleda.data.readers.chunk import Chunk, Split, match_name
 from scaleda.data.readers.inputs import find_splits
-from scaleda.data.rows import Conformer
+from scaleda.data.rows import Conformer, Day
 from scaleda.data.sharding import Receipt, Sharder, shard_count
 from scaleda.data.storage import Location
 from scaleda.errors import ScaledaError
@@ -32,6 +32,7 @@ class Tables:
     columns: Columns
     encoding: str | None = None
     skip_errors: bool = False
+    day: Day | None = None
 
     def splits(self) -> list[Split]:
         return find_splits(self.paths, self.encoding)
@@ -47,7 +48,7 @@ class Tables:
 
     def fingerprint(self) -> str:
         stamps = [(split.name, split.stamp) for split in self.splits()]
-        return fingerprint(stamps, self.columns, self.encoding, self.skip_errors)
+        return fingerprint(stamps, self.columns, self.encoding, self.skip_errors, repr(self.day))
 
 
 def shard(
@@ -56,7 +57,7 @@ def shard(
     *,
     engine: str = "local",
     shards: int | None = None,
-    least_shards: int = 1,
+    least_shards: int = 0,
     vector_length: int = 0,
     overwrite: bool = False,
 ) -> Dataset:
@@ -67,12 +68,16 @@ def shard(
         vector_length = _common_length(
             (c for s in splits for c in read(s, columns)), columns.vector
         )
-    shards = shards or max(least_shards, shard_count(sum(split.size for split in splits)))
+    shards = shards or shard_count(sum(split.size for split in splits))
+    if least_shards:  # in a power of two, so that a shard meets few buckets of any group memory
+        shards = 1 << (max(shards, least_shards) - 1).bit_length()
     request = fingerprint(tables.fingerprint(), shards, vector_length, tokeniser.VERSION)
     output = Output.claim(out, DatasetManifest, request, overwrite)
     if output.is_published:
         return Dataset.open(out)
-    sharder = Sharder(Conformer(columns, vector_length, tables.skip_errors), shards, output)
+    sharder = Sharder(
+        Conformer(columns, vector_length, tables.skip_errors, tables.day), shards, output
+    )
     dataset = sharder.publish(_engine(engine)(sharder, splits))
     if dataset.manifest.rejected:
         log.warning(

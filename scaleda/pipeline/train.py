@@ -15,7 +15,10 @@ from scaleda.errors import ScaledaError
 from scaleda.models import model_class
 from scaleda.pipeline.fit import Fit
 from scaleda.pipeline.inputs import Input
+from scaleda.pipeline.lineage import Parent
+from scaleda.pipeline.models import Opened
 from scaleda.pipeline.parallel import one_cluster
+from scaleda.pipeline.report import render
 from scaleda.pipeline.settings import Settings, with_files_read
 from scaleda.records import fingerprint
 from scaleda.scoring.saved import ModelManifest, SavedModel
@@ -46,12 +49,15 @@ class Training:
     register: str | None = None
     track: bool = True
     overwrite: bool = False
+    parent: Opened | None = None
 
     def run(self, listener: Listener) -> Trained:
         """Run, or resume where the same request was interrupted."""
         settings = {"holdout": bool(self.register)} | with_files_read(self.settings)
         self._check(settings)
-        request = fingerprint(self.model, self.input.fingerprint(), settings, scaleda.__version__)
+        origin = [self.parent.model.fingerprint] if self.parent else []
+        content = self.input.fingerprint()
+        request = fingerprint(self.model, content, settings, scaleda.__version__, *origin)
         work = home.home() / f"checkpoints/{fingerprint(request, self.out, self.register)}"
         folder = work / "model" if self.register else home.home() / f"models/{request}"
         folder = home.output(self.out) if self.out else folder
@@ -67,6 +73,10 @@ class Training:
             if fit:
                 self._fit(fit, run, work, listener).save(output)
             model = SavedModel.load(folder, trust_code=True)
+            if run and fit:
+                run.attach(
+                    "report.html", render(model, fit.job.source, self.register or self.model)
+                )
             if run and self.register:
                 version = self._register(model, self.register, run, folder)
         work.delete_folder()
@@ -83,11 +93,22 @@ class Training:
         try:
             dataset = self.input.for_training(work / "dataset")
             files = self.input.label_files(dataset.manifest.columns)
-            return Fit.prepare(self.model, dataset, files, settings, self.resources)
+            return Fit.prepare(self.model, dataset, files, settings, self.resources, self._parent())
         except ScaledaError:
             if not (work / "checkpoint.safetensors").exists():
                 work.delete_folder()
             raise
+
+    def _parent(self) -> Parent | None:
+        if not self.parent:
+            return None
+        registered = self.parent.registered
+        names = {name for name in (self.register, registered and registered.name) if name}
+        if not names:
+            return Parent(self.parent.model, self.parent.name)
+        from scaleda.registry.aliases import next_topic
+
+        return Parent(self.parent.model, self.parent.name, max(map(next_topic, names)))
 
     def _fit(self, fit: Fit, run: "Run | None", work: Location, listener: Listener) -> SavedModel:
         def hear(progress: Progress) -> None:
@@ -101,8 +122,9 @@ class Training:
             log.info("Resuming from %s.", checkpoint)
         if run:
             data = fit.job.source.dataset.manifest
-            source = " ".join(str(Location.of(path)) for path in self.input.paths)
-            run.describe({"model": self.model} | fit.settings.flat(), source, data.fingerprint)
+            facts = {"model": self.model} | ({"from": self.parent.name} if self.parent else {})
+            source = " ".join(self.input.shown)
+            run.describe(facts | fit.settings.flat(), "training", source, data.fingerprint)
         return fit.run(self.resources, hear, checkpoint)
 
     @contextmanager
@@ -113,7 +135,7 @@ class Training:
             from scaleda.registry.runs import Run
 
             try:
-                run = Run(work / "mlflow-run", self.register or self.model)
+                run = Run(self.register or self.model, work / "mlflow-run")
             except ScaledaError as error:
                 if self.register:
                     raise

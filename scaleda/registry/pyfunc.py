@@ -7,8 +7,8 @@ from mlflow.models import set_model
 from mlflow.pyfunc.model import PythonModel, PythonModelContext
 
 from scaleda.data.storage import Location
+from scaleda.scoring.options import Options
 from scaleda.scoring.saved import SavedModel
-from scaleda.scoring.scorer import DEFAULT_TOP, Options, parse_top
 from scaleda.scoring.tables import one_row_per_input, score_table
 
 # With type hints on `predict`, MLflow would infer a signature in place of ours.
@@ -23,8 +23,9 @@ class ScaledaModel(PythonModel):
         self._model = SavedModel.load(Location.of(folder))
 
     def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
-        top = parse_top((params or {}).get("top", DEFAULT_TOP))
-        table = one_row_per_input(score_table(self._model, model_input, {}, Options(top=top)))
+        given = {name: value for name, value in (params or {}).items() if value or name == "top"}
+        options = Options.of(self._model, **given)
+        table = one_row_per_input(score_table(self._model, model_input, {}, options))
         lists = {
             field.name: table[field.name].to_pylist()
             for field in table.schema

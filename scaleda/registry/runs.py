@@ -12,6 +12,7 @@ import mlflow
 from mlflow.entities import Dataset, DatasetInput, Metric, Param
 
 from scaleda.data.storage import Location
+from scaleda.errors import ScaledaError
 from scaleda.registry import store
 
 log = logging.getLogger(__name__)
@@ -19,21 +20,22 @@ _LONGEST_PARAMETER = 6000
 
 
 class Run:
-    def __init__(self, marker: Location, name: str) -> None:
+    def __init__(self, name: str, marker: Location | None = None) -> None:
         """Start a run, or go on with the one whose id an interrupted attempt left in `marker`."""
         with store.connect() as client:
             self._client = client
-            self.id = marker.read().decode() if marker.exists() else ""
+            self.id = marker.read().decode() if marker and marker.exists() else ""
             experiment = _experiment(client)
             if self.id and client.search_runs([experiment], f"attributes.run_id = '{self.id}'"):
                 client.update_run(self.id, "RUNNING")
             else:
                 self.id = client.create_run(experiment, run_name=name).info.run_id
-                marker.write(self.id.encode())
+                if marker:
+                    marker.write(self.id.encode())
 
-    def describe(self, settings: dict[str, Any], source: str, fingerprint: str) -> None:
+    def describe(self, settings: dict[str, Any], role: str, source: str, fingerprint: str) -> None:
         parameters = settings | {"dataset_fingerprint": fingerprint}
-        dataset = Dataset("training", fingerprint, "local", json.dumps({"uri": source}))
+        dataset = Dataset(role, fingerprint, "local", json.dumps({"uri": source}))
         with store.connect() as client:
             client.log_batch(
                 self.id,
@@ -46,6 +48,10 @@ class Run:
         with _forgiven():
             self._client.log_batch(self.id, [Metric(k, v, now, step) for k, v in metrics.items()])
 
+    def attach(self, name: str, text: str) -> None:
+        with _forgiven(), store.connect() as client:
+            client.log_text(self.id, text, name)
+
     def end(self, status: str) -> None:
         with _forgiven():
             self._client.set_terminated(self.id, status)
@@ -56,7 +62,7 @@ def _forgiven() -> Iterator[None]:
     """Training goes on when tracking fails."""
     try:
         yield
-    except store.FAILURES as error:
+    except (*store.FAILURES, ScaledaError, OSError) as error:
         log.warning("Could not write to MLflow: %s", str(error)[:200])
 
 

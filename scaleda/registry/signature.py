@@ -5,8 +5,8 @@ from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, DataType, ParamSchema, ParamSpec, Schema
 from mlflow.types.schema import AnyType, Array, Object, Property
 
+from scaleda.scoring.options import DEFAULT_TOP, Options
 from scaleda.scoring.saved import SavedModel
-from scaleda.scoring.scorer import DEFAULT_TOP, Options
 from scaleda.scoring.tables import one_row_per_input, score_table
 
 
@@ -27,10 +27,11 @@ def signature(model: SavedModel) -> ModelSignature:
         if name:
             empty[name] = pa.array([], pa.type_for_alias(types[part]))
     answer = one_row_per_input(score_table(model, empty, {}, Options()))
+    limits = [ParamSpec(name, DataType.double, 0.0) for name in ("min_confidence", "precision")]
     return ModelSignature(
         Schema(list(inputs.values())),
         Schema([ColSpec(_type(field.type), field.name) for field in answer.schema]),
-        ParamSchema([ParamSpec("top", DataType.long, DEFAULT_TOP)]),
+        ParamSchema([ParamSpec("top", DataType.long, DEFAULT_TOP), *limits]),
     )
 
 

@@ -15,11 +15,11 @@ from scaleda.data import home
 from scaleda.errors import ScaledaError
 
 FAILURES = (MlflowException, SQLAlchemyError)
-_SQLITE = "sqlite:///"
+_VARIABLE, _SQLITE = "MLFLOW_TRACKING_URI", "sqlite:///"
 
 
 def tracking_uri() -> str:
-    uri = os.environ.get("MLFLOW_TRACKING_URI")
+    uri = os.environ.get(_VARIABLE)
     if uri and not uri.startswith(_SQLITE):
         return uri
     database = home.output(uri.removeprefix(_SQLITE)) if uri else home.home() / "mlflow.db"
@@ -42,14 +42,15 @@ def shown(uri: str) -> str:
 @contextmanager
 def connect() -> Iterator[mlflow.MlflowClient]:
     """A client. Inside, MLflow's functions use the same store, and its errors are made plain."""
-    uri = tracking_uri()
+    uri, given = tracking_uri(), os.environ.get(_VARIABLE)
     try:
-        with _use_tracking_uri(
-            uri
-        ):  # `set_tracking_uri` would outlast the call, and export the URI
+        with _use_tracking_uri(uri):  # `set_tracking_uri` would outlast the call
             yield mlflow.MlflowClient(uri)
     except FAILURES as error:
         raise ScaledaError(f"MLflow at {shown(uri)}: {str(error).splitlines()[0][:300]}") from None
+    finally:
+        if given:  # MLflow removes it on the way out
+            os.environ[_VARIABLE] = given
 
 
 def ui_command(host: str, port: int) -> list[str]:

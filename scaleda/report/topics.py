@@ -1,6 +1,7 @@
 """Each topic's name, size, top words and most typical items, from a sample of the training data."""
 
 import logging
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from scaleda.data.survey import Shape
 from scaleda.data.vocabulary import Vocabulary
 from scaleda.models.protocol import Inference
 from scaleda.records import Record
+from scaleda.report.examples import example
 from scaleda.report.health import diagnose
 from scaleda.scoring.coherence import DIVERSITY_WORDS
 from scaleda.scoring.saved import Example, LabelShare, SavedModel, Topic
@@ -25,7 +27,6 @@ _SAMPLE_ROWS = 300_000
 _LABELS = 3
 _RANKED_WORDS = 30_000  # the commonest
 _RELEVANCE = 0.6  # lambda of Sievert and Shirley (2014)
-_SNIPPET = 200  # characters
 _FULL_DOCUMENT = 30  # words; a shorter one is too easily pure to be typical
 
 
@@ -35,7 +36,8 @@ class ReportSettings(Record):
     )
 
 
-def describe(model: SavedModel, source: Source, settings: ReportSettings) -> tuple[Topic, ...]:
+def describe(model: SavedModel, source: Source, settings: ReportSettings) -> SavedModel:
+    """The model with its `topics` and `centres`."""
     names, vocabulary = model.network.topics, model.vocabulary
     mass = np.zeros(len(names))
     word_mass = np.zeros((min(_RANKED_WORDS, len(vocabulary or ())), len(names)), np.float32)
@@ -66,23 +68,25 @@ def describe(model: SavedModel, source: Source, settings: ReportSettings) -> tup
     words = top_words(word_mass, vocabulary) if vocabulary else [()] * len(names)
     named, label_mass = model.network.named, np.sum(label_masses, 0)
     mass = np.maximum(mass, 1e-9)
-    topics = []
+    topics, lineage = [], model.fingerprint
     for k, name in enumerate(names):
-        examples = tuple(example for _, example in typical[k])
+        examples = tuple(item for _, item in typical[k])
         title = name if k < named else _name(words[k], examples) or name
         fields = {"size": mass[k] / mass.sum(), "words": words[k], "typical": examples}
-        labels = {} if k < named else _label_fields(label_mass[k], shape)
+        labels = {} if k < named else _label_fields(label_mass[k], shape) | {"lineage": lineage}
         topics.append(Topic(topic=name, name=title, **fields, **labels))
     features = (
         vector_mass
         if len(vector_mass) or not vocabulary
         else word_mass * vocabulary.idf[: len(word_mass), None]
     )
-    return diagnose(topics, features.T / mass[:, None] - features.sum(1) / mass.sum(), named)
+    means = np.ascontiguousarray(features.T / mass[:, None], np.float32)
+    marked = diagnose(topics, means - features.sum(1) / mass.sum(), named)
+    return replace(model, topics=marked, centres=means if len(vector_mass) else None)
 
 
 def _name(words: tuple[str, ...], typical: tuple[Example, ...]) -> str:
-    return ", ".join(words[:3]) or "".join(f"like {example.id}" for example in typical[:1])
+    return ", ".join(words[:3]) or "".join(f"like {item.id}" for item in typical[:1])
 
 
 def _label_mass(batch: Batch, shares: Array, shape: Shape) -> Array:
@@ -124,13 +128,11 @@ def _note_typical(
     if not most_here:
         return
     values, best = torch.from_numpy(fit).topk(most_here, dim=0)
-    texts = [name for name in rows.column_names if name.startswith("text_")]
     for topic, kept in enumerate(typical):
-        chosen = rows.select(["item_id", *texts]).take(best[:, topic].numpy()).to_pylist()
-        for value, row in zip(values[:, topic].tolist(), chosen, strict=True):
-            text = " ".join(" ".join(row[name] or "" for name in texts).split())[:_SNIPPET]
-            if value > 0:
-                kept.append((value, Example(id=row["item_id"], text=text or None)))
+        least = kept[-1][0] if len(kept) == most else 0
+        for value, row in zip(values[:, topic].tolist(), best[:, topic].tolist(), strict=True):
+            if value > least:
+                kept.append((value, example(rows, row)))
         kept[:] = sorted(kept, key=lambda pair: -pair[0])[:most]
 
 

@@ -10,7 +10,7 @@ from scaleda.scoring.saved import SavedModel
 
 
 def answer_columns(model: SavedModel, outputs: Tensor, top: int | None) -> dict[str, pa.Array]:
-    """`label`, `confidence` and, unless the label is a number, `labels`."""
+    """`label`, the uncalibrated `confidence` and, unless the label is a number, `labels`."""
     task, values = model.manifest.shape.task, outputs.cpu().numpy()
     if task == "regression":
         return {"label": pa.array(values[:, 0]), "confidence": pa.nulls(len(values), pa.float32())}
@@ -18,11 +18,12 @@ def answer_columns(model: SavedModel, outputs: Tensor, top: int | None) -> dict[
     listed = {"labels": ranking.listed(model.classes, ("label", "probability"))}
     if task == "multiclass":
         return {"label": ranking.best(model.classes), "confidence": ranking.values[:, 0]} | listed
-    chosen = model.manifest.calibration.tags.choose(values)
+    rule = model.manifest.calibration.tags
+    chosen = rule.choose(values)
     groups, tags = np.nonzero(chosen)
     likeliest_first = tags[np.lexsort((-values[chosen], groups))]
     offsets = offsets_of(chosen.sum(1)).astype(np.int32)
     return {
         "label": pa.ListArray.from_arrays(offsets, model.classes.take(likeliest_first)),
-        "confidence": np.where(chosen, values, 1 - values).prod(1),  # of the whole set
+        "confidence": rule.probability(values),
     } | listed

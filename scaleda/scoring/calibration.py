@@ -1,12 +1,14 @@
-"""What is chosen on validation groups after training: the thresholds of tags."""
+"""What is chosen on validation groups after training: thresholds of tags, and confidence."""
 
 import numpy as np
+from scipy.special import expit
 
 from scaleda.data.ragged import Array
 from scaleda.records import Record
 
 _GRID = np.linspace(0.05, 0.95, 37)
 _POOLING = 200  # a tag with this many validation groups gets half of the way to its own threshold
+_QUANTILES = 200
 
 
 class TagRule(Record):
@@ -32,6 +34,13 @@ class TagRule(Record):
             chosen[np.arange(len(chosen)), probabilities.argmax(1)] |= ~chosen.any(1)
         return chosen
 
+    def probability(self, probabilities: Array) -> Array:
+        """(G,) that the whole chosen set is right, if tags are independent."""
+        whole: Array = np.where(self.choose(probabilities), probabilities, 1 - probabilities).prod(
+            1
+        )
+        return whole
+
 
 def _peak(curves: Array) -> Array:
     """Where on the grid each column is highest once smoothed; between equals, their middle."""
@@ -42,5 +51,51 @@ def _peak(curves: Array) -> Array:
     return peaks
 
 
+class Curve(Record):
+    """Beta calibration (Kull and others, 2017): sigmoid(a log p - b log(1 - p) + c)."""
+
+    coefficients: tuple[float, float, float]
+    count: int  # of the answers that it was fitted on
+    quantiles: tuple[float, ...] = ()  # of their calibrated confidences, the highest first
+
+    @classmethod
+    def fit(cls, probabilities: Array, is_right: Array) -> "Curve":
+        """Platt's softened targets and a weak pull to the identity keep a small sample sane."""
+        from scipy.optimize import minimize
+
+        x, rights = _features(probabilities), is_right.sum()
+        y = np.where(is_right, (rights + 1) / (rights + 2), 1 / (len(x) - rights + 2))
+        identity = np.array([1.0, 1.0, 0.0])
+
+        def loss(w: Array) -> tuple[float, Array]:
+            z, away = x @ w, w - identity
+            value = (np.logaddexp(0, z) - y * z).sum() + away @ away / 2
+            return value / len(x), ((expit(z) - y) @ x + away) / len(x)
+
+        w = minimize(loss, identity, jac=True, bounds=[(0, None), (0, None), (None, None)]).x
+        quantiles = np.quantile(expit(x @ w), 1 - (np.arange(_QUANTILES) + 0.5) / _QUANTILES)
+        return cls(coefficients=w.tolist(), count=len(x), quantiles=quantiles.round(5).tolist())
+
+    def __call__(self, probabilities: Array) -> Array:
+        confidences: Array = expit(_features(probabilities) @ self.coefficients).astype(np.float32)
+        return confidences
+
+    def threshold(self, precision: float) -> float:
+        """The least confidence whose answers, with all above, are expected to be that precise."""
+        reached = np.cumsum(self.quantiles) / np.arange(1, len(self.quantiles) + 1) >= precision
+        if reached.all():
+            return 0.0
+        return self.quantiles[reached.sum() - 1] if reached.any() else precision
+
+
+def _features(probabilities: Array) -> Array:
+    p = probabilities.astype(float).clip(1e-6, 1 - 1e-4)  # nearer to 1, float32 holds few digits
+    return np.column_stack([np.log(p), -np.log1p(-p), np.ones(len(p))])
+
+
 class Calibration(Record):
+    """A level has no curve if too few of its labels were set aside for validation."""
+
     tags: TagRule = TagRule()
+    groups: Curve | None = None
+    items: Curve | None = None

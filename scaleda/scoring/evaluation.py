@@ -6,19 +6,35 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import torch
 
 from scaleda.data.batch import Batch
-from scaleda.data.cells import as_numbers, as_tag_lists, as_text
+from scaleda.data.cells import as_numbers, as_tag_lists, as_text, mask
 from scaleda.data.ragged import Array, single
 from scaleda.data.source import ShardSource, Source
 from scaleda.data.splits import Part
 from scaleda.scoring import coherence, metrics
 from scaleda.scoring.coherence import Cooccurrence
 from scaleda.scoring.metrics import Pairs, count_pairs
+from scaleda.scoring.options import Options
 from scaleda.scoring.saved import SavedModel
-from scaleda.scoring.scorer import Options, Scorer
+from scaleda.scoring.scorer import Scorer, Scores
 
+TITLES = {
+    "accuracy": "accuracy",
+    "micro_f1": "micro-F1",
+    "macro_f1": "macro-F1",
+    "r2": "predictive R²",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "ece": "calibration error",
+    "nmi": "NMI",
+    "npmi": "NPMI",
+    "diversity": "diversity",
+    "perplexity": "perplexity",
+    "completion_perplexity": "completion perplexity",
+}
 _PERPLEXITIES = {
     "perplexity": (
         "exp of minus the mean over documents of log p(d | t) per word, with t inferred from d "
@@ -43,6 +59,7 @@ class Tally:
     errors: Array | None = None
     words: Cooccurrence | None = None
     likelihoods: dict[str, Array] = field(default_factory=dict)
+    confidences: dict[str, Array] = field(default_factory=dict)  # by level
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(*(_add(getattr(self, f.name), getattr(other, f.name)) for f in fields(self)))
@@ -65,36 +82,60 @@ class EvaluateShard:
     def __call__(self, number: int, device: str) -> Tally:
         self.model.network.to(device)
         batches = ShardSource(self.source, number).whole_groups(self.part)
-        return sum((self._tally(rows, batch) for rows, batch in batches), Tally())
+        scorer = Scorer(self.model, self.source.dataset.manifest.types, Options(top=1))
+        tallies = (count(self.model, rows, batch, scorer(rows, batch)) for rows, batch in batches)
+        return sum(tallies, Tally())
 
-    @torch.no_grad()
-    def _tally(self, rows: pa.Table, batch: Batch) -> Tally:
-        model, vocabulary = self.model, self.model.vocabulary
-        scores = Scorer(model, self.source.dataset.manifest.types, Options(top=1))(rows, batch)
-        topics = [topic.words for topic in model.topics]
-        likelihoods = model.network.word_likelihoods(batch)
+
+@torch.no_grad()
+def count(model: SavedModel, rows: pa.Table, batch: Batch, scores: Scores) -> Tally:
+    truths, vocabulary = single(rows["label"].take(batch.offsets[:-1])), model.vocabulary
+    topics = [topic.words for topic in model.topics]
+    likelihoods = model.network.word_likelihoods(batch)
+    tally = Tally(
+        groups=len(batch),
+        items=int(np.sum(scores.groups["n_items"].to_numpy())),
+        cut=batch.count_longer(model.max_words),
+        words=Cooccurrence.count(topics, batch.words, vocabulary.words) if vocabulary else None,
+        likelihoods={name: sums.double().cpu().numpy() for name, sums in likelihoods.items()},
+    )
+    if truths.null_count < len(truths):
+        tally += _of_groups(model, truths, scores.groups)
+    if scores.items and rows["item_label"].null_count < len(rows):
+        tally += _of_items(model, single(rows["item_label"]), scores.items)
+    return tally
+
+
+def _of_groups(model: SavedModel, truths: pa.Array, groups: pa.Table) -> Tally:
+    groups, truths = groups.filter(truths.is_valid()), truths.drop_null()
+    task, answers = model.manifest.shape.task, single(groups["label"])
+    if task == "regression":
+        return Tally(errors=metrics.error_sums(as_numbers(truths), answers.to_numpy()))
+    if task == "multilabel":
+        truth, answer, both = metrics.tag_counts(as_tag_lists(truths), answers)
         return Tally(
-            groups=len(batch),
-            items=int(np.sum(scores.groups["n_items"].to_numpy())),
-            cut=batch.count_longer(model.max_words),
-            item_topics=count_pairs(rows["item_label"], scores.items["topic"])
-            if scores.items
-            else Counter(),
-            words=Cooccurrence.count(topics, batch.words, vocabulary.words) if vocabulary else None,
-            likelihoods={name: sums.double().cpu().numpy() for name, sums in likelihoods.items()},
-            **self._labels(single(rows["label"].take(batch.offsets[:-1])), scores.groups),
+            tags=metrics.count_tags(as_tag_lists(truths), answers),
+            confidences=_confidences("groups", groups, truth + answer == 2 * both),
         )
+    tally = Tally(group_topics=count_pairs(truths, groups["topic"]))
+    if task is None:
+        return tally
+    answers = as_text(answers, "label").cast(pa.string())
+    confidences = _confidences("groups", groups, mask(pc.equal(truths, answers)))
+    return tally + Tally(group_labels=count_pairs(truths, answers), confidences=confidences)
 
-    def _labels(self, truths: pa.Array, groups: pa.Table) -> dict[str, Any]:
-        task, answers = self.model.manifest.shape.task, single(groups["label"])
-        if task == "regression":
-            return {"errors": metrics.error_sums(as_numbers(truths), answers.to_numpy())}
-        if task == "multilabel":
-            return {"tags": metrics.count_tags(as_tag_lists(truths), answers)}
-        return {
-            "group_labels": count_pairs(truths, as_text(answers, "label")),
-            "group_topics": count_pairs(truths, groups["topic"]),
-        }
+
+def _of_items(model: SavedModel, truths: pa.Array, items: pa.Table) -> Tally:
+    items, truths = items.filter(truths.is_valid()), truths.drop_null()
+    tally = Tally(item_topics=count_pairs(truths, items["topic"]))
+    if not (model.network.named and tally.item_topics):
+        return tally
+    is_right = mask(pc.equal(truths, single(items["topic"])))
+    return tally + Tally(confidences=_confidences("items", items, is_right))
+
+
+def _confidences(level: str, scores: pa.Table, is_right: Array) -> dict[str, Array]:
+    return {level: metrics.confidence_sums(scores["confidence"].to_numpy(), is_right)}
 
 
 def figures(model: SavedModel, tally: Tally) -> dict[str, Any]:
@@ -108,13 +149,16 @@ def figures(model: SavedModel, tally: Tally) -> dict[str, Any]:
     if model.max_words:
         groups["cut"] = tally.cut
     items = _level(tally.items, tally.item_topics, tally.item_topics, named)
-    return {"groups": groups, "items": items} | (
+    levels = {"groups": groups, "items": items}
+    for name, sums in tally.confidences.items():
+        levels[name] |= metrics.reliability(sums)
+    return levels | (
         {"topics": _topics(model, tally.words, tally.likelihoods)} if tally.words else {}
     )
 
 
-def _level(count: int, labels: Pairs, topics: Pairs, classes: tuple[str, ...]) -> dict[str, Any]:
-    level: dict[str, Any] = {"count": count, "labelled": topics.total()}
+def _level(size: int, labels: Pairs, topics: Pairs, classes: tuple[str, ...]) -> dict[str, Any]:
+    level: dict[str, Any] = {"count": size, "labelled": topics.total()}
     if topics:
         level["nmi"] = metrics.nmi(topics)
     return level | (metrics.classification(labels, classes) if labels and classes else {})
@@ -126,13 +170,13 @@ def _topics(
     words = [topic.words for topic in model.topics]
     npmi = counts.npmi(words)
     perplexities = {
-        name: float(np.exp(-total / count)) for name, (total, count) in likelihoods.items() if count
+        name: float(np.exp(-total / size)) for name, (total, size) in likelihoods.items() if size
     }
     protocol = coherence.PROTOCOL | {name: _PERPLEXITIES[name] for name in perplexities}
     return {
         "npmi": float(np.mean(npmi)),
         "diversity": coherence.diversity(words),
         **perplexities,
-        "npmi_per_topic": dict(zip(model.network.topics, npmi, strict=True)),
+        "npmi_per_topic": dict(zip(model.topic_ids.to_pylist(), npmi, strict=True)),
         "protocol": protocol | {"reference_rows": counts.rows},
     }

@@ -11,13 +11,15 @@ from scaleda.data.cells import as_labels
 from scaleda.data.ragged import Array
 
 Pairs = Counter[tuple[str, str]]
+_BINS = 15
+_SIDES = ("truth", "answer", "both")
 
 
 def count_pairs(truths: pa.ChunkedArray, answers: pa.ChunkedArray) -> Pairs:
-    """Rows with no truth are left out, as are all if the truths are not classes."""
+    """None, if the truths are not classes."""
     if truths.type != pa.string():
         return Counter()
-    table = pa.table({"truth": truths, "answer": answers}).drop_null()
+    table = pa.table({"truth": truths, "answer": answers})
     counted = table.group_by(["truth", "answer"]).aggregate([([], "count_all")])
     return Counter({(row["truth"], row["answer"]): row["count_all"] for row in counted.to_pylist()})
 
@@ -58,23 +60,28 @@ def nmi(pairs: Pairs) -> float:
         truths[truth] += count
         answers[answer] += count
     first, second, joint = (entropy(np.sort(list(c.values()))) for c in (truths, answers, pairs))
-    return max(0.0, float(2 * (first + second - joint) / (first + second))) if joint else 1.0
+    return max(0.0, float(2 * (first + second - joint) / (first + second))) if joint > 0 else 1.0
 
 
 def count_tags(truths: pa.Array, answers: pa.Array) -> Pairs:
     """By tag and side: "truth", "answer" or "both". The tag "" counts whole rows."""
-    known = truths.is_valid()
-    sides = [_tag_rows(lists.filter(known)) for lists in (truths, answers)]
-    both = sides[0].join(sides[1], ["row", "tag"], join_type="inner")
     counts: Pairs = Counter()
-    for side, table in zip(("truth", "answer", "both"), (*sides, both), strict=True):
+    for side, table in zip(_SIDES, _tag_tables(truths, answers), strict=True):
         counted = table.group_by("tag").aggregate([([], "count_all")]).to_pylist()
         counts.update({(row["tag"], side): row["count_all"] for row in counted})
-    rows = len(truths) - truths.null_count
-    sizes = [np.bincount(table["row"], minlength=rows) for table in (*sides, both)]
-    counts["", "both"] = int((sizes[0] + sizes[1] == 2 * sizes[2]).sum())
-    counts["", "truth"] = rows
+    truth, answer, both = tag_counts(truths, answers)
+    counts["", "truth"], counts["", "both"] = len(truths), int((truth + answer == 2 * both).sum())
     return counts
+
+
+def tag_counts(truths: pa.Array, answers: pa.Array) -> list[Array]:
+    """For each row, the tags of its truth, of its answer, and of both."""
+    return [np.bincount(t["row"], minlength=len(truths)) for t in _tag_tables(truths, answers)]
+
+
+def _tag_tables(truths: pa.Array, answers: pa.Array) -> tuple[pa.Table, ...]:
+    truth, answer = _tag_rows(truths), _tag_rows(answers)
+    return truth, answer, truth.join(answer, ["row", "tag"], join_type="inner")
 
 
 def _tag_rows(lists: pa.Array) -> pa.Table:
@@ -85,9 +92,7 @@ def _tag_rows(lists: pa.Array) -> pa.Table:
 def tagging(counts: Pairs, known: Collection[str]) -> dict[str, Any]:
     """`accuracy` is the share of rows whose whole set of tags is right."""
     tags = sorted({tag for tag, _ in counts} - {""})
-    truth, answer, both = (
-        np.array([counts[tag, side] for tag in tags]) for side in ("truth", "answer", "both")
-    )
+    truth, answer, both = (np.array([counts[tag, side] for tag in tags]) for side in _SIDES)
     precision, recall = both / np.maximum(answer, 1), both / np.maximum(truth, 1)
     f1 = 2 * both / (truth + answer)
     return {
@@ -101,10 +106,8 @@ def tagging(counts: Pairs, known: Collection[str]) -> dict[str, Any]:
 
 
 def error_sums(truths: Array, answers: Array) -> Array:
-    """Of the rows whose truth is known."""
-    known = ~np.isnan(truths)
-    values, errors = truths[known], (truths - answers)[known]
-    return np.array([len(values), *np.sum([values, values**2, errors**2, abs(errors)], 1)])
+    errors = truths - answers
+    return np.array([len(truths), *np.sum([truths, truths**2, errors**2, abs(errors)], 1)])
 
 
 def regression(sums: Array) -> dict[str, Any]:
@@ -116,4 +119,30 @@ def regression(sums: Array) -> dict[str, Any]:
         "r2": 1 - squared_error / spread if spread > 1e-12 * squares else None,
         "rmse": (squared_error / count) ** 0.5,
         "mae": error / count,
+    }
+
+
+def confidence_sums(confidences: Array, is_right: Array) -> Array:
+    """(4, bins) the answers, their confidence, the right ones, and the squared error."""
+    bins = np.minimum(confidences * _BINS, _BINS - 1).astype(int)
+    terms = np.ones(len(bins)), confidences, is_right, (confidences - is_right) ** 2
+    return np.array([np.bincount(bins, term, _BINS) for term in terms])
+
+
+def reliability(sums: Array) -> dict[str, Any]:
+    """The expected calibration error over equal bins, and the Brier score of the confidence.
+
+    `constant_brier` is that of a confidence which always equals the accuracy.
+    """
+    counts, confidence, right, errors = sums
+    accuracy = right.sum() / counts.sum()
+    return {
+        "ece": float(abs(confidence - right).sum() / counts.sum()),
+        "brier": float(errors.sum() / counts.sum()),
+        "constant_brier": float(accuracy * (1 - accuracy)),
+        "reliability": [
+            {"count": int(n), "confidence": c / n, "accuracy": r / n}
+            for n, c, r in sums[:3].T.tolist()
+            if n
+        ],
     }

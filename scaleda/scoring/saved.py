@@ -2,11 +2,12 @@
 
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
+import safetensors.numpy
 import safetensors.torch
 from pydantic import Field, TypeAdapter
 
@@ -15,10 +16,11 @@ from scaleda.data.blocks import Extent
 from scaleda.data.cells import restore
 from scaleda.data.columns import Columns
 from scaleda.data.publishing import Manifest, Output
+from scaleda.data.ragged import Array
 from scaleda.data.splits import Part
 from scaleda.data.storage import Location
 from scaleda.data.survey import Shape
-from scaleda.data.vocabulary import Vocabulary
+from scaleda.data.vocabulary import Vocabulary, VocabularySettings, stop_words
 from scaleda.errors import ScaledaError
 from scaleda.models import model_class
 from scaleda.models.embedders import Embedder
@@ -30,6 +32,7 @@ from scaleda.scoring.calibration import Calibration
 class Example(Record):
     id: str
     text: str | None = None
+    thumbnail: str | None = None  # a JPEG, in base 64
 
 
 class LabelShare(Record):
@@ -47,9 +50,34 @@ class Topic(Record):
     mean_label: float | None = None  # of its groups, if labels are numbers
     is_dead: bool = False
     duplicate_of: str | None = None
+    lineage: str = ""  # the training that discovered it; empty if the user named it
+    is_renamed: bool = False
+
+    @property
+    def key(self) -> str:
+        """The same in two models only if one's topic continues the other's."""
+        return f"{self.lineage}/{self.topic}"
+
+    def public(self) -> dict[str, Any]:
+        hidden: Any = {"lineage": True, "is_renamed": True, "typical": {"__all__": {"thumbnail"}}}
+        return self.model_dump(mode="json", exclude=hidden)
 
 
-_EMBEDDER = "embedder/"
+class Change(Record):
+    """What a retraining did to a topic. A new one had no size, and a retired one has none."""
+
+    topic: str
+    name: str
+    size_before: float | None = None
+    size: float | None = None
+    similarity: float | None = None  # of a discovered topic to what it was
+
+    @property
+    def fate(self) -> str:
+        return "new" if self.size_before is None else "retired" if self.size is None else "kept"
+
+
+_EMBEDDER, _CENTRES = "embedder/", "centres.safetensors"
 _TOPICS = TypeAdapter(tuple[Topic, ...])
 
 
@@ -59,6 +87,7 @@ class ModelManifest(Manifest):
     model: str
     scaleda: str  # the version that trained it
     settings: dict[str, Any]
+    asked: dict[str, Any]  # those of them that the user chose
     columns: Columns
     types: dict[str, str]  # in which the training ids came
     shape: Shape
@@ -69,7 +98,17 @@ class ModelManifest(Manifest):
     best_epoch: int
     history: tuple[dict[str, float], ...]
     calibration: Calibration
+    next_topic: int  # the number of the next topic to be discovered in a retraining
+    parent: str | None = None  # the model that it was retrained from
+    changes: tuple[Change, ...] = ()
     checksums: dict[str, Extent] = Field({})
+
+    @property
+    def notable_changes(self) -> list[Change]:
+        """Every new or retired topic, and the few kept ones whose size changed most."""
+        kept = [change for change in self.changes if change.fate == "kept"]
+        kept.sort(key=lambda change: -abs((change.size or 0) - (change.size_before or 0)))
+        return [change for change in self.changes if change.fate != "kept"] + kept[:5]
 
 
 @dataclass(frozen=True)
@@ -79,6 +118,15 @@ class SavedModel:
     vocabulary: Vocabulary | None
     embedder: Embedder | None = None
     topics: tuple[Topic, ...] = ()
+    centres: Array | None = None  # (K, D) each topic's mean vector, if items are vectors
+
+    def renamed(self, names: dict[str, str]) -> "SavedModel":
+        """`names` are by `Topic.key`."""
+        topics = (
+            t.model_copy(update={"name": names[t.key], "is_renamed": True}) if t.key in names else t
+            for t in self.topics
+        )
+        return replace(self, topics=tuple(topics))
 
     @cached_property
     def classes(self) -> pa.Array:
@@ -88,7 +136,24 @@ class SavedModel:
 
     @cached_property
     def topic_ids(self) -> pa.Array:
-        return pa.array(self.network.topics, pa.string())
+        return pa.array([topic.topic for topic in self.topics], pa.string())
+
+    @property
+    def reads_documents(self) -> bool:
+        return self.manifest.shape.kind == "document"
+
+    @property
+    def uncalibrated(self) -> tuple[str, ...]:
+        """The tables of scores whose confidence is only the model's own probability."""
+        curves = self.manifest.calibration
+        groups = not curves.groups and self.manifest.shape.task != "regression"
+        items = not curves.items and not self.reads_documents
+        return ("groups",) * groups + ("items",) * items
+
+    @cached_property
+    def stop_words(self) -> pa.Array:
+        settings = VocabularySettings(stop_words=self.manifest.settings["stop_words"])
+        return pa.array(stop_words(settings), pa.string())
 
     @property
     def max_words(self) -> int:
@@ -117,6 +182,8 @@ class SavedModel:
             "weights.safetensors": safetensors.torch.save(weights),
             "topics.json": _TOPICS.dump_json(self.topics, indent=1),
         }
+        if self.centres is not None:
+            files[_CENTRES] = safetensors.numpy.save({"centres": self.centres})
         if self.vocabulary:
             files["vocabulary.json"] = json.dumps(
                 self.vocabulary.to_json(), ensure_ascii=False
@@ -170,6 +237,7 @@ class SavedModel:
             vocabulary,
             embedder,
             _TOPICS.validate_json(files["topics.json"]),
+            safetensors.numpy.load(files[_CENTRES])["centres"] if _CENTRES in files else None,
         )
 
 

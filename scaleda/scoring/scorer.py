@@ -10,40 +10,17 @@ from scaleda.data.batch import Batch
 from scaleda.data.cells import restore
 from scaleda.data.ragged import Array, single, sums
 from scaleda.data.rows import KEEP
-from scaleda.errors import ScaledaError
 from scaleda.models.protocol import Inference
-from scaleda.records import Record
 from scaleda.scoring.answers import answer_columns
+from scaleda.scoring.calibration import Curve
 from scaleda.scoring.explanations import heaviest_words
+from scaleda.scoring.options import Options
 from scaleda.scoring.ranking import Ranking
 from scaleda.scoring.saved import SavedModel
 
-DEFAULT_TOP = 3
 GROUP_COLUMNS = "n_items label confidence topic topics status labels explanation".split()
-_STATUS = pa.array(["no_evidence", "ok"])
-
-
-def parse_top(top: int | str) -> int | None:
-    """How many topics to list; None for all."""
-    if top == "all":
-        return None
-    if not str(top).isdigit() or int(top) < 1:
-        raise ScaledaError(f"`top` must be a whole number above 0, or all, not {top!r}.")
-    return int(top)
-
-
-class Options(Record):
-    """What the scores hold."""
-
-    top: int | None = DEFAULT_TOP  # None lists every topic
-    words: bool = False
-    explain: bool = False
-
-
-def check_options(model: SavedModel, options: Options) -> None:
-    """Fail before any input is read."""
-    if options.explain:
-        model.network.attend(model.featuriser.collate([], np.zeros(0, np.int64)))
+_STATUS = pa.array(["no_evidence", "ok", "low_confidence"])
+_Columns = dict[str, pa.Array]
 
 
 @dataclass(frozen=True)
@@ -63,10 +40,14 @@ class Scorer:
     types: dict[str, str]  # in which the ids came, and go out
     options: Options
 
-    @torch.no_grad()
     def __call__(self, rows: pa.Table, batch: Batch) -> Scores:
-        is_document = self.model.manifest.shape.kind == "document"
-        inference = self.model.network.infer(batch, items=self.options.words or not is_document)
+        return self.tables(rows, batch, self.infer(batch))
+
+    @torch.no_grad()
+    def infer(self, batch: Batch) -> Inference:
+        return self.model.network.infer(batch, self.options.words or not self.model.reads_documents)
+
+    def tables(self, rows: pa.Table, batch: Batch, inference: Inference) -> Scores:
         ids = {
             name: restore(single(rows[name]), self.types[name]) for name in ("item_id", "group_id")
         }
@@ -76,35 +57,46 @@ class Scorer:
             if name.startswith(KEEP)
         }
         groups = {"group_id": ids["group_id"].take(batch.offsets[:-1])}
-        sizes = batch.words.lengths if is_document else np.diff(batch.offsets)
+        sizes = batch.words.lengths if self.model.reads_documents else np.diff(batch.offsets)
         groups |= {"n_items": sizes} | self._groups(inference, batch)
-        if is_document:
+        if self.model.reads_documents:
             words = self._words(inference, ids["group_id"], batch) if self.options.words else None
             return Scores(_table(groups, kept), words)
         return Scores(pa.table(groups), _table(ids | self._items(inference, batch.weights), kept))
 
-    def _groups(self, inference: Inference, batch: Batch) -> dict[str, pa.Array]:
+    def _groups(self, inference: Inference, batch: Batch) -> _Columns:
         shares = Ranking.of(inference.shares, self.options.top)
-        columns = {"label": pa.nulls(len(batch), pa.string()), "confidence": shares.values[:, 0]}
-        columns |= self._topic_columns(shares, sums(batch.weights, batch.offsets))
+        columns = {
+            "label": pa.nulls(len(batch), pa.string()),
+            "confidence": shares.values[:, 0],
+            "topic": shares.best(self.model.topic_ids),
+            "topics": shares.listed(self.model.topic_ids, ("topic", "share")),
+            "status": None,
+        }
         if inference.labels is not None:
             columns |= answer_columns(self.model, inference.labels, self.options.top)
         if self.options.explain:
             columns["explanation"] = heaviest_words(self.model, batch, inference.shares)
-        return columns
+        evidence = sums(batch.weights, batch.offsets)
+        return self._judged(columns, evidence, self.model.manifest.calibration.groups)
 
-    def _items(self, inference: Inference, evidence: Array) -> dict[str, pa.Array]:
+    def _items(self, inference: Inference, evidence: Array) -> _Columns:
         assert inference.items is not None
         beliefs = Ranking.of(inference.items, self.options.top)
-        columns = self._topic_columns(beliefs, evidence)
-        return {"topic": columns.pop("topic"), "confidence": beliefs.values[:, 0]} | columns
-
-    def _topic_columns(self, ranking: Ranking, evidence: Array) -> dict[str, pa.Array]:
-        return {
-            "topic": ranking.best(self.model.topic_ids),
-            "topics": ranking.listed(self.model.topic_ids, ("topic", "share")),
-            "status": _STATUS.take((evidence > 0).astype(np.int8)),
+        columns = {
+            "topic": beliefs.best(self.model.topic_ids),
+            "confidence": beliefs.values[:, 0],
+            "topics": beliefs.listed(self.model.topic_ids, ("topic", "share")),
         }
+        return self._judged(columns, evidence, self.model.manifest.calibration.items)
+
+    def _judged(self, columns: _Columns, evidence: Array, curve: Curve | None) -> _Columns:
+        """With the `confidence` calibrated, and the `status` that follows."""
+        confidence = curve(columns["confidence"]) if curve else columns["confidence"]
+        status = (evidence > 0).astype(np.int8)
+        if least := self.options.least_confidence(curve):
+            status[confidence < least] *= 2
+        return columns | {"confidence": confidence, "status": _STATUS.take(status)}
 
     def _words(self, inference: Inference, documents: pa.Array, batch: Batch) -> pa.Table:
         """One row for each distinct word of a document, which is its `item_id`."""
@@ -116,6 +108,6 @@ class Scorer:
         return pa.table(ids | items | {"count": bags.counts.astype(np.int64)})
 
 
-def _table(columns: dict[str, pa.Array], kept: dict[str, pa.ChunkedArray]) -> pa.Table:
+def _table(columns: _Columns, kept: dict[str, pa.ChunkedArray]) -> pa.Table:
     """A kept column whose name is taken, such as the user's own `label`, gets a prefix."""
     return pa.table(columns | {f"input_{n}" if n in columns else n: v for n, v in kept.items()})

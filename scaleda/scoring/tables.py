@@ -17,8 +17,9 @@ from scaleda.data.rows import Conformer, group_order, types_of
 from scaleda.data.shard import block_cuts
 from scaleda.scoring.compatibility import scoring_columns
 from scaleda.scoring.explanations import attention_table
+from scaleda.scoring.options import Options
 from scaleda.scoring.saved import SavedModel
-from scaleda.scoring.scorer import GROUP_COLUMNS, Options, Scorer, Scores
+from scaleda.scoring.scorer import GROUP_COLUMNS, Scorer, Scores
 
 _BATCH_BYTES = 8 << 20
 
@@ -68,7 +69,7 @@ def score_table(model: SavedModel, table: Any, given: dict[str, Any], options: O
 @torch.no_grad()
 def probabilities(model: SavedModel, table: Any, given: dict[str, Any]) -> Array:
     """(rows, K) each row's topic probabilities; for a document, its mix of topics."""
-    grouped, has_items = _Grouped(model, table, given), model.manifest.shape.kind != "document"
+    grouped, has_items = _Grouped(model, table, given), not model.reads_documents
     results = (model.network.infer(batch, has_items) for _, batch in grouped.batches())
     joined = torch.cat(
         [result.shares if result.items is None else result.items for result in results]

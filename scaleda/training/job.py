@@ -13,6 +13,7 @@ from scaleda.data.survey import Shape
 from scaleda.models.protocol import TopicModel
 from scaleda.records import Record
 from scaleda.training.settings import TrainingSettings
+from scaleda.training.warm_start import WarmStart
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Job:
     model_class: type[TopicModel]
     model_settings: Record
     settings: TrainingSettings
+    warm_start: WarmStart | None = None
     checkpoint: Location | None = None  # a file that every worker can reach
 
     @property

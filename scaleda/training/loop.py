@@ -49,13 +49,21 @@ class Trainer:
     def _start(self) -> None:
         self.model = self._job.build_model()
         if self._ranks.rank == 0:
-            sample = self._batches.sample(self._job.training(self._at.refit))
-            with torch.no_grad():
-                self.model.initialise(
-                    sample, self._job.source.featuriser.vocabulary, self._settings.seed
-                )
+            self._initialise()
         self._ranks.agree(self.model)
         self._place()
+
+    @torch.no_grad()
+    def _initialise(self) -> None:
+        job, settings, warm = self._job, self._settings, self._job.warm_start
+        sample = self._batches.sample(job.training(self._at.refit))
+        sample = warm.advise(sample) if warm else sample
+        self.model.initialise(sample, job.source.featuriser.vocabulary, settings.seed)
+        if warm and warm.keeps_weights:
+            # Weights that have seen the validation groups wait for the refit, if there is one.
+            would_leak = warm.trained_on.low < settings.validation and not self._at.refit
+            if not (would_leak and settings.refit):
+                warm.transplant(self.model)
 
     def _resume(self, checkpoint: Checkpoint) -> None:
         self._at, self._best = checkpoint.position, checkpoint.best

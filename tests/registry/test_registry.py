@@ -162,3 +162,9 @@ def test_a_registered_model_is_evaluated_on_its_holdout(cli, home):
 )
 def test_a_wrong_reference_is_explained(reference, message, cli):
     assert message in cli("topics", reference, status=2).err
+
+
+def test_the_users_tracking_uri_holds_from_one_call_to_the_next(home, monkeypatch, tmp_path):
+    monkeypatch.setenv("SCALEDA_HOME", str(tmp_path))
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{home}/mlflow.db")
+    assert [versions.resolve("models:/topics@champion").number for _ in range(2)] == ["1", "1"]

@@ -12,7 +12,7 @@ from pyarrow.fs import FileInfo
 
 from scaleda.data.readers.chunk import Split
 from scaleda.data.storage import Location
-from scaleda.errors import ScaledaError
+from scaleda.errors import NoRowsError, ScaledaError
 
 _FORMATS = {
     ".parquet": "parquet",
@@ -59,7 +59,7 @@ def _files(given: Location) -> list[tuple[Location, FileInfo]]:
     while not given.exists() and re.search(r"[*?[]", folder.path):
         folder = folder.parent
     if not folder.exists():
-        raise ScaledaError(f"{given} does not exist.")
+        raise NoRowsError(f"{given} does not exist.")
     listing = folder.listing()
     if any("_delta_log/" in name or name.endswith(".metadata.json") for name in listing):
         raise ScaledaError(
@@ -73,7 +73,7 @@ def _files(given: Location) -> list[tuple[Location, FileInfo]]:
         if info.is_file and _format(name) and _is_wanted(name.split("/"), pattern)
     ]
     if not found:
-        raise ScaledaError(f"{given} holds no file that ends in {', '.join(_FORMATS)}.")
+        raise NoRowsError(f"{given} holds no file that ends in {', '.join(_FORMATS)}.")
     return found
 
 

@@ -5,7 +5,7 @@ written as beta_kw = f_w exp(theta_wk) / Z_k, with f the corpus's word frequenci
 Z_k = E_f[exp(theta_wk)], which a batch estimates from its own words, and no other row is touched.
 """
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -26,7 +26,7 @@ from scaleda.models.logistic_lda.encoders import (
     known_topics,
 )
 from scaleda.models.logistic_lda.settings import DirichletSettings, check_topics, topic_names
-from scaleda.models.protocol import Context
+from scaleda.models.protocol import Axes, Context, Kinship
 from scaleda.models.tensors import to_tensor
 from scaleda.models.word_vectors import learn_word_vectors
 
@@ -113,6 +113,9 @@ class LDA(DirichletModel):
         )
         counts = np.maximum(words.sum(0) * self.shape.groups / len(sample), vocabulary.rows)
         self.encoder.counts.copy_(torch.from_numpy(counts))
+
+    def axes(self, earlier: Self, kinship: Kinship) -> Axes:
+        return {"encoder.theta.weight": (kinship.words, kinship.topics), "encoder.counts": None}
 
     def loss(self, batch: Batch, context: Context) -> Tensor:
         """-sum_dn w_n p_dn . g(x_dn) - eta sum_kw log beta_kw, for each word of the batch."""

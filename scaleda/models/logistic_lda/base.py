@@ -1,6 +1,7 @@
 """What logistic and classic LDA share: given g, they infer and are judged alike."""
 
 from abc import abstractmethod
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -17,7 +18,7 @@ from scaleda.models.tensors import to_tensor
 
 class DirichletModel(TopicModel):
     TASKS = ("multiclass",)
-    LEARNS_ITEM_LABELS = True
+    LABELS_ARE_TOPICS = REMEMBERS = True
     encoder: nn.Module
 
     def _groups(self, items: Items) -> Groups:
@@ -45,7 +46,10 @@ class DirichletModel(TopicModel):
 
     def infer(self, batch: Batch, items: bool) -> Inference:
         encoded = self.encoder(batch, None)
-        groups = self._groups(encoded)
+        groups, own = self._groups(encoded), None
+        if batch.memory is not None:
+            own = self._counts(encoded.logits, groups)
+            groups = replace(groups, prior=groups.prior + batch.memory)
         a = update(encoded.logits, groups, self.settings.iterations)
         psi, classes = a.digamma(), len(self.shape.classes)
         counts = (a - self.settings.alpha).clamp(min=1e-12)
@@ -54,7 +58,15 @@ class DirichletModel(TopicModel):
             labels=(self.settings.label_weight * psi).softmax(1)[:, :classes] if classes else None,
             items=self._posterior(encoded.logits, groups, psi).softmax(1) if items else None,
             words=encoded.words,
+            counts=own,
         )
+
+    def _counts(self, logits: Tensor, groups: Groups) -> Tensor:
+        """(G, K) sum_n w_n p_dn"""
+        psi = update(logits, groups, self.settings.iterations).digamma()
+        owners, weights = (to_tensor(a, psi.device) for a in (groups.owners, groups.weights))
+        beliefs = (logits + psi.index_select(0, owners)).softmax(1)
+        return torch.zeros_like(psi).index_add_(0, owners, weights[:, None] * beliefs)
 
     def tally(self, batch: Batch) -> dict[str, Tensor]:
         if not self.shape.classes:

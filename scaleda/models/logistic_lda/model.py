@@ -1,6 +1,6 @@
 """Logistic LDA (Korshunova, Xiong, Fedoryszak and Theis, 2019). docs/models.md has the maths."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -17,7 +17,7 @@ from scaleda.models.logistic_lda.encoders import Encoder, Items, build_encoder
 from scaleda.models.logistic_lda.settings import Settings as _Settings
 from scaleda.models.logistic_lda.settings import topic_names
 from scaleda.models.logistic_lda.updates import update
-from scaleda.models.protocol import Context
+from scaleda.models.protocol import Axes, Context, Kinship
 from scaleda.models.start import LEAST_FREE
 from scaleda.models.tensors import to_tensor
 
@@ -39,6 +39,15 @@ class LogisticLDA(DirichletModel):
 
     def initialise(self, sample: Batch, vocabulary: Vocabulary | None, seed: int) -> None:
         self.encoder.initialise(sample, vocabulary, seed)
+
+    def axes(self, earlier: Self, kinship: Kinship) -> Axes:
+        last = f"layers.{len(self.settings.hidden)}"
+        outputs = [f"{layer}.{part}" for layer in ("linear", last) for part in ("weight", "bias")]
+        return {
+            "encoder.table.weight": (kinship.words, kinship.topics),
+            "encoder.vectors.weight": (kinship.words,),
+            **{f"encoder.network.{name}": (kinship.topics,) for name in outputs},
+        }
 
     def loss(self, batch: Batch, context: Context) -> Tensor:
         """Which terms there are follows from the dataset, so that all workers take the same."""

@@ -9,9 +9,25 @@ from scaleda.models.tam.settings import Settings, TopicSettings
 _LARGE_CORPUS = 200_000  # words; from here on, a word that stands in one row is noise
 _GROUPS_PER_TOPIC = 20
 _BY_TASK: dict[str, dict[str, Any]] = {
-    "multiclass": {},
-    "multilabel": {"label_weight": 30.0},
-    "regression": {"label_weight": 100.0},
+    "multiclass": {"word_dropout": 0.5, "vector_dropout": 0.3, "dropout": 0.4},
+    "multilabel": {
+        "word_dimensions": 256,
+        "vector_norm": 6.0,
+        "vector_shrinkage": 2.0,
+        "word_dropout": 0.2,
+        "dropout": 0.2,
+        "word_learning_rate": 0.04,
+    },
+    "regression": {  # one number says little, so rare words and fast vectors learn it by heart
+        "word_dimensions": 256,
+        "vector_norm": 6.0,
+        "vector_shrinkage": 10.0,
+        "word_dropout": 0.5,
+        "vector_dropout": 0.1,
+        "word_learning_rate": 0.005,
+        "weight_decay": 0.2,
+        "epochs": 12,
+    },
 }
 
 
@@ -23,6 +39,9 @@ def gsm_defaults(shape: Shape, asked: TopicSettings) -> dict[str, Any]:
     return {
         "topics": max(5, min(asked.topics, shape.groups // _GROUPS_PER_TOPIC)),
         "min_count": 2 if shape.words > _LARGE_CORPUS else 1,
+        "epochs": 8,
+        "learning_rate": 0.007,
+        "weight_decay": 0.1,
     }
 
 
@@ -36,4 +55,6 @@ def tam_defaults(shape: Shape, asked: Settings) -> dict[str, Any]:
         raise ScaledaError(f"The data has only the label {shape.classes[0]!r}. Give two or more.")
     topics = asked.topics if "topics" in asked.model_fields_set else values["topics"]
     values |= {"task": shape.task, "delta": min(0.5, 5 / topics), "keep_negations": True}
-    return values | {"epochs": 6, "word_learning_rate": 0.02} | _BY_TASK[shape.task]
+    if shape.task == "regression" and shape.words > _LARGE_CORPUS:
+        values["min_count"] = 5
+    return values | {"word_learning_rate": 0.03} | _BY_TASK[shape.task]

@@ -1,6 +1,6 @@
 """The Gaussian-softmax topic model (Miao, Grefenstette and Blunsom, 2017), which TAM builds on."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -13,7 +13,7 @@ from scaleda.data.survey import Shape, Task
 from scaleda.data.vocabulary import Vocabulary
 from scaleda.models.bags import Bags
 from scaleda.models.layers import HostArray, Noise
-from scaleda.models.protocol import Context, Inference, TopicModel
+from scaleda.models.protocol import Axes, Context, Inference, Kinship, TopicModel
 from scaleda.models.tam.defaults import gsm_defaults
 from scaleda.models.tam.networks import Decoder, Encoder
 from scaleda.models.tam.settings import TopicSettings
@@ -47,7 +47,12 @@ class GSM(TopicModel):
         self.places.values[ids], self.idf.values = np.arange(count), vocabulary.idf[ids]
         bags = Bags.of(self._own(sample.group_words))
         counts, tfidf = (bags.matrix(v, count) for v in (bags.counts, bags.tfidf(self.idf.values)))
-        self.decoder.start(first_topics(counts, tfidf, len(self.topics), seed))
+        earlier = None if sample.earlier is None else sample.earlier[sample.offsets[:-1]]
+        self.decoder.start(first_topics(counts, tfidf, earlier, len(self.topics), seed))
+
+    def axes(self, earlier: Self, kinship: Kinship) -> Axes:
+        own = np.append(earlier.places.values, -1)[kinship.words[self.places.values >= 0]]
+        return {"encoder.words": (own,), "decoder.word_vectors": (own,)}
 
     def loss(self, batch: Batch, context: Context) -> Tensor:
         return self._draw(batch, context)[1]

@@ -90,8 +90,8 @@ class NumberHead(Head):
 
     def start(self, truths: Array) -> None:
         if len(truths):
-            self.mean.fill_(np.mean(truths))
-            self.spread.fill_(np.std(truths) or 1)
+            self.mean.fill_(float(np.mean(truths)))
+            self.spread.fill_(float(np.std(truths)) or 1)
 
     def answer(self, outputs: Tensor) -> Tensor:
         return self.mean + self.spread * outputs.double()

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -15,14 +15,14 @@ from scaleda.data.survey import Shape
 from scaleda.data.tasks import TASKS
 from scaleda.data.vocabulary import Vocabulary
 from scaleda.models.layers import Noise
-from scaleda.models.protocol import Attention, Context, Inference
+from scaleda.models.protocol import Attention, Axes, Context, Inference, Kinship
 from scaleda.models.tam.attention import Reader, Reading
 from scaleda.models.tam.defaults import tam_defaults
 from scaleda.models.tam.gsm import GSM
 from scaleda.models.tam.heads import build_head
 from scaleda.models.tam.settings import Settings as _Settings
 from scaleda.models.tensors import to_tensor
-from scaleda.models.word_vectors import learn_word_vectors
+from scaleda.models.word_vectors import learn_word_vectors, unit_rows
 
 _PIECE_WORDS = 16_384  # read at once in scoring, which bounds its memory
 
@@ -50,11 +50,22 @@ class TAM(GSM):
     def initialise(self, sample: Batch, vocabulary: Vocabulary | None, seed: int) -> None:
         assert vocabulary is not None
         super().initialise(sample, vocabulary, seed)
-        vectors = vocabulary.vectors
+        settings, vectors = self.settings, vocabulary.vectors
         if vectors is None:
-            vectors = learn_word_vectors(sample, vocabulary, self.settings.word_dimensions, seed)
+            vectors = learn_word_vectors(sample, vocabulary, settings.word_dimensions, seed)
+            trust = vocabulary.rows / (vocabulary.rows + settings.vector_shrinkage)
+            vectors = unit_rows(vectors) * (settings.vector_norm * trust[:, None])
         self.reader.vectors.weight.copy_(torch.from_numpy(vectors))
         self.head.start(self._truths(sample, sample.labels != UNKNOWN).numpy())
+
+    def axes(self, earlier: Self, kinship: Kinship) -> Axes:
+        labels = (kinship.classes,) if self.shape.classes else ()
+        own = {
+            "reader.vectors.weight": (kinship.words,),
+            "head.weight": labels,
+            "head.bias": labels,
+        }
+        return super().axes(earlier, kinship) | own
 
     def loss(self, batch: Batch, context: Context) -> Tensor:
         """Minus equation 9, for each document. Those with no label train the topic model alone."""

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from scaleda.data.batch import UNKNOWN
 from scaleda.data.ragged import Array
-from scaleda.models.start import cluster
+from scaleda.models.start import cluster, one_hot
 from scaleda.models.word_vectors import unit_rows
 
 _CELLS = 30_000_000  # of the dense matrix of counts
@@ -17,7 +17,11 @@ _ALPHA, _ETA, _BACKGROUND = 0.1, 0.01, 0.05
 
 
 def first_topics(
-    counts: scipy.sparse.csr_array, tfidf: scipy.sparse.csr_array, topics: int, seed: int
+    counts: scipy.sparse.csr_array,
+    tfidf: scipy.sparse.csr_array,
+    earlier: Array | None,
+    topics: int,
+    seed: int,
 ) -> Tensor:
     """log beta (K, V), from k-means of the documents and then some rounds of EM for LDA."""
     from sklearn.utils.extmath import randomized_svd
@@ -26,8 +30,9 @@ def first_topics(
     rank = min(_DIMENSIONS, len(some), counts.shape[1])
     left, values, _ = randomized_svd(tfidf[some], rank, n_iter=3, random_state=seed)
     points: Array = unit_rows((left - left.mean(0)) * values)
-    centres = np.zeros((topics, rank), points.dtype)
-    guesses = torch.from_numpy(cluster(points, np.full(len(points), UNKNOWN), centres, seed))
+    free = np.full(len(points), UNKNOWN)
+    first = unit_rows(one_hot(free if earlier is None else earlier[some], topics).T @ points)
+    guesses = torch.from_numpy(cluster(points, free, first, seed))
 
     x = torch.from_numpy(counts[some].toarray())
     x /= (x.sum(1, keepdim=True) / _LONG).clamp(min=1)

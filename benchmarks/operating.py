@@ -1,0 +1,96 @@
+"""What keeps a model in service: group memory, calibration, and ids that survive retraining."""
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.harness import AUTHORS, NEWS, Bench, Table, percent, scaleda
+
+LABELS = ["--label", "author_label", "--item-label", "paper_label"]
+
+
+def replay(bench, model, test, table):
+    years, truth = sorted(test.year.astype(int).unique()), test.set_index("paper_id").paper_label
+    folder, dates = (
+        bench.path(),
+        [f"{pd.Timestamp('2026') + pd.Timedelta(days=n):%F}" for n in range(len(years))],
+    )
+    folder.mkdir()
+    for year, date in zip(years, dates, strict=True):
+        test[test.year == year].to_parquet(folder / f"{date}.parquet")
+
+    def add(row, parts):
+        table.add(row, percent(pd.concat(parts)[truth.index] == truth))
+
+    for row, flag in (("Without memory", "--no-memory"), ("With memory", "--memory")):
+        nights = ["--date", dates[0], "--until", dates[-1], "--out", bench.path(), "--no-track"]
+        published = scaleda("nightly", model, folder / "{date}.parquet", flag, *nights).split()
+        add(
+            row,
+            [pd.read_parquet(f"{night}/items").set_index("item_id").topic for night in published],
+        )
+    add(
+        "Rescoring all history each time",
+        [
+            bench.score(model, bench.file(test[test.year <= year]))[0].topic[
+                test.paper_id[test.year == year]
+            ]
+            for year in years
+        ],
+    )
+
+
+def retrain(bench, seed):
+    """Topics are found without one newsgroup, then with it, one more topic and another seed."""
+    train, _ = bench.frames("20news")
+    is_new = train.label == "sci.space"
+    first = bench.train("logistic-lda", bench.shard(train[~is_new], *NEWS), seed, "topics=20")
+    everything = bench.shard(train, *NEWS)
+    second = bench.train("logistic-lda", everything, seed + 100, "topics=21", "--from", first)
+    folders = [scaleda("score", m, everything, "--out", bench.path()) for m in (first, second)]
+    before, after = (
+        pd.read_parquet(f"{folder}/groups").set_index("group_id").topic[train.doc_id].to_numpy()
+        for folder in folders
+    )
+    return (
+        len(set(before) & set(after)),
+        percent((before == after)[~is_new]),
+        percent(~np.isin(after[is_new], before)),
+    )
+
+
+def add_calibration(table, name, figures):
+    table.add(name, *(figures[key] for key in ("ece", "brier", "constant_brier")))
+
+
+def main(bench):
+    calibration = Table("Confidence", "ECE", "Brier", "Brier of a constant", digits=3)
+    memory = Table("authors, a year each night", "Titles")
+    retraining = Table(
+        "20news, retrained", "Ids kept, of 20", "Old posts, same id", "New posts, new id"
+    )
+    for seed in bench.seeds:
+        if "authors" in bench.options.only:
+            train, test = bench.frames("authors")
+            new = bench.shard(test, *AUTHORS, *LABELS)
+            model = bench.train("logistic-lda", bench.shard(train, *AUTHORS, *LABELS[:2]), seed)
+            add_calibration(calibration, "Authors", bench.evaluate(model, new)["groups"])
+            replay(bench, model, test, memory)
+            model = bench.train("logistic-lda", bench.shard(train, *AUTHORS, *LABELS), seed)
+            figures = bench.evaluate(model, new)
+            add_calibration(calibration, "Authors, trained with title labels", figures["groups"])
+            add_calibration(calibration, "Titles, trained with title labels", figures["items"])
+        if "news" in bench.options.only:
+            known, new = (
+                bench.shard(rows, *NEWS, "--label", "label") for rows in bench.frames("20news")
+            )
+            figures = bench.evaluate(bench.train("logistic-lda", known, seed), new)
+            add_calibration(calibration, "20news", figures["groups"])
+        if "retraining" in bench.options.only:
+            retraining.add("Logistic LDA", *retrain(bench, seed))
+    retraining.print()
+    memory.print()
+    calibration.print()
+
+
+if __name__ == "__main__":
+    main(Bench(__doc__, ["authors", "news", "retraining"], seeds=1))

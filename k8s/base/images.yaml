@@ -1,0 +1,4 @@
+# Lets an overlay's `images` reach the SparkApplication.
+images:
+  - kind: SparkApplication
+    path: spec/image

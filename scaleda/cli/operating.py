@@ -1,0 +1,117 @@
+"""The commands that keep a model in service: nightly scores, promotion and rollback."""
+
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from scaleda.cli import show
+from scaleda.cli.console import say
+from scaleda.cli.options import (
+    Answers,
+    Inputs,
+    Json,
+    LabelFiles,
+    Model,
+    Reading,
+    Running,
+    Track,
+    TrustCode,
+    unbundled,
+)
+
+app = typer.Typer()
+Name = Annotated[str, Argument(metavar="NAME", help="A registered model.")]
+
+
+@app.command()
+@unbundled
+def nightly(
+    model: Model,
+    inputs: Inputs,
+    reading: Reading,
+    answers: Answers,
+    running: Running,
+    out: Annotated[str, Option(metavar="DIR", help="Gets a folder date=YYYY-MM-DD each night.")],
+    date: Annotated[
+        str, Option(metavar="D", help="YYYY-MM-DD, today or yesterday, in UTC.")
+    ] = "yesterday",
+    until: Annotated[str | None, Option(metavar="D", help="Backfill up to this date.")] = None,
+    date_column: Annotated[
+        str | None, Option(metavar="COL", help="Chooses a date's rows. Or put {date} in INPUT.")
+    ] = None,
+    memory: Annotated[bool, Option(help="Read each item in the light of its group's past.")] = True,
+    half_life: Annotated[
+        float | None, Option(metavar="DAYS", help="After which the past counts half.")
+    ] = None,
+    lease_seconds: Annotated[
+        float, Option(min=1, help="How long a run that died on another machine blocks the next.")
+    ] = 300,
+    track: Track = True,
+    trust_code: TrustCode = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Score published nights again.")] = False,
+) -> None:
+    """Score one date's new rows, or those of each date in a range."""
+    from scaleda.data import home
+    from scaleda.pipeline.models import open_model
+    from scaleda.pipeline.nightly import Nightly, dates
+    from scaleda.pipeline.score import Scoring
+
+    days, rows, opened = dates(date, until), reading.input(inputs), open_model(model, trust_code)
+    scoring = Scoring(opened, rows, running.resources, answers.options(opened.model))
+    choices = date_column, memory, half_life, lease_seconds, track, overwrite
+    for folder, manifest in Nightly(scoring, home.output(out), *choices).run(days):
+        show.scores(manifest, folder)
+
+
+@app.command()
+def forget(
+    out: Annotated[str, Argument(metavar="DIR", help="The --out of `scaleda nightly`.")],
+    groups: Annotated[list[str], Argument(metavar="GROUP...", help="Their ids.")],
+) -> None:
+    """Erase groups from the group memory. Their published scores stay."""
+    from scaleda.data import home
+    from scaleda.data.storage import Location
+    from scaleda.pipeline.nightly import forget
+
+    found = forget(Location.of(home.source(out)), groups)
+    for group in groups:
+        say(f"Forgot {group}." if group in found else f"The memory held nothing of {group}.")
+
+
+@app.command()
+@unbundled
+def promote(
+    name: Name,
+    reading: Reading,
+    label_files: LabelFiles,
+    running: Running,
+    inputs: Annotated[
+        list[str] | None, Argument(metavar="INPUT...", help="Labelled rows to compare on.")
+    ] = None,
+    version: Annotated[int | None, Option(min=1, help="By default, @challenger.")] = None,
+    margin: Annotated[
+        float, Option(help="The gain's lower 95% bound must pass this; 0.01 is one point.")
+    ] = 0.0,
+    force: Annotated[bool, Option("--force", help="Promote whatever the comparison says.")] = False,
+    json: Json = False,
+    trust_code: TrustCode = False,
+) -> None:
+    """Make the challenger champion if it is surely better. A refusal has exit status 1."""
+    from scaleda.pipeline.promote import Promotion
+
+    rows = reading.input(inputs, label_files) if inputs else None
+    decision = Promotion(name, rows, running.resources, version, margin, force, trust_code).run()
+    show.decision(decision, margin, json)
+    if not decision.is_promoted:
+        raise typer.Exit(1)
+
+
+@app.command()
+def rollback(name: Name) -> None:
+    """Give @champion back to the version that had it before."""
+    from scaleda.registry.aliases import roll_back
+
+    was, now = roll_back(name)
+    say(f"The champion of {name} is version {now.number} again, instead of {was.number}.")
+    print(now.uri)

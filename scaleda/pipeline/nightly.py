@@ -1,0 +1,157 @@
+"""Scoring each date's new rows into a folder of its own, in the light of the nights before."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import UTC, date, datetime, timedelta
+
+from scaleda.data import home
+from scaleda.data.lease import Lease
+from scaleda.data.publishing import Output
+from scaleda.data.rows import Day
+from scaleda.data.storage import Location
+from scaleda.errors import NoRowsError, ScaledaError
+from scaleda.pipeline.archive import Archive
+from scaleda.pipeline.inputs import Input
+from scaleda.pipeline.parallel import one_cluster
+from scaleda.pipeline.score import Scoring
+from scaleda.scoring.shards import ScoresManifest
+
+log = logging.getLogger(__name__)
+_LEASE_SECONDS = 300
+_LOGGED = "rows groups no_evidence low_confidence rejected remembered seconds unknown_words drift"
+
+
+def dates(first: str, last: str | None) -> list[date]:
+    start, end = _date(first), _date(last or first)
+    if end < start:
+        raise ScaledaError(f"--until {end} is before --date {start}.")
+    return [start + timedelta(days) for days in range((end - start).days + 1)]
+
+
+def _date(text: str) -> date:
+    if text in ("today", "yesterday"):
+        return datetime.now(UTC).date() - timedelta(text == "yesterday")
+    try:
+        return date.fromisoformat(text)
+    except ValueError:
+        raise ScaledaError(f"Write the date {text!r} as YYYY-MM-DD, today or yesterday.") from None
+
+
+@dataclass(frozen=True)
+class Nightly:
+    scoring: Scoring  # whose model was resolved once, for every night
+    out: Location
+    date_column: str | None = None
+    remember: bool = True
+    half_life: float | None = None
+    lease_seconds: float = _LEASE_SECONDS
+    track: bool = True
+    overwrite: bool = False
+
+    def run(self, days: list[date]) -> Iterator[tuple[Location, ScoresManifest]]:
+        """Each night that has rows, oldest first. If none has, that is an error."""
+        self._check(days)
+        found = False
+        with Lease(self.out, self.lease_seconds) as lease, one_cluster(self.scoring.resources):
+            archive = Archive(self.out)
+            for day in days:
+                try:
+                    yield archive.night(day), self._night(archive, day, lease)
+                    found = True
+                except NoRowsError as error:
+                    Output.abandon(archive.night(day))
+                    archive.night(day).delete_if_empty()
+                    log.warning("Nothing is published for %s. %s", day, error)
+        if not found:
+            raise ScaledaError(f"The input has no rows from {days[0]} to {days[-1]}.")
+
+    def _check(self, days: list[date]) -> None:
+        is_dated = self.date_column or any("{date}" in path for path in self.scoring.input.paths)
+        if len(days) > 1 and not is_dated:
+            raise ScaledaError(
+                "Every date would get the same rows. Put {date} in INPUT, or give --date-column."
+            )
+        if self.half_life is not None and not self.half_life > 0:
+            raise ScaledaError("--half-life must be a number of days above 0.")
+        if self.out.info().is_file:
+            raise ScaledaError(f"{self.out} is a file. Give a folder for the output.")
+
+    def _night(self, archive: Archive, day: date, lease: Lease) -> ScoresManifest:
+        rows = self.scoring.input
+        paths = [path.replace("{date}", str(day)) for path in rows.paths]
+        rows = replace(
+            rows, paths=paths, day=Day(self.date_column, day) if self.date_column else None
+        )
+        if (published := archive.nights.get(day)) and not self.overwrite:
+            self._check_unchanged(published, rows, day)
+            log.info("%s is already published, and stays as it is.", day)
+            return published
+        scoring, history = replace(self.scoring, input=rows), None
+        if self._has_memory(rows):
+            memory = archive.memory(day, self.half_life, scoring.resources)
+            scoring = replace(scoring, memory=memory)
+            history = archive.history(day - timedelta(1), self.half_life)
+        manifest = scoring.run(archive.night(day), self.overwrite, history, lease.check)
+        archive.nights[day] = manifest
+        if self.track:
+            before = max((night for night in archive.nights if night < day), default=None)
+            self._track(day, manifest, archive.nights[before] if before else None)
+        return manifest
+
+    def _has_memory(self, rows: Input) -> bool:
+        model = self.scoring.opened.model
+        is_grouped = bool(rows.columns_for(model).group)
+        return self.remember and model.network.REMEMBERS and is_grouped
+
+    def _check_unchanged(self, published: ScoresManifest, rows: Input, day: date) -> None:
+        """Late rows are never dropped in silence. Input that has since been removed is no fault."""
+        model = self.scoring.opened.model
+        try:
+            if rows.fingerprint_for(model) == published.input:
+                return
+            with home.scratch() as scratch:
+                now = rows.for_model(model, scratch, 1, labels=False).manifest
+        except NoRowsError:
+            return
+        if now.content != published.dataset_content:
+            raise ScaledaError(
+                f"{day} was published with {published.rows:,} rows, but its input has changed and "
+                f"now has {now.rows:,}. Score it again, in place of the old, with --overwrite."
+            )
+
+    def _track(self, day: date, night: ScoresManifest, before: ScoresManifest | None) -> None:
+        from scaleda.registry import aliases
+        from scaleda.registry.runs import Run
+
+        metrics = {name: v for name in _LOGGED.split() if (v := getattr(night, name)) is not None}
+        metrics["rows_per_second"] = night.rows / max(night.seconds, 1e-3)
+        if before:
+            now, then = night.topic_shares, before.topic_shares
+            moved = sum(abs(now.get(topic, 0) - then.get(topic, 0)) for topic in now | then)
+            metrics["drift_since_last_night"] = moved / 2
+        parameters = {
+            "date": day,
+            "model": night.model,
+            "out": self.out,
+            "half_life": self.half_life,
+        }
+        try:
+            run = Run(f"nightly {day}")
+            run.describe(parameters, "scoring", " ".join(self.scoring.input.shown), night.dataset)
+            run.log(metrics, step=0)
+            run.attach("manifest.json", night.model_dump_json(indent=1))
+            run.end("FINISHED")
+            if version := self.scoring.opened.registered:
+                aliases.note_champion(version.name)
+        except ScaledaError as error:
+            log.warning("%s is published, but was not tracked. %s", day, error)
+
+
+def forget(out: Location, group_ids: list[str]) -> list[str]:
+    """Erase groups from the memory in `out`, and return those that were in it."""
+    if not any(name.startswith("date=") for name in out.listing(recursive=False)):
+        raise ScaledaError(f"{out} holds no nightly scores.")
+    with Lease(out, _LEASE_SECONDS):
+        archive = Archive(out)
+        return archive.forget(group_ids) if archive.nights else []

@@ -1,0 +1,130 @@
+"""Moving `@champion` to a challenger, if that is surely better on groups that neither has seen."""
+
+import logging
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import reduce
+from typing import Any
+
+from scaleda.data import home
+from scaleda.data.dataset import Dataset
+from scaleda.data.splits import EVERYTHING, HOLDOUT, Part
+from scaleda.data.survey import Shape, survey
+from scaleda.data.tasks import TASKS, with_task
+from scaleda.engines.resources import Resources
+from scaleda.errors import ScaledaError
+from scaleda.pipeline.embed import source_for
+from scaleda.pipeline.inputs import Input
+from scaleda.pipeline.models import open_model
+from scaleda.pipeline.parallel import check_shared, map_shards, one_cluster
+from scaleda.registry import aliases, versions
+from scaleda.registry.versions import CHALLENGER, Version
+from scaleda.scoring.comparison import Comparison, Metric, ResampleShard, add
+from scaleda.scoring.compatibility import check_columns
+from scaleda.scoring.saved import SavedModel
+
+log = logging.getLogger(__name__)
+_METRICS: dict[Any, Metric] = {
+    "multiclass": "accuracy",
+    "multilabel": "micro_f1",
+    "regression": "r2",
+}
+
+
+@dataclass(frozen=True)
+class Decision:
+    challenger: Version
+    champion: Version | None
+    comparison: Comparison | None
+    is_promoted: bool
+
+
+@dataclass(frozen=True)
+class Promotion:
+    name: str
+    input: Input | None
+    resources: Resources
+    version: int | None = None  # by default, the challenger
+    margin: float = 0.0
+    force: bool = False
+    trust_code: bool = False
+
+    def run(self) -> Decision:
+        if self.input is None and not self.force:
+            raise ScaledaError("Give labelled data to compare on, or promote unseen with --force.")
+        which = f"/{self.version}" if self.version else f"@{CHALLENGER}"
+        new, old = versions.resolve(f"models:/{self.name}{which}"), aliases.champion(self.name)
+        if old and old.number == new.number:
+            raise ScaledaError(f"Version {new.number} of {self.name} is the champion already.")
+        challenger, comparison = open_model(new.uri, self.trust_code).model, None
+        try:
+            if old and self.input:
+                champion = open_model(old.uri, self.trust_code).model
+                comparison = self._compare(champion, challenger, self.input)
+        except ScaledaError as error:
+            if not self.force:
+                raise
+            log.warning("There is no comparison. %s", error)
+        has_won = old is None or bool(comparison and comparison.lower_bound > self.margin)
+        if has_won or self.force:
+            aliases.crown(new, old)
+        facts = {
+            "outcome": "promoted" if has_won else "forced" if self.force else "refused",
+            "time": datetime.now(UTC).isoformat(timespec="seconds"),
+            "against_version": old and old.number,
+            "input": self.input and " ".join(self.input.shown),
+            "margin": self.margin,
+        }
+        figures = comparison.model_dump() if comparison else dict.fromkeys(Comparison.model_fields)
+        aliases.record(new, facts | figures)
+        return Decision(new, old, comparison, has_won or self.force)
+
+    def _compare(self, champion: SavedModel, challenger: SavedModel, rows: Input) -> Comparison:
+        with home.scratch() as scratch, one_cluster(self.resources):
+            dataset = rows.for_model(challenger, scratch, self.resources.workers, labels=True)
+            check_columns(champion, dataset.manifest.columns, dataset.manifest.vector_length)
+            check_shared(self.resources, reads=dataset.folder)
+            files, part = (
+                rows.label_files(dataset.manifest.columns),
+                _unseen(dataset, champion, challenger),
+            )
+            shape = survey(dataset, files, part)
+            metric = _metric(shape, champion, challenger)
+            sums = []
+            for model in (champion, challenger):
+                source = source_for(model, dataset, files, self.resources)
+                task = ResampleShard(
+                    model, source, part, metric, "groups" if shape.labelled_groups else "items"
+                )
+                sums.append(reduce(add, map_shards(task, len(dataset), self.resources)))
+        return Comparison.of(task, *sums)
+
+
+def _unseen(dataset: Dataset, *models: SavedModel) -> Part:
+    """A group keeps its split, so the holdout is also unseen by a model of last week's data."""
+    if all(model.manifest.dataset_content != dataset.manifest.content for model in models):
+        return EVERYTHING
+    if any(model.manifest.trained_on.high > HOLDOUT.low for model in models):
+        raise ScaledaError(
+            "This is training data, and one of the models kept no holdout groups. "
+            "Compare them on other data."
+        )
+    log.info("This is training data, so only its holdout groups are used.")
+    return HOLDOUT
+
+
+def _metric(shape: Shape, *models: SavedModel) -> Metric:
+    if not (shape.labelled_groups or shape.labelled_items):
+        raise ScaledaError(
+            f"None of the {shape.groups} groups to compare on has a label. Name labels with "
+            "--label, --item-label, --group-labels or --item-labels, or use --force."
+        )
+    tasks = {model.manifest.shape.task for model in models}
+    kinds = {task or "multiclass" for task in tasks}
+    if len(kinds) > 1:
+        raise ScaledaError(f"The models have different tasks: {sorted(kinds)}. Use --force.")
+    with_task(shape, kind := kinds.pop(), TASKS)
+    if not shape.labelled_groups and kind != "multiclass":
+        raise ScaledaError("These models are compared on the labels of groups, and there are none.")
+    is_named = shape.labelled_groups or all(model.network.named for model in models)
+    return _METRICS[kind] if is_named and None not in tasks else "nmi"

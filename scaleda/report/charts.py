@@ -1,0 +1,89 @@
+"""Where things go in the report's drawings, in the units of their SVG."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from scaleda.data.ragged import Array
+from scaleda.models.word_vectors import unit_rows
+
+MAP = 520  # a map's width and height
+_MARGIN = 36
+_PLOT = (46, 306), (186, 12)  # the pixels of a plot's lowest and highest x, and y
+_LETTER, _LINE, _LONGEST_LABEL = 6.2, 13, 24
+
+
+def colour(number: int) -> str:
+    """Hues a golden angle apart, so that neighbours in any list differ."""
+    saturation, lightness = (62, 48, 72)[number % 3], (46, 60)[number // 3 % 2]
+    return f"hsl({(215 + 137.508 * number) % 360:.0f},{saturation}%,{lightness}%)"
+
+
+def lay_out(features: Array) -> Array:
+    """(N, 2) by t-SNE of the rows' directions, or on a circle if they are too few or all alike."""
+    points = unit_rows(features)
+    angles = 2 * np.pi * np.arange(len(points)) / max(1, len(points))
+    places = np.column_stack([np.cos(angles), np.sin(angles)])
+    if len(points) > 5 and points.std(0).max() > 1e-6:
+        from sklearn.manifold import TSNE
+
+        perplexity = min(30, max(2, len(points) / 6))
+        places = TSNE(perplexity=perplexity, max_iter=400, random_state=0).fit_transform(points)
+    spread = (places - places.min(0)) / np.maximum(np.ptp(places, axis=0), 1e-9)
+    scaled: Array = (_MARGIN + spread * (MAP - 2 * _MARGIN)).round(1)
+    return scaled
+
+
+@dataclass(frozen=True)
+class Label:
+    text: str
+    x: float
+    y: float
+
+
+def place_labels(texts: Sequence[str], places: Array) -> list[Label]:
+    """In order, each at or near its place; one that would cover an earlier one is left out."""
+    placed: list[Label] = []
+    for whole, (x, y) in zip(texts, places.tolist(), strict=True):
+        text = whole if len(whole) <= _LONGEST_LABEL else whole[: _LONGEST_LABEL - 1] + "…"
+        half = len(text) * _LETTER / 2
+        tries = (Label(text, min(max(x, half), MAP - half), y + dy) for dy in (4, -9, 17))
+        free = (label for label in tries if not any(_overlap(label, other) for other in placed))
+        placed += list(free)[:1]
+    return placed
+
+
+def _overlap(a: Label, b: Label) -> bool:
+    return abs(a.y - b.y) < _LINE and abs(a.x - b.x) < (len(a.text + b.text) + 1) * _LETTER / 2
+
+
+@dataclass(frozen=True)
+class Plot:
+    points: list[tuple[float, float]]
+    x_ticks: list[tuple[float, str]]
+    y_ticks: list[tuple[float, str]]
+
+    @classmethod
+    def of(cls, x: Sequence[float], y: Sequence[float], span: Sequence[float] = ()) -> "Plot":
+        """With a `span`, both axes cover it, so that the diagonal is where x equals y."""
+        (xs, x_ticks), (ys, y_ticks) = (
+            _axis(np.array(values, float), np.array(span or values, float), pixels)
+            for values, pixels in zip((x, y), _PLOT, strict=True)
+        )
+        return cls(list(zip(xs, ys, strict=True)), x_ticks, y_ticks)
+
+
+def _axis(
+    values: Array, span: Array, pixels: tuple[int, int]
+) -> tuple[list[float], list[tuple[float, str]]]:
+    """From one round number to another, in at most about five steps."""
+    width = np.ptp(span) or abs(span[0]) or 1
+    steps = 10 ** np.floor(np.log10(width / 5)) * np.array([1, 2, 5, 10])
+    step = steps[np.argmax(steps >= width / 5)]
+    first = np.floor(span.min() / step)
+    ticks = step * np.arange(first, max(first + 1, np.ceil(span.max() / step)) + 1)
+    places, marks = (
+        np.interp(v, ticks[[0, -1]], pixels).round(1).tolist() for v in (values, ticks)
+    )
+    return places, [(mark, f"{tick:.6g}") for mark, tick in zip(marks, ticks, strict=True)]

@@ -1,0 +1,108 @@
+"""The report: one HTML file with no script and nothing to fetch. The template escapes all text."""
+
+from collections import Counter
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from scaleda.data.ragged import Array
+from scaleda.report import charts
+from scaleda.report.charts import Plot
+from scaleda.report.sample import Point, Sample
+from scaleda.scoring.evaluation import TITLES, figures
+from scaleda.scoring.metrics import Pairs
+from scaleda.scoring.saved import SavedModel
+
+MARK = b'<meta name="generator" content="scaleda">'
+_NAMED_CLUSTERS, _MATRIX_LABELS, _MISTAKES = 24, 25, 12
+
+
+def page(model: SavedModel, sample: Sample, title: str, scope: str) -> str:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("scaleda.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    measured, tally = figures(model, sample.tally), sample.tally
+    levels = {"groups": tally.group_labels, "items": model.network.named and tally.item_topics}
+    return templates.get_template("report.html").render(
+        title=title,
+        scope=scope,
+        model=model,
+        figures=measured,
+        titles=TITLES,
+        colour=charts.colour,
+        size=charts.MAP,
+        order=sorted(range(len(model.topics)), key=lambda k: -model.topics[k].size),
+        maps=_maps(model, sample.points) if sample.points else None,
+        confusions={name: _confusions(pairs) for name, pairs in levels.items() if pairs},
+        numbers=_numbers(sample.points) if "r2" in measured["groups"] else None,
+        reliability={name: _reliability(measured[name]) for name in tally.confidences},
+        curves=_curves(model),
+        passages=sample.passages,
+    )
+
+
+def _maps(model: SavedModel, points: list[Point]) -> dict[str, Any]:
+    """Figure 2 of the TAM paper. Roots make the distance between shares Hellinger's."""
+    roots = np.sqrt([point.shares for point in points])
+    topics, groups = charts.lay_out(roots.T - roots.mean(0)[:, None]), charts.lay_out(roots)
+    sizes = np.array([topic.size for topic in model.topics])
+    largest = np.argsort(-sizes)
+    names, kinds = [topic.name for topic in model.topics], roots.argmax(1)
+    by_label = model.manifest.shape.task == "multiclass" and all(p.truth for p in points)
+    if by_label:
+        places = {name: k for k, name in enumerate(model.manifest.shape.classes)}
+        kinds = np.array([places.setdefault(point.truth, len(places)) for point in points])
+    legend = list(places) if by_label else names
+    common = [kind for kind, _ in Counter(kinds.tolist()).most_common(_NAMED_CLUSTERS)]
+    return {
+        "topics": [(k, *topics[k], min(34, 2 + 60 * sizes[k] ** 0.5)) for k in largest],
+        "topic_labels": charts.place_labels([names[k] for k in largest], topics[largest]),
+        "groups": list(zip(points, kinds.tolist(), groups.tolist(), strict=True)),
+        "group_labels": charts.place_labels(
+            [legend[kind] for kind in common],
+            np.array([_heart(groups[kinds == k]) for k in common]),
+        ),
+        "legend": legend,
+        "by_label": by_label,
+    }
+
+
+def _heart(places: Array) -> Array:
+    """The member that is nearest to the others. A mean may fall between two clusters."""
+    heart: Array = places[np.sqrt(np.linalg.norm(places[:, None] - places, axis=2)).sum(1).argmin()]
+    return heart
+
+
+def _confusions(pairs: Pairs) -> dict[str, Any]:
+    totals = Counter[str]()
+    for (truth, _), count in pairs.items():
+        totals[truth] += count
+    wrong = [(pair, count) for pair, count in pairs.most_common() if pair[0] != pair[1]]
+    labels = sorted(label for label, _ in totals.most_common(_MATRIX_LABELS))
+    return {"labels": labels, "totals": totals, "pairs": pairs, "mistakes": wrong[:_MISTAKES]}
+
+
+def _numbers(points: list[Point]) -> Plot | None:
+    known = [point for point in points if point.truth]
+    truths, answers = [float(p.truth.replace(",", ".")) for p in known], [p.answer for p in known]
+    return Plot.of(truths, answers, truths + answers) if known else None
+
+
+def _reliability(level: dict[str, Any]) -> tuple[Plot, list[dict[str, float]]]:
+    bins = level["reliability"]
+    return Plot.of([b["confidence"] for b in bins], [b["accuracy"] for b in bins], (0, 1)), bins
+
+
+def _curves(model: SavedModel) -> dict[str, Plot]:
+    history = model.manifest.history
+    epochs = range(1, len(history) + 1)
+    return {
+        name.replace("_", " "): Plot.of(epochs, [epoch[name] for epoch in history])
+        for name in history[0]
+        if name != "validation_score"
+    }

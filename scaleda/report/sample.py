@@ -1,0 +1,93 @@
+"""The scored groups that a report is drawn from."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from scaleda.data.batch import Batch
+from scaleda.data.ragged import Array
+from scaleda.data.source import Source
+from scaleda.data.splits import Part
+from scaleda.report.examples import snippet
+from scaleda.scoring.evaluation import Tally, count
+from scaleda.scoring.options import Options
+from scaleda.scoring.saved import SavedModel
+from scaleda.scoring.scorer import Scorer
+
+_ROWS, _POINTS = 100_000, 1200
+_PASSAGES, _PASSAGE_WORDS, _PASSAGE_TOPICS = 4, 70, 2
+
+
+@dataclass(frozen=True)
+class Point:
+    """A group on the map."""
+
+    id: str
+    text: str
+    truth: Any
+    answer: Any
+    shares: Array
+
+
+@dataclass(frozen=True)
+class Passage:
+    """A text as the model read it. Each line of weights is scaled so that its largest is 1."""
+
+    point: Point
+    words: list[str]
+    weights: list[float]
+    by_topic: dict[int, list[float]]
+
+
+@dataclass(frozen=True)
+class Sample:
+    tally: Tally
+    points: list[Point]
+    passages: list[Passage]
+
+    @classmethod
+    def draw(cls, model: SavedModel, source: Source, part: Part) -> Self:
+        scorer = Scorer(model, source.dataset.manifest.types, Options(top=1))
+        tally, keyed, passages = Tally(), list[tuple[int, Point]](), list[Passage]()
+        for rows, batch in source.sample(part, _ROWS):
+            inference = scorer.infer(batch)
+            scores, shares = scorer.tables(rows, batch, inference), inference.shares.cpu().numpy()
+            tally += count(model, rows, batch, scores)
+            chosen = np.argsort(batch.group_keys)[:_POINTS].tolist()  # keys are random
+            points = [_point(rows, batch, scores.groups, shares, group) for group in chosen]
+            keyed += zip(batch.group_keys[chosen].tolist(), points, strict=True)
+            keyed = sorted(keyed, key=lambda pair: pair[0])[:_POINTS]
+            if model.max_words and not passages:
+                misfit = abs(batch.group_words.lengths[chosen] - _PASSAGE_WORDS)
+                fitting = np.argsort(misfit, kind="stable")[:_PASSAGES].tolist()
+                passages = [_passage(model, batch, chosen[i], points[i]) for i in fitting]
+        return cls(tally, [point for _, point in keyed], [p for p in passages if p.words])
+
+
+def _point(rows: pa.Table, batch: Batch, groups: pa.Table, shares: Array, group: int) -> Point:
+    first = int(batch.offsets[group])
+    name, truth = (rows[column][first].as_py() for column in ("group_id", "label"))
+    return Point(
+        name, snippet(rows, first)[:100], truth, groups["label"][group].as_py(), shares[group]
+    )
+
+
+def _passage(model: SavedModel, batch: Batch, group: int, point: Point) -> Passage:
+    assert model.vocabulary is not None
+    attention, shown = (
+        model.network.attend(batch.piece(group, group + 1)),
+        slice(2 * _PASSAGE_WORDS),
+    )
+
+    def scaled(weights: Array) -> list[float]:
+        return list(abs(weights[shown]) / abs(weights).max(initial=1e-30))
+
+    topics = np.argsort(-point.shares)[:_PASSAGE_TOPICS].tolist()
+    return Passage(
+        point,
+        model.vocabulary.words.take(attention.words.values[shown]).to_pylist(),
+        scaled(attention.weights.numpy()),
+        {topic: scaled(attention.by_topic[:, topic].numpy()) for topic in topics},
+    )

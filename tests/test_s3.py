@@ -1,0 +1,87 @@
+"""Everything on an object store: a local S3 server that the test starts."""
+
+import json
+import uuid
+
+import pyarrow.parquet as pq
+import pytest
+
+from scaleda.data.shard import write_parquet
+from scaleda.data.storage import Location
+from scaleda.training.loop import Trainer
+from tests.corpora import tweets
+from tests.support import assert_same_scores, flags
+
+pytestmark = pytest.mark.engines
+
+
+@pytest.fixture
+def bucket(monkeypatch):
+    import boto3
+    from moto.server import ThreadedMotoServer
+
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    name = f"test-{uuid.uuid4().hex[:8]}"
+    for variable, value in {
+        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{server.get_host_and_port()[1]}",
+        "AWS_ACCESS_KEY_ID": "test",
+        "AWS_SECRET_ACCESS_KEY": "test",
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "SCALEDA_HOME": f"s3://{name}/home",
+    }.items():
+        monkeypatch.setenv(variable, value)
+    boto3.client("s3").create_bucket(Bucket=name)
+    yield f"s3://{name}"
+    server.stop()
+
+
+def test_dataset_checkpoints_model_scores_and_memory(bucket, cli, monkeypatch, tmp_path):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/mlflow.db")
+    root = Location.of(bucket)
+    for day in "12":
+        write_parquet(root / f"posts/date=2026-01-0{day}/rows.parquet", tweets(40, int(day)))
+    columns = flags(text="text", group="author", id="id", label="topic")
+    cli(
+        "shard",
+        f"{bucket}/posts/date=2026-01-01",
+        *columns,
+        "--shards",
+        2,
+        "--out",
+        f"{bucket}/data",
+    )
+
+    train = [
+        "train",
+        "logistic-lda",
+        f"{bucket}/data",
+        "epochs=3",
+        "--out",
+        f"{bucket}/model",
+        "--register",
+        "topics",
+    ]
+    with monkeypatch.context() as patch:
+        patch.setattr(Trainer, "_end_fit", lambda self: open("/no/such/file"))  # noqa: SIM115
+        cli(*train, status=2)
+    assert f"Resuming from {bucket}/home/checkpoints/" in cli(*train).err
+    assert not any(info.is_file for info in (root / "home/checkpoints").listing().values())
+
+    cli("score", f"{bucket}/model", f"{bucket}/data", "--out", f"{bucket}/scores")
+    nightly = ["nightly", "models:/topics@champion", f"{bucket}/posts/date={{date}}"]
+    cli(*nightly, "--out", f"{bucket}/nights", "--date", "2026-01-01", "--until", "2026-01-02")
+
+    def items(folder):
+        filesystem, path = (root / f"{folder}/items")._resolve()
+        return pq.read_table(path, filesystem=filesystem).sort_by("item_id")
+
+    assert_same_scores(items("scores"), items("nights/date=2026-01-01"))
+    assert json.loads((root / "nights/date=2026-01-02/manifest.json").read())["remembered"] == 40
+    assert "Forgot g1" in cli("forget", f"{bucket}/nights", "g1").err
+    assert not any(
+        "staging" in name or "lease/" in name
+        for name, info in root.listing().items()
+        if info.is_file
+    )
