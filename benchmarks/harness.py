@@ -32,7 +32,7 @@ _VALIDATION = 0.25
 
 
 class Bench:
-    def __init__(self, description, parts, seeds=3):
+    def __init__(self, description, parts, seeds=3, **switches):
         parser = argparse.ArgumentParser(description=description)
         parser.add_argument(
             "data", type=Path, help="a folder of NAME/train.parquet and test.parquet"
@@ -42,6 +42,8 @@ class Bench:
         parser.add_argument("--validation", action="store_true", help="test on a part of train")
         parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE", help="for trials")
         parser.add_argument("--datasets", help="keep the shards and embeddings here, for reuse")
+        for name, help in switches.items():
+            parser.add_argument(f"--{name.replace('_', '-')}", action="store_true", help=help)
         self.options = parser.parse_args()
         self.seeds = range(self.options.seeds)
         self._scratch = tempfile.TemporaryDirectory()

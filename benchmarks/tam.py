@@ -26,6 +26,7 @@ SETS = {
 }
 PARTS = [*(f"{name}:50" for name in SETS), "20news:25", "20news:100"]
 LDA_PASSES, SWEEPS = 20, 200
+SLDA_TAGS = 10  # the commonest; its time grows with every response
 
 
 class Labels:
@@ -93,6 +94,8 @@ def supervised_lda(labels, known, new, size, topics, seed):
     import tomotopy
 
     y = labels.known
+    if labels.figure == "micro_f1":
+        y = y[:, np.argsort(-y.sum(0), kind="stable")[:SLDA_TAGS]]
     y = y[:, None] == np.unique(y) if labels.figure == "accuracy" else y.reshape(len(y), -1)
     y = (y - y.mean(0)) / np.maximum(y.std(), 1e-9)
     model = tomotopy.SLDAModel(k=topics, vars="l" * y.shape[1], seed=seed)
@@ -146,13 +149,14 @@ def run(bench, name, topics):
             [gsm.network._own(batch.words) for batch in batches],
             len(gsm.network.idf.values),
         )
-        for row, peer in (("scikit-learn's LDA", lda), ("tomotopy's sLDA", supervised_lda)):
+        peers = {"scikit-learn's LDA": lda, "tomotopy's sLDA": supervised_lda}
+        for row, peer in peers.items() if topics == 50 or bench.options.all_peers else ():
             table.add(f"{row}, linear model", *peer(labels, *words, size, topics, seed), None)
     table.print()
 
 
 if __name__ == "__main__":
     MODELS["attention-rnn"] = AttentionRNN
-    bench = Bench(__doc__, PARTS, seeds=1)
+    bench = Bench(__doc__, PARTS, seeds=1, all_peers="also at K 25 and 100, which is slow")
     for part in bench.options.only:
         run(bench, part.partition(":")[0], int(part.partition(":")[2]))

@@ -55,7 +55,7 @@ class Training:
         """Run, or resume where the same request was interrupted."""
         settings = {"holdout": bool(self.register)} | with_files_read(self.settings)
         self._check(settings)
-        origin = [self.parent.model.fingerprint] if self.parent else []
+        origin = [self.parent.model.fingerprint, self.parent.model.topics] if self.parent else []
         content = self.input.fingerprint()
         request = fingerprint(self.model, content, settings, scaleda.__version__, *origin)
         work = home.home() / f"checkpoints/{fingerprint(request, self.out, self.register)}"

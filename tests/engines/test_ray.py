@@ -116,3 +116,13 @@ def test_more_workers_than_cores_are_refused_at_once(cli, tmp_path):
     rows = write(tweets(), tmp_path / "rows.parquet")
     outcome = cli("train", "logistic-lda", rows, *COLUMNS, "--workers", 999, "--no-track", status=2)
     assert "999 workers need 999 CPUs, but Ray has" in outcome.err
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/task"), reason="needs Linux")
+def test_a_path_that_another_node_lacks_is_refused(monkeypatch, tmp_path):
+    """The one node stands in for another, and only this process has its own thread's folder."""
+    monkeypatch.setattr(ray_cluster, "is_embedded", lambda: False)
+    monkeypatch.setattr("ray.runtime_context.RuntimeContext.get_node_id", lambda self: "driver")
+    ray_cluster.require_everywhere(str(tmp_path))
+    with pytest.raises(scaleda.ScaledaError, match="do not share /proc/self/task"):
+        ray_cluster.require_everywhere(f"/proc/self/task/{os.getpid()}")

@@ -10,7 +10,7 @@ import pytest
 import scaleda
 from scaleda.cli import main
 from scaleda.registry import store, versions
-from tests.corpora import CORPORA, tweets
+from tests.corpora import CORPORA, reviews, tweets
 from tests.support import assert_same_scores, flags, write
 
 pytestmark = pytest.mark.engines
@@ -168,3 +168,15 @@ def test_the_users_tracking_uri_holds_from_one_call_to_the_next(home, monkeypatc
     monkeypatch.setenv("SCALEDA_HOME", str(tmp_path))
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{home}/mlflow.db")
     assert [versions.resolve("models:/topics@champion").number for _ in range(2)] == ["1", "1"]
+
+
+@pytest.mark.parametrize("label", ["tags", "rating"])
+def test_tams_pyfunc_gives_tags_and_numbers(label, cli, tmp_path):
+    rows, new = write(reviews(60), tmp_path / "rows.parquet"), reviews(5, seed=1).to_pandas()
+    columns = flags(text="text", label=label, register=label)
+    uri = cli("train", "tam", rows, *columns, "epochs=1", "word_dimensions=8").out.strip()
+    answer = load_pyfunc(uri).predict(new[["text"]])
+    assert (
+        answer.group_label.tolist()
+        == scaleda.load(uri).assign(pa.table(new)).groups["label"].to_pylist()
+    )
