@@ -5,4 +5,5 @@ model: models:/demo-topics@champion
 input: "{demo}/test.parquet"
 out: "{demo}/nightly"
 date: yesterday
+no_memory: true # since the demo's rows are the same every night
 workers: 2

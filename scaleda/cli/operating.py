@@ -94,6 +94,9 @@ def promote(
         float, Option(help="The gain's lower 95% bound must pass this; 0.01 is one point.")
     ] = 0.0,
     force: Annotated[bool, Option("--force", help="Promote whatever the comparison says.")] = False,
+    holdout: Annotated[
+        bool, Option("--holdout", help="INPUT holds training rows: use only its holdout groups.")
+    ] = False,
     json: Json = False,
     trust_code: TrustCode = False,
 ) -> None:
@@ -101,7 +104,8 @@ def promote(
     from scaleda.pipeline.promote import Promotion
 
     rows = reading.input(inputs, label_files) if inputs else None
-    decision = Promotion(name, rows, running.resources, version, margin, force, trust_code).run()
+    choices = version, margin, force, holdout, trust_code
+    decision = Promotion(name, rows, running.resources, *choices).run()
     show.decision(decision, margin, json)
     if not decision.is_promoted:
         raise typer.Exit(1)

@@ -107,7 +107,7 @@ class Sharder:
         shards = sorted((r.shard for r in receipts if r.shard), key=lambda shard: shard.name)
         rejected = sum(receipt.rejected for receipt in receipts)
         if not shards and rejected:
-            raise ScaledaError(
+            raise (NoRowsError if self.conformer.day else ScaledaError)(
                 f"The input has no rows: all {rejected} were rejected; see why without "
                 "--on-error skip."
             )

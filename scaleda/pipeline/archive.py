@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
@@ -52,7 +53,7 @@ class Archive:
         self._forgotten = folder / "_memory/forgotten.json"
         self.nights: dict[date, ScoresManifest] = {}
         for name in folder.listing(recursive=False):
-            if name.startswith("date="):
+            if re.fullmatch(r"date=\d{4}-\d\d-\d\d", name):
                 Output.recover(folder / name)
                 if ScoresManifest.is_at(folder / name):
                     self.nights[date.fromisoformat(name[5:])] = ScoresManifest.read(folder / name)

@@ -58,8 +58,7 @@ class Fit:
         parent: Parent | None = None,
     ) -> Self:
         kind = model_class(model)
-        if parent:
-            parent.check(model, dataset)
+        if parent and parent.model.manifest.model == model:
             given = parent.settings | given
         asked = Settings.parse(kind, given)
         if files.items and not kind.LABELS_ARE_TOPICS:
@@ -67,6 +66,8 @@ class Fit:
         part = Part(high=HOLDOUT.low) if asked.training.holdout else EVERYTHING
         shape = survey(dataset, files, part, kind.LABELS_ARE_TOPICS)
         shape = with_task(shape, getattr(asked.model, "task", None), kind.TASKS)
+        if parent:
+            parent.check(model, dataset, shape)
         embedder, implied = _pretrained(asked.pretrained, shape, parent)
         if embedder:  # an embedded document is one item
             items = "text" if shape.kind == "document" else shape.kind
@@ -85,6 +86,12 @@ class Fit:
         job = Job(source, shape, kind, settings.model, settings.training)
         if parent:
             job = replace(job, warm_start=parent.warm_start(job.build_model(), vocabulary))
+            if job.seen(False).low < job.validation.high and not settings.training.refit:
+                log.warning(
+                    "%s has seen the validation groups, so confidence may come out too high. "
+                    "Set refit=true to calibrate without its weights.",
+                    parent.name,
+                )
         chosen = {key: value for key, value in settings.flat().items() if key in given}
         return cls(model, job, settings, chosen, embedder, parent)
 
@@ -118,7 +125,7 @@ class Fit:
             tokeniser=tokeniser.VERSION,
             dataset=data.fingerprint,
             dataset_content=data.content,
-            trained_on=job.training(last.position.refit),
+            trained_on=job.seen(last.position.refit),
             best_epoch=last.position.best_epoch,
             history=tuple(last.position.history),
             calibration=calibration,

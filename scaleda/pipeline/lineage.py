@@ -1,5 +1,6 @@
 """Retraining from an earlier model: where to start, and which new topic is which old one."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
@@ -12,6 +13,7 @@ import pyarrow.compute as pc
 from scaleda.data.batch import UNKNOWN
 from scaleda.data.dataset import Dataset
 from scaleda.data.ragged import Array, single
+from scaleda.data.storage import Location
 from scaleda.data.survey import Shape
 from scaleda.data.vocabulary import Vocabulary
 from scaleda.errors import ScaledaError
@@ -21,8 +23,9 @@ from scaleda.scoring.compatibility import check_columns
 from scaleda.scoring.saved import Change, SavedModel, Topic
 from scaleda.training.warm_start import WarmStart
 
+log = logging.getLogger(__name__)
 _SAME_WORDS, _SAME_VECTORS = 0.3, 0.7  # the least cosine between a topic and its successor
-_NOT_INHERITED = ("holdout", "topics", "word_vectors")
+_NOT_INHERITED = ("holdout", "topics")
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ class Parent:
     name: str
     next_topic: int = 0  # no new topic may have a lower number
 
-    def check(self, kind: str, dataset: Dataset) -> None:
+    def check(self, kind: str, dataset: Dataset, shape: Shape) -> None:
         old, columns = self.model.manifest, dataset.manifest.columns
         if kind != old.model:
             raise ScaledaError(
@@ -40,13 +43,20 @@ class Parent:
         check_columns(self.model, columns, dataset.manifest.vector_length)
         if columns.kind != old.columns.kind:
             raise ScaledaError(f"{self.name} was trained on texts in groups. Give --group.")
+        if old.shape.task and not shape.task:
+            raise ScaledaError(
+                f"{self.name} was trained on labels, but none was found now. "
+                "Name them with --label, --item-label, --group-labels or --item-labels."
+            )
 
     @property
     def settings(self) -> dict[str, Any]:
         """Those that its user chose. Defaults are worked out again, for the new data."""
         manifest = self.model.manifest
         asked = {key: value for key, value in manifest.asked.items() if key not in _NOT_INHERITED}
-        if "word_vectors" in manifest.asked:
+        if (path := asked.get("word_vectors")) and not Location.of(path).exists():
+            log.warning("%s is gone, so word vectors that are not inherited are learned.", path)
+            del asked["word_vectors"]
             asked["word_dimensions"] = manifest.settings["word_dimensions"]
         return asked
 

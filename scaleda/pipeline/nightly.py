@@ -62,13 +62,17 @@ class Nightly:
                 except NoRowsError as error:
                     Output.abandon(archive.night(day))
                     archive.night(day).delete_if_empty()
-                    log.warning("Nothing is published for %s. %s", day, error)
+                    stays = ", so its earlier scores stay" if day in archive.nights else ""
+                    log.warning("Nothing is published for %s%s. %s", day, stays, error)
         if not found:
             raise ScaledaError(f"The input has no rows from {days[0]} to {days[-1]}.")
 
+    @property
+    def _is_dated(self) -> bool:
+        return bool(self.date_column) or all("{date}" in path for path in self.scoring.input.paths)
+
     def _check(self, days: list[date]) -> None:
-        is_dated = self.date_column or any("{date}" in path for path in self.scoring.input.paths)
-        if len(days) > 1 and not is_dated:
+        if len(days) > 1 and not self._is_dated:
             raise ScaledaError(
                 "Every date would get the same rows. Put {date} in INPUT, or give --date-column."
             )
@@ -89,6 +93,12 @@ class Nightly:
             return published
         scoring, history = replace(self.scoring, input=rows), None
         if self._has_memory(rows):
+            if not self._is_dated and set(archive.nights) - {day}:
+                log.warning(
+                    "All of the input counts as new on %s. If an earlier night had some of it, the "
+                    "memory counts that twice: put {date} in INPUT, or give --date-column.",
+                    day,
+                )
             memory = archive.memory(day, self.half_life, scoring.resources)
             scoring = replace(scoring, memory=memory)
             history = archive.history(day - timedelta(1), self.half_life)

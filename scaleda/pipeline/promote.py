@@ -47,6 +47,7 @@ class Promotion:
     version: int | None = None  # by default, the challenger
     margin: float = 0.0
     force: bool = False
+    holdout: bool = False  # the input may hold training rows
     trust_code: bool = False
 
     def run(self) -> Decision:
@@ -56,6 +57,7 @@ class Promotion:
         new, old = versions.resolve(f"models:/{self.name}{which}"), aliases.champion(self.name)
         if old and old.number == new.number:
             raise ScaledaError(f"Version {new.number} of {self.name} is the champion already.")
+        aliases.note_champion(self.name)
         challenger, comparison = open_model(new.uri, self.trust_code).model, None
         try:
             if old and self.input:
@@ -80,13 +82,19 @@ class Promotion:
         return Decision(new, old, comparison, has_won or self.force)
 
     def _compare(self, champion: SavedModel, challenger: SavedModel, rows: Input) -> Comparison:
+        old, new = (m.manifest.columns.replace(**rows.columns) for m in (champion, challenger))
+        if (old.content, old.group) != (new.content, new.group) and not rows.dataset():
+            raise ScaledaError(
+                f"The champion reads {old.required} and the challenger {new.required}. "
+                "Name the columns that both should read, or use --force."
+            )
         with home.scratch() as scratch, one_cluster(self.resources):
             dataset = rows.for_model(challenger, scratch, self.resources.workers, labels=True)
             check_columns(champion, dataset.manifest.columns, dataset.manifest.vector_length)
             check_shared(self.resources, reads=dataset.folder)
             files, part = (
                 rows.label_files(dataset.manifest.columns),
-                _unseen(dataset, champion, challenger),
+                _unseen(dataset, self.holdout, champion, challenger),
             )
             shape = survey(dataset, files, part)
             metric = _metric(shape, champion, challenger)
@@ -100,16 +108,16 @@ class Promotion:
         return Comparison.of(task, *sums)
 
 
-def _unseen(dataset: Dataset, *models: SavedModel) -> Part:
+def _unseen(dataset: Dataset, holdout: bool, *models: SavedModel) -> Part:
     """A group keeps its split, so the holdout is also unseen by a model of last week's data."""
-    if all(model.manifest.dataset_content != dataset.manifest.content for model in models):
+    if not holdout and all(m.manifest.dataset_content != dataset.manifest.content for m in models):
+        log.info("Every group is used. If the models trained on some of them, pass --holdout.")
         return EVERYTHING
     if any(model.manifest.trained_on.high > HOLDOUT.low for model in models):
         raise ScaledaError(
-            "This is training data, and one of the models kept no holdout groups. "
-            "Compare them on other data."
+            "One of the models has seen the holdout groups. Compare them on other data."
         )
-    log.info("This is training data, so only its holdout groups are used.")
+    log.info("Only the holdout groups are used, since the models trained on the others.")
     return HOLDOUT
 
 

@@ -149,12 +149,15 @@ class Training:
                 run.end(status)
 
     def _register(self, model: SavedModel, name: str, run: "Run", folder: Location) -> "Version":
+        from scaleda.registry.aliases import note_champion
         from scaleda.registry.versions import register
 
         try:
-            return register(model, name, run.id)
+            version = register(model, name, run.id)
+            note_champion(name)
         except ScaledaError as error:
             raise ScaledaError(
                 f"The model is safe at {folder}, but was not registered. Run the same command "
                 f"again to register it, without training. {error}"
             ) from None
+        return version

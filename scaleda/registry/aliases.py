@@ -11,9 +11,9 @@ import mlflow
 from scaleda.errors import ScaledaError
 from scaleda.records import fingerprint
 from scaleda.registry import store
-from scaleda.registry.versions import CHALLENGER, CHAMPION, CHAMPIONS, NEXT_TOPIC, Version
+from scaleda.registry.versions import CHALLENGER, CHAMPION, NEXT_TOPIC, Version
 
-_NAME = "scaleda.topic."
+_CHAMPIONS, _NAME = "scaleda.champions", "scaleda.topic."
 _LONGEST_HISTORY = 100
 
 
@@ -21,14 +21,14 @@ def _state(client: mlflow.MlflowClient, name: str) -> tuple[dict[str, str], list
     """The aliases, and the champions that scaleda has seen, ending with the present one."""
     model = client.get_registered_model(name)
     aliases = {alias: str(number) for alias, number in model.aliases.items()}
-    history = model.tags.get(CHAMPIONS, "").split()
+    history = model.tags.get(_CHAMPIONS, "").split()
     if CHAMPION in aliases and history[-1:] != [aliases[CHAMPION]]:
         history.append(aliases[CHAMPION])
     return aliases, history
 
 
 def _write(client: mlflow.MlflowClient, name: str, history: list[str]) -> None:
-    client.set_registered_model_tag(name, CHAMPIONS, " ".join(history[-_LONGEST_HISTORY:]))
+    client.set_registered_model_tag(name, _CHAMPIONS, " ".join(history[-_LONGEST_HISTORY:]))
 
 
 def note_champion(name: str) -> None:

@@ -21,7 +21,7 @@ from scaleda.registry.signature import signature
 from scaleda.scoring.saved import ModelManifest, SavedModel
 
 CHAMPION, CHALLENGER = "champion", "challenger"
-CHAMPIONS, NEXT_TOPIC = "scaleda.champions", "scaleda.next_topic"  # tags of a registered model
+NEXT_TOPIC = "scaleda.next_topic"  # a tag of the registered model
 _FOLDER = "scaleda-model"
 _NEEDED = "torch numba numpy scipy pyarrow pandas pydantic safetensors pillow scikit-learn".split()
 _REFERENCE = re.compile(r"models:/(?P<name>[^@/]+)(?:@(?P<alias>[\w-]+)|/(?P<number>\d+))")
@@ -48,8 +48,6 @@ def register(model: SavedModel, name: str, run_id: str) -> Version:
         number = str(version.version)
         registered = client.get_registered_model(name)
         alias = CHAMPION if str(registered.aliases.get(CHAMPION, number)) == number else CHALLENGER
-        if alias == CHAMPION and CHAMPIONS not in registered.tags:
-            client.set_registered_model_tag(name, CHAMPIONS, number)
         issued = max(int(registered.tags.get(NEXT_TOPIC, 0)), model.manifest.next_topic)
         client.set_registered_model_tag(name, NEXT_TOPIC, issued)
         client.set_registered_model_alias(name, alias, number)

@@ -18,7 +18,7 @@ from scaleda.data.cells import as_numbers, as_tag_lists, as_text, mask
 from scaleda.data.hashing import uniform
 from scaleda.data.ragged import Array, single
 from scaleda.data.source import ShardSource, Source
-from scaleda.data.splits import Part
+from scaleda.data.splits import EVERYTHING, Part
 from scaleda.records import Record
 from scaleda.scoring import metrics
 from scaleda.scoring.options import Options
@@ -35,6 +35,7 @@ class Comparison(Record):
     metric: Metric
     level: Literal["groups", "items"]
     labelled: int
+    is_holdout: bool
     champion: float
     challenger: float
     lower_bound: float  # of the 95% interval of the challenger's gain
@@ -47,7 +48,12 @@ class Comparison(Record):
         figures = {"champion": old[0], "challenger": new[0], "lower_bound": lower}
         count = round(champion["count"][0])
         return cls(
-            metric=task.metric, level=task.level, labelled=count, upper_bound=upper, **figures
+            metric=task.metric,
+            level=task.level,
+            labelled=count,
+            is_holdout=task.part != EVERYTHING,
+            upper_bound=upper,
+            **figures,
         )
 
 

@@ -34,6 +34,13 @@ class Job:
         top = HOLDOUT.low if self.settings.holdout else EVERYTHING.high
         return Part(low=0 if refit else self.settings.validation, high=top)
 
+    def seen(self, refit: bool) -> Part:
+        """The groups that the weights have learned from, in this training or in one before."""
+        parts = [self.training(refit)]
+        if self.warm_start and self.warm_start.keeps_weights:
+            parts.append(self.warm_start.trained_on)
+        return Part(low=min(part.low for part in parts), high=max(part.high for part in parts))
+
     def plan(self, part: Part, budget: int | None = None) -> Plan:
         """The steps of training or, with a `budget`, random samples of that size."""
         unit = "words" if self.shape.kind == "document" else "rows"

@@ -120,3 +120,14 @@ def test_names_survive_retraining_and_the_summary_says_what_moved(cli, tmp_path)
 def test_texts_in_groups_cannot_start_a_model_of_documents(tweet_model):
     with pytest.raises(scaleda.ScaledaError, match="--group"):
         scaleda.LogisticLDA().fit(tweets(), text="text", label="topic", start_from=tweet_model)
+
+
+def test_a_labelled_model_is_not_retrained_without_labels(tweet_model):
+    with pytest.raises(scaleda.ScaledaError, match="none was found now"):
+        scaleda.LogisticLDA(4).fit(tweets(), text="text", group="author", start_from=tweet_model)
+
+
+def test_groups_that_inherited_weights_have_seen_are_no_holdout(tweet_model):
+    model = scaleda.LogisticLDA(epochs=1, holdout=True)
+    model.fit(tweets(), text="text", group="author", label="topic", start_from=tweet_model)
+    assert model.evaluate(tweets())["scope"] == "training"

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -279,3 +280,26 @@ def test_a_damaged_memory_is_refused_by_name(nights):
     (file,) = nights.out.rglob("memory/*.parquet")
     file.write_bytes(file.read_bytes()[:-20])
     assert str(file) in nights.run(1, status=2).err
+
+
+def test_a_night_with_half_of_its_input_stops_the_range(nights):
+    command = nights.command(0, 1)
+    command.insert(3, nights.folder / "other-{date}.parquet")
+    assert "does not exist" in nights.cli(*command, status=2).err
+    assert not list(nights.out.rglob("manifest.json"))
+
+
+def test_an_input_with_no_date_draws_a_warning_beside_other_nights(nights):
+    nights.run(0)
+    shutil.copytree(nights.out / f"date={day(0)}", nights.out / f"date={day(0)}.bak")
+    command = nights.command(1)
+    command[2] = nights.folder / f"{day(0)}.parquet"
+    assert "counts that twice" in nights.cli(*command).err
+
+
+def test_a_skipped_row_with_no_date_does_not_stop_a_backfill(nights, cli, tmp_path):
+    table = pa.table({"author": ["a", "b"], "text": ["oven", "bat"], "at": [None, day(1)]})
+    command = nights.command(0, 1)
+    command[2] = write(table, tmp_path / "rows.parquet")
+    cli(*command, "--date-column", "at", "--on-error", "skip")
+    assert (nights.manifest(1)["rows"], nights.manifest(1)["rejected"]) == (1, 1)

@@ -35,6 +35,8 @@ def test_promotion_rollback_and_nights(cli, tmp_path, monkeypatch):
         "promote", "topics", tmp_path / "better.parquet", "--margin", 1, "--json", status=1
     )
     assert json.loads(on_holdout.out)["comparison"]["labelled"] < 15
+    asked = cli("promote", "topics", test, "--holdout", "--margin", 1, "--json", status=1)
+    assert json.loads(asked.out)["comparison"]["is_holdout"]
     assert cli("promote", "topics", test).out.strip() == "models:/topics/3"
     with store.connect() as client:
         refused, promoted = (client.get_model_version("topics", number) for number in "23")

@@ -32,7 +32,15 @@ _SPLIT_BYTES = 128 << 20
 
 def find_splits(inputs: Sequence[str], encoding: str | None = None) -> list[Split]:
     """Expand files, folders and globs, in an order that does not depend on theirs."""
-    files = {file: info for text in inputs for file, info in _files(Location.of(text))}
+    files: dict[Location, FileInfo] = {}
+    absent = []
+    for text in inputs:
+        try:
+            files.update(_files(Location.of(text)))
+        except NoRowsError as error:
+            absent.append(str(error))
+    if absent:  # input that is only partly there must not pass for none
+        raise (ScaledaError if files else NoRowsError)(absent[0])
     common = posixpath.commonpath([file.parent.path or "/" for file in files]).rstrip("/")
     splits: list[Split] = []
     for file in sorted(files, key=str):
