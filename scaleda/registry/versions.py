@@ -62,6 +62,7 @@ def _log(client: mlflow.MlflowClient, model: SavedModel, name: str, run_id: str)
         warnings.catch_warnings(),
     ):
         warnings.filterwarnings("ignore", ".*input example")  # we give a signature
+        warnings.filterwarnings("ignore", ".*Add type hints")
         folder = Location.of(scratch) / _FOLDER
         model.save(Output.claim(folder, ModelManifest, model.fingerprint, overwrite=False))
         logged = mlflow.pyfunc.log_model(

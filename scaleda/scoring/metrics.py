@@ -16,10 +16,10 @@ _SIDES = ("truth", "answer", "both")
 
 
 def count_pairs(truths: pa.ChunkedArray, answers: pa.ChunkedArray) -> Pairs:
-    """None, if the truths are not classes."""
+    """Rows with no truth are left out, as are all if the truths are not classes."""
     if truths.type != pa.string():
         return Counter()
-    table = pa.table({"truth": truths, "answer": answers})
+    table = pa.table({"truth": truths, "answer": answers}).drop_null()
     counted = table.group_by(["truth", "answer"]).aggregate([([], "count_all")])
     return Counter({(row["truth"], row["answer"]): row["count_all"] for row in counted.to_pylist()})
 

@@ -52,9 +52,9 @@ def test_a_resumed_run_ends_as_an_unbroken_one(steps, refit, dataset, tmp_path, 
     assert resumed.position == unbroken.position
 
 
-def test_training_stops_early_and_keeps_the_best_epoch(dataset, monkeypatch):
-    job = prepare(dataset, **SHORT | {"epochs": 9}, patience=2, refit=False).job
-    scores, weights = iter([0.5, 0.8, 0.7, 0.6, 0.9]), []
+def test_training_stops_early_and_keeps_the_last_epoch_that_is_near_the_best(dataset, monkeypatch):
+    job = prepare(dataset, **SHORT | {"epochs": 9}, patience=2, tolerance=0.05, refit=False).job
+    scores, weights = iter([0.5, 0.8, 0.77, 0.7, 0.6, 0.9]), []
 
     def judge(model, totals):
         weights.append({name: value.clone() for name, value in model.state_dict().items()})
@@ -62,8 +62,8 @@ def test_training_stops_early_and_keeps_the_best_epoch(dataset, monkeypatch):
 
     monkeypatch.setattr(job.model_class, "judge", judge)
     last = Trainer(job, Ranks()).run()
-    assert (len(last.position.history), last.position.best_epoch) == (4, 2)
-    torch.testing.assert_close(last.model, weights[1], rtol=0, atol=0)
+    assert (len(last.position.history), last.position.best_epoch) == (5, 3)
+    torch.testing.assert_close(last.model, weights[2], rtol=0, atol=0)
 
 
 def test_a_refit_is_a_training_on_all_groups(dataset):

@@ -94,7 +94,7 @@ def test_two_workers_give_the_gradient_of_one(
     assert any(np.abs(part).max() > 1e-5 for part in alone[1:2])
     for expected, actual, other in zip(alone, first, second, strict=True):
         np.testing.assert_allclose(
-            actual, expected, rtol=1e-3, atol=1e-6 + 1e-4 * np.abs(expected).max()
+            actual, expected, rtol=1e-3, atol=1e-6 + 1e-4 * np.abs(expected).max(initial=0)
         )
         np.testing.assert_array_equal(actual, other)
 
