@@ -167,4 +167,6 @@ def _figures(level: dict[str, Any]) -> str:
     from scaleda.scoring.evaluation import TITLES
 
     known = {title: level[key] for key, title in TITLES.items() if level.get(key) is not None}
-    return ", ".join(f"{title} {value:.{4 if value < 100 else 1}f}" for title, value in known.items())
+    return ", ".join(
+        f"{title} {value:.{4 if value < 100 else 1}f}" for title, value in known.items()
+    )
