@@ -1,7 +1,5 @@
 """The model as MLflow loads it: this file is logged as the model's code."""
 
-import warnings
-
 import pyarrow as pa
 from mlflow.models import set_model
 from mlflow.pyfunc.model import PythonModel, PythonModelContext
@@ -11,9 +9,6 @@ from scaleda.scoring.options import Options
 from scaleda.scoring.saved import SavedModel
 from scaleda.scoring.tables import one_row_per_input, score_table
 
-# With type hints on `predict`, MLflow would infer a signature in place of ours.
-warnings.filterwarnings("ignore", ".*Add type hints to the `predict` method")
-
 
 class ScaledaModel(PythonModel):
     """Gives one row for each input row, in order. The groups within a call count as complete."""
@@ -22,6 +17,7 @@ class ScaledaModel(PythonModel):
         (folder,) = context.artifacts.values()
         self._model = SavedModel.load(Location.of(folder))
 
+    # With type hints here, MLflow would infer a signature in place of ours.
     def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
         given = {name: value for name, value in (params or {}).items() if value or name == "top"}
         options = Options.of(self._model, **given)

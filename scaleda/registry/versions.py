@@ -59,10 +59,9 @@ def _log(client: mlflow.MlflowClient, model: SavedModel, name: str, run_id: str)
     with (
         tempfile.TemporaryDirectory() as scratch,
         mlflow.start_run(run_id),
-        warnings.catch_warnings(),
+        # MLflow asks for type hints and an example, past any filter. We give a signature instead.
+        warnings.catch_warnings(record=True),
     ):
-        warnings.filterwarnings("ignore", ".*input example")  # we give a signature
-        warnings.filterwarnings("ignore", ".*Add type hints")
         folder = Location.of(scratch) / _FOLDER
         model.save(Output.claim(folder, ModelManifest, model.fingerprint, overwrite=False))
         logged = mlflow.pyfunc.log_model(
