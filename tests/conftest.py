@@ -1,3 +1,5 @@
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 
 import pytest
@@ -5,6 +7,7 @@ import torch
 
 import scaleda
 from tests.corpora import tweets
+from tests.workers import join
 
 torch.set_num_threads(1)  # the batches are tiny
 
@@ -54,3 +57,16 @@ def tweet_model_folder(tweet_model, tmp_path_factory):
     folder = tmp_path_factory.mktemp("model")
     tweet_model.save(folder)
     return folder
+
+
+@pytest.fixture(scope="session")
+def on_two_workers(tmp_path_factory):
+    """Runs `function(job)` in two real processes that are joined by gloo."""
+    meeting = (tmp_path_factory.mktemp("gloo") / "meeting").as_uri()
+    spawn = multiprocessing.get_context("spawn")
+    pools = [ProcessPoolExecutor(1, spawn, join, (meeting, rank)) for rank in range(2)]
+    yield lambda function, job: [
+        task.result(120) for task in [p.submit(function, job) for p in pools]
+    ]
+    for pool in pools:
+        pool.shutdown()

@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 
 from scaleda.data.columns import Columns
 from scaleda.data.labels import LabelFiles
+from scaleda.data.readers.chunk import Dialect
 from scaleda.data.storage import Location
 from scaleda.engines.resources import Resources
 from scaleda.pipeline.fit import Fit
@@ -21,8 +22,8 @@ def write(table, path):
     return str(path)
 
 
-def shard_file(path, shards=None, skip_errors=False, **columns):
-    tables = Tables([str(path)], Columns(**columns), skip_errors=skip_errors)
+def shard_file(path, shards=None, skip_errors=False, dialect=None, **columns):
+    tables = Tables([str(path)], Columns(**columns), Dialect(**dialect or {}), skip_errors)
     return shard(tables, Location.of(f"{path}.{shards}.dataset"), shards=shards)
 
 

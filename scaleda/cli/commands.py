@@ -12,6 +12,7 @@ from scaleda.cli import operating, show
 from scaleda.cli.console import say, training_progress
 from scaleda.cli.options import (
     Answers,
+    Format,
     Inputs,
     Json,
     LabelFiles,
@@ -148,6 +149,7 @@ def score(
     answers: Answers,
     running: Running,
     out: Annotated[str, Option(metavar="DIR", help="The folder to write.")],
+    format: Format = "parquet",
     trust_code: TrustCode = False,
     overwrite: Overwrite = False,
 ) -> None:
@@ -157,7 +159,7 @@ def score(
     from scaleda.pipeline.score import Scoring
 
     folder, rows, opened = home.output(out), reading.input(inputs), open_model(model, trust_code)
-    scoring = Scoring(opened, rows, running.resources, answers.options(opened.model))
+    scoring = Scoring(opened, rows, running.resources, answers.options(opened.model), format)
     show.scores(scoring.run(folder, overwrite), folder)
 
 

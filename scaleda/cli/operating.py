@@ -9,6 +9,7 @@ from scaleda.cli import show
 from scaleda.cli.console import say
 from scaleda.cli.options import (
     Answers,
+    Format,
     Inputs,
     Json,
     LabelFiles,
@@ -19,6 +20,7 @@ from scaleda.cli.options import (
     TrustCode,
     unbundled,
 )
+from scaleda.limits import LEASE_SECONDS
 
 app = typer.Typer()
 Name = Annotated[str, Argument(metavar="NAME", help="A registered model.")]
@@ -46,7 +48,8 @@ def nightly(
     ] = None,
     lease_seconds: Annotated[
         float, Option(min=1, help="How long a run that died on another machine blocks the next.")
-    ] = 300,
+    ] = LEASE_SECONDS,
+    format: Format = "parquet",
     track: Track = True,
     trust_code: TrustCode = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Score published nights again.")] = False,
@@ -58,7 +61,7 @@ def nightly(
     from scaleda.pipeline.score import Scoring
 
     days, rows, opened = dates(date, until), reading.input(inputs), open_model(model, trust_code)
-    scoring = Scoring(opened, rows, running.resources, answers.options(opened.model))
+    scoring = Scoring(opened, rows, running.resources, answers.options(opened.model), format)
     choices = date_column, memory, half_life, lease_seconds, track, overwrite
     for folder, manifest in Nightly(scoring, home.output(out), *choices).run(days):
         show.scores(manifest, folder)

@@ -1,6 +1,5 @@
 """Options that several commands share, in bundles that a command takes as one argument."""
 
-import codecs
 import functools
 import inspect
 from collections.abc import Callable
@@ -13,6 +12,7 @@ from scaleda.engines.resources import Resources
 from scaleda.errors import ScaledaError
 
 if TYPE_CHECKING:
+    from scaleda.data.readers.chunk import Dialect
     from scaleda.pipeline.inputs import Input
     from scaleda.scoring.options import Options
     from scaleda.scoring.saved import SavedModel
@@ -21,7 +21,8 @@ Model = Annotated[
     str, Argument(metavar="MODEL", help="A folder, models:/NAME@ALIAS or models:/NAME/3.")
 ]
 Inputs = Annotated[
-    list[str], Argument(metavar="INPUT...", help="A dataset, or files, folders or globs of rows.")
+    list[str],
+    Argument(metavar="INPUT...", help="A dataset; files, folders or globs; or table:NAME."),
 ]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier output in --out.")]
 TrustCode = Annotated[bool, Option("--trust-code", help="Let the model import its own encoder.")]
@@ -57,25 +58,44 @@ class Reading:
     encoding: Annotated[str | None, _reading("Of text files, if it is not detected.", "NAME")] = (
         None
     )
+    delimiter: Annotated[str | None, _reading("Of CSV, if it is not detected.", "CHAR|tab")] = None
+    quoting: Annotated[
+        Literal["standard", "backslash", "none"], _reading("How a CSV writes its quotes.", None)
+    ] = "standard"
+    sheet: Annotated[str | None, _reading("Of a workbook in which several fit.", "NAME")] = None
+    where: Annotated[str | None, _reading("Chooses rows of a table:NAME.", "SQL")] = None
     on_error: Annotated[
         Literal["stop", "skip"], _reading("Skip sets bad rows aside, with the reason.", None)
     ] = "stop"
 
     def input(self, paths: list[str], files: "LabelFiles | None" = None) -> "Input":
+        from scaleda.data.columns import Columns
         from scaleda.pipeline.inputs import Input
 
+        given = {name: v for name in Columns.model_fields if (v := getattr(self, name)) is not None}
+        if self.keep:
+            given["keep"] = [name for names in self.keep for name in names.split(",")]
+        columns = {name: value or None for name, value in given.items()}  # --group "" means none
+        labels, skip = vars(files or LabelFiles()), self.on_error == "skip"
+        return Input(paths, columns, self._dialect(), skip, where=self.where, **labels)
+
+    def _dialect(self) -> "Dialect":
+        from scaleda.data.readers.chunk import Dialect
+
         try:
-            codecs.lookup(self.encoding or "utf-8")
+            "a".encode(self.encoding or "utf-8")
         except LookupError:
             raise ScaledaError(
                 f"There is no encoding {self.encoding!r}. Try utf-8 or cp1252."
             ) from None
-        columns = {name: value for name, value in vars(self).items() if value is not None}
-        encoding, skip = columns.pop("encoding", None), columns.pop("on_error") == "skip"
-        if self.keep:
-            columns["keep"] = [name for names in self.keep for name in names.split(",")]
-        columns = {name: value or None for name, value in columns.items()}  # --group "" means none
-        return Input(paths, columns, encoding, skip, **vars(files or LabelFiles()))
+        delimiter = "\t" if self.delimiter in ("tab", "\\t") else self.delimiter
+        if delimiter and (len(delimiter.encode()) > 1 or delimiter in '"\\\r\n'):
+            raise ScaledaError(
+                f"--delimiter must be one ASCII character or tab, not {delimiter!r}."
+            )
+        return Dialect(
+            encoding=self.encoding, delimiter=delimiter, quoting=self.quoting, sheet=self.sheet
+        )
 
 
 @dataclass(frozen=True)
@@ -86,6 +106,9 @@ class LabelFiles:
 
 def _answers(help: str, *names: str, metavar: str | None = None) -> Any:
     return Option(*names, help=help, metavar=metavar, rich_help_panel="What to write")
+
+
+Format = Annotated[Literal["parquet", "csv", "xlsx"], _answers("Of the tables of scores.")]
 
 
 @dataclass(frozen=True)

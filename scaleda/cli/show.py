@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.table import Table
 
 from scaleda.cli.console import say
+from scaleda.errors import examples
 
 if TYPE_CHECKING:
     from scaleda.data.dataset import Dataset
@@ -43,17 +44,29 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 
 def dataset(sharded: "Dataset") -> None:
-    manifest = sharded.manifest
+    from scaleda.data.labels import LabelFiles
+    from scaleda.data.splits import EVERYTHING
+    from scaleda.data.survey import survey
+
+    manifest, shape = sharded.manifest, survey(sharded, LabelFiles(), EVERYTHING)
     largest = max(shard.largest_group for shard in manifest.shards)
-    parts = [f"{manifest.rows:,} {_KINDS[manifest.columns.kind]}"]
-    if manifest.columns.group:
-        parts[0] += f" in {manifest.groups:,} groups (the largest has {largest:,})"
-    if manifest.words:
-        parts.append(f"{manifest.words:,} words")
-    parts.append(f"{len(sharded)} shard{'s' if len(sharded) > 1 else ''}")
-    if manifest.rejected:
-        parts.append(f"{manifest.rejected:,} rows rejected (see {sharded.folder / 'rejected'})")
-    say(f"Sharded {', '.join(parts)}.")
+    each = f"{shape.words / shape.rows:,.1f} words" if manifest.columns.text else None
+    each = f"{shape.vector_length:,} numbers" if shape.vector_length else each
+    labelled = {"groups": shape.labelled_groups, "items": shape.labelled_items}
+    labels = " and ".join(f"{count:,} {level}" for level, count in labelled.items() if count)
+    facts = {
+        "Rows": f"{shape.rows:,} {_KINDS[shape.kind]}" + (f" of {each} on average" if each else ""),
+        "Groups": f"{shape.groups:,}, of {shape.rows / shape.groups:,.1f} rows on average "
+        f"and {largest:,} at most",
+        "Labels": f"{len(shape.classes):,} different ones on {labels}: {examples(shape.classes, 5)}"
+        if labels
+        else "none",
+        "Rejected": f"{manifest.rejected:,} rows"
+        + (f", listed in {sharded.folder / 'rejected'}" if manifest.rejected else ""),
+        "Shards": f"{len(sharded):,}",
+    }
+    for name, fact in facts.items():
+        say(f"{name + ':':<10}{fact}")
     print(sharded.folder)
 
 

@@ -31,6 +31,7 @@ class Batch:
     targets: Array  # (G, C) 1 for each of a group's tags; (G, 1) its number; else (G, 0)
     memory: Array | None = None  # (G, K) each group's counts of topics from earlier nights
     earlier: Array | None = None  # (N,) for the start of a retraining, the old model's topics
+    continues: bool = False  # it is a later piece of the one group of the batch before
 
     def __len__(self) -> int:
         return len(self.offsets) - 1

@@ -1,8 +1,10 @@
 """Arrow IPC files whose record batches can be fetched and checked one at a time."""
 
+import io
 import zlib
 from collections.abc import Iterable
-from itertools import pairwise
+from itertools import chain
+from typing import Any
 
 import pyarrow as pa
 
@@ -21,9 +23,8 @@ class Extent(Record):
     crc32: int
 
     @classmethod
-    def of(cls, content: pa.Buffer, start: int = 0, end: int | None = None) -> "Extent":
-        part = content[start:end]
-        return cls(offset=start, length=len(part), crc32=zlib.crc32(part))
+    def of(cls, content: pa.Buffer) -> "Extent":
+        return cls(offset=0, length=len(content), crc32=zlib.crc32(content))
 
     def read(self, location: Location) -> pa.Buffer:
         try:
@@ -43,21 +44,37 @@ class BlockIndex(Record):
     rows: tuple[int, ...]
 
 
+class _Tally(io.RawIOBase):
+    """Passes bytes on to a file, and sums up each stretch of them."""
+
+    def __init__(self, file: pa.NativeFile) -> None:
+        self._file, self._start, self._crc = file, _MAGIC_BYTES, 0
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, content: Any) -> int:
+        counted = memoryview(content)[max(0, self._start - self._file.tell()) :]
+        self._crc = zlib.crc32(counted, self._crc)
+        return int(self._file.write(content))
+
+    def cut(self) -> Extent:
+        end = self._file.tell()
+        extent = Extent(offset=self._start, length=end - self._start, crc32=self._crc)
+        self._start, self._crc = end, 0
+        return extent
+
+
 def write_blocks(location: Location, batches: Iterable[pa.RecordBatch]) -> BlockIndex:
-    """Write one or more batches that share their dictionaries."""
-    blocks = list(batches)
-    sink, ends = pa.BufferOutputStream(), []
-    with pa.ipc.new_file(sink, blocks[0].schema) as writer:
-        for batch in (blocks[0].slice(0, 0), *blocks):
+    """Write one or more batches that share their dictionaries, holding one at a time."""
+    rest = iter(batches)
+    first, extents, rows = next(rest), [], []
+    with location.writer() as file, pa.ipc.new_file(tally := _Tally(file), first.schema) as writer:
+        for batch in chain([first.slice(0, 0), first], rest):
             writer.write_batch(batch)
-            ends.append(sink.tell())
-    content = sink.getvalue()
-    location.write(content)
-    return BlockIndex(
-        head=Extent.of(content, _MAGIC_BYTES, ends[0]),
-        blocks=tuple(Extent.of(content, *bounds) for bounds in pairwise(ends)),
-        rows=tuple(map(len, blocks)),
-    )
+            extents.append(tally.cut())
+            rows.append(len(batch))
+    return BlockIndex(head=extents[0], blocks=tuple(extents[1:]), rows=tuple(rows[1:]))
 
 
 class BlockFile:

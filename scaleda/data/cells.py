@@ -1,7 +1,5 @@
 """One column of the user's as ids, labels, texts, vectors or images."""
 
-import io
-from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -9,13 +7,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scaleda.data.ragged import Array, offsets_of, single
-from scaleda.data.storage import Location
 from scaleda.errors import ScaledaError
 
 Faults = dict[str, Array]  # a reason, and the mask of the rows that it holds for
 TAGS = "list of "  # before the type of a tag
 _ROUNDED_ID = r"^-?\d(?:[.,]\d+)?[eE]\+\d+$"
 _NUMBER = r"^[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?$"
+_SPELLINGS = (
+    (r"^\((.*)\)$|^(.*)-$|^[−–](.*)$", r"-\1\2\3"),
+    # Marks between thousands, where they cannot be taken for a decimal mark
+    (r"^(-?\d{1,3})[ '’](\d{3})(?:[ '’](\d{3}))?(?:[ '’](\d{3}))?([.,]\d+)?$", r"\1\2\3\4\5"),
+    (r"^(-?\d{1,3}),(\d{3})(?:,(\d{3}))?(?:,(\d{3}))?(\.\d+)$", r"\1\2\3\4\5"),
+    (r"^(-?\d{1,3})\.(\d{3})(?:\.(\d{3}))?(?:\.(\d{3}))?(,\d+)$", r"\1\2\3\4\5"),
+    (",", "."),
+)
 
 
 def mask(condition: pa.Array) -> Array:
@@ -52,7 +57,9 @@ def as_text(values: pa.Array, column: str) -> pa.Array:
         whole = pc.if_else(is_whole, numbers, None).cast(pa.int64(), safe=False)
         return pc.coalesce(whole.cast(pa.large_string()), numbers.cast(pa.large_string()))
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        raise ScaledaError(f"Column {column!r} holds {values.type}, not text or numbers.") from None
+        raise ScaledaError(
+            f"Column {column!r} holds {str(values.type)[:80]}, not text or numbers."
+        ) from None
 
 
 def as_ids(values: pa.Array, column: str) -> pa.Array:
@@ -107,10 +114,14 @@ def as_tag_lists(labels: pa.Array) -> pa.Array:
 
 
 def as_numbers(labels: pa.Array) -> Array:
-    """Stored labels as numbers, with a decimal point or comma; NaN for any other."""
+    """Stored labels as numbers, however a spreadsheet writes them; NaN for any other."""
     if labels.type != pa.string():
         return np.full(len(labels), np.nan)
-    texts = pc.replace_substring(labels, ",", ".")
+    texts = labels
+    if not pc.all(pc.match_substring_regex(labels, _NUMBER)).as_py():
+        texts = pc.utf8_normalize(labels, "NFKC")
+        for pattern, replacement in _SPELLINGS:
+            texts = pc.replace_substring_regex(texts, pattern, replacement)
     parsed = pc.if_else(pc.match_substring_regex(texts, _NUMBER), texts, None).cast(pa.float64())
     numbers = parsed.to_numpy(zero_copy_only=False)
     return np.where(np.isfinite(numbers), numbers, np.nan)
@@ -121,22 +132,26 @@ def as_dates(values: pa.Array, column: str) -> pa.Array:
     if pa.types.is_timestamp(values.type):
         return values.cast(pa.timestamp(values.type.unit)).cast(pa.date32()).cast(pa.string())
     text = pc.utf8_slice_codeunits(pc.utf8_ltrim_whitespace(as_text(values, column)), 0, 10)
+    text = pc.replace_substring_regex(text, "[/.]", "-")
     is_date = pc.match_substring_regex(text, r"^\d{4}-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])$")
     return pc.if_else(is_date, text, None).cast(pa.string())
 
 
 def vector_length(values: pa.Array, column: str) -> int:
     """The commonest length; 0 if no row has a vector."""
-    lengths = Counter(pc.list_value_length(_number_lists(values, column)).to_pylist())
-    return max((length for length in lengths if length), key=lengths.__getitem__, default=0)
+    lengths = pc.list_value_length(_number_lists(values, column))
+    commonest = pc.mode(lengths.filter(pc.greater(lengths, 0)))
+    return int(commonest[0]["mode"].as_py()) if len(commonest) else 0
 
 
 def as_vectors(values: pa.Array, column: str, length: int) -> tuple[pa.Array, Faults]:
     lists = _number_lists(values, column)
     fits = mask(pc.equal(pc.list_value_length(lists), length))
     numbers = (lists if fits.all() else lists.filter(fits)).flatten()
-    vectors = np.zeros((len(lists), length), np.float32)
-    vectors[fits] = numbers.to_numpy(zero_copy_only=False).reshape(fits.sum(), length)
+    vectors = fitting = numbers.to_numpy(zero_copy_only=False).reshape(fits.sum(), length)
+    if not fits.all():
+        vectors = np.zeros((len(lists), length), np.float32)
+        vectors[fits] = fitting
     faults: dict[str, Any] = {
         f"{column!r} is not a vector of {length} numbers": ~fits,
         f"{column!r} holds NaN, infinity or what is not a number": ~np.isfinite(vectors).all(1),
@@ -147,7 +162,7 @@ def as_vectors(values: pa.Array, column: str, length: int) -> tuple[pa.Array, Fa
 def _number_lists(values: pa.Array, column: str) -> pa.Array:
     """Lists of float32 from lists of numbers, or from text such as `[0.1, 0.2]`."""
     floats = pa.large_list(pa.float32())
-    if _is_list(values.type) and not _is_text(values.type.value_type):
+    if _is_list(values.type) and not is_text(values.type.value_type):
         return values.cast(floats, safe=False)
     if not _is_list(values.type):
         text = pc.utf8_trim(as_text(values, column).fill_null(""), "[](){} \t\r\n")
@@ -158,39 +173,9 @@ def _number_lists(values: pa.Array, column: str) -> pa.Array:
     return pa.LargeListArray.from_arrays(np.append(0, lengths.cumsum()), numbers)
 
 
-def as_images(values: pa.Array, column: str, folder: Location) -> tuple[pa.Array, Faults]:
-    """The bytes of each picture, given as bytes or as a path, which may start from `folder`."""
-    if pa.types.is_struct(values.type) and values.type.get_field_index("bytes") >= 0:
-        values = values.field("bytes")  # as Hugging Face's data sets store pictures
-    if _is_text(values.type):
-        values = pa.array([_read_picture(path, folder) for path in values.to_pylist()])
-    try:
-        images = values.cast(pa.large_binary())
-    except pa.ArrowNotImplementedError:
-        raise ScaledaError(f"Column {column!r} holds {values.type}, not bytes or paths.") from None
-    missing = mask(images.is_null())
-    broken = np.array([not _is_picture(image) for image in images.to_pylist()], bool)
-    return images, {f"{column!r} names no file": missing, f"{column!r} is a broken image": broken}
-
-
-def _read_picture(path: str | None, folder: Location) -> bytes | None:
-    places = (folder / path, Location.of(path)) if path else ()
-    return next((place.read() for place in places if place.info().is_file), None)
-
-
-def _is_picture(content: bytes | None) -> bool:
-    from PIL import Image
-
-    try:
-        Image.open(io.BytesIO(content or b"")).load()
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
-        return False
-    return True
-
-
 def _is_list(kind: pa.DataType) -> bool:
     return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
 
 
-def _is_text(kind: pa.DataType) -> bool:
+def is_text(kind: pa.DataType) -> bool:
     return kind in (pa.string(), pa.large_string(), pa.string_view())

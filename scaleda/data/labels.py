@@ -4,16 +4,17 @@ import os
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scaleda.data.cells import is_tags
+from scaleda.data.cells import as_numbers, is_tags
 from scaleda.data.columns import Columns
 from scaleda.data.memory import as_chunk, column_names
 from scaleda.data.ragged import single
 from scaleda.data.readers import header, read
-from scaleda.data.readers.chunk import match_name
-from scaleda.data.readers.inputs import find_splits
+from scaleda.data.readers.chunk import Dialect, match_name
+from scaleda.data.readers.inputs import Found
 from scaleda.data.rows import Conformer, merge_types, types_of
 from scaleda.errors import ScaledaError, examples
 from scaleda.records import fingerprint
@@ -27,7 +28,7 @@ class LabelFile:
     type: str
 
     @classmethod
-    def read(cls, given: Any, like: Columns) -> "LabelFile":
+    def read(cls, given: Any, like: Columns, encoding: str | None) -> "LabelFile":
         """From a file, a table in memory, or a mapping from id to label.
 
         `like` has the input's own names for the id and the label.
@@ -35,7 +36,7 @@ class LabelFile:
         path = os.fspath(given) if isinstance(given, str | os.PathLike) else "the table of labels"
         wanted, parts = [name for name in (like.id, like.label) if name], []
         if isinstance(given, str | os.PathLike):
-            for split in find_splits([path]):
+            for split in Found.at([path], Dialect(encoding=encoding)).splits:
                 columns = _two_columns(header(split, wanted), like, path)
                 parts += [Conformer(columns)(chunk, split)[0] for chunk in read(split, columns)]
         else:
@@ -56,6 +57,13 @@ class LabelFile:
         if len(clashes):
             raise ScaledaError(
                 f"{path} gives two different labels to {examples(clashes.to_pylist())}."
+            )
+        name = str(columns.label).strip()
+        is_value = name in set(texts.to_pylist()) or not np.isnan(as_numbers(pa.array([name]))[0])
+        if isinstance(given, str | os.PathLike) and is_value and name != like.label:
+            raise ScaledaError(
+                f"{path} has no header: its first row holds the label {name!r}. "
+                "Add a first line that names the columns, such as: id,label"
             )
         return cls(path, ids, labels, kind)
 
@@ -82,7 +90,9 @@ class LabelFiles:
     items: LabelFile | None = None
 
     @classmethod
-    def read(cls, groups: Any, items: Any, columns: Columns) -> "LabelFiles":
+    def read(
+        cls, groups: Any, items: Any, columns: Columns, encoding: str | None = None
+    ) -> "LabelFiles":
         if items is not None and columns.kind == "document":
             raise ScaledaError("A document's items are its words. Label it with --group-labels.")
         of_groups = Columns(
@@ -92,8 +102,8 @@ class LabelFiles:
         )
         of_items = Columns(id=columns.id, label=columns.item_label)
         return cls(
-            None if groups is None else LabelFile.read(groups, of_groups),
-            None if items is None else LabelFile.read(items, of_items),
+            None if groups is None else LabelFile.read(groups, of_groups, encoding),
+            None if items is None else LabelFile.read(items, of_items, encoding),
         )
 
     def join(self, table: pa.Table) -> pa.Table:

@@ -63,6 +63,12 @@ def _read(manifest: Location) -> dict[str, Any]:
     return content if is_ours and content else {}
 
 
+def published_files(folder: Location) -> list[str]:
+    """Those of scaleda's output in `folder`, with its manifest; none if there is no such output."""
+    content = _read(folder / MANIFEST)
+    return [MANIFEST, *content.get("files", ())] if content else []
+
+
 @dataclass(frozen=True)
 class Output:
     """A folder that is being written for one request."""

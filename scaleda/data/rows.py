@@ -1,7 +1,7 @@
 """The user's rows in scaleda's own columns, with those that cannot be used set apart."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import reduce
 
@@ -12,10 +12,12 @@ import pyarrow.compute as pc
 from scaleda.data import cells
 from scaleda.data.columns import Columns
 from scaleda.data.hashing import hash_bytes, mix
+from scaleda.data.pictures import as_images
 from scaleda.data.ragged import Array, single
 from scaleda.data.readers.chunk import Chunk, Split
 from scaleda.data.storage import Location
 from scaleda.errors import ScaledaError
+from scaleda.limits import Limits
 
 KEEP = "keep:"  # before the names of the user's own columns
 REJECTED = pa.schema(
@@ -35,7 +37,8 @@ class Day:
         reason = f"{self.column!r} is not a date that starts as YYYY-MM-DD"
         undated = dict.fromkeys(chunk.rows[cells.mask(dates.is_null())].tolist(), reason)
         chosen = cells.mask(pc.equal(dates, str(self.date)))
-        return Chunk(chunk.table.filter(chosen), chunk.rows[chosen], chunk.broken | undated)
+        table, rows = chunk.table.filter(chosen), chunk.rows[chosen]
+        return replace(chunk, table=table, rows=rows, broken=chunk.broken | undated)
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,14 @@ class Conformer:
     vector_length: int = 0
     skip_errors: bool = False
     day: Day | None = None
+    limits: Limits = field(default_factory=Limits.current)
+
+    def __post_init__(self) -> None:
+        if self.vector_length > self.limits.vector_length:
+            raise ScaledaError(
+                f"Column {self.columns.vector!r} holds vectors of {self.vector_length:,} numbers, "
+                f"more than {self.limits.state('vector_length')}."
+            )
 
     @property
     def reads(self) -> Columns:
@@ -73,8 +84,9 @@ class Conformer:
         self, given: dict[str, pa.Array], chunk: Chunk, split: Split | None
     ) -> tuple[dict[str, pa.Array], cells.Faults, dict[str, str]]:
         item = pa.array(chunk.rows)
-        if split:
-            item = pc.binary_join_element_wise(split.name, item.cast(pa.string()), ":")
+        if split and not self.columns.id:
+            files, numbers = split.origins(chunk.rows)
+            item = pc.binary_join_element_wise(files, pc.cast(numbers, pa.string()), ":")
         item = given[self.columns.id] if self.columns.id else item
         group = given[self.columns.group] if self.columns.group else item
         ids, faults, types = {}, {}, {}
@@ -95,10 +107,13 @@ class Conformer:
             return {"vector": vectors}, faults
         if name := self.columns.image:
             folder = split.location.parent if split else Location.of(".")
-            images, faults = cells.as_images(given[name], name, folder)
+            images, faults = as_images(given[name], name, folder, self.limits)
             return {"image": images}, faults
-        texts = enumerate(self.columns.text)
-        return {f"text_{i}": cells.as_text(given[name], name) for i, name in texts}, {}
+        texts = [cells.as_text(given[name], name) for name in self.columns.text]
+        sizes = sum(pc.binary_length(text).fill_null(0).to_numpy() for text in texts)
+        reason = f"the text has more bytes than {self.limits.state('row_bytes')}"
+        faults = {reason: np.greater(sizes, self.limits.row_bytes)} if texts else {}
+        return {f"text_{i}": text for i, text in enumerate(texts)}, faults
 
     def _labels(
         self, given: dict[str, pa.Array], rows: int
@@ -118,32 +133,23 @@ class Conformer:
     def _sift(
         self, rows: pa.Table, faults: cells.Faults, chunk: Chunk, split: Split | None
     ) -> tuple[pa.Table, pa.Table]:
-        reasons = np.select(list(faults.values()), list(faults), default="")
-        bad = reasons != ""
-        numbers = [*chunk.broken, *chunk.rows[bad]]
-        rejected = pa.table(
-            {
-                "file": [split.name if split else None] * len(numbers),
-                "row": numbers,
-                "item_id": [None] * len(chunk.broken) + rows["item_id"].filter(bad).to_pylist(),
-                "reason": [*chunk.broken.values(), *reasons[bad]],
-            },
-            REJECTED,
-        ).sort_by("row")
-        if len(rejected) and not self.skip_errors:
-            raise ScaledaError(_complaint(rejected["row"][0].as_py(), rejected["reason"][0], split))
-        return rows.filter(~bad) if bad.any() else rows, rejected
-
-
-def _complaint(row: int, reason: object, split: Split | None) -> str:
-    if split is None:
-        return f"Row {row} of the table: {reason}."
-    place = f"row {row + 1}"
-    if split.format == "jsonl":
-        place = f"line {row + 1}"
-    elif split.format in ("csv", "tsv"):
-        place += f" below the header (line {row + 2} if each row is one line)"
-    return f"{split.location}, {place}: {reason}. Mend it, or pass --on-error skip."
+        bad = np.flatnonzero(np.any(list(faults.values()), 0))
+        if not (len(bad) or chunk.broken):
+            return rows, REJECTED.empty_table()
+        found = np.select([holds[bad] for holds in faults.values()], list(faults), default="")
+        reasons = [*chunk.broken.values(), *found.tolist()]
+        numbers = np.array([*chunk.broken, *chunk.rows[bad]], np.int64)
+        if not self.skip_errors:
+            row, reason = int(numbers.min()), reasons[numbers.argmin()]
+            if split is None:
+                raise ScaledaError(f"Row {row} of the table: {reason}.")
+            raise ScaledaError(
+                f"{split.location}, {chunk.place(row)}: {reason}. Mend it, or pass --on-error skip."
+            )
+        files, numbers = split.origins(numbers) if split else (pa.nulls(len(numbers)), numbers)
+        ids = [None] * len(chunk.broken) + rows["item_id"].take(bad).to_pylist()
+        rejected = pa.table([files, numbers, ids, reasons], REJECTED.names).cast(REJECTED)
+        return rows.take(np.delete(np.arange(len(rows)), bad)), rejected
 
 
 def _decoded(column: pa.ChunkedArray) -> pa.Array:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property, reduce
-from itertools import pairwise
+from itertools import pairwise, starmap
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import scipy.sparse
 
+from scaleda.data import cells
 from scaleda.data.blocks import BlockFile, BlockIndex, Extent, write_blocks
 from scaleda.data.hashing import hash_bytes, mix
 from scaleda.data.publishing import Output
@@ -40,28 +41,31 @@ class ShardInfo(Record):
         return int(self.name.removeprefix("part-"))
 
 
-def write_shard(output: Output, name: str, rows: pa.Table) -> ShardInfo:
-    order, sizes = group_order(rows)
-    offsets = offsets_of(sizes)
-    rows = _share_labels(rows.take(order).replace_schema_metadata(), offsets)
+def write_shard(output: Output, name: str, unsorted: pa.Table) -> ShardInfo:
+    """Vectors and images are fetched a block at a time, so `unsorted` may be larger than memory."""
+    order, sizes = group_order(unsorted)
+    offsets, content = offsets_of(sizes), _content(unsorted)
+    heavy = {key: unsorted[key] for key in ("vector", "image") if key in unsorted.column_names}
+    rows = unsorted.drop_columns(list(heavy)).take(order).replace_schema_metadata()
+    rows = _share_labels(rows, offsets)
     words = tokenise_columns(rows)
     lengths = sum((column.indices.lengths for column in words.values()), np.zeros(len(rows), int))
     for column, tokens in words.items():
         rows = rows.append_column(column, tokens.to_arrow())
 
-    batch = rows.combine_chunks().to_batches()[0]
-    cuts = block_cuts(offsets, rows_per_block=max(1, BLOCK_BYTES * len(rows) // rows.nbytes))
-    blocks = write_blocks(
-        output.file(f"shards/{name}.arrow"),
-        (batch.slice(start, end - start) for start, end in pairwise(cuts)),
-    )
-    groups = (
-        rows.select(["group_id", "key", "label"])
-        .take(offsets[:-1])
-        .append_column("rows", [sizes])
-        .append_column("words", [np.add.reduceat(lengths, offsets[:-1])])
-        .replace_schema_metadata({"blocks": blocks.model_dump_json()})
-    )
+    light = rows.combine_chunks().to_batches()[0]
+
+    def block(start: int, end: int) -> pa.RecordBatch:
+        batch = light.slice(start, end - start)
+        for key, column in heavy.items():
+            batch = batch.append_column(key, _gather(column, order[start:end]))
+        return batch
+
+    size = rows.nbytes + sum(map(_bytes, heavy.values()))
+    cuts = block_cuts(offsets, rows_per_block=max(1, BLOCK_BYTES * len(rows) // size))
+    blocks = write_blocks(output.file(f"shards/{name}.arrow"), starmap(block, pairwise(cuts)))
+    groups = _index(rows, offsets, lengths)
+    groups = groups.replace_schema_metadata({"blocks": blocks.model_dump_json()})
     counts = None
     if words:
         held_out = HOLDOUT.holds(rows["key"])
@@ -73,10 +77,40 @@ def write_shard(output: Output, name: str, rows: pa.Table) -> ShardInfo:
         groups=len(sizes),
         words=lengths.sum(),
         largest_group=sizes.max(),
-        content=_content(rows),
+        content=content,
         index=write_parquet(output.file(f"index/{name}.parquet"), groups),
         counts=counts,
     )
+
+
+def _bytes(column: pa.ChunkedArray) -> int:
+    """However the column is cut into chunks."""
+    if pa.types.is_fixed_size_list(column.type):
+        return int(4 * column.type.list_size * len(column))
+    return int(pc.sum(pc.binary_length(column)).as_py())
+
+
+def _gather(column: pa.ChunkedArray, rows: Array) -> pa.Array:
+    """`column.take(rows)`, which would first join the chunks."""
+    starts, ascending = offsets_of(np.array([len(c) for c in column.chunks])), np.argsort(rows)
+    pieces = np.split(rows[ascending], rows[ascending].searchsorted(starts[1:-1]))
+    taken = [
+        column.chunk(n).take(piece - starts[n]) for n, piece in enumerate(pieces) if len(piece)
+    ]
+    return pa.concat_arrays(taken).take(np.argsort(ascending))
+
+
+def _index(rows: pa.Table, offsets: Array, words: Array) -> pa.Table:
+    own, starts = cells.as_tag_lists(single(rows["item_label"])), offsets[:-1]
+    by_group = pa.ListArray.from_arrays(own.offsets.take(offsets), own.values)
+    facts = {
+        "rows": np.diff(offsets),
+        "words": np.add.reduceat(words, starts),
+        "item_labels": cells.as_labels(by_group, "item_label"),
+        "labelled_items": np.add.reduceat(cells.mask(own.is_valid()), starts, dtype=np.int64),
+    }
+    firsts = rows.select(["group_id", "key", "label"]).take(starts)
+    return pa.table(dict(zip(firsts.column_names, firsts.columns, strict=True)) | facts)
 
 
 def tokenise_columns(rows: pa.Table) -> dict[str, Words]:
@@ -119,17 +153,22 @@ def _share_labels(rows: pa.Table, offsets: Array) -> pa.Table:
 
 def _content(rows: pa.Table) -> int:
     names = [name for name in rows.column_names if name.startswith(("text_", "vector", "image"))]
-    hashes = [hash_bytes(single(rows[name])) for name in names]
+    hashes = [np.concatenate(list(map(hash_bytes, rows[name].chunks))) for name in names]
     return int(mix(reduce(mix, hashes, rows["key"].to_numpy().view(np.uint64)), 1).sum())
 
 
 def block_cuts(offsets: Array, rows_per_block: int) -> list[int]:
-    """Where blocks start and end: between groups, unless a group is larger than a block."""
+    """Where blocks start and end: between groups. A group too large for one has its own blocks."""
     cuts = [0]
     while cuts[-1] < offsets[-1]:
-        limit = cuts[-1] + rows_per_block
-        boundary = int(offsets[np.searchsorted(offsets, limit, "right") - 1])
-        cuts.append(boundary if boundary > cuts[-1] else limit)
+        last = np.searchsorted(offsets, cuts[-1] + rows_per_block, "right") - 1
+        if offsets[last] > cuts[-1]:
+            cuts.append(int(offsets[last]))
+        else:
+            cuts += [
+                *range(cuts[-1], offsets[last + 1], rows_per_block)[1:],
+                int(offsets[last + 1]),
+            ]
     return cuts
 
 
@@ -161,7 +200,7 @@ class Shard:
 
     @cached_property
     def groups(self) -> pa.Table:
-        """Each group's `group_id`, `key`, `label`, `rows` and `words`, in the rows' order."""
+        """Each group's id, key, label, size and labels of items, in the rows' order."""
         return read_parquet(self.folder / f"index/{self.info.name}.parquet", self.info.index)
 
     @cached_property

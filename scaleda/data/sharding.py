@@ -5,11 +5,11 @@ together, and `write` makes the shard. A parcel is opaque bytes, so no engine's 
 """
 
 import math
-import tempfile
+import mmap
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -24,10 +24,12 @@ from scaleda.data.readers import read
 from scaleda.data.readers.chunk import Chunk, Split
 from scaleda.data.rows import Conformer, merge_types, types_of
 from scaleda.data.shard import ShardInfo, write_parquet, write_shard
+from scaleda.data.storage import spill_file
 from scaleda.errors import NoRowsError, ScaledaError, examples
 from scaleda.records import Record, fingerprint
 
 _SHARD_BYTES = 16 << 20  # of input; a task holds a few times as much
+_HELD_BYTES = 128 << 20
 Parcel = tuple[int, bytes]
 
 
@@ -77,8 +79,8 @@ class Sharder:
 
     def _write(self, name: str, parcels: Iterable[bytes]) -> Receipt:
         tables = defaultdict(list)
-        for parcel in parcels:
-            table = pa.ipc.open_stream(parcel).read_all()
+        for parcel in _spilling(parcels):
+            table = pa.ipc.open_stream(pa.py_buffer(parcel)).read_all()
             tables[table.schema.metadata[b"role"].decode()].append(table)
         if tables["ids"]:
             self._refuse_repeats(_concat(tables["ids"])["item_id"])
@@ -130,7 +132,7 @@ class Sharder:
     def shuffle_here(self, parcels: Iterable[Parcel]) -> list[Receipt]:
         """The shuffle of a single process: through a temporary file, one shard at a time."""
         places = defaultdict(list)
-        with tempfile.TemporaryDirectory() as folder, Path(folder, "spill").open("w+b") as spill:
+        with spill_file() as spill:
             for shard, parcel in parcels:
                 places[shard].append((spill.tell(), spill.write(parcel)))
 
@@ -140,6 +142,21 @@ class Sharder:
                     yield spill.read(length)
 
             return [self.write(shard, collect(shard)) for shard in sorted(places)]
+
+
+def _spilling(parcels: Iterable[bytes]) -> Iterator[bytes | memoryview]:
+    """One huge group makes a huge shard. What memory should not hold comes back from the disk."""
+    held, ends = 0, [0]
+    with spill_file() as file:
+        for parcel in parcels:
+            if (held := held + len(parcel)) <= _HELD_BYTES:
+                yield parcel
+            else:
+                ends.append(ends[-1] + file.write(parcel))
+        if ends[-1]:
+            file.flush()
+            spilled = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+            yield from (spilled[start:end] for start, end in pairwise(ends))
 
 
 def _concat(tables: list[pa.Table]) -> pa.Table:

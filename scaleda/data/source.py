@@ -1,9 +1,10 @@
 """A dataset as one model sees it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+import numpy as np
 import pyarrow as pa
 
 from scaleda.data import tokeniser
@@ -11,7 +12,7 @@ from scaleda.data.batch import Batch, Featuriser
 from scaleda.data.dataset import Dataset
 from scaleda.data.embeddings import Embeddings
 from scaleda.data.labels import LabelFiles
-from scaleda.data.ragged import Array, offsets_of
+from scaleda.data.ragged import Array
 from scaleda.data.splits import EVERYTHING, Part
 
 
@@ -23,9 +24,12 @@ class Source:
     embeddings: Embeddings | None = None
 
     def sample(self, part: Part, rows: int) -> Iterator[tuple[pa.Table, Batch]]:
-        """About so many of the part's rows. A shard is a random sample, so whole ones are read."""
+        """About so many of the part's rows. A shard is a random sample, so whole ones are read.
+
+        Of a group that fills several blocks, the first stands for all.
+        """
         for number in range(len(self.dataset) if part.share else 0):
-            for table, batch in ShardSource(self, number).whole_groups(part):
+            for table, batch in (next(iter(run)) for run in ShardSource(self, number).runs(part)):
                 rows -= len(table)
                 yield table, batch
             if rows <= 0:
@@ -55,12 +59,34 @@ class ShardSource:
     def encode(self, rows: pa.Table) -> pa.Table:
         return self._source.featuriser.encode(rows, self._lookups)
 
-    def whole_groups(self, part: Part = EVERYTHING) -> Iterator[tuple[pa.Table, Batch]]:
-        """Every group of `part` once, in order and uncut: its rows, and the batch they make."""
+    def runs(self, part: Part = EVERYTHING) -> Iterator["Run"]:
+        """Every group of `part` once, in order."""
+        inside, first = part.holds(self.shard.groups["key"]), 0
         for blocks, sizes in self.shard.runs():
-            rows = pa.concat_tables(map(self.rows, blocks))
-            if part != EVERYTHING:
-                inside = part.holds(rows["key"])
-                rows, sizes = rows.filter(inside), sizes[inside[offsets_of(sizes)[:-1]]]
-            if len(rows):
-                yield rows, self._source.featuriser.collate([self.encode(rows)], sizes)
+            chosen = first + np.flatnonzero(inside[first : first + len(sizes)])
+            if len(chosen):
+                yield Run(self, blocks, chosen, part)
+            first += len(sizes)
+
+    def batch(self, rows: pa.Table, sizes: Array) -> Batch:
+        return self._source.featuriser.collate([self.encode(rows)], sizes)
+
+
+@dataclass(frozen=True)
+class Run:
+    """The groups of one block, or the one group that fills several."""
+
+    source: ShardSource
+    blocks: range
+    groups: Array  # their places in the shard's index
+    part: Part
+
+    def __iter__(self) -> Iterator[tuple[pa.Table, Batch]]:
+        """Each block's rows, and the batch that they make."""
+        sizes = self.source.shard.groups["rows"].to_numpy()[self.groups]
+        for block in self.blocks:
+            rows = self.source.rows(block)
+            if self.part != EVERYTHING:
+                rows = rows.filter(self.part.holds(rows["key"]))
+            batch = self.source.batch(rows, np.minimum(sizes, len(rows)))
+            yield rows, replace(batch, continues=block > self.blocks[0])

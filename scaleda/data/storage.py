@@ -1,10 +1,15 @@
 """Paths and URIs behind one small interface."""
 
+import errno
 import os
+import shutil
+import tempfile
 import uuid
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
+from typing import IO
 
 import pyarrow as pa
 from pyarrow import fs
@@ -21,6 +26,36 @@ def _remote(root: str) -> tuple[fs.FileSystem, str]:
     except (pa.ArrowInvalid, OSError) as error:
         raise ScaledaError(f"Cannot open {root}: {error}") from None
     return filesystem, path
+
+
+@contextmanager
+def needing_room(where: object) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise ScaledaError(
+            f"Cannot write {where}: {os.strerror(error.errno)}. Make room, and run the command "
+            "again; what was finished is kept."
+        ) from None
+
+
+@contextmanager
+def spill_file() -> Iterator[IO[bytes]]:
+    where = f"a temporary file in {tempfile.gettempdir()} (TMPDIR)"
+    with needing_room(where), tempfile.TemporaryFile() as file:
+        yield file
+
+
+@contextmanager
+def _upload(filesystem: fs.FileSystem, path: str) -> Iterator[pa.NativeFile]:
+    """An object store keeps whatever a stream held when it was closed, even after an error."""
+    with tempfile.TemporaryDirectory() as folder:
+        with pa.OSFile(draft := os.path.join(folder, "draft"), "wb") as file:
+            yield file
+        with open(draft, "rb") as whole, filesystem.open_output_stream(path, None) as target:
+            shutil.copyfileobj(whole, target, 8 << 20)
 
 
 @dataclass(frozen=True)
@@ -94,27 +129,36 @@ class Location:
         return filesystem.open_input_file(path)
 
     def stream(self) -> pa.NativeFile:
-        """Open for one pass, decompressing if the name asks for it."""
+        """Open for one pass."""
         filesystem, path = self._resolve()
-        return (fs.LocalFileSystem() if self.is_local else filesystem).open_input_stream(path)
+        return (fs.LocalFileSystem() if self.is_local else filesystem).open_input_stream(path, None)
 
     def read(self) -> bytes:
         with self.open() as file:
             return bytes(file.read())
 
     def write(self, content: bytes | pa.Buffer) -> None:
-        """Write all or nothing: an object store does so itself, a disk needs a rename."""
-        self.parent._create_folder()
-        draft = self.parent / f".{uuid.uuid4().hex}.draft" if self.is_local else self
-        filesystem, path = draft._resolve()
+        with self.writer() as file:
+            file.write(content)
+
+    @contextmanager
+    def writer(self) -> Iterator[pa.NativeFile]:
+        """Write all or nothing: the file takes its place only once it is whole."""
+        filesystem, path = self._resolve()
+        with needing_room(self):
+            self.parent._create_folder()
+            with self._local_writer() if self.is_local else _upload(filesystem, path) as file:
+                yield file
+
+    @contextmanager
+    def _local_writer(self) -> Iterator[pa.NativeFile]:
+        draft = self.parent / f".{uuid.uuid4().hex}.draft"
         try:
-            with filesystem.open_output_stream(path, compression=None) as file:
-                file.write(content)
-            if self.is_local:
-                draft.move(self)
+            with _LOCAL.open_output_stream(draft.path, compression=None) as file:
+                yield file
+            draft.move(self)
         finally:
-            if self.is_local:
-                draft.delete()
+            draft.delete()
 
     def move(self, target: "Location") -> None:
         target.parent._create_folder()

@@ -1,25 +1,25 @@
 """The shape of a dataset, which defaults follow and models are built for."""
 
 import logging
-from collections import Counter, defaultdict
-from collections.abc import Iterable
 from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from scaleda.data import spellings
 from scaleda.data.columns import Kind
 from scaleda.data.dataset import Dataset
 from scaleda.data.labels import LabelFile, LabelFiles
 from scaleda.data.rows import merge_types
 from scaleda.data.splits import Part
 from scaleda.errors import ScaledaError, examples
+from scaleda.limits import Limits
 from scaleda.records import Record
 
 log = logging.getLogger(__name__)
 Task = Literal["multiclass", "multilabel", "regression"]
-_COUNTED_LABELS = 100_000
+_NOTED_LABELS = 100_000
 
 
 class Shape(Record):
@@ -46,7 +46,7 @@ class _Tally:
 
     def __init__(self, file: LabelFile | None, key: str, column: str) -> None:
         self.file, self.key, self.column = file, key, column
-        self.counts: Counter[str] = Counter()
+        self.seen: set[str] = set()
         self.labelled = 0
         self.met = np.zeros(len(file.ids) if file else 0, bool)
 
@@ -54,13 +54,13 @@ class _Tally:
         if self.file:
             self.met[self.file.find(table[self.key]).drop_null().to_numpy()] = True
         labels = table[self.column].filter(part.holds(table["key"])).drop_null()
-        self.labelled += len(labels)
-        if len(labels) and len(self.counts) <= _COUNTED_LABELS:
-            counts = pc.value_counts(
-                pc.list_flatten(labels) if pa.types.is_list(labels.type) else labels
-            )
-            self.counts.update(dict(zip(*(c.to_pylist() for c in counts.flatten()), strict=True)))
-            del self.counts[None]
+        self.note(labels, len(labels))
+
+    def note(self, labels: pa.ChunkedArray, labelled: int) -> None:
+        self.labelled += labelled
+        if labelled and len(self.seen) <= max(_NOTED_LABELS, Limits.current().labels):
+            flat = pc.list_flatten(labels) if pa.types.is_list(labels.type) else labels
+            self.seen.update(pc.unique(flat).drop_null().to_pylist())
 
     def report_unmatched(self) -> None:
         if self.file is None:
@@ -75,7 +75,7 @@ class _Tally:
 
 
 def survey(dataset: Dataset, files: LabelFiles, part: Part, item_labels: bool = True) -> Shape:
-    """Count the groups of `part` and their labels. Rows are read only if items have labels."""
+    """Count the groups of `part` and their labels. Rows are read only for a file of item labels."""
     manifest = dataset.manifest
     groups = _Tally(files.groups, "group_id", "label")
     items = _Tally(files.items, "item_id", "item_label")
@@ -84,13 +84,15 @@ def survey(dataset: Dataset, files: LabelFiles, part: Part, item_labels: bool = 
         groups.add(files.join(shard.groups), part)
         inside = shard.groups.filter(part.holds(shard.groups["key"]))
         sizes += len(inside), inside["rows"].to_numpy().sum(), inside["words"].to_numpy().sum()
-        if item_labels and (files.items or "item_label" in manifest.types):
+        if item_labels and files.items:
             for block in range(len(shard.index.blocks)):
                 items.add(files.join(shard.file.read(block)), part)
+        elif item_labels:
+            items.note(inside["item_labels"], inside["labelled_items"].to_numpy().sum())
     groups.report_unmatched()
     items.report_unmatched()
-    classes = tuple(sorted(groups.counts | items.counts))
-    _warn_of_twins(classes)
+    classes = tuple(sorted(groups.seen | items.seen))
+    spellings.check_labels(pa.array(classes, pa.string()))
     types = [
         tally.file.type if tally.file else manifest.types[tally.column]
         for tally in (groups, items)
@@ -107,13 +109,3 @@ def survey(dataset: Dataset, files: LabelFiles, part: Part, item_labels: bool = 
         labelled_groups=groups.labelled,
         labelled_items=items.labelled,
     )
-
-
-def _warn_of_twins(classes: Iterable[str]) -> None:
-    spellings = defaultdict(list)
-    for label in classes:
-        spellings[label.casefold()].append(label)
-    if twins := [labels for labels in spellings.values() if len(labels) > 1]:
-        log.warning(
-            "These labels differ only in case, and count as different: %s.", examples(twins)
-        )

@@ -10,11 +10,12 @@ from scaleda.data import cells
 from scaleda.data.ragged import Array
 from scaleda.data.survey import Shape, Task
 from scaleda.errors import ScaledaError, examples
+from scaleda.limits import Limits
 
 TASKS: tuple[Task, ...] = ("multiclass", "multilabel", "regression")
-_MOST_LABELS = 10_000
 _SEPARATORS = re.compile(r"\s*[,;|]\s*")
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([,.]\d{3})+")
+_UNITS = " %$€£¥"
 _TO_TAM = "This model predicts classes. For tags or numbers, train the TAM model: scaleda train tam"
 
 
@@ -38,9 +39,10 @@ def with_task(shape: Shape, asked: Task | None, possible: Sequence[Task]) -> Sha
     if task == "regression":
         check_numbers(shape.classes)
         return shape.model_copy(update={"task": task, "classes": (), "label_type": "double"})
-    if len(shape.classes) > _MOST_LABELS:
+    if len(shape.classes) > (limits := Limits.current()).labels:
         raise ScaledaError(
-            f"There are over {_MOST_LABELS:,} different labels. Is it the right column?"
+            f"There are more different labels than {limits.state('labels')}, such as "
+            f"{examples(shape.classes)}. Is it the right column?"
         )
     return shape.model_copy(update={"task": task})
 
@@ -51,20 +53,23 @@ def check_numbers(labels: Sequence[str]) -> None:
             f"Regression needs numbers, but the labels include {examples(others)}. "
             "Leave a cell blank where the number is unknown."
         )
-    with_comma = [label for label in labels if "," in label]
-    if with_comma and all(map(_THOUSANDS.fullmatch, with_comma)):
-        raise ScaledaError(
-            f"In the labels {examples(with_comma)}, the comma may mark thousands or decimals. "
-            "Save the numbers with a decimal point and no other mark."
-        )
+    for mark, name in ((",", "comma"), (".", "point")):
+        marked = [label for label in labels if set(label) & {",", "."} == {mark}]
+        is_doubtful = mark == "," or any("," in label for label in labels)
+        if is_doubtful and marked and all(map(_THOUSANDS.fullmatch, marked)):
+            raise ScaledaError(
+                f"In the labels {examples(marked)}, the {name} may mark thousands or decimals. "
+                "Save the numbers with a decimal point and no other mark."
+            )
 
 
 def _implied(shape: Shape, possible: Sequence[Task]) -> Task:
     if cells.is_tags(shape.label_type):
         return "multilabel"
-    labels, numbers = shape.classes, _numbers(shape.classes)
+    labels, numbers = shape.classes, _numbers([label.strip(_UNITS) for label in shape.classes])
     numbers = numbers[~np.isnan(numbers)]
-    if len(numbers) == len(labels) and (numbers % 1).any():
+    is_mixed = len(numbers) < len(labels) and "regression" in possible  # is asked about below
+    if len(numbers) > len(labels) / 2 and (numbers % 1).any() and not is_mixed:
         return "regression"
     if "regression" in possible and len(numbers) > max(2, len(labels) / 2):
         raise ScaledaError(

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from scaleda.data.ragged import Array
-from scaleda.data.readers.encoding import open_text
+from scaleda.data.readers.text import open_text
 from scaleda.data.storage import Location
 from scaleda.data.vocabulary import Vocabulary
 from scaleda.errors import ScaledaError

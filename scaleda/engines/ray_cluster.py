@@ -11,7 +11,7 @@ from unittest import mock
 
 from scaleda.engines.resources import Resources
 from scaleda.errors import ScaledaError, examples
-from scaleda.waiting import patience
+from scaleda.limits import patience
 
 IS_VERBOSE = bool(os.environ.get("SCALEDA_VERBOSE"))
 _EMBEDDED = "SCALEDA_EMBEDDED_RAY"
@@ -95,8 +95,8 @@ def require_everywhere(path: str) -> None:
     if is_embedded() or not (ray.is_initialized() or os.environ.get("RAY_ADDRESS")):
         return
     with connect():
-        here = ray.get_runtime_context().get_node_id()
-        nodes = [node for node in ray.nodes() if node["Alive"] and node["NodeID"] != here]
+        own = ray.get_runtime_context().get_node_id()
+        nodes = [node for node in ray.nodes() if node["Alive"] and node["NodeID"] != own]
         look = ray.remote(num_cpus=0)(lambda: os.path.exists(path))
         places = (NodeAffinitySchedulingStrategy(node["NodeID"], soft=False) for node in nodes)
         answers = ray.get([look.options(scheduling_strategy=place).remote() for place in places])
@@ -110,14 +110,22 @@ def require_everywhere(path: str) -> None:
         )
 
 
-def reserve(resources: Resources, workers: int) -> dict[str, float]:
-    """What each worker gets. Ray would wait for ever for resources that do not exist."""
+def here() -> NodeAffinitySchedulingStrategy:
+    return NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+
+
+def reserve(resources: Resources, workers: int, after_loss: bool = False) -> dict[str, float]:
+    """What each worker gets. Ray would wait for ever for resources that do not exist.
+
+    For a while `after_loss`, it still counts those of a dead node.
+    """
     present = ray.cluster_resources()
     cpus = max(1, int(present.get("CPU", 0)) // workers) if is_embedded() else 1
     bundle = {"CPU": float(resources.cpus_per_worker or cpus)} | (
         {"GPU": 1.0} if resources.gpu else {}
     )
-    if all(present.get(name, 0) >= workers * amount for name, amount in bundle.items()):
+    exists = all(present.get(name, 0) >= workers * amount for name, amount in bundle.items())
+    if exists and (is_embedded() or not after_loss):
         return bundle
     if not is_embedded():  # an autoscaler may yet add nodes
         group = placement_group([bundle] * workers)
@@ -125,6 +133,7 @@ def reserve(resources: Resources, workers: int) -> dict[str, float]:
         remove_placement_group(group)
         if is_ready:
             return bundle
+        present = ray.cluster_resources()
     asked = " and ".join(f"{workers * amount:g} {name}s" for name, amount in bundle.items())
     has = " and ".join(f"{present.get(name, 0):g} {name}s" for name in bundle)
     raise ScaledaError(

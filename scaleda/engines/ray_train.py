@@ -35,13 +35,13 @@ def train(job: Job, resources: Resources, listener: Listener) -> Checkpoint:
     """Train until the job's checkpoint is the finished one. Lost workers resume from the last."""
     assert job.checkpoint is not None
     with ray_cluster.connect():
-        bundle = ray_cluster.reserve(resources, resources.workers)
-        for restarts_left in range(_RESTARTS, -1, -1):
+        for restarts in range(_RESTARTS + 1):
+            bundle = ray_cluster.reserve(resources, resources.workers, after_loss=restarts > 0)
             try:
                 _attempt(job, resources.workers, bundle, listener)
                 break
             except ray.train.TrainingFailedError as error:
-                if not restarts_left:
+                if restarts == _RESTARTS:
                     raise
                 log.warning(
                     "A worker failed; resuming from the last checkpoint. %s", str(error)[-300:]
@@ -51,7 +51,7 @@ def train(job: Job, resources: Resources, listener: Listener) -> Checkpoint:
 
 def _attempt(job: Job, workers: int, bundle: dict[str, float], listener: Listener) -> None:
     assert job.checkpoint is not None
-    news = Queue(actor_options={"num_cpus": 0})
+    news = Queue(actor_options={"num_cpus": 0, "scheduling_strategy": ray_cluster.here()})
     with tempfile.TemporaryDirectory() as scratch:
         meeting = Path(scratch, "meeting").as_uri() if ray_cluster.is_embedded() else None
         trainer = TorchTrainer(

@@ -1,5 +1,6 @@
 """Sharding on Spark. Tasks run scaleda's own readers and writers; Spark does the shuffle."""
 
+import atexit
 import os
 import re
 import shutil
@@ -7,7 +8,8 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from itertools import groupby
 
 import pyarrow as pa
 from pyspark.errors import PySparkRuntimeError, PythonException
@@ -20,7 +22,7 @@ from scaleda.errors import ScaledaError
 Batches = Iterable[pa.RecordBatch]
 _PARCEL = pa.schema({"shard": pa.int32(), "parcel": pa.binary()})
 _LOCAL = {
-    "spark.master": "local[*]",
+    "spark.master": "local[*,2]",  # a task whose process dies is tried once more
     "spark.driver.host": "127.0.0.1",
     "spark.driver.bindAddress": "127.0.0.1",
     "spark.driver.memory": "2g",
@@ -51,12 +53,20 @@ def session() -> Iterator[SparkSession]:
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
         builder = builder.config(map=dict(_LOCAL))
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")  # none is used
     with _quiet_start():
         spark = builder.getOrCreate()
     try:
         yield spark
     finally:
         spark.stop()
+
+
+def lasting_session() -> SparkSession:
+    """For a command that comes back to Spark. One that is started here ends with the process."""
+    stack = ExitStack()
+    atexit.register(stack.close)
+    return stack.enter_context(session())
 
 
 @contextmanager
@@ -87,10 +97,7 @@ def shard_splits(sharder: Sharder, splits: list[Split]) -> list[Receipt]:
             for number in batch["id"].to_pylist():
                 yield from sharder.route_split(splits[number])
 
-    with session() as spark, warnings.catch_warnings():
-        warnings.filterwarnings(
-            "ignore", "PySpark does not yet fully support pandas"
-        )  # none is used
+    with session() as spark:
         return shuffle(sharder, spark.range(len(splits), numPartitions=len(splits)), route)
 
 
@@ -103,17 +110,17 @@ def shuffle(
         for shard, parcel in route(batches):
             yield pa.record_batch([[shard], [parcel]], _PARCEL)
 
-    def write(parcels: pa.Table) -> pa.Table:
-        receipt = sharder.write(
-            parcels["shard"][0].as_py(), (p.as_buffer() for p in parcels["parcel"])
-        )
-        return pa.table({"receipt": [receipt.model_dump_json()]})
+    def write(batches: Batches) -> Iterator[pa.RecordBatch]:
+        parcels = (pair for batch in batches for pair in zip(*batch.columns, strict=True))
+        for shard, pairs in groupby(parcels, lambda pair: pair[0].as_py()):
+            receipt = sharder.write(shard, (parcel.as_buffer() for _, parcel in pairs))
+            yield pa.record_batch({"receipt": [receipt.model_dump_json()]})
 
     receipts = (
         frame.mapInArrow(send, "shard int, parcel binary")
         .repartition(2 * sharder.shards, "shard")
-        .groupBy("shard")
-        .applyInArrow(write, "receipt string")
+        .sortWithinPartitions("shard")
+        .mapInArrow(write, "receipt string")
     )
     with plain_errors():
         return [Receipt.model_validate_json(row.receipt) for row in receipts.collect()]

@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import pyarrow as pa
+from pyspark.errors import AnalysisException
 from pyspark.sql import Column, DataFrame, functions
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
@@ -16,51 +17,86 @@ from scaleda.data.publishing import Output
 from scaleda.data.readers import require
 from scaleda.data.readers.chunk import Chunk, match_name
 from scaleda.data.rows import Conformer
-from scaleda.data.sharding import Parcel, Sharder, shard_count
-from scaleda.engines.spark import Batches, plain_errors, shuffle
+from scaleda.data.sharding import Parcel, Receipt, Sharder, shard_count
+from scaleda.engines.spark import Batches, lasting_session, plain_errors, shuffle
+from scaleda.errors import ScaledaError
 
 if TYPE_CHECKING:
     from scaleda.scoring.options import Options
     from scaleda.scoring.saved import SavedModel
 
-__all__ = ["DataFrame", "score", "shard"]
+__all__ = ["DataFrame", "Rows", "column_names", "score", "shard", "table"]
 _ROW, _BUCKET = "scaleda_row", "scaleda_bucket"
 
 
 @dataclass(frozen=True)
-class _Names:
-    """Columns travel under numbers, since parts of Spark misread a dot in a name."""
+class Rows:
+    """Some columns of a frame. They travel under numbers, since Spark misreads a dot in a name."""
 
-    wanted: list[str]
+    frame: DataFrame
+    names: list[str]
 
-    def select(self, frame: DataFrame) -> DataFrame:
-        known = _names(frame)
-        require(self.wanted, known, "The DataFrame")
-        columns = [_column(frame, str(match_name(name, known))) for name in self.wanted]
-        columns.append(functions.monotonically_increasing_id())
-        return frame.select(*(column.alias(f"c{n}") for n, column in enumerate(columns)))
+    @classmethod
+    def of(cls, frame: DataFrame, columns: Columns) -> Self:
+        known, names = column_names(frame), list(dict.fromkeys(columns.required + columns.labels))
+        require(names, known, "The table")
+        chosen = [_column(frame, str(match_name(name, known))) for name in names]
+        chosen.append(functions.monotonically_increasing_id())
+        return cls(frame.select(*(c.alias(f"c{n}") for n, c in enumerate(chosen))), names)
 
     def alias(self, name: str) -> str:
-        return f"c{self.wanted.index(name)}"
+        return f"c{self.names.index(name)}"
 
-    def restore(self, rows: pa.Table | pa.RecordBatch) -> pa.Table:
-        names = [*self.wanted, _ROW]
-        return pa.table(rows).select(range(len(names))).rename_columns(names)
+    def checksum(self) -> str:
+        """Of the values, in any order."""
+        text = functions.to_json(functions.struct(*map(self.alias, self.names)))
+        total = functions.sum(functions.xxhash64(text).cast("decimal(38,0)"))
+        return f"{self.frame.schema.simpleString()} {self.frame.select(total).collect()[0][0]}"
+
+    def measure(self, vector: str | None) -> tuple[int, int]:
+        """The rows' bytes and the vectors' commonest length, counted on the executors."""
+        alias = vector and self.alias(vector)
+
+        def measure(batches: Batches) -> Iterator[pa.RecordBatch]:
+            for batch in batches:
+                length = cells.vector_length(batch[alias], vector) if vector else 0
+                yield pa.record_batch({"length": [length], "size": [batch.nbytes]})
+
+        with plain_errors():
+            counted = self.frame.mapInArrow(measure, "length long, size long").groupBy("length")
+            sizes = Counter({row[0]: row[1] for row in counted.sum("size").collect()})
+        return sizes.total(), max(filter(None, sizes), key=sizes.__getitem__, default=0)
+
+    def shuffle(self, sharder: Sharder) -> list[Receipt]:
+        names = self.names
+
+        def route(batches: Batches) -> Iterator[Parcel]:
+            for table in (_restore(batch, names) for batch in batches):
+                yield from sharder.route(Chunk(table, table[_ROW].to_numpy()), None)
+
+        return shuffle(sharder, self.frame, route)
+
+
+def _restore(rows: pa.Table | pa.RecordBatch, names: list[str]) -> pa.Table:
+    return pa.table(rows).select(range(len(names) + 1)).rename_columns([*names, _ROW])
+
+
+def table(name: str, where: str | None) -> DataFrame:
+    try:
+        frame = lasting_session().table(name)
+        return frame.where(where) if where else frame
+    except AnalysisException as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise ScaledaError(f"Spark cannot read table:{name}: {cause}") from None
 
 
 def shard(
     frame: DataFrame, columns: Columns, output: Output, shards: int | None, skip_errors: bool
 ) -> Dataset:
-    names = _Names(list(dict.fromkeys(columns.required + columns.labels)))
-    rows, vector = names.select(frame), columns.vector and names.alias(columns.vector)
-    size, length = _measure(rows, vector) if vector or not shards else (0, 0)
+    rows = Rows.of(frame, columns)
+    size, length = rows.measure(columns.vector) if columns.vector or not shards else (0, 0)
     sharder = Sharder(Conformer(columns, length, skip_errors), shards or shard_count(size), output)
-
-    def route(batches: Batches) -> Iterator[Parcel]:
-        for table in map(names.restore, batches):
-            yield from sharder.route(Chunk(table, table[_ROW].to_numpy()), None)
-
-    return sharder.publish(shuffle(sharder, rows, route))
+    return sharder.publish(rows.shuffle(sharder))
 
 
 def score(
@@ -69,12 +105,13 @@ def score(
     from scaleda.scoring.compatibility import scoring_columns
     from scaleda.scoring.tables import one_row_per_input, score_table
 
-    columns = scoring_columns(model, given, _names(frame))
-    names, named = _Names(columns.required), columns.model_dump() | {"id": columns.id or _ROW}
-    rows, shared = names.select(frame), frame.sparkSession.sparkContext.broadcast(model)
+    columns = scoring_columns(model, given, column_names(frame))
+    chosen, named = Rows.of(frame, columns), columns.model_dump() | {"id": columns.id or _ROW}
+    rows, names = chosen.frame, chosen.names
+    shared = frame.sparkSession.sparkContext.broadcast(model)
 
     def score_groups(table: pa.Table) -> pa.Table:
-        return one_row_per_input(score_table(shared.value, names.restore(table), named, options))
+        return one_row_per_input(score_table(shared.value, _restore(table, names), named, options))
 
     def score_rows(batches: Batches) -> Iterator[pa.RecordBatch]:
         for batch in batches:
@@ -85,11 +122,11 @@ def score(
         return rows.mapInArrow(score_rows, schema)
     # Many groups share a call, since a call for each would take longer than its scoring.
     buckets = int(frame.sparkSession.conf.get("spark.sql.shuffle.partitions") or 200)
-    bucket = functions.pmod(functions.xxhash64(names.alias(columns.group)), functions.lit(buckets))
+    bucket = functions.pmod(functions.xxhash64(chosen.alias(columns.group)), functions.lit(buckets))
     return rows.withColumn(_BUCKET, bucket).groupBy(_BUCKET).applyInArrow(score_groups, schema)
 
 
-def _names(frame: DataFrame) -> list[str]:
+def column_names(frame: DataFrame) -> list[str]:
     names, fields = [], [(field.name, field.dataType) for field in frame.schema]
     for name, kind in fields:
         names.append(name)
@@ -106,19 +143,3 @@ def _column(frame: DataFrame, name: str) -> Column:
     from pyspark.ml.functions import vector_to_array
 
     return vector_to_array(column, "float32")
-
-
-def _measure(rows: DataFrame, vector: str | None) -> tuple[int, int]:
-    """The rows' bytes and the vectors' commonest length, counted on the executors."""
-
-    def measure(batches: Batches) -> Iterator[pa.RecordBatch]:
-        for batch in batches:
-            length = cells.vector_length(batch[vector], vector) if vector else 0
-            yield pa.record_batch({"length": [length], "size": [batch.nbytes]})
-
-    with plain_errors():
-        counted = rows.mapInArrow(measure, "length long, size long").groupBy("length").sum("size")
-        sizes = Counter({row[0]: row[1] for row in counted.collect()})
-    return sizes.total(), max(
-        (length for length in sizes if length), key=sizes.__getitem__, default=0
-    )

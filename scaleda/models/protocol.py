@@ -1,7 +1,7 @@
 """All that the trainer and the scorer know of a model. Shapes: G groups, N rows, K topics."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -109,6 +109,13 @@ class TopicModel(nn.Module, ABC):
     @abstractmethod
     def infer(self, batch: Batch, items: bool) -> Inference:
         """The topics of the groups and, if asked, of their items. Never reads a label."""
+
+    @abstractmethod
+    def settle(self, pieces: Callable[[], Iterable[Batch]]) -> Callable[[Batch], Inference]:
+        """Infer one group that is too large to hold, going over its pieces as often as it takes.
+
+        The result gives, for any piece, the answers of the whole group and of that piece's items.
+        """
 
     def attend(self, batch: Batch) -> Attention:
         raise ScaledaError(

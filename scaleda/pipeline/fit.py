@@ -56,7 +56,9 @@ class Fit:
         given: dict[str, Any],
         resources: Resources,
         parent: Parent | None = None,
+        settled: dict[str, Any] | None = None,
     ) -> Self:
+        """`settled` has an interrupted run's settings, for defaults may have changed since."""
         kind = model_class(model)
         if parent and parent.model.manifest.model == model:
             given = parent.settings | given
@@ -73,7 +75,7 @@ class Fit:
             items = "text" if shape.kind == "document" else shape.kind
             shape = shape.model_copy(update={"kind": items, "vector_length": embedder.length})
         inherited = parent.topics(shape, given.get("seed_words", ())) if parent else {}
-        settings = Settings.resolve(kind, shape, inherited | given | implied)
+        settings = Settings.resolve(kind, shape, inherited | given | implied | (settled or {}))
         vocabulary = _vocabulary(dataset, settings)
         if vocabulary:
             stops = int(vocabulary.is_stop.sum())

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from scaleda.data import home
@@ -9,9 +10,11 @@ from scaleda.data.columns import Columns
 from scaleda.data.dataset import Dataset, DatasetManifest
 from scaleda.data.labels import LabelFiles
 from scaleda.data.publishing import MANIFEST
+from scaleda.data.readers.chunk import Dialect
 from scaleda.data.rows import Day
 from scaleda.data.storage import Location
 from scaleda.errors import ScaledaError
+from scaleda.pipeline.catalog import PREFIX, CatalogTable
 from scaleda.pipeline.shard import Tables, shard
 from scaleda.records import fingerprint
 from scaleda.scoring.compatibility import check_columns, scoring_columns
@@ -22,21 +25,34 @@ from scaleda.scoring.saved import SavedModel
 class Input:
     paths: Sequence[str]
     columns: dict[str, Any] = field(default_factory=dict)  # only those that the user named
-    encoding: str | None = None
+    dialect: Dialect = field(default_factory=Dialect)
     skip_errors: bool = False
     group_labels: str | None = None
     item_labels: str | None = None
     day: Day | None = None
+    where: str | None = None
+
+    def __post_init__(self) -> None:
+        is_table = any(path.startswith(PREFIX) for path in self.paths)
+        if is_table and len(self.paths) > 1:
+            raise ScaledaError(
+                "Give one table:NAME, and nothing beside it. A view can join several."
+            )
+        if self.where and not is_table:
+            raise ScaledaError("--where chooses rows of a table:NAME, not of files.")
 
     @property
     def shown(self) -> list[str]:
         """The paths, without credentials."""
-        return [str(Location.of(path)) for path in self.paths]
+        return [path if path.startswith(PREFIX) else str(Location.of(path)) for path in self.paths]
 
-    def tables(self, columns: Columns | None = None) -> Tables:
-        paths = [home.source(path) for path in self.paths]
+    def tables(self, columns: Columns | None = None) -> Tables | CatalogTable:
         named = columns or Columns(**self.columns)
-        return Tables(paths, named, self.encoding, self.skip_errors, self.day)
+        if self.paths[0].startswith(PREFIX):
+            name = self.paths[0].removeprefix(PREFIX)
+            return CatalogTable(name, self.where, named, self.skip_errors, self.day)
+        paths = [home.source(path) for path in self.paths]
+        return Tables(paths, named, self.dialect, self.skip_errors, self.day)
 
     def dataset(self) -> Dataset | None:
         """The dataset that the paths name; None if they name raw tables."""
@@ -69,7 +85,11 @@ class Input:
         return fingerprint(content, self.label_files(columns).fingerprint)
 
     def label_files(self, columns: Columns) -> LabelFiles:
-        return LabelFiles.read(self.group_labels, self.item_labels, columns.replace(**self.columns))
+        read = partial(LabelFiles.read, self.group_labels, self.item_labels)
+        try:
+            return read(columns.replace(**self.columns))
+        except ScaledaError:  # --encoding may be meant for the rows alone, so it comes second
+            return read(columns.replace(**self.columns), self.dialect.encoding)
 
     def like(self, model: SavedModel) -> "Input":
         """With the model's own columns, as far as none is named in their place."""
@@ -80,7 +100,7 @@ class Input:
     def for_training(self, scratch: Location) -> Dataset:
         return self.dataset() or shard(self.tables(), scratch)
 
-    def tables_for(self, model: SavedModel, labels: bool) -> Tables:
+    def tables_for(self, model: SavedModel, labels: bool) -> Tables | CatalogTable:
         trained = model.manifest.columns
         optional = [name for name in (trained.id, *trained.labels) if name]
         known = self.tables(trained.replace(**self.columns)).present(optional)

@@ -11,6 +11,7 @@ from scaleda.data.publishing import Output
 from scaleda.data.rows import Day
 from scaleda.data.storage import Location
 from scaleda.errors import NoRowsError, ScaledaError
+from scaleda.limits import LEASE_SECONDS
 from scaleda.pipeline.archive import Archive
 from scaleda.pipeline.inputs import Input
 from scaleda.pipeline.parallel import one_cluster
@@ -18,7 +19,6 @@ from scaleda.pipeline.score import Scoring
 from scaleda.scoring.shards import ScoresManifest
 
 log = logging.getLogger(__name__)
-_LEASE_SECONDS = 300
 _LOGGED = "rows groups no_evidence low_confidence rejected remembered seconds unknown_words drift"
 
 
@@ -45,7 +45,7 @@ class Nightly:
     date_column: str | None = None
     remember: bool = True
     half_life: float | None = None
-    lease_seconds: float = _LEASE_SECONDS
+    lease_seconds: float = LEASE_SECONDS
     track: bool = True
     overwrite: bool = False
 
@@ -69,7 +69,8 @@ class Nightly:
 
     @property
     def _is_dated(self) -> bool:
-        return bool(self.date_column) or all("{date}" in path for path in self.scoring.input.paths)
+        rows = self.scoring.input
+        return bool(self.date_column) or all("{date}" in f"{p}{rows.where}" for p in rows.paths)
 
     def _check(self, days: list[date]) -> None:
         if len(days) > 1 and not self._is_dated:
@@ -84,9 +85,9 @@ class Nightly:
     def _night(self, archive: Archive, day: date, lease: Lease) -> ScoresManifest:
         rows = self.scoring.input
         paths = [path.replace("{date}", str(day)) for path in rows.paths]
-        rows = replace(
-            rows, paths=paths, day=Day(self.date_column, day) if self.date_column else None
-        )
+        where = rows.where and rows.where.replace("{date}", str(day))
+        chosen = Day(self.date_column, day) if self.date_column else None
+        rows = replace(rows, paths=paths, where=where, day=chosen)
         if (published := archive.nights.get(day)) and not self.overwrite:
             self._check_unchanged(published, rows, day)
             log.info("%s is already published, and stays as it is.", day)
@@ -162,6 +163,6 @@ def forget(out: Location, group_ids: list[str]) -> list[str]:
     """Erase groups from the memory in `out`, and return those that were in it."""
     if not any(name.startswith("date=") for name in out.listing(recursive=False)):
         raise ScaledaError(f"{out} holds no nightly scores.")
-    with Lease(out, _LEASE_SECONDS):
+    with Lease(out, LEASE_SECONDS):
         archive = Archive(out)
         return archive.forget(group_ids) if archive.nights else []

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from scaleda.data.dataset import Dataset
 from scaleda.data.labels import LabelFiles
@@ -18,10 +20,11 @@ from scaleda.pipeline.inputs import Input
 from scaleda.pipeline.models import Opened
 from scaleda.pipeline.parallel import check_shared, map_shards, one_cluster
 from scaleda.records import fingerprint
+from scaleda.scoring.export import export
 from scaleda.scoring.memory import Buckets, Memory
 from scaleda.scoring.options import Options
 from scaleda.scoring.scorer import Scorer
-from scaleda.scoring.shards import Counts, ScoreShard, ScoresManifest
+from scaleda.scoring.shards import Counts, Format, ScoreShard, ScoresManifest
 
 log = logging.getLogger(__name__)
 _ADDED = ("rows", "groups", "no_evidence", "low_confidence", "cut", "remembered")
@@ -33,6 +36,7 @@ class Scoring:
     input: Input
     resources: Resources
     options: Options
+    format: Format = "parquet"
     memory: Memory | None = None
 
     def run(
@@ -45,7 +49,8 @@ class Scoring:
         """`context` is whatever else decides the result, as JSON."""
         started, model = time.monotonic(), self.opened.model
         files = self.input.fingerprint_for(model)
-        request = fingerprint(self.opened.name, model.fingerprint, files, self.options, context)
+        choices = self.options, self.format, context
+        request = fingerprint(self.opened.name, model.fingerprint, files, *choices)
         output = Output.claim(out, ScoresManifest, request, overwrite)
         if output.is_published:
             log.info("%s already holds these scores.", out)
@@ -58,14 +63,24 @@ class Scoring:
             check_shared(self.resources, reads=dataset.folder, writes=output.staging)
             source = source_for(model, dataset, LabelFiles(), self.resources)
             scorer = Scorer(model, dataset.manifest.types, self.options)
-            task = ScoreShard(scorer, source, output, self.memory)
+            task = ScoreShard(scorer, source, output, self.memory, self.format)
             counts = list(map_shards(task, len(dataset), self.resources))
         for name in dataset.manifest.files:
             if name.startswith("rejected/"):
                 output.file(name).write((dataset.folder / name).read())
+        if self.format != "parquet":
+            self._export(task)
         before_publishing()
         output.publish(self._manifest(dataset, files, counts, time.monotonic() - started))
         return ScoresManifest.read(out)
+
+    def _export(self, task: ScoreShard) -> None:
+        for table in ("items", "groups"):
+            parts = [task.part(table, shard.name) for shard in task.source.dataset.manifest.shards]
+            if parts[0].exists():
+                batches = (b for part in parts for b in pq.ParquetFile(part.open()).iter_batches())
+                file = task.output.file(f"{table}.{self.format}")
+                export(map(pa.table, batches), file, by_name=self.options.top is None)
 
     def _manifest(
         self, dataset: Dataset, files: str, counts: list[Counts], seconds: float

@@ -2,23 +2,26 @@
 
 import logging
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
-from scaleda.data import cells, tokeniser
+from scaleda.data import cells, spellings, tokeniser
 from scaleda.data.columns import Columns
 from scaleda.data.dataset import Dataset, DatasetManifest
 from scaleda.data.memory import as_chunk
 from scaleda.data.publishing import Output
 from scaleda.data.ragged import single
 from scaleda.data.readers import header, read, require
-from scaleda.data.readers.chunk import Chunk, Split, match_name
-from scaleda.data.readers.inputs import find_splits
+from scaleda.data.readers.chunk import Chunk, Dialect, Split, match_name
+from scaleda.data.readers.inputs import Found
 from scaleda.data.rows import Conformer, Day
 from scaleda.data.sharding import Receipt, Sharder, shard_count
 from scaleda.data.storage import Location
-from scaleda.errors import ScaledaError
+from scaleda.errors import ScaledaError, examples
+from scaleda.limits import Limits
+from scaleda.pipeline.catalog import CatalogTable
 from scaleda.records import fingerprint
 
 log = logging.getLogger(__name__)
@@ -30,29 +33,31 @@ class Tables:
 
     paths: Sequence[str]
     columns: Columns
-    encoding: str | None = None
+    dialect: Dialect = field(default_factory=Dialect)
     skip_errors: bool = False
     day: Day | None = None
 
-    def splits(self) -> list[Split]:
-        return find_splits(self.paths, self.encoding)
+    @cached_property
+    def found(self) -> Found:
+        return Found.at(self.paths, self.dialect, images=bool(self.columns.image))
 
     def present(self, names: list[str]) -> list[str]:
         """Those of `names` that at least one file has."""
         absent = set(names)
-        for split in self.splits():
+        for split in self.found.splits:
             if absent:
                 known = header(split, self.columns.required + names)
                 absent = {name for name in absent if not match_name(name, known)}
         return [name for name in names if name not in absent]
 
     def fingerprint(self) -> str:
-        stamps = [(split.name, split.stamp) for split in self.splits()]
-        return fingerprint(stamps, self.columns, self.encoding, self.skip_errors, repr(self.day))
+        stamps = [(split.name, split.stamp) for split in self.found.splits]
+        choices = self.skip_errors and repr(Limits.current()), repr(self.day)
+        return fingerprint(stamps, self.columns, self.dialect, *choices)
 
 
 def shard(
-    tables: Tables,
+    tables: Tables | CatalogTable,
     out: Location,
     *,
     engine: str = "local",
@@ -61,24 +66,21 @@ def shard(
     vector_length: int = 0,
     overwrite: bool = False,
 ) -> Dataset:
-    """Shard files, in this process or on Spark. Vectors are held to the commonest length."""
-    splits, columns = tables.splits(), tables.columns
-    _check_columns(tables, splits[0])
-    if columns.vector and not vector_length:
-        vector_length = _common_length(
-            (c for s in splits for c in read(s, columns)), columns.vector
-        )
-    shards = shards or shard_count(sum(split.size for split in splits))
+    """Shard in this process or, as a catalog's table always is, on Spark."""
+    tables.columns.check()
+    size, length, shuffle = _plan(tables, engine, must_measure=not vector_length)
+    conformer = Conformer(tables.columns, vector_length or length, tables.skip_errors, tables.day)
+    shards = shards or shard_count(size)
     if least_shards:  # in a power of two, so that a shard meets few buckets of any group memory
         shards = 1 << (max(shards, least_shards) - 1).bit_length()
-    request = fingerprint(tables.fingerprint(), shards, vector_length, tokeniser.VERSION)
+    request = fingerprint(tables.fingerprint(), shards, conformer.vector_length, tokeniser.VERSION)
     output = Output.claim(out, DatasetManifest, request, overwrite)
     if output.is_published:
         return Dataset.open(out)
-    sharder = Sharder(
-        Conformer(columns, vector_length, tables.skip_errors, tables.day), shards, output
-    )
-    dataset = sharder.publish(_engine(engine)(sharder, splits))
+    sharder = Sharder(conformer, shards, output)
+    dataset = sharder.publish(shuffle(sharder))
+    if tables.columns.group:
+        spellings.check_groups(single(dataset.shard(0).groups["group_id"]))
     if dataset.manifest.rejected:
         log.warning(
             "Rejected %d rows, which are listed with the reason.", dataset.manifest.rejected
@@ -105,13 +107,22 @@ def shard_table(table: Any, columns: Columns, out: Location, vector_length: int 
     )
 
 
-def _check_columns(tables: Tables, first: Split) -> None:
-    """Fail before an engine starts."""
-    columns = tables.columns
-    columns.check()
-    known = header(first, columns.required + columns.labels)
+def _plan(
+    tables: Tables | CatalogTable, engine: str, must_measure: bool
+) -> tuple[int, int, Callable[[Sharder], list[Receipt]]]:
+    """The input's bytes and vector length, and how to shuffle it. Fails before an engine starts."""
+    if isinstance(tables, CatalogTable):
+        rows = tables.rows()
+        return *rows.measure(tables.columns.vector), rows.shuffle
+    splits, columns = tables.found.splits, tables.columns
+    if others := tables.found.passed_over:
+        log.warning("Not read, being of another kind: %s.", examples(others))
+    known = header(splits[0], columns.required + columns.labels)
     absent = sorted(set(columns.labels) - set(tables.present(columns.labels)))
-    require(columns.required + absent, known, first.location)
+    require(columns.required + absent, known, splits[0].location)
+    chunks = (chunk for split in splits for chunk in read(split, columns))
+    length = _common_length(chunks, columns.vector) if columns.vector and must_measure else 0
+    return sum(s.size for s in splits), length, lambda sharder: _engine(engine)(sharder, splits)
 
 
 def _common_length(chunks: Iterable[Chunk], column: str) -> int:

@@ -1,12 +1,12 @@
 """The whole of `scaleda train`: shard if need be, fit, track, save and register."""
 
+import json
 import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-import scaleda
 from scaleda.data import home
 from scaleda.data.publishing import Output
 from scaleda.data.storage import Location
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from scaleda.registry.versions import Version
 
 log = logging.getLogger(__name__)
+_CHECKPOINT = "checkpoint.safetensors"
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Training:
         self._check(settings)
         origin = [self.parent.model.fingerprint, self.parent.model.topics] if self.parent else []
         content = self.input.fingerprint()
-        request = fingerprint(self.model, content, settings, scaleda.__version__, *origin)
+        request = fingerprint(self.model, content, settings, *origin)
         work = home.home() / f"checkpoints/{fingerprint(request, self.out, self.register)}"
         folder = work / "model" if self.register else home.home() / f"models/{request}"
         folder = home.output(self.out) if self.out else folder
@@ -90,14 +91,19 @@ class Training:
             self.resources.local_device()
 
     def _prepare(self, settings: dict[str, Any], work: Location) -> Fit:
+        record, is_resumed = work / "settings.json", (work / _CHECKPOINT).exists()
         try:
             dataset = self.input.for_training(work / "dataset")
             files = self.input.label_files(dataset.manifest.columns)
-            return Fit.prepare(self.model, dataset, files, settings, self.resources, self._parent())
+            settled = json.loads(record.read()) if is_resumed and record.exists() else None
+            choices = settings, self.resources, self._parent(), settled
+            fit = Fit.prepare(self.model, dataset, files, *choices)
         except ScaledaError:
-            if not (work / "checkpoint.safetensors").exists():
+            if not is_resumed:
                 work.delete_folder()
             raise
+        record.write(json.dumps(fit.settings.flat()).encode())
+        return fit
 
     def _parent(self) -> Parent | None:
         if not self.parent:
@@ -117,7 +123,7 @@ class Training:
                 prefix = "refit_" if progress.refit else ""
                 run.log({prefix + name: v for name, v in progress.metrics.items()}, progress.step)
 
-        checkpoint = work / "checkpoint.safetensors"
+        checkpoint = work / _CHECKPOINT
         if checkpoint.exists():
             log.info("Resuming from %s.", checkpoint)
         if run:

@@ -2,7 +2,7 @@
 
 import os
 
-from scaleda.waiting import patience
+from scaleda.limits import patience
 
 # MLflow reads these as it is imported.
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")

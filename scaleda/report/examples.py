@@ -4,8 +4,8 @@ import base64
 import io
 
 import pyarrow as pa
-from PIL import Image, ImageOps
 
+from scaleda.data.pictures import upright
 from scaleda.scoring.saved import Example
 
 _SNIPPET = 200  # characters
@@ -24,7 +24,7 @@ def example(rows: pa.Table, row: int) -> Example:
 
 
 def _thumbnail(content: bytes) -> str:
-    picture = ImageOps.exif_transpose(Image.open(io.BytesIO(content))).convert("RGB")
+    picture = upright(content)
     picture.thumbnail(_THUMBNAIL)
     picture.save(jpeg := io.BytesIO(), "JPEG", quality=80)
     return base64.b64encode(jpeg.getvalue()).decode()

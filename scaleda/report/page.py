@@ -5,7 +5,9 @@ from typing import Any
 
 import jinja2
 import numpy as np
+import pyarrow as pa
 
+from scaleda.data.cells import as_numbers
 from scaleda.data.ragged import Array
 from scaleda.report import charts
 from scaleda.report.charts import Plot
@@ -89,7 +91,8 @@ def _confusions(pairs: Pairs) -> dict[str, Any]:
 
 def _numbers(points: list[Point]) -> Plot | None:
     known = [point for point in points if point.truth]
-    truths, answers = [float(p.truth.replace(",", ".")) for p in known], [p.answer for p in known]
+    truths = as_numbers(pa.array([point.truth for point in known], pa.string())).tolist()
+    answers = [point.answer for point in known]
     return Plot.of(truths, answers, truths + answers) if known else None
 
 

@@ -23,7 +23,7 @@ from scaleda.records import Record
 from scaleda.scoring import metrics
 from scaleda.scoring.options import Options
 from scaleda.scoring.saved import SavedModel
-from scaleda.scoring.scorer import Scorer
+from scaleda.scoring.scorer import Scorer, Scores
 
 Metric = Literal["accuracy", "micro_f1", "r2", "nmi"]
 Sums = dict[Any, Array]  # by name: on the groups as they are, and then in each replicate
@@ -72,8 +72,12 @@ class ResampleShard:
     def __call__(self, number: int, device: str) -> Sums:
         self.model.network.to(device)
         total: Sums = {}
-        for rows, batch in ShardSource(self.source, number).whole_groups(self.part):
-            names, terms = self._terms(rows, batch)
+        scorer = Scorer(self.model, self.source.dataset.manifest.types, Options(top=1))
+        runs = ShardSource(self.source, number).runs(self.part)
+        for rows, batch, _, scores in (piece for run in runs for piece in scorer.run(run)):
+            if batch.continues and self.level == "groups":
+                continue
+            names, terms = self._terms(rows, batch, scores)
             keys = rows["key"].to_numpy().view(np.uint64)[batch.offsets[:-1]]
             for start in range(0, len(batch), _AT_ONCE):
                 some = slice(start, start + _AT_ONCE)
@@ -82,9 +86,10 @@ class ResampleShard:
                 total = add(total, dict(zip(names, terms[:, some] @ weights, strict=True)))
         return total
 
-    def _terms(self, rows: pa.Table, batch: Batch) -> tuple[list[Any], scipy.sparse.csc_array]:
+    def _terms(
+        self, rows: pa.Table, batch: Batch, scores: Scores
+    ) -> tuple[list[Any], scipy.sparse.csc_array]:
         """What each group adds to each of the sums that the metric is made of."""
-        scores = Scorer(self.model, self.source.dataset.manifest.types, Options(top=1))(rows, batch)
         if self.level == "items" and scores.items is not None:
             truths, answers, owners = rows["item_label"], scores.items["topic"], batch.groups
         else:

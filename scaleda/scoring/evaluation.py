@@ -81,10 +81,10 @@ class EvaluateShard:
 
     def __call__(self, number: int, device: str) -> Tally:
         self.model.network.to(device)
-        batches = ShardSource(self.source, number).whole_groups(self.part)
+        runs = ShardSource(self.source, number).runs(self.part)
         scorer = Scorer(self.model, self.source.dataset.manifest.types, Options(top=1))
-        tallies = (count(self.model, rows, batch, scorer(rows, batch)) for rows, batch in batches)
-        return sum(tallies, Tally())
+        scored = (piece for run in runs for piece in scorer.run(run))
+        return sum((count(self.model, s.rows, s.batch, s.scores) for s in scored), Tally())
 
 
 @torch.no_grad()
@@ -93,13 +93,13 @@ def count(model: SavedModel, rows: pa.Table, batch: Batch, scores: Scores) -> Ta
     topics = [topic.words for topic in model.topics]
     likelihoods = model.network.word_likelihoods(batch)
     tally = Tally(
-        groups=len(batch),
-        items=int(np.sum(scores.groups["n_items"].to_numpy())),
-        cut=batch.count_longer(model.max_words),
         words=Cooccurrence.count(topics, batch.words, vocabulary.words) if vocabulary else None,
         likelihoods={name: sums.double().cpu().numpy() for name, sums in likelihoods.items()},
     )
-    if truths.null_count < len(truths):
+    if not batch.continues:
+        items = int(np.sum(scores.groups["n_items"].to_numpy()))
+        tally += Tally(len(batch), items, cut=batch.count_longer(model.max_words))
+    if truths.null_count < len(truths) and not batch.continues:
         tally += _of_groups(model, truths, scores.groups)
     if scores.items and rows["item_label"].null_count < len(rows):
         tally += _of_items(model, single(rows["item_label"]), scores.items)

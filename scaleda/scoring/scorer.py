@@ -1,6 +1,8 @@
 """Whole groups in, rows of the `items` and `groups` tables out."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -8,8 +10,9 @@ import torch
 
 from scaleda.data.batch import Batch
 from scaleda.data.cells import restore
-from scaleda.data.ragged import Array, single, sums
+from scaleda.data.ragged import Array, offsets_of, single
 from scaleda.data.rows import KEEP
+from scaleda.data.source import Run
 from scaleda.models.protocol import Inference
 from scaleda.scoring.answers import answer_columns
 from scaleda.scoring.calibration import Curve
@@ -34,6 +37,13 @@ class Scores:
         return cls(pa.concat_tables(part.groups for part in parts), items)
 
 
+class Scored(NamedTuple):
+    rows: pa.Table
+    batch: Batch
+    inference: Inference
+    scores: Scores
+
+
 @dataclass(frozen=True)
 class Scorer:
     model: SavedModel
@@ -44,10 +54,29 @@ class Scorer:
         return self.tables(rows, batch, self.infer(batch))
 
     @torch.no_grad()
+    def run(self, run: Run, memory: Array | None = None) -> Iterator[Scored]:
+        """A block at a time. Each piece of a group that fills several has that group's row."""
+
+        def pieces() -> Iterator[tuple[pa.Table, Batch]]:
+            return ((rows, replace(batch, memory=memory)) for rows, batch in run)
+
+        infer: Callable[[Batch], Inference] = self.infer
+        whole = None
+        if len(run.blocks) > 1:
+            infer = self.model.network.settle(lambda: (batch for _, batch in pieces()))
+            whole = np.sum([_sizes(batch) for _, batch in pieces()], 0)
+        for rows, batch in pieces():
+            inference = infer(batch)
+            yield Scored(rows, batch, inference, self.tables(rows, batch, inference, whole))
+
+    @torch.no_grad()
     def infer(self, batch: Batch) -> Inference:
         return self.model.network.infer(batch, self.options.words or not self.model.reads_documents)
 
-    def tables(self, rows: pa.Table, batch: Batch, inference: Inference) -> Scores:
+    def tables(
+        self, rows: pa.Table, batch: Batch, inference: Inference, whole: Array | None = None
+    ) -> Scores:
+        """`whole` has the sizes of the group that the batch is a piece of."""
         ids = {
             name: restore(single(rows[name]), self.types[name]) for name in ("item_id", "group_id")
         }
@@ -57,14 +86,15 @@ class Scorer:
             if name.startswith(KEEP)
         }
         groups = {"group_id": ids["group_id"].take(batch.offsets[:-1])}
-        sizes = batch.words.lengths if self.model.reads_documents else np.diff(batch.offsets)
-        groups |= {"n_items": sizes} | self._groups(inference, batch)
+        sizes, evidence = _sizes(batch) if whole is None else whole
+        sizes = batch.words.lengths if self.model.reads_documents else sizes
+        groups |= {"n_items": sizes} | self._groups(inference, batch, evidence)
         if self.model.reads_documents:
             words = self._words(inference, ids["group_id"], batch) if self.options.words else None
             return Scores(_table(groups, kept), words)
         return Scores(pa.table(groups), _table(ids | self._items(inference, batch.weights), kept))
 
-    def _groups(self, inference: Inference, batch: Batch) -> _Columns:
+    def _groups(self, inference: Inference, batch: Batch, evidence: Array) -> _Columns:
         shares = Ranking.of(inference.shares, self.options.top)
         columns = {
             "label": pa.nulls(len(batch), pa.string()),
@@ -77,7 +107,6 @@ class Scorer:
             columns |= answer_columns(self.model, inference.labels, self.options.top)
         if self.options.explain:
             columns["explanation"] = heaviest_words(self.model, batch, inference.shares)
-        evidence = sums(batch.weights, batch.offsets)
         return self._judged(columns, evidence, self.model.manifest.calibration.groups)
 
     def _items(self, inference: Inference, evidence: Array) -> _Columns:
@@ -106,6 +135,11 @@ class Scorer:
         ids = {"item_id": vocabulary.words.take(bags.ids), "group_id": documents.take(bags.rows)}
         items = self._items(inference, batch.weights[bags.rows])
         return pa.table(ids | items | {"count": bags.counts.astype(np.int64)})
+
+
+def _sizes(batch: Batch) -> Array:
+    """(2, G) each group's rows, and those of them that have evidence."""
+    return np.diff([batch.offsets, offsets_of(batch.weights > 0)[batch.offsets]])
 
 
 def _table(columns: _Columns, kept: dict[str, pa.ChunkedArray]) -> pa.Table:

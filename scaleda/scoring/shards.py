@@ -1,21 +1,28 @@
 """Scoring one shard of a dataset into the scores' folder."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from scaleda.data.batch import Batch
 from scaleda.data.publishing import Manifest, Output
 from scaleda.data.ragged import Array, single
-from scaleda.data.shard import Shard, write_parquet
+from scaleda.data.shard import Shard
 from scaleda.data.source import ShardSource, Source
+from scaleda.data.storage import Location
 from scaleda.models.protocol import Inference
 from scaleda.records import Record
 from scaleda.scoring.memory import Buckets, Memory, bucket_file, write_counts
-from scaleda.scoring.scorer import Scorer, Scores
+from scaleda.scoring.scorer import Scored, Scorer, Scores
+
+Format = Literal["parquet", "csv", "xlsx"]
 
 
 class Counts(Record):
@@ -58,12 +65,32 @@ class ScoresManifest(Manifest):
     memory: Buckets | None
 
 
+class _Writers(ExitStack):
+    """A Parquet file for each table, which is opened when its first rows come."""
+
+    def __init__(self, file_of: Callable[[str], Location]) -> None:
+        super().__init__()
+        self._file_of, self._open = file_of, dict[str, pq.ParquetWriter]()
+
+    def write(self, name: str, rows: pa.Table) -> None:
+        if name not in self._open:
+            file = self.enter_context(self._file_of(name).writer())
+            self._open[name] = self.enter_context(pq.ParquetWriter(file, rows.schema))
+        self._open[name].write_table(rows)
+
+
 @dataclass(frozen=True)
 class ScoreShard:
     scorer: Scorer
     source: Source
     output: Output
     memory: Memory | None = None
+    format: Format = "parquet"
+
+    def part(self, table: str, shard: str) -> Location:
+        """Parts are Parquet. For another format they stay unpublished, and are joined later."""
+        name = f"{table}/{shard}.parquet"
+        return self.output.file(name) if self.format == "parquet" else self.output.staging / name
 
     def __call__(self, number: int, device: str) -> Counts:
         shard = ShardSource(self.source, number)
@@ -72,45 +99,47 @@ class ScoreShard:
 
     def _score(self, source: ShardSource) -> Counts:
         model, info = self.scorer.model, source.shard.info
-        parts, notes, masses, cut, remembered = [], [], [], 0, 0
-        for rows, batch in self._batches(source):
-            inference = self.scorer.infer(batch)
-            parts.append(self.scorer.tables(rows, batch, inference))
-            masses.append(self._mass(batch, inference))
-            cut += batch.count_longer(model.max_words)
-            if self.memory and batch.memory is not None and inference.counts is not None:
-                ids = single(rows["group_id"]).take(batch.offsets[:-1])
-                notes.append(self.memory.note(model, ids, inference.counts.cpu().numpy()))
-                remembered += int(batch.memory.any(1).sum())
-        tables = {name: t for name, t in vars(Scores.join(parts)).items() if t is not None}
-        for name, table in tables.items():
-            write_parquet(self.output.file(f"{name}/{info.name}.parquet"), table)
-        file = self.output.file(bucket_file(info.number))
-        status = tables["groups" if model.reads_documents else "items"]["status"]
+        notes, masses, statuses, cut, remembered = [], [], Counter[str](), 0, 0
+        with _Writers(lambda table: self.part(table, info.name)) as writers:
+            for rows, batch, inference, scores in self._scored(source):
+                if scores.items is not None:
+                    writers.write("items", scores.items)
+                statuses += _statuses(scores, model.reads_documents)
+                masses.append(self._mass(batch, inference))
+                if batch.continues:
+                    continue
+                writers.write("groups", scores.groups)
+                cut += batch.count_longer(model.max_words)
+                if self.memory and batch.memory is not None and inference.counts is not None:
+                    ids = single(rows["group_id"]).take(batch.offsets[:-1])
+                    notes.append(self.memory.note(model, ids, inference.counts.cpu().numpy()))
+                    remembered += int(batch.memory.any(1).sum())
+        bucket = self.output.file(bucket_file(info.number))
         words, unknown = self._count_words(source.shard)
         return Counts(
             rows=info.rows,
             groups=info.groups,
-            no_evidence=pc.sum(pc.equal(status, "no_evidence")).as_py(),
-            low_confidence=pc.sum(pc.equal(status, "low_confidence")).as_py(),
+            no_evidence=statuses["no_evidence"],
+            low_confidence=statuses["low_confidence"],
             cut=cut,
             words=words,
             unknown_words=unknown,
             mass=np.sum(masses, 0).tolist(),
             remembered=remembered,
-            memory_rows={info.number: write_counts(file, pa.concat_tables(notes))} if notes else {},
+            memory_rows={info.number: write_counts(bucket, pa.concat_tables(notes))}
+            if notes
+            else {},
         )
 
-    def _batches(self, source: ShardSource) -> Iterator[tuple[pa.Table, Batch]]:
-        if not self.memory:
-            yield from source.whole_groups()
-            return
-        shard, shards = source.shard, self.source.dataset.manifest.shard_count
-        ids, done = single(shard.groups["group_id"]), 0
-        counts = self.memory.recall(self.scorer.model, ids, shard.info.number, shards)
-        for rows, batch in source.whole_groups():
-            yield rows, replace(batch, memory=counts[done : done + len(batch)].toarray())
-            done += len(batch)
+    def _scored(self, source: ShardSource) -> Iterator[Scored]:
+        shard, shards, counts = source.shard, self.source.dataset.manifest.shard_count, None
+        if self.memory:
+            ids = single(shard.groups["group_id"])
+            counts = self.memory.recall(self.scorer.model, ids, shard.info.number, shards)
+        for run in source.runs():
+            yield from self.scorer.run(
+                run, None if counts is None else counts[run.groups].toarray()
+            )
 
     def _mass(self, batch: Batch, inference: Inference) -> Array:
         sizes, beliefs = batch.weights, inference.items
@@ -130,3 +159,8 @@ class ScoreShard:
             is_unknown = model.vocabulary.lookup(column, single(own["word"])) < 0
             unknown += int(own["rows"].to_numpy()[is_unknown].sum())
         return int(counts["rows"].to_numpy().sum()), unknown
+
+
+def _statuses(scores: Scores, are_documents: bool) -> Counter[str]:
+    rows = scores.groups if are_documents or scores.items is None else scores.items
+    return Counter({s["values"]: s["counts"] for s in rows["status"].value_counts().to_pylist()})

@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from scaleda import ScaledaError
-from scaleda.data.readers import delimited, jsonl
+from scaleda.data.readers import text
 from tests.support import rows_of, shard_file, write
 
 TEXTS = [
@@ -54,12 +54,12 @@ def test_texts_arrive_unchanged(suffix, tmp_path):
     assert column(dataset, "item_id") == [f"rows.{suffix}:{row}" for row in range(len(TEXTS))]
 
 
-@pytest.mark.parametrize("reader", [delimited, jsonl])
-def test_rows_that_straddle_blocks_are_whole(reader, tmp_path, monkeypatch):
-    monkeypatch.setattr(reader, "_BLOCK_BYTES", 128)
+@pytest.mark.parametrize("is_csv", [True, False])
+def test_rows_that_straddle_blocks_are_whole(is_csv, tmp_path, monkeypatch):
+    monkeypatch.setattr(text, "BLOCK_BYTES", 128)
     texts = TEXTS * 20
     path = write_jsonl(tmp_path / "rows.jsonl", [{"text": text} for text in texts])
-    if reader is delimited:
+    if is_csv:
         path = write_csv(tmp_path / "rows.csv", [("n", "text"), *enumerate(texts)])
     dataset = shard_file(path, text="text")
     assert column(dataset, "text_0") == texts
@@ -196,7 +196,12 @@ def test_a_json_key_that_comes_late_is_found(tmp_path):
         ("a.csv", "text\n", "no rows"),
         ("a.csv", "text,text\na,b\n", "two columns named"),
         ("a.jsonl", "", "no column 'text'"),
-        ("a.json", '[{"text": "a"}]', "is a JSON array"),
+        ("a.json", '[{"text": "a"}, {"te', "cut short"),
+        ("a.json", '{"data": [{"text": "a"}]}', "one JSON object"),
+        ("a.json", '{"text": {"0": "a", "1": "b"}}', "orient='records'"),
+        ("a.xlsx", "text", "Cannot read .* as xlsx"),
+        ("a.csv.gz", "text", "Cannot read .* as csv"),
+        ("a.csv.xz", "text", "Cannot read .* as csv"),
         ("a.parquet", "not parquet", "Cannot read .* as parquet"),
         ("a.docx", "", "Cannot tell the format"),
     ],
@@ -210,7 +215,7 @@ def test_a_useless_file_is_explained(name, content, message, tmp_path):
 def test_vectors_in_a_csv_are_read_and_bad_ones_set_aside(tmp_path):
     cells = ["[0.1, 0.2]", "[1e-1 -2.]", "[1, 2, 3]", "[nan, 1]", "", "[a, b]", "3,4"]
     path = write_csv(tmp_path / "rows.csv", [("n", "v"), *enumerate(cells)])
-    with pytest.raises(ScaledaError, match=r"row 3 .*not a vector of 2 numbers"):
+    with pytest.raises(ScaledaError, match=r"line 4: .*not a vector of 2 numbers"):
         shard_file(path, vector="v")
     dataset = shard_file(path, skip_errors=True, vector="v")
     assert column(dataset, "vector") == [pytest.approx(v) for v in ([0.1, 0.2], [0.1, -2], [3, 4])]

@@ -1,14 +1,18 @@
 import json
+import os
+import signal
 
+import pyarrow.compute
 import pyarrow.csv
 import pytest
 
 import scaleda
 from scaleda.data.dataset import Dataset
+from scaleda.data.sharding import Sharder
 from scaleda.data.storage import Location
 from scaleda.engines import spark as engine
 from tests.corpora import CORPORA, documents, tweets
-from tests.support import assert_same_scores, flags, make_dataset, write
+from tests.support import assert_same_scores, flags, make_dataset, read_scores, write
 
 pytestmark = [pytest.mark.engines, pytest.mark.skipif(not engine.has_java(), reason="needs Java")]
 COLUMNS = {"text": "text", "group": "author", "id": "id", "label": "topic"}
@@ -62,7 +66,7 @@ def test_a_tasks_complaint_arrives_plain(spark, cli, tmp_path):
         tmp_path / "out",
         status=2,
     )
-    assert "rows.csv, row 2" in outcome.err
+    assert "rows.csv, line 3" in outcome.err
     assert "Traceback" not in outcome.err
     assert not (tmp_path / "out/manifest.json").exists()
 
@@ -97,3 +101,37 @@ def test_documents_with_no_id_are_scored_with_their_kept_columns(spark, tmp_path
     ).toArrow()
     assert scored["group_label"].to_pylist() == scored["input_topic"].to_pylist()
     assert len(set(scored["item_id"].to_pylist())) == 20
+
+
+def test_a_task_that_is_killed_is_tried_again_with_no_duplicate(spark, cli, tmp_path, monkeypatch):
+    death = tmp_path / "death"
+
+    class Mortal(Sharder):
+        def _write(self, name, parcels):
+            receipt = super()._write(name, parcels)
+            if name.endswith("1") and not death.exists():
+                death.touch()
+                os.kill(os.getpid(), signal.SIGKILL)
+            return receipt
+
+    expected = make_dataset(tweets(), tmp_path, shards=2, **COLUMNS)
+    monkeypatch.setattr("scaleda.pipeline.shard.Sharder", Mortal)
+    choices = flags(**COLUMNS, shards=2, engine="spark", out=tmp_path / "out")
+    cli("shard", tmp_path / "rows.parquet", *choices)
+    assert death.exists()
+    assert Dataset.open(Location.of(tmp_path / "out")).manifest == expected.manifest
+
+
+def test_a_catalogs_table_is_an_input(spark, cli, tweet_model, tweet_model_folder, tmp_path):
+    rows = tweets(12, seed=1)
+    spark.createDataFrame(rows).coalesce(1).createOrReplaceTempView("posts")
+    command = "score", tweet_model_folder, "table:posts", "--out", tmp_path / "out", "--where"
+    cli(*command, "topic = 'space'")
+    chosen = rows.filter(pyarrow.compute.field("topic") == "space")
+    assert_same_scores(read_scores(tmp_path / "out", "items"), tweet_model.assign(chosen).items)
+    assert "already holds these" in cli(*command, "topic IN ('space')").err
+    assert "--overwrite" in cli(*command, "topic = 'cooking'", status=2).err
+    assert "`topik`" in cli(*command, "topik = 1", status=2).err
+    assert (
+        "cannot be found" in cli("shard", "table:no", *flags(text="t", out=tmp_path), status=2).err
+    )

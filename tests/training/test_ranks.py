@@ -1,37 +1,20 @@
 """Two real processes over gloo, against one on the same global batches."""
 
-import multiprocessing
-from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pytest
-import torch
-import torch.distributed as dist
 
 from scaleda.data.splits import EVERYTHING
+from scaleda.data.storage import Location
 from scaleda.training.batches import Batches
+from scaleda.training.checkpoint import Checkpoint
 from scaleda.training.loop import Trainer
 from scaleda.training.ranks import Ranks
 from tests.corpora import CORPORA, REVIEWS, tweets
 from tests.support import make_dataset, prepare
-
-
-def join(meeting, rank):
-    torch.set_num_threads(1)
-    dist.init_process_group("gloo", meeting, rank=rank, world_size=2)
-
-
-@pytest.fixture(scope="module")
-def on_two_workers(tmp_path_factory):
-    meeting = (tmp_path_factory.mktemp("gloo") / "meeting").as_uri()
-    spawn = multiprocessing.get_context("spawn")
-    pools = [ProcessPoolExecutor(1, spawn, join, (meeting, rank)) for rank in range(2)]
-    yield lambda function, job: [
-        task.result(120) for task in [p.submit(function, job) for p in pools]
-    ]
-    for pool in pools:
-        pool.shutdown()
+from tests.workers import train
 
 
 def gradients(job):
@@ -45,11 +28,6 @@ def gradients(job):
         ]
         found += [part.numpy().copy() for part in (gradient.loss, *gradient.dense, *tables)]
     return found
-
-
-def train(job):
-    last = Trainer(job, Ranks.current()).run()
-    return last.position, {name: value.numpy() for name, value in last.model.items()}
 
 
 def few_labels(table):
@@ -110,3 +88,25 @@ def test_steps_and_workers_with_no_label_train_on(on_two_workers, tmp_path):
     assert np.isfinite([value for epoch in position.history for value in epoch.values()]).all()
     np.testing.assert_equal(weights, others)
     np.testing.assert_equal(weights, on_two_workers(train, job)[0][1])
+
+
+def one_epoch(job):
+    trainer = Trainer(job, Ranks.current())
+    trainer._train_epoch()
+    trainer._note({})
+    trainer._save()
+
+
+@pytest.mark.parametrize("first", [1, 2])
+def test_a_run_resumes_with_another_number_of_workers(first, on_two_workers, tmp_path):
+    dataset = make_dataset(tweets(), tmp_path, text="text", group="author", label="topic")
+    job = prepare(dataset, epochs=3, batch_items=200, word_dimensions=8).job
+    position, expected = train(job)
+    job = replace(job, checkpoint=Location.of(tmp_path / "checkpoint"))
+    runners = {1: lambda work, job: work(job), 2: lambda *task: on_two_workers(*task)[0]}
+    runners[first](one_epoch, job)
+    assert Checkpoint.read(job.checkpoint).position.epoch == 1
+    resumed, weights = runners[3 - first](train, job)
+    assert resumed.step == position.step
+    for name, value in expected.items():
+        np.testing.assert_allclose(weights[name], value, atol=1e-3)

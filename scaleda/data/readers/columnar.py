@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 from scaleda.data.readers.chunk import Chunk, Split, match_name
 
 _CHUNK_BYTES = 32 << 20
+_STREAMING = {"buffer_size": 4 << 20, "pre_buffer": False}  # or a row group is fetched whole
 
 
 def leaf_names(schema: pa.Schema) -> list[str]:
@@ -40,19 +41,33 @@ def header(split: Split, wanted: list[str]) -> list[str]:
     with split.location.open() as file:
         if split.format == "parquet":
             return leaf_names(pq.ParquetFile(file).schema_arrow)
-        return leaf_names(pa.ipc.open_file(file).schema)
+        return leaf_names(_arrow_batches(file)[0])
 
 
 def read(split: Split, wanted: list[str]) -> Iterator[Chunk]:
     with split.location.open() as file:
         if split.format == "parquet":
-            row, batches = _parquet_batches(pq.ParquetFile(file), split, wanted)
+            row, batches = _parquet_batches(pq.ParquetFile(file, **_STREAMING), split, wanted)
         else:
-            reader = pa.ipc.open_file(file)
-            row, batches = 0, map(reader.get_batch, range(reader.num_record_batches))
+            row, batches = 0, _arrow_batches(file)[1]
         for batch in batches:
             yield Chunk(select(pa.table(batch), wanted), np.arange(row, row + len(batch)))
             row += len(batch)
+
+
+def _arrow_batches(file: pa.NativeFile) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
+    """Of an IPC file, or of a stream, as Hugging Face's data sets are saved."""
+    if file.read_at(min(6, file.size()), 0) == b"ARROW1":
+        reader = pa.ipc.open_file(file)
+        batches = map(reader.get_batch, range(reader.num_record_batches))
+    else:
+        batches = reader = pa.ipc.open_stream(file)
+    return reader.schema, (piece for batch in batches for piece in _pieces(batch))
+
+
+def _pieces(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+    size = max(1, _CHUNK_BYTES * len(batch) // max(1, batch.nbytes))
+    return (batch.slice(start, size) for start in range(0, len(batch), size))
 
 
 def _parquet_batches(

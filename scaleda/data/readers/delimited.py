@@ -1,60 +1,59 @@
-"""CSV and TSV. Every cell is read as text, so that `007` and `NA` stay what they are."""
+"""CSV and TSV: Arrow's parser where the text is regular, Python's where not.
+
+Every cell is read as text, so that `007` and `NA` stay what they are. Arrow alone would let a
+stray quote swallow the rows up to the next one, and say nothing.
+"""
 
 import csv
 import io
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from itertools import islice
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain, islice
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from scaleda.data.ragged import Array
-from scaleda.data.readers.chunk import Chunk, Split, match_name
-from scaleda.data.readers.encoding import open_text
+from scaleda.data.readers import grid, text
+from scaleda.data.readers.chunk import Chunk, Split
 from scaleda.errors import ScaledaError
 
-_BLOCK_BYTES = 16 << 20  # also the longest row
-_HEAD_BYTES = 1 << 16
-_TITLE_LINES = 20
+_HEAD_BYTES = 1 << 20
+_NO_DELIMITER = "\x1f"  # for one column, whose commas need no quotes
+_QUOTING: dict[str, dict[str, Any]] = {
+    "standard": {},
+    "backslash": {"escapechar": "\\"},
+    "none": {"quoting": csv.QUOTE_NONE},
+}
+_STRAY_QUOTE = (
+    'a cell opens with a quote but does not end with one. Quotes inside it must be doubled (""), '
+    "or else pass --quoting backslash or --quoting none"
+)
+_NOT_UTF8 = re.compile("[\udc80-\udcff]")
 
 
 @dataclass(frozen=True)
 class _Layout:
+    split: Split
     delimiter: str
     header: list[str]
+    is_spaced: bool  # someone typed a space after every delimiter
     start: int  # the bytes before the first row
-
-    def column(self, batch: pa.RecordBatch, position: int) -> pa.Array:
-        """Without the space that someone typed after every delimiter, if the header has it."""
-        is_spaced = position and all(name.startswith(" ") for name in self.header[1:])
-        return pc.utf8_ltrim(batch[position], " ") if is_spaced else batch[position]
+    lines: int  # and the lines
 
 
-def _layout(split: Split, wanted: list[str]) -> _Layout:
-    """The header is the first line that, cut at some delimiter, names the most wanted columns."""
-    with open_text(split.location, split.encoding) as file:
-        head = file.read(_HEAD_BYTES).decode("utf-8", "surrogateescape")
-    candidates, start = [], 0
-    for line in islice(io.StringIO(head, newline=""), _TITLE_LINES):
-        start += len(line.encode("utf-8", "surrogateescape"))
-        for delimiter in "\t,;|" if split.format == "tsv" else ",;\t|":
-            if cells := next(csv.reader([line], delimiter=delimiter)):
-                candidates.append(_Layout(delimiter, cells, start))
-    if not candidates:
-        raise ScaledaError(f"{split.location} is empty.")
+@dataclass(frozen=True)
+class _Parsed:
+    """The whole rows at the start of a block, numbered from 0."""
 
-    def matches(layout: _Layout) -> int:
-        return sum(match_name(name, layout.header) is not None for name in wanted)
-
-    best = max(candidates, key=matches)
-    if matches(best):
-        return best
-    return max(
-        (c for c in candidates if c.start == candidates[0].start), key=lambda c: len(c.header)
-    )
+    table: pa.Table
+    broken: dict[int, str]
+    length: int  # in bytes
+    lines: list[int]  # of the block, at which each row starts; only Python's parser tells them
 
 
 def header(split: Split, wanted: list[str]) -> list[str]:
@@ -63,92 +62,126 @@ def header(split: Split, wanted: list[str]) -> list[str]:
 
 def read(split: Split, wanted: list[str]) -> Iterator[Chunk]:
     layout = _layout(split, wanted)
-    positions = _positions(split, layout, wanted)
-    ragged: dict[int, str | None] = {}  # by row number; None for a row of blanks
-
-    def set_aside(row: pyarrow.csv.InvalidRow) -> None:
-        reason = f"{row.actual_columns} cells where the header has {row.expected_columns}"
-        is_blank = not row.text.replace(layout.delimiter, "").strip()
-        ragged[row.number - 1] = None if is_blank else f"{reason}: {row.text[:60]!r}"
-
-    row = 0
-    for batch in _batches(split, layout, set_aside):
-        rows = np.setdiff1d(np.arange(row, row + len(batch) + len(ragged)), list(ragged))
-        rows = rows[: len(batch)]
-        row = rows[-1] + 1 if len(rows) else row
-        filled = _is_filled(batch)
-        table = pa.table({name: layout.column(batch, at) for name, at in positions.items()})
-        yield Chunk(table.filter(filled), rows[filled], _pop_before(ragged, row))
-    table = pa.table({name: pa.array([], pa.string()) for name in positions})
-    yield Chunk(table, np.arange(0), _pop_before(ragged, np.inf))
+    rest, row, line = b"", 0, layout.lines
+    blocks = text.whole_lines(text.blocks(split, layout.start), split, line)
+    for block in chain(blocks, [b""]):
+        data = rest + block
+        parsed = _read_fast(data, layout) or _read_each(data, layout, is_last=not block)
+        count = len(parsed.table) + len(parsed.broken)
+        rows = row + np.delete(np.arange(count), list(parsed.broken))
+        broken = {row + number: reason for number, reason in parsed.broken.items()}
+        place = partial(_place, data[: parsed.length], layout, row, line)
+        yield grid.select(Chunk(parsed.table, rows, broken, place), layout.header, wanted, split)
+        row, line = row + count, line + text.count_lines(data[: parsed.length])
+        rest = data[parsed.length :]
 
 
-def _positions(split: Split, layout: _Layout, wanted: list[str]) -> dict[str, int]:
-    found = {name: actual for name in wanted if (actual := match_name(name, layout.header))}
-    for actual in found.values():
-        if layout.header.count(actual) > 1:
-            raise ScaledaError(f"{split.location} has two columns named {actual!r}. Rename one.")
-    return {name: layout.header.index(actual) for name, actual in found.items()}
+def _place(data: bytes, layout: _Layout, first_row: int, lines_above: int, row: int) -> str:
+    return f"line {lines_above + _read_each(data, layout, True).lines[row - first_row] + 1}"
 
 
-class _Body(io.RawIOBase):
-    """The bytes below the header and then a last row of ours, in reads that never end in CR.
+def _layout(split: Split, wanted: list[str]) -> _Layout:
+    """The header is the first line that, cut at some delimiter, names the most wanted columns."""
+    with text.open_text(split.location, split.dialect.encoding) as file:
+        lines = _lines(file.read(_HEAD_BYTES))
+    delimiters = split.dialect.delimiter or ("\t,;|" if split.format == "tsv" else ",;\t|")
+    candidates, start = [], 0
+    for number, line in enumerate(islice(lines, grid.TITLE_ROWS + 1), 1):
+        start += len(line.encode("utf-8", "surrogateescape"))
+        for delimiter in delimiters if line.strip() else ():
+            cut = partial(csv.reader, [line[: csv.field_size_limit()]], delimiter=delimiter)
+            is_spaced = {cell[:1] for cell in next(cut())[1:]} == {" "}
+            names = next(cut(skipinitialspace=is_spaced))
+            candidates.append(_Layout(split, delimiter, names, is_spaced, start, number))
+    if not candidates:
+        raise ScaledaError(f"{split.location} is empty.")
 
-    Arrow takes a quote that never closes as a cell that runs to the end of the file, which then
-    swallows our row. And it drops the LF of a quoted CR LF that straddles two reads.
-    """
-
-    def __init__(self, file: pa.NativeFile, last_row: str) -> None:
-        self._file, self._tail, self._held = file, f"\n{last_row}\n".encode(), b""
-
-    def readable(self) -> bool:
-        return True
-
-    def read(self, size: int = -1) -> bytes:
-        data = self._held + self._file.read(size - len(self._held))
-        if len(data) < size:
-            data, self._tail = data + self._tail, b""
-        block = data[:size].removesuffix(b"\r")
-        self._held = data[len(block) :]
-        return bytes(block)
+    best = max(candidates, key=lambda c: (grid.matches(c.header, wanted), -c.lines, len(c.header)))
+    is_alone = len(best.header) == 1 and not split.dialect.delimiter
+    return replace(best, delimiter=_NO_DELIMITER) if is_alone else best
 
 
-def _batches(
-    split: Split, layout: _Layout, on_ragged: Callable[[pyarrow.csv.InvalidRow], None]
-) -> Iterator[pa.RecordBatch]:
+def _lines(data: bytes) -> list[str]:
+    return io.StringIO(data.decode("utf-8", "surrogateescape"), newline="").readlines()
+
+
+def _read_fast(data: bytes, layout: _Layout) -> _Parsed | None:
+    quoting = layout.split.dialect.quoting
+    end = len(data) if quoting == "none" else _regular_length(data, layout.delimiter)
+    if not end or layout.is_spaced or quoting == "backslash":
+        return None
     names = [str(position) for position in range(len(layout.header))]
-    last_row, is_whole = layout.delimiter * len(names) + "\x1eend", False
-
-    def skip(row: pyarrow.csv.InvalidRow) -> str:
-        nonlocal is_whole
-        is_whole = row.text == last_row
-        if not row.text.rstrip().endswith(last_row):
-            on_ragged(row)
-        return "skip"
-
-    with open_text(split.location, split.encoding) as file:
-        file.read(layout.start)
-        yield from pyarrow.csv.open_csv(
-            _Body(file, last_row),
-            pyarrow.csv.ReadOptions(use_threads=False, block_size=_BLOCK_BYTES, column_names=names),
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(data)[:end],
+            pyarrow.csv.ReadOptions(use_threads=False, block_size=end + 1, column_names=names),
             pyarrow.csv.ParseOptions(
-                delimiter=layout.delimiter, newlines_in_values=True, invalid_row_handler=skip
+                delimiter=layout.delimiter,
+                quote_char=quoting == "standard" and '"',
+                newlines_in_values=True,
             ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )
-    if not is_whole:
-        raise ScaledaError(
-            f"{split.location} has a cell that opens with a quote and never closes, or was cut "
-            'short. Put such a cell in quotes, with its own quotes doubled ("").'
-        )
+    except pa.ArrowInvalid:
+        return None
+    return _Parsed(table, {}, end, [])
 
 
-def _is_filled(batch: pa.RecordBatch) -> Array:
-    """Spreadsheets save their empty rows as `,,,`."""
-    lengths = np.sum([pc.binary_length(column).to_numpy() for column in batch.columns], axis=0)
-    return np.asarray((lengths > 0) | (batch.num_columns == 1))
+def _regular_length(data: bytes, delimiter: str) -> int:
+    """The bytes of the whole rows, if every quote in them stands where RFC 4180 puts it, or 0."""
+    end, quotes = len(data), data.count(b'"')
+    if not quotes:
+        return end
+    while quotes % 2 and end > len(data) // 2:  # the last row goes on in the next block
+        start = data.rfind(b"\n", 0, data.rfind(b'"', 0, end)) + 1
+        end, quotes = start, quotes - data.count(b'"', start, end)
+    ends = rf"\x{ord(delimiter):02x}\r\n"
+    regular = rf'\A(?:(?:"(?:[^"]|"")*"|[^"{ends}]*)[{ends}])*\z'
+    return end if pc.match_substring_regex(pa.array([data[:end]]), regular)[0].as_py() else 0
 
 
-def _pop_before(ragged: dict[int, str | None], end: float) -> dict[int, str]:
-    passed = {row: ragged.pop(row) for row in list(ragged) if row < end}
-    return {row: reason for row, reason in passed.items() if reason}
+def _read_each(data: bytes, layout: _Layout, is_last: bool) -> _Parsed:
+    lines, width = _lines(data), len(layout.header)
+    rows, starts, broken, end = [], list[int](), {}, 0
+    for start, end, cells in _rows(lines, layout, is_last):  # noqa: B007
+        if cells == []:
+            continue
+        if fault := _fault(cells, width):
+            broken[len(starts)] = f"{fault}: {lines[start][:60].strip()!r}"
+        else:
+            rows.append(cells if cells and len(cells) == width else [""] * width)
+        starts.append(start)
+    length = len("".join(lines[:end]).encode("utf-8", "surrogateescape"))
+    return _Parsed(grid.from_rows(rows, width), broken, length, starts)
+
+
+def _fault(cells: list[str] | None, width: int) -> str | None:
+    if cells is None:
+        return _STRAY_QUOTE
+    if _NOT_UTF8.search(content := "".join(cells)):
+        return "not UTF-8, unlike the file's start. Name the encoding with --encoding"
+    if len(cells) != width and content.strip():
+        return f"{len(cells)} cells where the header has {width}"
+    return None
+
+
+def _rows(
+    lines: list[str], layout: _Layout, is_last: bool
+) -> Iterator[tuple[int, int, list[str] | None]]:
+    """Each row's first line, the line after it, and its cells. A stray quote costs one line."""
+    limit, start = layout.split.limits.row_bytes, 0
+    csv.field_size_limit(max(csv.field_size_limit(), limit))
+    options: dict[str, Any] = dict(
+        _QUOTING[layout.split.dialect.quoting], skipinitialspace=layout.is_spaced
+    )
+    while (first := start) < len(lines):
+        remaining = map(lines.__getitem__, range(first, len(lines)))
+        reader = csv.reader(remaining, delimiter=layout.delimiter, strict=True, **options)
+        try:
+            for cells in reader:
+                yield start, (start := first + reader.line_num), cells
+        except csv.Error as error:
+            is_open = "end of data" in str(error) and sum(map(len, lines[start:])) <= limit
+            if is_open and not is_last:
+                return
+            yield start, (start := start + 1), None

@@ -1,98 +1,126 @@
 """From the paths that a user gives to the splits that tasks read."""
 
-import fnmatch
 import posixpath
-import re
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Self
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow.fs import FileInfo
 
-from scaleda.data.readers.chunk import Split
+from scaleda.data.readers.chunk import Dialect, Split
+from scaleda.data.readers.listing import expand, refuse_inside_versioned
+from scaleda.data.readers.text import COMPRESSED
 from scaleda.data.storage import Location
-from scaleda.errors import NoRowsError, ScaledaError
+from scaleda.errors import NoRowsError, ScaledaError, examples
+from scaleda.limits import Limits
+from scaleda.records import fingerprint
 
-_FORMATS = {
-    ".parquet": "parquet",
-    ".pq": "parquet",
-    ".arrow": "arrow",
-    ".feather": "arrow",
-    ".csv": "csv",
-    ".tsv": "tsv",
-    ".jsonl": "jsonl",
-    ".ndjson": "jsonl",
-    ".json": "jsonl",
+_TABLES = {
+    "parquet": ".parquet .pq",
+    "arrow": ".arrow .feather .ipc",
+    "csv": ".csv",
+    "tsv": ".tsv .tab",
+    "json": ".jsonl .ndjson .json",
+    "xlsx": ".xlsx .xlsm",
 }
-_COMPRESSED = re.compile(r"\.(gz|bz2|zst|lz4)$")
+_LOOSE = {"text": ".txt .text .md .rst .eml", "image": ".jpg .jpeg .png .gif .bmp .webp .tif .tiff"}
+_FORMATS = {end: name for name, ends in (_TABLES | _LOOSE).items() for end in ends.split()}
+_KNOWN = f"scaleda reads {' '.join(_TABLES.values())}, and folders of texts or images"
 _COMPRESSION_RATIO = 4
 _SPLIT_BYTES = 128 << 20
+_LOOSE_BYTES, _LEAST_FILE_BYTES = 32 << 20, 8 << 10  # so a split has at most 4,096 files
+_Files = dict[Location, FileInfo]
 
 
-def find_splits(inputs: Sequence[str], encoding: str | None = None) -> list[Split]:
-    """Expand files, folders and globs, in an order that does not depend on theirs."""
-    files: dict[Location, FileInfo] = {}
-    absent = []
-    for text in inputs:
-        try:
-            files.update(_files(Location.of(text)))
-        except NoRowsError as error:
-            absent.append(str(error))
-    if absent:  # input that is only partly there must not pass for none
-        raise (ScaledaError if files else NoRowsError)(absent[0])
-    common = posixpath.commonpath([file.parent.path or "/" for file in files]).rstrip("/")
-    splits: list[Split] = []
-    for file in sorted(files, key=str):
-        info, kind = files[file], _format(file.name)
-        if kind is None:
-            raise ScaledaError(
-                f"Cannot tell the format of {file}. scaleda reads {', '.join(_FORMATS)}."
-            )
-        size = info.size * (_COMPRESSION_RATIO if _COMPRESSED.search(file.name) else 1)
-        name, stamp = file.path[len(common) + 1 :], f"{file}:{info.size}:{info.mtime_ns}"
-        split = Split(file, name, kind, size, stamp, encoding)
-        splits.extend(_by_row_groups(split) if kind == "parquet" else [split])
-    return splits
+@dataclass(frozen=True)
+class Found:
+    splits: list[Split]
+    passed_over: list[str]  # the names of other files in the same folders
+
+    @classmethod
+    def at(cls, paths: Sequence[str], dialect: Dialect, images: bool = False) -> Self:
+        """Tables, or failing those texts or images, in an order that does not depend on `paths`."""
+        given, loose = [Location.of(path) for path in paths], "image" if images else "text"
+        roots, files, others, absent = [], _Files(), [], []
+        for path in given:
+            try:
+                root, found = expand(path)
+                files |= (chosen := _choose(path, found, loose))
+            except NoRowsError as error:
+                absent.append(str(error))
+            else:
+                roots.append(root)
+                others += [file.name for file in found if file not in chosen]
+        if absent:  # input that is only partly there must not pass for none
+            raise (ScaledaError if files else NoRowsError)(absent[0])
+        files = dict(sorted(files.items(), key=lambda pair: str(pair[0])))
+        is_one_text = list(files) == given[:1] and _format(given[0]) == "text"
+        tables = {f: info for f, info in files.items() if is_one_text or _format(f) in _TABLES}
+        rest = {file: info for file, info in files.items() if file not in tables}
+        splits = [*_table_splits(tables, dialect), *_loose_splits(rest, roots, loose, dialect)]
+        return cls(splits, others)
 
 
-def _format(name: str) -> str | None:
-    return _FORMATS.get(posixpath.splitext(_COMPRESSED.sub("", name).lower())[1])
+def _format(file: Location) -> str | None:
+    """Files with no ending, or a number as one, are texts: mail and news are kept that way."""
+    end = posixpath.splitext(COMPRESSED.sub("", file.name).lower())[1]
+    is_bare = not end.lstrip(".0123456789") and not file.name.lower().endswith(".zip")
+    return "text" if is_bare else _FORMATS.get(end)
 
 
-def _files(given: Location) -> list[tuple[Location, FileInfo]]:
-    if (info := given.info()).is_file:
-        return [(given, info)]
-    folder = given
-    while not given.exists() and re.search(r"[*?[]", folder.path):
-        folder = folder.parent
-    if not folder.exists():
-        raise NoRowsError(f"{given} does not exist.")
-    listing = folder.listing()
-    if any("_delta_log/" in name or name.endswith(".metadata.json") for name in listing):
-        raise ScaledaError(
-            f"{given} holds a Delta or Iceberg table, whose files include superseded rows. "
-            "Read it with Spark, and pass the DataFrame to scaleda.spark.shard."
-        )
-    pattern = given.path[len(folder.path) :].strip("/")
-    found = [
-        (folder / name, info)
-        for name, info in listing.items()
-        if info.is_file and _format(name) and _is_wanted(name.split("/"), pattern)
-    ]
-    if not found:
-        raise NoRowsError(f"{given} holds no file that ends in {', '.join(_FORMATS)}.")
-    return found
+def _choose(given: Location, found: _Files, loose: str) -> _Files:
+    if given in found:
+        if _format(given) not in (*_TABLES, "text", loose):
+            raise ScaledaError(f"Cannot tell the format of {given}. {_KNOWN}.")
+        return found
+    for formats in (_TABLES, [loose]):
+        if chosen := {file: info for file, info in found.items() if _format(file) in formats}:
+            return chosen
+    if found:
+        names = examples(file.name for file in found)
+        raise ScaledaError(f"{given} holds no table and no {loose}, only {names}. {_KNOWN}.")
+    raise NoRowsError(f"{given} holds no file.")
 
 
-def _is_wanted(parts: list[str], pattern: str) -> bool:
-    if any(part.startswith(("_", ".")) for part in parts):
-        return False
-    if "**" in pattern:
-        name = "/".join(parts)
-        return fnmatch.fnmatch(name, pattern) or fnmatch.fnmatch(name, pattern.replace("**/", ""))
-    steps = pattern.split("/") if pattern else []
-    return len(parts) >= len(steps) and all(map(fnmatch.fnmatch, parts, steps))
+def _common(folders: Iterable[Location]) -> str:
+    return posixpath.commonpath([folder.path or "/" for folder in folders]).rstrip("/")
+
+
+def _stamp(file: Location, info: FileInfo) -> str:
+    return f"{file}:{info.size}:{info.mtime_ns}"
+
+
+def _table_splits(files: _Files, dialect: Dialect) -> Iterator[Split]:
+    refuse_inside_versioned(file for file in files if _format(file) == "parquet")
+    common, limits = files and _common(file.parent for file in files), Limits.current()
+    for file, info in files.items():
+        kind = str(_format(file)).replace("text", "tsv")  # as Excel saves a table in a .txt
+        is_packed = COMPRESSED.search(file.name) or kind == "xlsx"
+        size = info.size * (_COMPRESSION_RATIO if is_packed else 1)
+        name = file.path[len(common) + 1 :]
+        split = Split(file, name, kind, size, _stamp(file, info), dialect, limits)
+        yield from _by_row_groups(split) if kind == "parquet" else [split]
+
+
+def _loose_splits(
+    files: _Files, roots: list[Location], kind: str, dialect: Dialect
+) -> Iterator[Split]:
+    common, limits, total = _common(roots), Limits.current(), 0
+
+    def number(file: Location) -> tuple[str, int]:
+        nonlocal total
+        total += max(files[file].size, _LEAST_FILE_BYTES)
+        return file.root, total // _LOOSE_BYTES
+
+    for (root, _), run in groupby(files, number):
+        some = {file: files[file] for file in run}
+        members = tuple(file.path[len(common) + 1 :] for file in some)
+        size = sum(info.size for info in some.values())
+        stamp = fingerprint([_stamp(*pair) for pair in some.items()])
+        yield Split(Location(root, common), "", kind, size, stamp, dialect, limits, None, members)
 
 
 def _by_row_groups(split: Split) -> Iterator[Split]:

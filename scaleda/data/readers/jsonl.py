@@ -1,7 +1,8 @@
-"""JSON Lines: Arrow's parser where the lines agree with the first ones, Python's where not."""
+"""JSON Lines and arrays: Arrow's parser where rows agree with the first, Python's where not."""
 
 import json
 import math
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,67 +10,100 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
+from scaleda.data.readers import json_text, text
 from scaleda.data.readers.chunk import Chunk, Split, match_name
 from scaleda.data.readers.columnar import select
-from scaleda.data.readers.encoding import open_text
 from scaleda.errors import ScaledaError
+from scaleda.limits import Limits
 
-_BLOCK_BYTES = 16 << 20
 _SAMPLE_LINES = 200
+_SPREAD = re.compile(rb"\s*(\[|\{\s*[\r\n])")  # starts an array, or an object of several lines
+_Records = dict[int, dict[str, Any]]
 
 
 def header(split: Split, wanted: list[str]) -> list[str]:
     """The keys of the first lines, and those of `wanted` that only later lines have."""
-    names: dict[str, None] = {}
+    names, faults = dict[str, None](), list[str]()
     for block in _blocks(split):
         if not names:
-            if block.lstrip().startswith(b"["):
-                raise ScaledaError(
-                    f"{split.location} is a JSON array. Save it with one object a line."
-                )
-            records, _ = _parse(block.split(b"\n", _SAMPLE_LINES)[:_SAMPLE_LINES])
+            records, broken = _parse(_first_lines(block), split.limits)
+            _refuse_wrapper(records, split, wanted)
+            faults += broken.values()
             names = {key: None for record in records.values() for key in _keys(record)}
         missing = [name for name in wanted if not match_name(name, names)]
         if not missing:
             break
-        names |= {name: None for name in missing if f'"{name.split(".")[-1]}":'.encode() in block}
+        names |= {name: None for name in missing if _mentions(block, name.split(".")[-1])}
+    if faults and not names:
+        raise ScaledaError(f"{split.location} holds no readable row: the first is {faults[0]}.")
     return list(names)
 
 
 def read(split: Split, wanted: list[str]) -> Iterator[Chunk]:
     known = header(split, wanted)
     found = {name: actual for name in wanted if (actual := match_name(name, known))}
-    keys = list(dict.fromkeys(found.values()))
-    row = 0
+    keys, row = list(dict.fromkeys(found.values())), 0
+    unit = "object" if _opening(split) else "line"
     for block in _blocks(split):
-        lines = block.count(b"\n") + 1
-        chunk = _read_fast(block, keys, lines) or _read_each(block.split(b"\n"), keys)
+        lines = text.count_lines(block)
+        chunk = _read_fast(block, keys, lines, split.limits)
+        chunk = chunk or _read_each(block.splitlines(), keys, split.limits)
         yield Chunk(
             pa.table({name: chunk.table[actual] for name, actual in found.items()}),
             chunk.rows + row,
             {row + line: reason for line, reason in chunk.broken.items()},
+            lambda number: f"{unit} {number + 1}",
         )
         row += lines
 
 
+def _opening(split: Split) -> bytes | None:
+    """The first bracket, unless the file has an object on each line."""
+    with text.open_text(split.location, split.dialect.encoding) as file:
+        found = _SPREAD.match(file.read(4096))
+    return found[1] if found else None
+
+
 def _blocks(split: Split) -> Iterator[bytes]:
-    """Runs of whole lines, each without its last line break."""
-    rest = b""
-    with open_text(split.location, split.encoding) as file:
-        while data := file.read(_BLOCK_BYTES):
-            block, found, rest = (rest + data).rpartition(b"\n")
-            if found:
-                yield block
-    if rest:
-        yield rest
+    pieces = text.blocks(split)
+    if opening := _opening(split):
+        pieces = json_text.as_lines(pieces, is_array=opening == b"[")
+    return text.whole_lines(pieces, split)
 
 
-def _read_fast(block: bytes, keys: list[str], lines: int) -> Chunk | None:
-    sample = block.split(b"\n", _SAMPLE_LINES)[:_SAMPLE_LINES]
+def _first_lines(block: bytes) -> list[bytes]:
+    return b"\n".join(block.split(b"\n", _SAMPLE_LINES)[:_SAMPLE_LINES]).splitlines()
+
+
+def _mentions(block: bytes, key: str) -> bool:
+    spellings = (json.dumps(key, ensure_ascii=escaped).encode() for escaped in (True, False))
+    return any(re.search(re.escape(spelling) + rb"\s*:", block) for spelling in spellings)
+
+
+def _refuse_wrapper(records: _Records, split: Split, wanted: list[str]) -> None:
+    if len(records) == 1 and _is_wrapper(records[min(records)], wanted):
+        raise ScaledaError(
+            f"{split.location} is one JSON object with the rows inside it. Save them as an array "
+            "of objects, or with one on each line; in pandas, with orient='records'."
+        )
+
+
+def _is_wrapper(record: dict[str, Any], wanted: list[str]) -> bool:
+    """As an API wraps its list of rows, or as pandas writes a table by its columns."""
+    if all(isinstance(value, dict) and "0" in value for value in record.values()):
+        return bool(record)
+    lists = [value for value in record.values() if isinstance(value, list)]
+    has_rows = any(isinstance(row, dict | list) for rows in lists for row in rows[:1])
+    return has_rows and not any(match_name(name, _keys(record)) for name in wanted[:1])
+
+
+def _read_fast(block: bytes, keys: list[str], lines: int, limits: Limits) -> Chunk | None:
+    if json_text.depth(block) > limits.json_depth:
+        return None
     roots = list(dict.fromkeys(key.split(".")[0] for key in keys))
     try:
         # A stated schema keeps Arrow from reading an id such as 2020-01-01 as a time.
-        fields = _read_each(sample, roots).table.schema
+        fields = _read_each(_first_lines(block), roots, limits).table.schema
         schema = pa.schema(f.with_type(pa.string()) if f.type == pa.null() else f for f in fields)
         table = pyarrow.json.read_json(
             pa.BufferReader(block),
@@ -83,16 +117,19 @@ def _read_fast(block: bytes, keys: list[str], lines: int) -> Chunk | None:
     return Chunk(table, np.arange(lines)) if is_whole else None
 
 
-def _read_each(lines: list[bytes], keys: list[str]) -> Chunk:
-    records, broken = _parse(lines)
+def _read_each(lines: list[bytes], keys: list[str], limits: Limits) -> Chunk:
+    records, broken = _parse(lines, limits)
     columns = {key: to_array([_get(record, key) for record in records.values()]) for key in keys}
     return Chunk(pa.table(columns), np.array(list(records), np.int64), broken)
 
 
-def _parse(lines: list[bytes]) -> tuple[dict[int, dict[str, Any]], dict[int, str]]:
+def _parse(lines: list[bytes], limits: Limits) -> tuple[_Records, dict[int, str]]:
     records, broken = {}, {}
     for number, line in enumerate(lines):
         if not line.strip():
+            continue
+        if json_text.depth(line) > limits.json_depth:
+            broken[number] = f"nested more deeply than {limits.state('json_depth')}"
             continue
         try:
             record = json.loads(line)

@@ -1,6 +1,5 @@
 """Images through a timm network, up to the layer before its classifier."""
 
-import io
 import json
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -9,8 +8,8 @@ import pyarrow as pa
 import safetensors.torch
 import timm
 import torch
-from PIL import Image, ImageOps
 
+from scaleda.data.pictures import upright
 from scaleda.data.ragged import Array
 
 _BATCH = 32
@@ -58,6 +57,5 @@ class Network:
         return torch.cat(vectors).cpu().numpy()
 
     def _decode(self, content: bytes) -> torch.Tensor:
-        upright = ImageOps.exif_transpose(Image.open(io.BytesIO(content)))
-        pixels: torch.Tensor = self._transform(upright.convert("RGB"))
+        pixels: torch.Tensor = self._transform(upright(content))
         return pixels

@@ -1,6 +1,7 @@
 """What logistic and classic LDA share: given g, they infer and are judged alike."""
 
 from abc import abstractmethod
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,7 @@ from torch import Tensor, nn
 from torch.distributions import Dirichlet, kl_divergence
 
 from scaleda.data.batch import UNKNOWN, Batch
-from scaleda.data.ragged import Array
+from scaleda.data.ragged import Array, owners_of
 from scaleda.models.logistic_lda.encoders import Items
 from scaleda.models.logistic_lda.updates import Groups, update
 from scaleda.models.protocol import Inference, TopicModel
@@ -25,12 +26,12 @@ class DirichletModel(TopicModel):
         alpha, label_weight = self.settings.alpha, self.settings.label_weight
         return Groups.free(items.offsets, items.weights, len(self.topics), alpha, label_weight)
 
-    def _posterior(self, logits: Tensor, groups: Groups, psi: Tensor) -> Tensor:
+    def _posterior(self, items: Items, psi: Tensor) -> Tensor:
         """The logits of p_dn. However large a group is, it lends an item at most `group_pull`."""
         pull = psi - psi.amax(1, keepdim=True)
         if self.settings.group_pull:
             pull = pull.clamp(min=-self.settings.group_pull)
-        return logits + pull.index_select(0, to_tensor(groups.owners, logits.device))
+        return items.logits + pull.index_select(0, to_tensor(owners_of(items.offsets), psi.device))
 
     @torch.no_grad()
     def _targets(self, items: Items, labels: Array) -> Tensor:
@@ -48,25 +49,43 @@ class DirichletModel(TopicModel):
         encoded = self.encoder(batch, None)
         groups, own = self._groups(encoded), None
         if batch.memory is not None:
-            own = self._counts(encoded.logits, groups)
+            psi = update(encoded.logits, groups, self.settings.iterations).digamma()
+            own = _counts(encoded, psi)
             groups = replace(groups, prior=groups.prior + batch.memory)
         a = update(encoded.logits, groups, self.settings.iterations)
+        return self._inference(a, own, encoded, items)
+
+    def settle(self, pieces: Callable[[], Iterable[Batch]]) -> Callable[[Batch], Inference]:
+        def count(psi: Tensor) -> Tensor:
+            encoded = (self.encoder(piece, None) for piece in pieces())
+            return sum((_counts(e, psi.float()).double() for e in encoded), torch.zeros_like(psi))
+
+        def solve(memory: Tensor) -> Tensor:
+            """The updates of `updates.py`, with one pass over the group for each."""
+            weight, psi = self.settings.label_weight, torch.zeros_like(memory)
+            for _ in range(self.settings.iterations):
+                a: Tensor = self.settings.alpha + memory + weight * (weight * psi).softmax(1)
+                psi = (a := a + count(psi)).digamma()
+            return a
+
+        first = next(iter(pieces()))
+        none = self.encoder(first, None).logits.new_zeros(1, len(self.topics)).double()
+        a, own = solve(none), None
+        if first.memory is not None:
+            own = count(a.digamma()).float()
+            a = solve(none + to_tensor(first.memory, none.device)) if first.memory.any() else a
+        return lambda piece: self._inference(a.float(), own, self.encoder(piece, None), True)
+
+    def _inference(self, a: Tensor, own: Tensor | None, encoded: Items, items: bool) -> Inference:
         psi, classes = a.digamma(), len(self.shape.classes)
         counts = (a - self.settings.alpha).clamp(min=1e-12)
         return Inference(
             shares=counts / counts.sum(1, keepdim=True),
             labels=(self.settings.label_weight * psi).softmax(1)[:, :classes] if classes else None,
-            items=self._posterior(encoded.logits, groups, psi).softmax(1) if items else None,
+            items=self._posterior(encoded, psi).softmax(1) if items else None,
             words=encoded.words,
             counts=own,
         )
-
-    def _counts(self, logits: Tensor, groups: Groups) -> Tensor:
-        """(G, K) sum_n w_n p_dn"""
-        psi = update(logits, groups, self.settings.iterations).digamma()
-        owners, weights = (to_tensor(a, psi.device) for a in (groups.owners, groups.weights))
-        beliefs = (logits + psi.index_select(0, owners)).softmax(1)
-        return torch.zeros_like(psi).index_add_(0, owners, weights[:, None] * beliefs)
 
     def tally(self, batch: Batch) -> dict[str, Tensor]:
         if not self.shape.classes:
@@ -110,3 +129,10 @@ class DirichletModel(TopicModel):
             "usage": weights @ g.softmax(1),
             "weight": weights.sum(),
         }
+
+
+def _counts(items: Items, psi: Tensor) -> Tensor:
+    """(G, K) sum_n w_n p_dn"""
+    owners, weights = (to_tensor(a, psi.device) for a in (owners_of(items.offsets), items.weights))
+    beliefs = (items.logits + psi.index_select(0, owners)).softmax(1)
+    return torch.zeros_like(psi).index_add_(0, owners, weights[:, None] * beliefs)

@@ -76,7 +76,7 @@ class LogisticLDA(DirichletModel):
             total, count = _cross_entropy(items.logits, labels, items.weights)
             terms.append((settings.item_loss * total, count))
         if self.shape.labelled_items:
-            posterior = self._posterior(items.logits, groups, psi)
+            posterior = self._posterior(items, psi)
             terms.append(_cross_entropy(posterior, items.labels, items.weights))
         totals, counts = (torch.stack(column) for column in zip(*terms, strict=True))
         return (totals / context.total(counts).clamp(min=1e-9)).sum()

@@ -1,5 +1,6 @@
 """The Gaussian-softmax topic model (Miao, Grefenstette and Blunsom, 2017), which TAM builds on."""
 
+from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -67,8 +68,19 @@ class GSM(TopicModel):
 
     def infer(self, batch: Batch, items: bool) -> Inference:
         t = self._shares(batch.group_words)
-        if not items:
-            return Inference(t, None, None)
+        return self._with_items(batch, t) if items else Inference(t, None, None)
+
+    def settle(self, pieces: Callable[[], Iterable[Batch]]) -> Callable[[Batch], Inference]:
+        size = len(self.idf.values)
+        counts = np.zeros(size, np.float32)
+        for piece in pieces():
+            counts += np.bincount(self._own(piece.words).values, minlength=size)
+        ids = np.flatnonzero(counts)
+        bag = Bags(np.array([0, len(ids)]), np.arange(len(ids)), counts[ids], ids)
+        t = self.decoder.shares(self.encoder(bag, self.idf.values)[0])
+        return lambda piece: self._with_items(piece, t)
+
+    def _with_items(self, batch: Batch, t: Tensor) -> Inference:
         bags = Bags.of(batch.words)
         places, rows, groups = (
             to_tensor(array.astype(np.int64), t.device)

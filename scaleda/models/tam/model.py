@@ -1,6 +1,6 @@
 """The topic attention model (Wang and Yang, 2020). docs/models.md has the maths."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any, Self
@@ -95,6 +95,13 @@ class TAM(GSM):
         inference = super().infer(batch, items)
         outputs = self._outputs(self._sequences(batch), inference.shares)
         return replace(inference, labels=self.head.answer(outputs))
+
+    def settle(self, pieces: Callable[[], Iterable[Batch]]) -> Callable[[Batch], Inference]:
+        infer, words = super().settle(pieces), np.zeros(0, np.int32)
+        for piece in pieces():
+            words = np.append(words, piece.words.values)[: self.settings.max_words]
+        outputs = self._outputs(Ragged(np.array([0, len(words)]), words), infer(piece).shares)
+        return lambda piece: replace(infer(piece), labels=self.head.answer(outputs))
 
     @torch.no_grad()
     def attend(self, batch: Batch) -> Attention:

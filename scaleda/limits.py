@@ -1,0 +1,44 @@
+"""Bounds that users set through the environment: on the size of their input, and on waiting."""
+
+import os
+from dataclasses import dataclass, fields
+from typing import Self
+
+from scaleda.errors import ScaledaError
+
+LEASE_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Read where a command starts, and sent along with its tasks."""
+
+    row_bytes: int = 64 << 20
+    json_depth: int = 100
+    image_pixels: int = 250_000_000
+    vector_length: int = 65_536
+    labels: int = 10_000
+
+    @classmethod
+    def current(cls) -> Self:
+        return cls(*(_whole_number(_variable(f.name), getattr(cls, f.name)) for f in fields(cls)))
+
+    def state(self, name: str) -> str:
+        """For a message: the limit, and what raises it."""
+        return f"the limit of {getattr(self, name):,} ({_variable(name)})"
+
+
+def patience() -> int:
+    """The seconds to wait for something outside, such as a cluster's nodes or a tracking server."""
+    return _whole_number("SCALEDA_WAIT_SECONDS", 60)
+
+
+def _variable(limit: str) -> str:
+    return f"SCALEDA_MAX_{limit.upper()}"
+
+
+def _whole_number(variable: str, default: int) -> int:
+    text = os.environ.get(variable) or str(default)
+    if not text.isdecimal() or not int(text):
+        raise ScaledaError(f"{variable} must be a whole number above 0, not {text!r}.")
+    return int(text)

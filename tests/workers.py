@@ -1,0 +1,17 @@
+"""What two real processes over gloo are told to do."""
+
+import torch
+import torch.distributed as dist
+
+from scaleda.training.loop import Trainer
+from scaleda.training.ranks import Ranks
+
+
+def join(meeting, rank):
+    torch.set_num_threads(1)
+    dist.init_process_group("gloo", meeting, rank=rank, world_size=2)
+
+
+def train(job):
+    last = Trainer(job, Ranks.current()).run()
+    return last.position, {name: value.numpy() for name, value in last.model.items()}
