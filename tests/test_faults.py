@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import socket
 
 import pytest
 
@@ -133,3 +134,14 @@ def test_without_java_or_a_gpu_the_message_says_what_exists(cli, tmp_path, monke
     ):
         status, said = run([*command, *COLUMNS, "--out", tmp_path / "out"], tmp_path / "log")
         assert (status, message in said) == (2, True), said
+
+
+@pytest.mark.engines
+def test_with_mlflow_unreachable_only_a_run_that_must_register_stops(cli, tmp_path, monkeypatch):
+    command = ["train", "logistic-lda", write(tweets(), tmp_path / "a.parquet"), *COLUMNS, *QUICK]
+    with socket.socket() as unanswered:
+        unanswered.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{unanswered.getsockname()[1]}")
+        monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+        assert "goes on untracked" in cli(*command).err
+        assert "MLflow" in cli(*command, "--register", "topics", status=2).err

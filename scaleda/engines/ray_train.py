@@ -1,11 +1,12 @@
 """The training loop on the workers of Ray Train's `TorchTrainer`."""
 
 import logging
+import sys
 import tempfile
 import uuid
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,7 @@ _RESTARTS = 3
 def train(job: Job, resources: Resources, listener: Listener) -> Checkpoint:
     """Train until the job's checkpoint is the finished one. Lost workers resume from the last."""
     assert job.checkpoint is not None
-    with ray_cluster.connect():
+    with ray_cluster.connect(), redirect_stdout(sys.stderr):  # where Ray tells of a dead node
         for restarts in range(_RESTARTS + 1):
             bundle = ray_cluster.reserve(resources, resources.workers, after_loss=restarts > 0)
             try:
