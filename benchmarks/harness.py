@@ -8,6 +8,7 @@ import json
 import os
 import statistics
 import tempfile
+import time
 import uuid
 from collections import defaultdict
 from pathlib import Path
@@ -63,13 +64,17 @@ class Bench:
         is_test = chosen(keys, _VALIDATION, seed=1000)
         return train[~is_test], train[is_test]
 
+    def kept(self, name):
+        """A folder that outlasts the run, if --datasets asks for that."""
+        return Path(self.options.datasets or self._scratch.name, name)
+
     def file(self, frame):
         frame.to_parquet(path := self.path(".parquet"), index=False)
         return path
 
     def shard(self, frame, *columns):
         name = hashlib.sha256(f"{columns} {list(frame.iloc[:, 1])}".encode()).hexdigest()[:16]
-        folder = Path(self.options.datasets or self._scratch.name, name)
+        folder = self.kept(name)
         if not (folder / "manifest.json").exists():
             scaleda("shard", self.file(frame), *columns, "--out", folder)
         return folder
@@ -107,7 +112,9 @@ def features(model, path):
         (shard, shard.rows(b)) for shard in shards for b in range(len(shard.shard.index.blocks))
     ]
     sizes = np.concatenate([shard.shard.groups["rows"] for shard in shards])
-    batch = model.featuriser.collate([shard.encode(rows) for shard, rows in blocks], sizes)
+    batch = model.featuriser.collate(
+        [(shard.encode(rows), np.arange(len(rows))) for shard, rows in blocks], sizes
+    )
     return pa.concat_tables(
         rows.select(["label", "item_label"]) for _, rows in blocks
     ).to_pandas(), batch
@@ -127,24 +134,53 @@ class Table:
     """Prints Markdown: the mean of each cell's runs and their standard deviation."""
 
     def __init__(self, title, *columns, digits=1):
-        self._title, self._columns, self._digits = title, columns, digits
+        self.title, self._columns = title, columns
+        self._digits = digits if isinstance(digits, tuple) else (digits,) * len(columns)
         self._rows = defaultdict(list)
 
     def add(self, row, *values):
         self._rows[row].append(values)
 
+    def means(self):
+        """By row and column, without the cells that have no value."""
+        return {
+            row: {
+                column: float(np.mean(values))
+                for column, *values in zip(self._columns, *runs, strict=True)
+                if values[0] is not None
+            }
+            for row, runs in self._rows.items()
+        }
+
     def print(self):
-        print(f"\n| {self._title} | {' | '.join(self._columns)} |")
+        print(f"\n| {self.title} | {' | '.join(self._columns)} |")
         print("|---" * (1 + len(self._columns)) + "|")
         for row, runs in self._rows.items():
-            print(f"| {row} | {' | '.join(map(self._cell, zip(*runs, strict=True)))} |", flush=True)
+            cells = map(_cell, zip(*runs, strict=True), self._digits)
+            print(f"| {row} | {' | '.join(cells)} |", flush=True)
 
-    def _cell(self, values):
-        if values[0] is None:
-            return "n/a"
-        digits = 1 if isinstance(values[0], int) else self._digits
-        spread = f" ± {statistics.stdev(values):.{digits}f}" if len(values) > 1 else ""
-        return f"{statistics.mean(values):.{digits}f}{spread}"
+
+def _cell(values, digits):
+    if values[0] is None:
+        return "n/a"
+    spread = f" ± {statistics.stdev(values):.{digits}f}" if len(values) > 1 else ""
+    return f"{statistics.mean(values):,.{digits}f}{spread}"
+
+
+def timed(work):
+    """The seconds that it took, and its result."""
+    start = time.perf_counter()
+    result = work()
+    return time.perf_counter() - start, result
+
+
+def race(contestants, rounds=3):
+    """Each one's median seconds and last result. They take turns, so a busy host slows all."""
+    runs = [{name: timed(work) for name, work in contestants.items()} for _ in range(rounds)]
+    return {
+        name: (statistics.median(run[name][0] for run in runs), runs[-1][name][1])
+        for name in contestants
+    }
 
 
 def percent(hits):

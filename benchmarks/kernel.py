@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from scaleda.data.ragged import offsets_of
-from scaleda.models.logistic_lda.updates import Groups, fused
+from scaleda.models.logistic_lda.updates import Groups, update
 
 ITERATIONS = 20
 SHAPES = {"documents": (20, 256, 150), "authors": (300, 256, 40)}  # K, groups, mean items a group
@@ -48,7 +48,7 @@ def main():
     for shape in SHAPES.values():
         logits, groups = workload(*shape)
         torch.testing.assert_close(
-            fused(logits, groups, ITERATIONS),
+            update(logits, groups, ITERATIONS),
             literal(logits, groups, ITERATIONS),
             rtol=1e-3,
             atol=1e-3,
@@ -57,7 +57,7 @@ def main():
             torch.set_num_threads(threads)
             for backward in (False, True):
                 runs = [
-                    [seconds(f, logits, groups, backward) for f in (literal, fused)]
+                    [seconds(f, logits, groups, backward) for f in (literal, update)]
                     for _ in range(12)
                 ]
                 slow, fast = (

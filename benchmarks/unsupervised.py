@@ -48,7 +48,12 @@ def news(bench):
     train, test = bench.frames("20news")
     known, new = bench.shard(train, *NEWS), bench.shard(test, *NEWS, "--label", "label")
     table = Table(
-        "20news, K 50, 2,000 words", "NMI", "NPMI", "Diversity", "Topics of 0.4% or more", digits=3
+        "20news, K 50, 2,000 words",
+        "NMI",
+        "NPMI",
+        "Diversity",
+        "Topics of 0.4% or more",
+        digits=(3, 3, 3, 1),
     )
     for seed in bench.seeds:
         for row, name in (("scaleda's LDA", "lda"), ("Logistic LDA", "logistic-lda")):

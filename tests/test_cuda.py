@@ -44,9 +44,7 @@ def job(request, tmp_path):
 def first_gradient(job, ranks):
     batch, _ = next(Batches(job, Ranks()).epoch(EVERYTHING, 0))
     gradient = Trainer(job, ranks).gradient(batch, 0.5)
-    tables = [
-        rows[np.argsort(ids)] for ids, rows in zip(gradient.words, gradient.rows, strict=True)
-    ]
+    tables = [rows[np.argsort(ids)] for ids, rows in (t.summed() for t in gradient.tables)]
     return torch.cat([part.cpu().ravel() for part in (*gradient.dense, *tables)])
 
 

@@ -1,12 +1,12 @@
 """Arrow IPC files whose record batches can be fetched and checked one at a time."""
 
 import io
-import zlib
 from collections.abc import Iterable
 from itertools import chain
 from typing import Any
 
 import pyarrow as pa
+from zlib_ng import zlib_ng as zlib  # the same checksums, several times as fast
 
 from scaleda.data.storage import Location
 from scaleda.errors import ScaledaError

@@ -25,6 +25,12 @@ def _fnv1a(data: Array, offsets: Array) -> Array:
 
 def hash_bytes(values: pa.Array) -> Array:
     """The 64-bit FNV-1a hash of each text, byte string or vector. A null counts as empty."""
+    keys: Array = _fnv1a(*buffers(values))
+    return keys
+
+
+def buffers(values: pa.Array) -> tuple[Array, Array]:
+    """The bytes of texts, byte strings or vectors, and where each one starts."""
     if pa.types.is_fixed_size_list(values.type):
         data = values.flatten().to_numpy().view(np.uint8)
         offsets = np.arange(len(values) + 1) * 4 * values.type.list_size
@@ -33,8 +39,8 @@ def hash_bytes(values: pa.Array) -> Array:
         _, bounds, content = values.buffers()
         offsets = np.frombuffer(bounds, np.int64)[values.offset :][: len(values) + 1]
         data = np.frombuffer(content or b"", np.uint8)
-    keys: Array = _fnv1a(data, offsets)
-    return keys
+    data.flags.writeable = offsets.flags.writeable = False  # one signature to compile for
+    return data, offsets
 
 
 def mix(keys: Array, salt: int | Array) -> Array:

@@ -1,9 +1,9 @@
 """From the groups of a step to a batch, holding no more than one window of shards."""
 
 import numpy as np
-import pyarrow as pa
 
 from scaleda.data.batch import Batch
+from scaleda.data.featuriser import Encoded, Piece
 from scaleda.data.plan import Step
 from scaleda.data.ragged import Array, offsets_of, ranges
 from scaleda.data.source import ShardSource, Source
@@ -12,7 +12,7 @@ from scaleda.data.source import ShardSource, Source
 class Loader:
     def __init__(self, source: Source) -> None:
         self._source = source
-        self._open: dict[int, tuple[ShardSource, dict[int, pa.Table]]] = {}
+        self._open: dict[int, tuple[ShardSource, dict[int, Encoded]]] = {}
 
     def load(self, step: Step, groups: Array, most_rows: int, seed: int) -> Batch:
         """Read some of a step's groups. One of over `most_rows` is sampled and reweighted."""
@@ -36,7 +36,7 @@ class Loader:
         ]
         return self._source.featuriser.collate(pieces, sizes, groups["rows"] / sizes)
 
-    def _take(self, shard: int, rows: Array) -> list[pa.Table]:
+    def _take(self, shard: int, rows: Array) -> list[Piece]:
         if shard not in self._open:
             self._open[shard] = ShardSource(self._source, shard), {}
         source, blocks = self._open[shard]
@@ -46,7 +46,5 @@ class Loader:
         for block in np.flatnonzero(np.diff(bounds)).tolist():
             if block not in blocks:
                 blocks[block] = source.encode(source.rows(block))
-            pieces.append(
-                blocks[block].take(rows[bounds[block] : bounds[block + 1]] - starts[block])
-            )
+            pieces.append((blocks[block], rows[bounds[block] : bounds[block + 1]] - starts[block]))
         return pieces

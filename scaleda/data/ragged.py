@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numba
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
@@ -28,9 +29,42 @@ def owners_of(offsets: Array) -> Array:
     return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
 
 
+def inverse(order: Array) -> Array:
+    """The permutation that undoes `order`."""
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order))
+    return places
+
+
 def sums(values: Array, offsets: Array) -> Array:
     """The sum of each list; 0 for an empty one."""
     return np.bincount(owners_of(offsets), values, len(offsets) - 1)
+
+
+@numba.njit(cache=True, nogil=True)
+def counting_order(keys: Array, offsets: Array) -> Array:
+    """The stable order of small whole numbers, given where each one's run is to start."""
+    order, places = np.empty(len(keys), np.int64), offsets.copy()
+    for at, key in enumerate(keys):
+        order[places[key]] = at
+        places[key] += 1
+    return order
+
+
+@numba.njit(cache=True, nogil=True)
+def _expand(offsets: Array, values: Array, starts: Array, lists: Array) -> tuple[Array, Array]:
+    ends = np.zeros(len(starts), np.int64)
+    for row in range(len(starts) - 1):
+        size = 0
+        for chosen in lists[starts[row] : starts[row + 1]]:
+            size += offsets[chosen + 1] - offsets[chosen]
+        ends[row + 1] = ends[row] + size
+    joined, at = np.empty(ends[-1], values.dtype), 0
+    for chosen in lists:
+        for place in range(offsets[chosen], offsets[chosen + 1]):
+            joined[at] = values[place]
+            at += 1
+    return ends, joined
 
 
 def single(column: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -53,9 +87,6 @@ class Ragged:
         offsets = lists.offsets.to_numpy().astype(np.int64)
         return cls(offsets - offsets[0], lists.flatten().to_numpy())
 
-    def to_arrow(self) -> pa.ListArray:
-        return pa.ListArray.from_arrays(self.offsets.astype(np.int32), self.values)
-
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
@@ -64,8 +95,12 @@ class Ragged:
         return np.diff(self.offsets)
 
     def take(self, lists: Array) -> "Ragged":
-        lengths = self.lengths[lists]
-        return Ragged(offsets_of(lengths), self.values[ranges(self.offsets[lists], lengths)])
+        return self.expand(Ragged(np.arange(len(lists) + 1), lists.astype(np.int32)))
+
+    def expand(self, outer: "Ragged") -> "Ragged":
+        """`outer` with each of its values replaced by that one of these lists."""
+        arrays = self.offsets, self.values, outer.offsets, outer.values
+        return Ragged(*_expand(*(np.require(array, requirements=["C", "W"]) for array in arrays)))
 
     @property
     def positions(self) -> Array:
@@ -82,13 +117,16 @@ class Ragged:
         return Ragged(offsets_of(keep)[self.offsets], self.values[keep])
 
     @classmethod
+    def stack(cls, parts: "list[Ragged]") -> "Ragged":
+        """The lists of all parts, one part after the other."""
+        lengths = np.concatenate([part.lengths for part in parts])
+        return cls(offsets_of(lengths), np.concatenate([part.values for part in parts]))
+
+    @classmethod
     def join(cls, columns: "list[Ragged]") -> "Ragged":
         """Put the columns' lists end to end, row by row."""
         if len(columns) == 1:
             return columns[0]
-        stacked = cls(
-            offsets_of(np.concatenate([column.lengths for column in columns])),
-            np.concatenate([column.values for column in columns]),
-        )
+        stacked = cls.stack(columns)
         by_row = stacked.take(np.arange(len(stacked)).reshape(len(columns), -1).T.ravel())
         return cls(by_row.offsets[:: len(columns)].copy(), by_row.values)

@@ -13,7 +13,7 @@ from scaleda.data import cells
 from scaleda.data.columns import Columns
 from scaleda.data.hashing import hash_bytes, mix
 from scaleda.data.pictures import as_images
-from scaleda.data.ragged import Array, single
+from scaleda.data.ragged import Array, counting_order, inverse, offsets_of, single
 from scaleda.data.readers.chunk import Chunk, Split
 from scaleda.data.storage import Location
 from scaleda.errors import ScaledaError
@@ -184,16 +184,21 @@ def merge_types(parts: list[dict[str, str]]) -> dict[str, str]:
 def group_order(rows: pa.Table) -> tuple[Array, Array]:
     """The order that sorts rows by group and then id, and the size of each group in that order."""
     groups = single(rows["group_id"]).dictionary_encode()
-    rank = np.argsort(_natural_order(groups.dictionary))[groups.indices.to_numpy()]
+    rank = inverse(_natural_order(groups.dictionary))[groups.indices.to_numpy()]
     sizes = np.bincount(rank)
-    if len(sizes) == len(rows):
-        return np.argsort(rank), sizes
-    return _natural_order(single(rows["item_id"]), rank), sizes
+    by_id = (
+        np.arange(len(rows)) if len(sizes) == len(rows) else _natural_order(single(rows["item_id"]))
+    )
+    return by_id[counting_order(rank[by_id], offsets_of(sizes))], sizes
 
 
-def _natural_order(ids: pa.Array, *first: Array) -> Array:
+def _natural_order(ids: pa.Array) -> Array:
     """Sort by text, but a number at the end by its value, whether the ids came as text or not."""
-    keys = [*first, pc.utf8_rtrim(ids, "0123456789"), pc.binary_length(ids), ids]
-    names = [str(position) for position in range(len(keys))]
-    order = pc.sort_indices(pa.table(keys, names), [(name, "ascending") for name in names])
-    return np.asarray(order, np.int64)
+    lengths = pc.binary_length(ids).to_numpy()
+    if pc.all(pc.ascii_is_decimal(ids)).as_py() and lengths.max() < 20:
+        numbers = ids.cast(pa.uint64()).to_numpy()
+        return np.lexsort((numbers, lengths.astype(np.int8)))
+    keys = pa.table([pc.utf8_rtrim(ids, "0123456789"), lengths, ids], ["stem", "length", "id"])
+    return np.asarray(
+        pc.sort_indices(keys, [(n, "ascending") for n in keys.column_names]), np.int64
+    )

@@ -14,7 +14,7 @@ from scaleda.data import cells
 from scaleda.data.blocks import BlockFile, BlockIndex, Extent, write_blocks
 from scaleda.data.hashing import hash_bytes, mix
 from scaleda.data.publishing import Output
-from scaleda.data.ragged import Array, offsets_of, owners_of, single
+from scaleda.data.ragged import Array, inverse, offsets_of, owners_of, single
 from scaleda.data.rows import group_order
 from scaleda.data.splits import HOLDOUT
 from scaleda.data.storage import Location
@@ -97,7 +97,7 @@ def _gather(column: pa.ChunkedArray, rows: Array) -> pa.Array:
     taken = [
         column.chunk(n).take(piece - starts[n]) for n, piece in enumerate(pieces) if len(piece)
     ]
-    return pa.concat_arrays(taken).take(np.argsort(ascending))
+    return pa.concat_arrays(taken).take(inverse(ascending))
 
 
 def _index(rows: pa.Table, offsets: Array, words: Array) -> pa.Table:

@@ -3,14 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 
 from scaleda.data import tokeniser
-from scaleda.data.batch import Batch, Featuriser
+from scaleda.data.batch import Batch
 from scaleda.data.dataset import Dataset
 from scaleda.data.embeddings import Embeddings
+from scaleda.data.featuriser import Encoded, Featuriser
 from scaleda.data.labels import LabelFiles
 from scaleda.data.ragged import Array
 from scaleda.data.splits import EVERYTHING, Part
@@ -29,7 +31,8 @@ class Source:
         Of a group that fills several blocks, the first stands for all.
         """
         for number in range(len(self.dataset) if part.share else 0):
-            for table, batch in (next(iter(run)) for run in ShardSource(self, number).runs(part)):
+            runs = (replace(r, blocks=r.blocks[:1]) for r in ShardSource(self, number).runs(part))
+            for table, batch in chain.from_iterable(runs):
                 rows -= len(table)
                 yield table, batch
             if rows <= 0:
@@ -56,7 +59,7 @@ class ShardSource:
             rows = rows.append_column("vector", self._vectors.read(block)["vector"])
         return rows
 
-    def encode(self, rows: pa.Table) -> pa.Table:
+    def encode(self, rows: pa.Table) -> Encoded:
         return self._source.featuriser.encode(rows, self._lookups)
 
     def runs(self, part: Part = EVERYTHING) -> Iterator["Run"]:
@@ -68,8 +71,8 @@ class ShardSource:
                 yield Run(self, blocks, chosen, part)
             first += len(sizes)
 
-    def batch(self, rows: pa.Table, sizes: Array) -> Batch:
-        return self._source.featuriser.collate([self.encode(rows)], sizes)
+    def batches(self, rows: pa.Table, sizes: Array) -> Iterator[tuple[pa.Table, Batch]]:
+        return self._source.featuriser.batches(rows, sizes, self._lookups)
 
 
 @dataclass(frozen=True)
@@ -82,11 +85,11 @@ class Run:
     part: Part
 
     def __iter__(self) -> Iterator[tuple[pa.Table, Batch]]:
-        """Each block's rows, and the batch that they make."""
+        """Some rows at a time, and the batch that they make."""
         sizes = self.source.shard.groups["rows"].to_numpy()[self.groups]
         for block in self.blocks:
             rows = self.source.rows(block)
             if self.part != EVERYTHING:
                 rows = rows.filter(self.part.holds(rows["key"]))
-            batch = self.source.batch(rows, np.minimum(sizes, len(rows)))
-            yield rows, replace(batch, continues=block > self.blocks[0])
+            for some, batch in self.source.batches(rows, np.minimum(sizes, len(rows))):
+                yield some, replace(batch, continues=block > self.blocks[0])

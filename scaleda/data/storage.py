@@ -2,7 +2,6 @@
 
 import errno
 import os
-import shutil
 import tempfile
 import uuid
 from collections.abc import Iterator
@@ -46,16 +45,6 @@ def spill_file() -> Iterator[IO[bytes]]:
     where = f"a temporary file in {tempfile.gettempdir()} (TMPDIR)"
     with needing_room(where), tempfile.TemporaryFile() as file:
         yield file
-
-
-@contextmanager
-def _upload(filesystem: fs.FileSystem, path: str) -> Iterator[pa.NativeFile]:
-    """An object store keeps whatever a stream held when it was closed, even after an error."""
-    with tempfile.TemporaryDirectory() as folder:
-        with pa.OSFile(draft := os.path.join(folder, "draft"), "wb") as file:
-            yield file
-        with open(draft, "rb") as whole, filesystem.open_output_stream(path, None) as target:
-            shutil.copyfileobj(whole, target, 8 << 20)
 
 
 @dataclass(frozen=True)
@@ -133,6 +122,17 @@ class Location:
         filesystem, path = self._resolve()
         return (fs.LocalFileSystem() if self.is_local else filesystem).open_input_stream(path, None)
 
+    @contextmanager
+    def local_copy(self) -> Iterator[str]:
+        """A path for a library that maps files; of the file itself, if that is local."""
+        if self.is_local:
+            yield self.path
+            return
+        filesystem, path = self._resolve()
+        with tempfile.TemporaryDirectory() as folder:
+            fs.copy_files(path, copy := os.path.join(folder, self.name), filesystem, _LOCAL)
+            yield copy
+
     def read(self) -> bytes:
         with self.open() as file:
             return bytes(file.read())
@@ -143,20 +143,23 @@ class Location:
 
     @contextmanager
     def writer(self) -> Iterator[pa.NativeFile]:
-        """Write all or nothing: the file takes its place only once it is whole."""
-        filesystem, path = self._resolve()
-        with needing_room(self):
-            self.parent._create_folder()
-            with self._local_writer() if self.is_local else _upload(filesystem, path) as file:
-                yield file
+        with self.draft() as path, pa.OSFile(path, "wb") as file:
+            yield file
 
     @contextmanager
-    def _local_writer(self) -> Iterator[pa.NativeFile]:
-        draft = self.parent / f".{uuid.uuid4().hex}.draft"
+    def draft(self) -> Iterator[str]:
+        """A local path to write to. All or nothing: the file takes its place once it is whole."""
+        folder = self.parent if self.is_local else Location.of(tempfile.gettempdir())
+        draft = folder / f".{uuid.uuid4().hex}.draft"
         try:
-            with _LOCAL.open_output_stream(draft.path, compression=None) as file:
-                yield file
-            draft.move(self)
+            with needing_room(self):
+                self.parent._create_folder()
+                yield draft.path
+                if self.is_local:
+                    draft.move(self)
+                else:  # a stream that is closed after an error would leave half of an object
+                    filesystem, path = self._resolve()
+                    fs.copy_files(draft.path, path, _LOCAL, filesystem)
         finally:
             draft.delete()
 

@@ -1,10 +1,12 @@
-"""Text to words. Whitespace is split first, so the patterns run once per distinct chunk."""
+"""Text to words. The patterns run once for each distinct piece that is not a plain word."""
 
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from scaleda.data import pieces
 from scaleda.data.ragged import Ragged
 
 VERSION = 1  # raise it with any change of the words; models then tokenise the raw text again
@@ -40,17 +42,23 @@ class Words:
 
 
 def tokenise(texts: pa.Array) -> Words:
-    chunks = _split(texts.cast(pa.large_string()).fill_null(""))
+    by_text, distinct, is_rough = pieces.cut(texts)
+    chunks = _split(distinct.filter(is_rough))  # at spaces beyond ASCII
     cleaned = pc.utf8_lower(pc.utf8_normalize(chunks.dictionary, "NFKC"))
-    plain = pc.ascii_is_alnum(cleaned)
-    rest = pc.invert(plain)
-    words = _split(pc.replace_with_mask(cleaned, rest, _rewrite(cleaned.filter(rest))))
+    mended = _split(_rewrite(cleaned))
+    plain = distinct.filter(~is_rough)
+    words = pa.concat_arrays([plain, mended.dictionary]).dictionary_encode()
 
+    of_rough = mended.indices.expand(chunks.indices)
+    offsets = np.append(np.arange(len(plain)), len(plain) + of_rough.offsets)
+    numbers = words.indices.to_numpy()[
+        np.append(np.arange(len(plain)), len(plain) + of_rough.values)
+    ]
     lengths = pc.utf8_length(words.dictionary).to_numpy()
     is_word = (lengths > 0) & (lengths <= _LONGEST_WORD)
-    by_chunk = words.indices.filter(is_word[words.indices.values]).take(chunks.indices.values)
-    indices = Ragged(by_chunk.offsets[chunks.indices.offsets], by_chunk.values)
-    return Words(indices, words.dictionary.cast(pa.string()))
+    places = np.where(is_rough, len(plain) + is_rough.cumsum(), (~is_rough).cumsum()) - 1
+    by_piece = Ragged(offsets, numbers).filter(is_word[numbers]).take(places)
+    return Words(by_piece.expand(by_text), words.dictionary.cast(pa.string()))
 
 
 def _rewrite(chunks: pa.Array) -> pa.Array:
@@ -61,7 +69,8 @@ def _rewrite(chunks: pa.Array) -> pa.Array:
 
 
 def _split(texts: pa.Array) -> Words:
-    pieces = pc.utf8_split_whitespace(texts)
-    encoded = pieces.flatten().dictionary_encode()
-    offsets = pieces.offsets.to_numpy().astype("int64")
+    # After a space at the end of a text, Arrow reads one byte more. The last text needs one too.
+    lists = pc.utf8_split_whitespace(pa.concat_arrays([texts, pa.array(["."], texts.type)]))[:-1]
+    encoded = lists.flatten().dictionary_encode()
+    offsets = lists.offsets.to_numpy().astype("int64")
     return Words(Ragged(offsets, encoded.indices.to_numpy()), encoded.dictionary)

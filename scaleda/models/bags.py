@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse
 
 from scaleda.data.hashing import uniform
-from scaleda.data.ragged import Array, Ragged, offsets_of, owners_of, sums
+from scaleda.data.ragged import Array, Ragged, offsets_of, owners_of
 
 
 @dataclass(frozen=True)
@@ -47,14 +47,24 @@ class Bags:
 
     def tfidf(self, idf: Array) -> Array:
         """(M,) log counts times IDF, scaled to length 1 in each row."""
-        weights = self.log_counts * idf[self.ids]
-        lengths = np.sqrt(sums(weights**2, self.offsets)).astype(np.float32)
-        scaled: Array = weights / lengths[self.rows]
-        return scaled
+        return _tfidf(self.offsets, self.counts, idf[self.distinct], self.entries)
 
     def matrix(self, values: Array, vocabulary_size: int) -> scipy.sparse.csr_array:
         shape = len(self.offsets) - 1, vocabulary_size
         return scipy.sparse.csr_array((values, self.ids, self.offsets), shape, copy=True)
+
+
+@numba.njit(cache=True, nogil=True)
+def _tfidf(offsets: Array, counts: Array, idf: Array, entries: Array) -> Array:
+    weights = np.empty(len(entries), np.float32)
+    for row in range(len(offsets) - 1):
+        square = 0.0
+        for at in range(offsets[row], offsets[row + 1]):
+            weights[at] = idf[entries[at]] * (1 if counts[at] == 1 else 1 + np.log(counts[at]))
+            square += weights[at] ** 2
+        for at in range(offsets[row], offsets[row + 1]):
+            weights[at] /= np.float32(np.sqrt(square))
+    return weights
 
 
 @numba.njit(cache=True, nogil=True)

@@ -2,55 +2,44 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
 from scipy.special import ndtri
 from torch import Tensor, nn
-from torch.nn import functional
 
 from scaleda.data.hashing import mix, uniform
 from scaleda.data.ragged import Array, Ragged
-from scaleda.models.bags import Bags
-from scaleda.models.tensors import to_tensor
+from scaleda.models.kernels import rows
+from scaleda.models.tensors import has_kernels, to_array, to_tensor
 
 _MASKS = 64
 
 
-class WordTable(nn.Module):
-    """A row per word. The trainer exchanges and updates only the rows that a step read."""
+class Caching(nn.Module):
+    """Keeps a tensor that follows from its weights, for as long as it is only evaluated."""
 
-    weight: Tensor
-
-    def __init__(self, words: int, width: int) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.register_buffer("weight", torch.zeros(words, width))
-        self._read: tuple[Array, Tensor] | None = None
+        self._cache: list[Tensor] = []
 
-    def forward(self, distinct: Array) -> Tensor:
-        """The rows of some distinct words. A training step may ask once."""
-        rows = self.weight.index_select(0, to_tensor(distinct, self.weight.device))
-        if torch.is_grad_enabled():
-            self._read = distinct, rows.requires_grad_()
-        return rows
+    def cached(self, make: Callable[[], Tensor], device: torch.device) -> Tensor:
+        if self.training or not self._cache:
+            self._cache = [make()]
+        self._cache = [self._cache[0].to(device)]
+        return self._cache[0]
 
-    def pop_gradient(self) -> tuple[Array, Tensor]:
-        """The words that the step read, and the gradient of their rows."""
-        read, self._read = self._read, None
-        if read is None or read[1].grad is None:
-            return np.zeros(0, np.int64), self.weight[:0].clone()
-        return read[0], read[1].grad
+    def train(self, mode: bool = True) -> Self:
+        self._cache = []
+        return super().train(mode)
 
+    def _load_from_state_dict(self, *arguments: Any) -> None:
+        self._cache = []
+        super()._load_from_state_dict(*arguments)
 
-def weighted_sums(rows: Tensor, bags: Bags, weights: Array) -> Tensor:
-    """(N, D) from the rows (U, D) of the distinct words, and a weight for each entry."""
-    entries, offsets, factors = (
-        to_tensor(a, rows.device) for a in (bags.entries, bags.offsets, weights)
-    )
-    return functional.embedding_bag(
-        entries, rows, offsets, mode="sum", per_sample_weights=factors, include_last_offset=True
-    )
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_cache": []}
 
 
 @dataclass(frozen=True)
@@ -60,14 +49,17 @@ class Noise:
     seed: int
     keys: Array  # one for each row
 
-    def dropout(self, x: Tensor, share: float, layer: int) -> Tensor:
+    def dropout(self, x: Tensor, share: float, layer: int, relu: bool = False) -> Tensor:
         """Each row picks one of the step's masks, which is far faster than a draw per number."""
         if share == 0:
-            return x
-        masks = np.random.default_rng([self.seed, layer]).random((_MASKS, x.shape[1]), np.float32)
-        scaled = to_tensor((masks >= share) / np.float32(1 - share), x.device).to(x.dtype)
-        picks = mix(self.keys, self.seed + layer) % np.uint64(_MASKS)
-        return x * scaled.index_select(0, to_tensor(picks.astype(np.int64), x.device))
+            return x.relu() if relu else x
+        draws = np.random.default_rng([self.seed, layer]).random((_MASKS, x.shape[1]), np.float32)
+        masks = (draws >= share) / np.float32(1 - share)
+        picks = (mix(self.keys, self.seed + layer) % np.uint64(_MASKS)).astype(np.int64)
+        if has_kernels(x):
+            return _Masked.apply(x, masks, picks, relu)  # type: ignore[no-untyped-call,no-any-return]
+        factors = to_tensor(masks, x.device).to(x.dtype).index_select(0, to_tensor(picks, x.device))
+        return (x.relu() if relu else x) * factors
 
     def uniform(self, width: int, layer: int) -> Array:
         """(rows, width) in [0, 1)."""
@@ -82,6 +74,19 @@ class Noise:
         keys = np.repeat(mix(self.keys, self.seed + layer), lists.lengths)
         shares = np.repeat(np.broadcast_to(share, len(lists)), lists.lengths)
         return lists.filter(uniform(keys, lists.positions) >= shares)
+
+
+class _Masked(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, masks: Array, picks: Array, relu: bool) -> Tensor:
+        values = to_array(x)
+        masked = rows.mask(values, values if relu else None, masks, picks)
+        ctx.saved = masked if relu else None, masks, picks
+        return torch.from_numpy(masked)
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None, None, None]:
+        return torch.from_numpy(rows.mask(to_array(grads[0]), *ctx.saved)), None, None, None
 
 
 class BatchNorm(nn.Module):

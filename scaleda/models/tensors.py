@@ -12,3 +12,12 @@ def to_tensor(array: Array, device: torch.device) -> Tensor:
     if device.type == "cuda":
         tensor = tensor.pin_memory()
     return tensor.to(device, non_blocking=True)
+
+
+def has_kernels(tensor: Tensor) -> bool:
+    return tensor.device.type == "cpu" and tensor.dtype == torch.float32
+
+
+def to_array(tensor: Tensor) -> Array:
+    """For a kernel, and without a copy."""
+    return tensor.detach().contiguous().numpy()

@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import scaleda
 from scaleda.data import tokeniser
-from scaleda.data.batch import Featuriser
 from scaleda.data.dataset import Dataset
+from scaleda.data.featuriser import Featuriser
 from scaleda.data.labels import LabelFiles
 from scaleda.data.source import Source
 from scaleda.data.splits import EVERYTHING, HOLDOUT, Part

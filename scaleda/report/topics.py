@@ -11,7 +11,7 @@ import torch
 from pydantic import Field
 
 from scaleda.data.batch import UNKNOWN, Batch
-from scaleda.data.ragged import Array, owners_of, single
+from scaleda.data.ragged import Array, Ragged, single
 from scaleda.data.source import Source
 from scaleda.data.survey import Shape
 from scaleda.data.vocabulary import Vocabulary
@@ -53,7 +53,7 @@ def describe(model: SavedModel, source: Source, settings: ReportSettings) -> Sav
         groups, cut = groups + len(batch), cut + batch.count_longer(model.max_words)
         mass += (inference.words.counts if inference.words else batch.weights) @ beliefs
         if vocabulary:
-            word_mass += _word_counts(batch, inference, len(vocabulary))[: len(word_mass)] @ beliefs
+            word_mass += _word_counts(batch, inference, len(word_mass)) @ beliefs
         if inference.words:
             length = np.minimum(1, batch.words.lengths / _FULL_DOCUMENT)
             beliefs = shares * length[:, None]
@@ -110,14 +110,15 @@ def _label_fields(mass: Array, shape: Shape) -> dict[str, Any]:
     return {"labels": [LabelShare(label=shape.classes[c], share=means[c]) for c in commonest]}
 
 
-def _word_counts(batch: Batch, inference: Inference, words: int) -> scipy.sparse.csr_array:
-    """(V, items) how often each item holds each word."""
+def _word_counts(batch: Batch, inference: Inference, words: int) -> scipy.sparse.csc_array:
+    """(words, items) how often each item holds each of the commonest words."""
+    lists, counts = batch.words, np.ones(len(batch.words.values), np.float32)
     if bags := inference.words:
-        counts, ids, items = bags.counts, bags.ids, np.arange(len(bags.ids))
-        return scipy.sparse.csr_array((counts, (ids, items)), (words, len(items)))
-    ids, items = batch.words.values, owners_of(batch.words.offsets)
-    return scipy.sparse.csr_array(
-        (np.ones(len(ids), np.float32), (ids, items)), (words, len(batch.words))
+        lists, counts = Ragged(np.arange(len(bags.ids) + 1), bags.ids), bags.counts
+    is_common = lists.values < words
+    common = lists.filter(is_common)
+    return scipy.sparse.csc_array(
+        (counts[is_common], common.values, common.offsets), (words, len(common))
     )
 
 

@@ -11,10 +11,10 @@ import safetensors.numpy
 import safetensors.torch
 from pydantic import Field, TypeAdapter
 
-from scaleda.data.batch import Featuriser
 from scaleda.data.blocks import Extent
 from scaleda.data.cells import restore
 from scaleda.data.columns import Columns
+from scaleda.data.featuriser import Featuriser
 from scaleda.data.publishing import Manifest, Output
 from scaleda.data.ragged import Array
 from scaleda.data.splits import Part

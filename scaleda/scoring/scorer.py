@@ -55,10 +55,14 @@ class Scorer:
 
     @torch.no_grad()
     def run(self, run: Run, memory: Array | None = None) -> Iterator[Scored]:
-        """A block at a time. Each piece of a group that fills several has that group's row."""
+        """Each piece of a group that fills several has that group's row."""
 
         def pieces() -> Iterator[tuple[pa.Table, Batch]]:
-            return ((rows, replace(batch, memory=memory)) for rows, batch in run)
+            done = 0
+            for rows, batch in run:
+                first = 0 if batch.continues else done
+                done = first + len(batch)
+                yield rows, batch if memory is None else replace(batch, memory=memory[first:done])
 
         infer: Callable[[Batch], Inference] = self.infer
         whole = None

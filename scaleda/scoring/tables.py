@@ -12,7 +12,7 @@ import torch
 from scaleda.data.batch import Batch
 from scaleda.data.cells import restore
 from scaleda.data.memory import as_chunk, column_names
-from scaleda.data.ragged import Array, offsets_of, single
+from scaleda.data.ragged import Array, inverse, offsets_of, single
 from scaleda.data.rows import Conformer, group_order, types_of
 from scaleda.data.shard import block_cuts
 from scaleda.scoring.compatibility import scoring_columns
@@ -21,7 +21,7 @@ from scaleda.scoring.options import Options
 from scaleda.scoring.saved import SavedModel
 from scaleda.scoring.scorer import GROUP_COLUMNS, Scorer, Scores
 
-_BATCH_BYTES = 8 << 20
+_ENCODED_BYTES = 32 << 20
 
 
 class _Grouped:
@@ -43,14 +43,14 @@ class _Grouped:
         featuriser, embedder = self._model.featuriser, self._model.embedder
         if not len(self._rows):
             yield self._rows, featuriser.collate([], self._sizes)
-        most = max(1, _BATCH_BYTES * len(self._rows) // max(1, self._rows.nbytes))
+        most = max(1, _ENCODED_BYTES * len(self._rows) // max(1, self._rows.nbytes))
         for first, last in pairwise(
             np.flatnonzero(np.isin(self.offsets, block_cuts(self.offsets, most)))
         ):
             rows = self._rows[self.offsets[first] : self.offsets[last]]
             if embedder:
                 rows = rows.append_column("vector", embedder.embed(rows, "cpu"))
-            yield rows, featuriser.collate([featuriser.encode(rows)], self._sizes[first:last])
+            yield from featuriser.batches(rows, self._sizes[first:last])
 
 
 def score_table(model: SavedModel, table: Any, given: dict[str, Any], options: Options) -> Scores:
@@ -62,7 +62,7 @@ def score_table(model: SavedModel, table: Any, given: dict[str, Any], options: O
         return scores
     first_rows = np.minimum.reduceat(grouped.order, grouped.offsets[:-1])
     return Scores(
-        scores.groups.take(np.argsort(first_rows)), scores.items.take(np.argsort(grouped.order))
+        scores.groups.take(np.argsort(first_rows)), scores.items.take(inverse(grouped.order))
     )
 
 
@@ -74,7 +74,7 @@ def probabilities(model: SavedModel, table: Any, given: dict[str, Any]) -> Array
     joined = torch.cat(
         [result.shares if result.items is None else result.items for result in results]
     )
-    ordered: Array = joined.cpu().numpy()[np.argsort(grouped.order)]
+    ordered: Array = joined.cpu().numpy()[inverse(grouped.order)]
     return ordered
 
 

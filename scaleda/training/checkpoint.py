@@ -1,6 +1,5 @@
 """A run's state in one safetensors file: weights, the optimiser's state, and a position."""
 
-import json
 import zlib
 from dataclasses import dataclass
 
@@ -48,17 +47,19 @@ class Checkpoint:
             "position": self.position.model_dump_json(),
             "crc32": str(_checksum(tensors)),
         }
-        location.write(safetensors.torch.save(tensors, metadata))
+        with location.draft() as path:
+            try:
+                safetensors.torch.save_file(tensors, path, metadata)
+            except safetensors.SafetensorError as error:
+                raise ScaledaError(f"Cannot write the checkpoint {location}: {error}") from None
 
     @classmethod
     def read(cls, location: Location) -> "Checkpoint":
-        content = location.read()
         damaged = ScaledaError(f"The checkpoint {location} is damaged. Delete it to start afresh.")
         try:
-            tensors = safetensors.torch.load(content)
-            metadata = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])[
-                "__metadata__"
-            ]
+            with location.local_copy() as path, safetensors.safe_open(path, "pt") as file:
+                metadata = file.metadata() or {}
+                tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
             if int(metadata["format_version"]) > FORMAT_VERSION:
                 raise ScaledaError(
                     f"A newer scaleda wrote the checkpoint {location}. Upgrade scaleda."
@@ -78,5 +79,5 @@ class Checkpoint:
 def _checksum(tensors: Weights) -> int:
     crc = 0
     for name in sorted(tensors):
-        crc = zlib.crc32(tensors[name].numpy().tobytes(), crc)
+        crc = zlib.crc32(tensors[name].numpy().ravel().data, crc)
     return crc

@@ -10,6 +10,7 @@ from torch import Tensor
 from scaleda.data.batch import Batch
 from scaleda.errors import ScaledaError
 from scaleda.models.protocol import Context
+from scaleda.training.allocator import keep_freed_memory
 from scaleda.training.batches import Batches
 from scaleda.training.checkpoint import Checkpoint, Position, Weights
 from scaleda.training.job import Job, Progress
@@ -27,6 +28,7 @@ class Trainer:
     def __init__(self, job: Job, ranks: Ranks, listener: Listener = lambda progress: None) -> None:
         self._job, self._settings, self._ranks, self._listener = job, job.settings, ranks, listener
         self._batches = Batches(job, ranks)
+        keep_freed_memory()
         self._saved_at = self._told_at = time.monotonic()
         self._best: Weights = {}
         self._at = Position()
@@ -37,7 +39,7 @@ class Trainer:
 
     def run(self) -> Checkpoint:
         while not self._at.is_finished:
-            metrics = {"loss": self._train_epoch()}
+            metrics = {"loss": self.train_epoch()}
             if not self._at.refit:
                 self._note(metrics)
             self._tell(0.0, metrics)
@@ -90,7 +92,7 @@ class Trainer:
             loss = self.model.loss(batch, Context(seed, progress, self._ranks.total))
         return self._optimiser.gradient(loss)
 
-    def _train_epoch(self) -> float:
+    def train_epoch(self) -> float:
         at = self._at
         self.model.train()
         for batch, done in self._batches.epoch(
@@ -132,6 +134,7 @@ class Trainer:
         if scores[-1] >= max(scores) - self._settings.tolerance:
             at.best_epoch = at.epoch
             if self._settings.validation:
+                self._best = {}  # never two copies at once
                 self._best = {name: v.clone() for name, v in self.model.state_dict().items()}
 
     @torch.no_grad()

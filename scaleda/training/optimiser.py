@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from scaleda.data.ragged import Array
-from scaleda.models.layers import WordTable
-from scaleda.models.tensors import to_tensor
+from scaleda.models.kernels.rows import adagrad
+from scaleda.models.tensors import has_kernels, to_array, to_tensor
+from scaleda.models.word_table import TableGradient, WordTable
 from scaleda.training.ranks import Ranks
 from scaleda.training.settings import TrainingSettings
 
@@ -20,15 +20,11 @@ class Gradient:
 
     loss: Tensor
     dense: list[Tensor]  # one for each parameter
-    words: list[Array]  # for each word table, the words that any worker read
-    rows: list[Tensor]  # and the gradient of their rows
+    tables: list[TableGradient]
 
     def is_finite(self) -> Tensor:
-        return (
-            torch.stack([part.sum() for part in (self.loss, *self.dense, *self.rows)])
-            .isfinite()
-            .all()
-        )
+        parts = self.loss, *self.dense, *(table.rows for table in self.tables)
+        return torch.stack([part.sum() for part in parts]).isfinite().all()
 
 
 class Optimiser:
@@ -52,25 +48,17 @@ class Optimiser:
         dense = [torch.zeros_like(p) if p.grad is None else p.grad for p in self._parameters]
         for parameter in self._parameters:
             parameter.grad = None
-        tables = [self._ranks.widen(*table.pop_gradient()) for table in self._tables]
-        total, *summed = self._ranks.add_up([loss.detach(), *dense, *(rows for _, rows in tables)])
-        return Gradient(
-            total, summed[: len(dense)], [ids for ids, _ in tables], summed[len(dense) :]
-        )
+        tables = [self._ranks.gather(table.pop_gradient()) for table in self._tables]
+        total, *summed = self._ranks.add_up([loss.detach(), *dense])
+        return Gradient(total, summed, tables)
 
     @torch.no_grad()
     def update(self, gradient: Gradient, step: int, scale: float) -> None:
         """Take step number `step`, from 1, at `scale` times the learning rates."""
         if self._parameters:
             self._adamw(gradient.dense, step, scale * self._settings.learning_rate)
-        rate = scale * self._settings.word_learning_rate
-        for table, squares, words, rows in zip(
-            self._tables, self._row_squares, gradient.words, gradient.rows, strict=True
-        ):
-            ids = to_tensor(words, rows.device)
-            seen = squares[ids] + torch.linalg.vector_norm(rows, dim=1).square() / rows.shape[1]
-            squares[ids] = seen
-            table.weight.index_add_(0, ids, rows.mul_((-rate / (seen.sqrt() + _EPSILON))[:, None]))
+        for parts in zip(self._tables, self._row_squares, gradient.tables, strict=True):
+            _adagrad(*parts, scale * self._settings.word_learning_rate)
 
     def _adamw(self, grads: list[Tensor], step: int, rate: float) -> None:
         first, second = _BETAS
@@ -82,3 +70,15 @@ class Optimiser:
             torch._foreach_mul_(self._parameters, 1 - rate * self._settings.weight_decay)
         corrected = rate * (1 - second**step) ** 0.5 / (1 - first**step)
         torch._foreach_addcdiv_(self._parameters, self._means, spreads, -corrected)
+
+
+def _adagrad(table: WordTable, squares: Tensor, gradient: TableGradient, rate: float) -> None:
+    if has_kernels(squares):
+        state = table.weight.numpy(), squares.numpy()
+        adagrad(*state, *gradient.by_word(), to_array(gradient.rows), rate, _EPSILON)
+        return
+    words, rows = gradient.summed()
+    ids = to_tensor(words, rows.device)
+    seen = squares[ids] + torch.linalg.vector_norm(rows, dim=1).square() / rows.shape[1]
+    squares[ids] = seen
+    table.weight.index_add_(0, ids, rows.mul_((-rate / (seen.sqrt() + _EPSILON))[:, None]))

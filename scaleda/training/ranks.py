@@ -4,9 +4,9 @@ import numpy as np
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
+from torch.nn import functional
 
-from scaleda.data.ragged import Array
-from scaleda.models.tensors import to_tensor
+from scaleda.models.word_table import TableGradient
 
 
 class Ranks:
@@ -32,9 +32,9 @@ class Ranks:
         """`total` of many float32 tensors in one exchange."""
         return tensors
 
-    def widen(self, ids: Array, rows: Tensor) -> tuple[Array, Tensor]:
-        """Spread one worker's rows of a word table over the union of all workers' words."""
-        return ids, rows
+    def gather(self, gradient: TableGradient) -> TableGradient:
+        """The terms of all workers. They are dense tensors, since NCCL takes no sparse ones."""
+        return gradient
 
     def agree(self, model: nn.Module) -> None:
         """Give every worker the first one's weights."""
@@ -58,17 +58,28 @@ class _ProcessGroup(Ranks):
         pieces = torch.split(flat, [tensor.numel() for tensor in tensors])
         return [piece.view(tensor.shape) for piece, tensor in zip(pieces, tensors, strict=True)]
 
-    def widen(self, ids: Array, rows: Tensor) -> tuple[Array, Tensor]:
-        longest = torch.tensor([len(ids)])
-        dist.all_reduce(longest, dist.ReduceOp.MAX, self._hosts)
-        mine = torch.full((max(1, int(longest)),), -1, dtype=torch.int32)
-        mine[: len(ids)] = torch.from_numpy(ids)
-        everyones = [torch.empty_like(mine) for _ in range(self.size)]
-        dist.all_gather(everyones, mine, self._hosts)
-        gathered = np.sort(torch.cat(everyones).numpy())
-        union = gathered[np.diff(gathered, prepend=-1) > 0].astype(np.int64)
-        places = to_tensor(union.searchsorted(ids), rows.device)
-        return union, rows.new_zeros(len(union), rows.shape[1]).index_copy_(0, places, rows)
+    def gather(self, gradient: TableGradient) -> TableGradient:
+        most = torch.tensor([max(1, len(gradient.words)), max(1, len(gradient.rows))])
+        dist.all_reduce(most, dist.ReduceOp.MAX, self._hosts)
+        most_terms, most_rows = most.tolist()
+        sources = gradient.sources + self.rank * most_rows
+        terms = np.full((3, most_terms), -1, np.int32)
+        terms[:, : len(sources)] = gradient.words, sources, gradient.weights.view(np.int32)
+        gathered = self._all(torch.from_numpy(terms), self._hosts).numpy()
+        words, sources, weights = gathered.reshape(self.size, 3, -1).swapaxes(0, 1)
+        rows = functional.pad(gradient.rows, (0, 0, 0, most_rows - len(gradient.rows)))
+        is_real = words >= 0
+        return TableGradient(
+            words[is_real],
+            sources[is_real].astype(np.int64),
+            weights[is_real].view(np.float32),
+            self._all(rows, None),
+        )
+
+    def _all(self, mine: Tensor, group: dist.ProcessGroup | None) -> Tensor:
+        everyones = mine.new_empty(self.size * len(mine), mine.shape[1])
+        dist.all_gather_into_tensor(everyones, mine, group)
+        return everyones
 
     def agree(self, model: nn.Module) -> None:
         state = {name: value.to(self.device) for name, value in model.state_dict().items()}

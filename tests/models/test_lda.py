@@ -19,7 +19,7 @@ def test_on_the_whole_corpus_the_sparse_gradient_is_that_of_a_softmax_over_words
     model, batch = Trainer(job, Ranks()).model, Batches(job, Ranks()).sample(EVERYTHING)
     model.encoder.theta.weight += torch.randn_like(model.encoder.theta.weight)
     model.loss(batch, Context(0, 0, torch.detach)).backward()
-    ids, actual = model.encoder.theta.pop_gradient()
+    ids, actual = model.encoder.theta.pop_gradient().summed()
 
     theta = model.encoder.theta.weight.clone().requires_grad_()
     log_beta = (theta + model.encoder.counts.log()[:, None]).log_softmax(0)

@@ -5,10 +5,17 @@ import torch
 
 from scaleda.data.ragged import offsets_of
 from scaleda.models.kernels import special
-from scaleda.models.logistic_lda.updates import Groups, batched, fused
+from scaleda.models.logistic_lda.updates import (
+    Groups,
+    batched,
+    cross_entropies,
+    digamma,
+    update,
+    update_and_losses,
+)
 from tests.models.paper import CASES, check_against_paper
 
-both_forms = pytest.mark.parametrize("form", [fused, batched])
+both_forms = pytest.mark.parametrize("form", [update, batched])
 
 
 @both_forms
@@ -44,7 +51,7 @@ def test_threads_do_not_change_a_bit():
     for threads in (2, 1):
         torch.set_num_threads(threads)
         logits = values.clone().requires_grad_()
-        a = fused(logits, groups, 10)
+        a = update(logits, groups, 10)
         a[:, 0].sum().backward()
         assert torch.get_num_threads() == threads
         results.append((a, logits.grad))
@@ -67,3 +74,21 @@ def test_threads_do_not_change_a_bit():
 )
 def test_special_functions_agree_with_scipy(ours, reference, points, tolerance):
     np.testing.assert_allclose([ours(x) for x in points], reference(points), rtol=tolerance)
+
+
+def test_the_kernels_item_losses_and_digamma_have_pytorchs_gradient():
+    random, offsets = np.random.default_rng(0), np.array([0, 3, 3, 300])
+    groups, labels = (
+        Groups.free(offsets, random.random(300), 7, 0.3, 2.0),
+        random.integers(7, size=300),
+    )
+    logits = torch.tensor(5 * random.normal(size=(300, 7)), dtype=torch.float32, requires_grad=True)
+    a, losses = update_and_losses(logits, groups, 3, labels)
+    results = []
+    for psi, each in (
+        (digamma(a), losses),
+        (batched(logits, groups, 3).digamma(), cross_entropies(logits, labels)),
+    ):
+        total = psi[:, 0].sum() + each @ torch.linspace(0, 1, 300)
+        results.append((psi, each, *torch.autograd.grad(total, logits)))
+    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)

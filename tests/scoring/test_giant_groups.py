@@ -8,7 +8,7 @@ import pytest
 
 import scaleda
 from scaleda.data import shard as shard_format
-from scaleda.data.batch import Featuriser
+from scaleda.data.featuriser import Featuriser
 from tests.corpora import CORPORA
 from tests.support import assert_same_scores, flags, read_scores, write
 

@@ -7,7 +7,7 @@ import torch
 from scaleda import ScaledaError
 from scaleda.data.hashing import hash_bytes, split_position
 from scaleda.data.storage import Location
-from scaleda.models.layers import WordTable
+from scaleda.models.word_table import WordTable
 from scaleda.training.checkpoint import Checkpoint
 from scaleda.training.loop import Trainer
 from scaleda.training.optimiser import Optimiser

@@ -23,9 +23,7 @@ def gradients(job):
     trainer, found = Trainer(job, ranks), []
     for _, (batch, _) in zip(range(4), Batches(job, ranks).epoch(EVERYTHING, 0), strict=False):
         gradient = trainer.gradient(batch, progress=0.9)
-        tables = [
-            rows[np.argsort(ids)] for ids, rows in zip(gradient.words, gradient.rows, strict=True)
-        ]
+        tables = [rows[np.argsort(ids)] for ids, rows in (t.summed() for t in gradient.tables)]
         found += [part.numpy().copy() for part in (gradient.loss, *gradient.dense, *tables)]
     return found
 
@@ -92,7 +90,7 @@ def test_steps_and_workers_with_no_label_train_on(on_two_workers, tmp_path):
 
 def one_epoch(job):
     trainer = Trainer(job, Ranks.current())
-    trainer._train_epoch()
+    trainer.train_epoch()
     trainer._note({})
     trainer._save()
 

@@ -10,7 +10,7 @@ from typing import Any
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import types
+from numba.core import cgutils, types
 from numba.extending import intrinsic, models, register_model
 
 from scaleda.data.ragged import Array
@@ -99,6 +99,39 @@ def _totals(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
         return add(halves, halves, [0, 1, 2, 3], 4)
 
     return _Lanes(4)(a, b, c, d), emit
+
+
+@intrinsic
+def _prefetch(typing: Any, x: Any, i: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address, number = (
+            _pointer(context, builder, x, args[0], args[1], ir.IntType(8)),
+            ir.IntType(32),
+        )
+        kind = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, number(0), number(2), number(1)])
+        return context.get_dummy_value()
+
+    return types.none(x, types.intp), emit
+
+
+@intrinsic
+def prefer_wide(typing: Any) -> Any:
+    """Lets the calling function's loops use 512-bit registers, which LLVM otherwise avoids."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        set.add(builder.function.attributes, '"prefer-vector-width"="512"')
+        return context.get_dummy_value()
+
+    return types.none(), emit
+
+
+@numba.njit(inline="always")
+def prefetch(matrix: Array, row: int) -> None:
+    """Start to fetch a row into the cache."""
+    for i in range(0, matrix.shape[1], 16):
+        _prefetch(matrix, row * matrix.shape[1] + i)
 
 
 @numba.njit(inline="always")

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 from pydantic import Field
-from torch import Tensor, nn
+from torch import Tensor
 
 from scaleda.data.batch import UNKNOWN, Batch
 from scaleda.data.survey import Shape
@@ -18,7 +18,7 @@ from scaleda.data.vocabulary import Vocabulary
 from scaleda.errors import ScaledaError
 from scaleda.models import start
 from scaleda.models.bags import Bags
-from scaleda.models.layers import WordTable, weighted_sums
+from scaleda.models.layers import Caching
 from scaleda.models.logistic_lda.base import DirichletModel
 from scaleda.models.logistic_lda.encoders import (
     GUESS_DIMENSIONS,
@@ -28,6 +28,7 @@ from scaleda.models.logistic_lda.encoders import (
 from scaleda.models.logistic_lda.settings import DirichletSettings, check_topics, topic_names
 from scaleda.models.protocol import Axes, Context, Kinship
 from scaleda.models.tensors import to_tensor
+from scaleda.models.word_table import WordTable, weighted_sums
 from scaleda.models.word_vectors import learn_word_vectors
 
 
@@ -35,7 +36,7 @@ class Settings(DirichletSettings):
     eta: float = Field(0.05, gt=0, description="The Dirichlet prior on a topic's words.")
 
 
-class _LogBeta(nn.Module):
+class _LogBeta(Caching):
     """g, less log f_w, which is the same for every topic."""
 
     counts: Tensor  # (V,) of each word in the corpus
@@ -45,26 +46,23 @@ class _LogBeta(nn.Module):
         self._is_document = shape.kind == "document"
         self.theta = WordTable(shape.vocabulary_size, topics)
         self.register_buffer("counts", torch.ones(shape.vocabulary_size))
-        self._log_z: Tensor | None = None
-
-    def train(self, mode: bool = True) -> "_LogBeta":
-        self._log_z = None
-        return super().train(mode)
 
     def forward(self, batch: Batch, seed: None) -> Items:
-        if self._log_z is None:
-            log_f = (self.counts / self.counts.sum()).log()
-            self._log_z = (self.theta.weight + log_f[:, None]).double().logsumexp(0).float()
-        bags = Bags.of(batch.words)
-        return self.items(
-            batch, bags, self.theta(bags.distinct) - self._log_z.to(self.counts.device)
-        )
+        bags, log_z = Bags.of(batch.words), self.cached(self._log_z, self.counts.device)
+        return self.items(batch, bags, self.theta(bags.distinct) - log_z)
+
+    def _log_z(self) -> Tensor:
+        log_f = (self.counts / self.counts.sum()).log()
+        return (self.theta.weight + log_f[:, None]).double().logsumexp(0).float()
 
     def items(self, batch: Batch, bags: Bags, g: Tensor) -> Items:
         """From g (U, K) of the batch's distinct words."""
         if not self._is_document:
             return Items(
-                weighted_sums(g, bags, bags.counts), batch.offsets, batch.weights, batch.item_labels
+                weighted_sums(g, bags.offsets, bags.entries, bags.counts),
+                batch.offsets,
+                batch.weights,
+                batch.item_labels,
             )
         logits = g.index_select(0, to_tensor(bags.entries, g.device))
         weights = bags.counts * batch.weights[bags.rows]

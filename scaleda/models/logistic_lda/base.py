@@ -12,7 +12,7 @@ from torch.distributions import Dirichlet, kl_divergence
 from scaleda.data.batch import UNKNOWN, Batch
 from scaleda.data.ragged import Array, owners_of
 from scaleda.models.logistic_lda.encoders import Items
-from scaleda.models.logistic_lda.updates import Groups, update
+from scaleda.models.logistic_lda.updates import Groups, beliefs, digamma, update
 from scaleda.models.protocol import Inference, TopicModel
 from scaleda.models.tensors import to_tensor
 
@@ -26,21 +26,17 @@ class DirichletModel(TopicModel):
         alpha, label_weight = self.settings.alpha, self.settings.label_weight
         return Groups.free(items.offsets, items.weights, len(self.topics), alpha, label_weight)
 
-    def _posterior(self, items: Items, psi: Tensor) -> Tensor:
-        """The logits of p_dn. However large a group is, it lends an item at most `group_pull`."""
+    def _pull(self, psi: Tensor) -> Tensor:
+        """What a group adds to its items' logits. However large it is, at most `group_pull`."""
         pull = psi - psi.amax(1, keepdim=True)
-        if self.settings.group_pull:
-            pull = pull.clamp(min=-self.settings.group_pull)
-        return items.logits + pull.index_select(0, to_tensor(owners_of(items.offsets), psi.device))
+        return pull.clamp(min=-self.settings.group_pull) if self.settings.group_pull else pull
 
     @torch.no_grad()
     def _targets(self, items: Items, labels: Array) -> Tensor:
         """(N, K) p_dn, with every known label held."""
         groups = self._groups(items).clamp(labels, items.labels)
-        psi = update(items.logits, groups, self.settings.iterations).digamma()
-        targets = (
-            items.logits + psi.index_select(0, to_tensor(groups.owners, psi.device))
-        ).softmax(1)
+        psi = digamma(update(items.logits, groups, self.settings.iterations))
+        targets = beliefs(items.logits, items.offsets, psi)
         held = np.flatnonzero(items.labels != UNKNOWN)
         rows, topics = to_tensor(held, psi.device), to_tensor(items.labels[held], psi.device)
         return targets.index_fill_(0, rows, 0).index_put_((rows, topics), targets.new_ones(()))
@@ -49,7 +45,7 @@ class DirichletModel(TopicModel):
         encoded = self.encoder(batch, None)
         groups, own = self._groups(encoded), None
         if batch.memory is not None:
-            psi = update(encoded.logits, groups, self.settings.iterations).digamma()
+            psi = digamma(update(encoded.logits, groups, self.settings.iterations))
             own = _counts(encoded, psi)
             groups = replace(groups, prior=groups.prior + batch.memory)
         a = update(encoded.logits, groups, self.settings.iterations)
@@ -77,12 +73,12 @@ class DirichletModel(TopicModel):
         return lambda piece: self._inference(a.float(), own, self.encoder(piece, None), True)
 
     def _inference(self, a: Tensor, own: Tensor | None, encoded: Items, items: bool) -> Inference:
-        psi, classes = a.digamma(), len(self.shape.classes)
+        psi, classes = digamma(a), len(self.shape.classes)
         counts = (a - self.settings.alpha).clamp(min=1e-12)
         return Inference(
             shares=counts / counts.sum(1, keepdim=True),
             labels=(self.settings.label_weight * psi).softmax(1)[:, :classes] if classes else None,
-            items=self._posterior(encoded, psi).softmax(1) if items else None,
+            items=beliefs(encoded.logits, encoded.offsets, self._pull(psi)) if items else None,
             words=encoded.words,
             counts=own,
         )
@@ -134,5 +130,5 @@ class DirichletModel(TopicModel):
 def _counts(items: Items, psi: Tensor) -> Tensor:
     """(G, K) sum_n w_n p_dn"""
     owners, weights = (to_tensor(a, psi.device) for a in (owners_of(items.offsets), items.weights))
-    beliefs = (items.logits + psi.index_select(0, owners)).softmax(1)
-    return torch.zeros_like(psi).index_add_(0, owners, weights[:, None] * beliefs)
+    p = beliefs(items.logits, items.offsets, psi)
+    return torch.zeros_like(psi).index_add_(0, owners, p.mul_(weights[:, None]))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from scaleda.data.batch import UNKNOWN, Batch
 from scaleda.data.hashing import mix
@@ -15,11 +15,12 @@ from scaleda.data.survey import Shape
 from scaleda.data.vocabulary import Vocabulary
 from scaleda.models import start
 from scaleda.models.bags import Bags
-from scaleda.models.layers import HostArray, Noise, WordTable, weighted_sums
+from scaleda.models.layers import Caching, HostArray, Noise
 from scaleda.models.logistic_lda import seeds
 from scaleda.models.logistic_lda.networks import Network
 from scaleda.models.logistic_lda.settings import Settings, topic_names
 from scaleda.models.tensors import to_tensor
+from scaleda.models.word_table import WordTable, weighted_sums
 from scaleda.models.word_vectors import learn_word_vectors
 
 GUESS_DIMENSIONS = 100
@@ -42,7 +43,7 @@ def build_encoder(settings: Settings, shape: Shape, topics: int) -> "Encoder":
     return (VectorEncoder if shape.vector_length else words)(settings, shape, topics)
 
 
-class Encoder(nn.Module, ABC):
+class Encoder(Caching, ABC):
     network: Network
 
     def __init__(self, settings: Settings, shape: Shape, topics: int) -> None:
@@ -155,8 +156,19 @@ class TextEncoder(_WordEncoder):
 
     def forward(self, batch: Batch, seed: int | None) -> Items:
         bags, weights = self._bags(batch, seed)
-        texts = weighted_sums(self.vectors(bags.distinct), bags, weights)
-        logits = self.network(texts, None if seed is None else Noise(seed, batch.keys))
+        table, linear = self.vectors.weight, self.network.linear
+        if (
+            linear
+            and self.network.is_linear
+            and not self.training
+            and self._topics <= table.shape[1]
+        ):
+            # The map of a sum is the sum of the maps, so each word's logits are worked out once.
+            folded = self.cached(lambda: table @ linear.weight.detach().T, table.device)
+            logits = weighted_sums(folded, bags.offsets, bags.ids, weights).add_(linear.bias)
+        else:
+            noise = None if seed is None else Noise(seed, batch.keys)
+            logits = self.network(self.vectors.sums(bags, weights), noise)
         return Items(logits, batch.offsets, batch.weights, self._row_labels(batch, bags))
 
 
@@ -189,7 +201,8 @@ class VectorEncoder(Encoder):
             )
 
     def _features(self, batch: Batch) -> Tensor:
-        return (to_tensor(batch.vectors, self.centre.device) - self.centre).mul_(self.scale)
+        vectors = to_tensor(batch.vectors, self.centre.device)
+        return torch.addcmul(-self.centre * self.scale, vectors, self.scale)
 
     def forward(self, batch: Batch, seed: int | None) -> Items:
         logits = self.network(

@@ -14,8 +14,8 @@ import numba
 import numpy as np
 
 from scaleda.data.ragged import Array
-from scaleda.models.kernels.matvec import SLACK, combine, dots, lanes
-from scaleda.models.kernels.special import digamma, exp, largest, trigamma
+from scaleda.models.kernels.matvec import SLACK, combine, dots, lanes, prefer_wide
+from scaleda.models.kernels.special import digamma, exp, largest, log, trigamma
 from scaleda.models.kernels.threads import compiled
 
 _UNDERFLOW = np.float32(1e-12)  # an item whose z is smaller is done in log space
@@ -30,6 +30,7 @@ class Problem(NamedTuple):
     feedback: Array  # (G,)
     label_weight: float
     iterations: int
+    labels: Array  # (N,) to take each item's cross-entropy with; or none
 
 
 @compiled
@@ -43,6 +44,7 @@ def _room_for_e(problem: Problem, low: int, high: int) -> Array:
 @compiled
 def _exponentiate(logits: Array, e: Array) -> None:
     """One group's e, flat."""
+    prefer_wide()
     count, topics = logits.shape
     for n in range(count):
         row, top = e[n * topics :], largest(logits[n])
@@ -57,6 +59,7 @@ def _exponentiate(logits: Array, e: Array) -> None:
 @compiled
 def _beliefs(a: Array, label_weight: float, psi: Array, t: Array, label: Array) -> None:
     """From a group's Dirichlet: psi less its largest entry, t = exp(psi), and p_d."""
+    prefer_wide()
     top = digamma(largest(a))
     for k in range(len(a)):
         psi[k] = digamma(a[k]) - top
@@ -111,12 +114,12 @@ def _divide(weights: Array, z: Array, out: Array) -> bool:
 
 
 @compiled
-def forward(problem: Problem, low: int, high: int, history: Array) -> None:
+def forward(problem: Problem, low: int, high: int, history: Array, losses: Array) -> None:
     """Fill `history` (G, T, K) with every iteration's a, or (G, 1, K) with the last one's.
 
     Only the groups from `low` up to `high` are done.
     """
-    offsets, logits, weights, prior, feedback, label_weight, iterations = problem
+    offsets, logits, weights, prior, feedback, label_weight, iterations, labels = problem
     topics = logits.shape[1]
     a, psi, label, p = np.empty(topics), np.empty(topics), np.empty(topics), np.empty(topics)
     t, partial, z, factors = lanes(topics), lanes(topics), lanes(_SPAN), lanes(_SPAN)
@@ -133,6 +136,9 @@ def forward(problem: Problem, low: int, high: int, history: Array) -> None:
             for first in range(start, end, _SPAN):
                 rows = min(_SPAN, end - first)
                 dots(e, first - start, rows, topics, t, z)
+                if len(labels) and not iteration:  # t is 1, so z is the sum of a softmax
+                    for n in range(first, first + rows):
+                        losses[n] = largest(logits[n]) - logits[n, labels[n]] + log(z[n - first])
                 if _divide(weights[first : first + rows], z, factors):
                     for n in range(first, first + rows):
                         if z[n - first] < _UNDERFLOW:
@@ -150,15 +156,22 @@ def forward(problem: Problem, low: int, high: int, history: Array) -> None:
 
 @compiled
 def backward(
-    problem: Problem, low: int, high: int, history: Array, grad_result: Array, grad_logits: Array
+    problem: Problem,
+    low: int,
+    high: int,
+    history: Array,
+    grad_result: Array,
+    grad_losses: Array,
+    grad_logits: Array,
 ) -> None:
-    """Add to `grad_logits` (N, K), given the gradient (G, K) of the last a.
+    """Fill `grad_logits` (N, K), given the gradient of the last a (G, K) and of the losses.
 
     With grad_a of an iteration, both f_n and the psi before it get w_n p_n (grad_a - m_n), where
     m_n = p_n . grad_a. For f_n that is e_n * (c_n u - c_n m_n t), with c_n = w_n / z_n and
     u = t * grad_a. The iterations only note u, t and their factors; one product adds them up.
     """
-    offsets, logits, weights, prior, feedback, label_weight, iterations = problem
+    offsets, logits, weights, prior, feedback, label_weight, iterations, labels = problem
+    prefer_wide()
     topics, terms = logits.shape[1], 2 * iterations
     psi, label, p = np.empty(topics), np.empty(topics), np.empty(topics)
     grad_psi, grad_a = np.empty(topics), np.empty(topics)
@@ -169,6 +182,7 @@ def backward(
         start, end = offsets[g], offsets[g + 1]
         _exponentiate(logits[start:end], e)
         factors = np.empty((end - start) * terms, np.float32)
+        grad_logits[start:end] = 0
         for k in range(topics):
             grad_a[k] = grad_result[g, k]
         for iteration in range(iterations - 1, -1, -1):
@@ -198,14 +212,20 @@ def backward(
                             _backward_in_log_space(p, weights[n], grad_a, grad_logits[n], grad_psi)
                 for n in range(rows):
                     m[n] *= c[n] / max(z[n], _UNDERFLOW)
+                if len(labels) and not iteration:
+                    for n in range(rows):
+                        m[n] -= grad_losses[first + n] / z[n]
+                        grad_logits[first + n, labels[first + n]] -= grad_losses[first + n]
                 column = factors[(first - start) * terms + 2 * iteration :]
                 for n in range(rows):
                     column[n * terms], column[n * terms + 1] = c[n], m[n]
-                combine(e, first - start, rows, topics, m, 0, partial)
+                if iteration:
+                    combine(e, first - start, rows, topics, m, 0, partial)
+                    for k in range(topics):
+                        grad_psi[k] -= np.float64(partial[k]) * t[k]
+            if iteration:
                 for k in range(topics):
-                    grad_psi[k] -= np.float64(partial[k]) * t[k]
-            for k in range(topics):
-                grad_a[k] = grad_psi[k] * trigamma(before[k])
+                    grad_a[k] = grad_psi[k] * trigamma(before[k])
         for n in range(start, end):
             combine(noted, 0, terms, topics, factors, (n - start) * terms, partial)
             row = e[(n - start) * topics :]
@@ -214,15 +234,20 @@ def backward(
 
 
 @numba.njit(cache=True, nogil=True, parallel=True)
-def forward_threaded(problem: Problem, cuts: Array, history: Array) -> None:
+def forward_threaded(problem: Problem, cuts: Array, history: Array, losses: Array) -> None:
     """Thread i takes the groups from `cuts[i]` up to `cuts[i + 1]`."""
     for i in numba.prange(len(cuts) - 1):
-        forward(problem, cuts[i], cuts[i + 1], history)
+        forward(problem, cuts[i], cuts[i + 1], history, losses)
 
 
 @numba.njit(cache=True, nogil=True, parallel=True)
 def backward_threaded(
-    problem: Problem, cuts: Array, history: Array, grad_result: Array, grad_logits: Array
+    problem: Problem,
+    cuts: Array,
+    history: Array,
+    grad_result: Array,
+    grad_losses: Array,
+    grad_logits: Array,
 ) -> None:
     for i in numba.prange(len(cuts) - 1):
-        backward(problem, cuts[i], cuts[i + 1], history, grad_result, grad_logits)
+        backward(problem, cuts[i], cuts[i + 1], history, grad_result, grad_losses, grad_logits)

@@ -5,7 +5,6 @@ from typing import Any, Self
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from scaleda.data.batch import UNKNOWN, Batch
 from scaleda.data.ragged import Array, owners_of
@@ -16,7 +15,7 @@ from scaleda.models.logistic_lda.defaults import defaults
 from scaleda.models.logistic_lda.encoders import Encoder, Items, build_encoder
 from scaleda.models.logistic_lda.settings import Settings as _Settings
 from scaleda.models.logistic_lda.settings import topic_names
-from scaleda.models.logistic_lda.updates import update
+from scaleda.models.logistic_lda.updates import cross_entropies, digamma, update_and_losses
 from scaleda.models.protocol import Axes, Context, Kinship
 from scaleda.models.start import LEAST_FREE
 from scaleda.models.tensors import to_tensor
@@ -69,15 +68,16 @@ class LogisticLDA(DirichletModel):
     def _supervised(self, batch: Batch, items: Items, context: Context) -> Tensor:
         """Cross-entropies, differentiated through the updates with no label held."""
         settings, groups = self.settings, self._groups(items)
-        psi = update(items.logits, groups, settings.iterations).digamma()
+        labels = np.where(items.labels != UNKNOWN, items.labels, batch.labels[groups.owners])
+        taught = labels if settings.item_loss else None
+        a, item_losses = update_and_losses(items.logits, groups, settings.iterations, taught)
+        psi = digamma(a)
         terms = [_cross_entropy(settings.label_weight * psi, batch.labels, np.ones(len(batch)))]
         if settings.item_loss:
-            labels = np.where(items.labels != UNKNOWN, items.labels, batch.labels[groups.owners])
-            total, count = _cross_entropy(items.logits, labels, items.weights)
-            terms.append((settings.item_loss * total, count))
+            terms.append(_over_labelled(settings.item_loss * item_losses, labels, items.weights))
         if self.shape.labelled_items:
-            posterior = self._posterior(items, psi)
-            terms.append(_cross_entropy(posterior, items.labels, items.weights))
+            pull = self._pull(psi).index_select(0, to_tensor(groups.owners, psi.device))
+            terms.append(_cross_entropy(items.logits + pull, items.labels, items.weights))
         totals, counts = (torch.stack(column) for column in zip(*terms, strict=True))
         return (totals / context.total(counts).clamp(min=1e-9)).sum()
 
@@ -110,7 +110,10 @@ class LogisticLDA(DirichletModel):
 
 
 def _cross_entropy(logits: Tensor, labels: Array, weights: Array) -> tuple[Tensor, Tensor]:
+    return _over_labelled(cross_entropies(logits, labels), labels, weights)
+
+
+def _over_labelled(losses: Tensor, labels: Array, weights: Array) -> tuple[Tensor, Tensor]:
     """The weighted sum over the rows that have a label, and the sum of their weights."""
-    known = to_tensor((weights * (labels != UNKNOWN)).astype(np.float32), logits.device)
-    targets = to_tensor(np.maximum(labels, 0), logits.device)
-    return (known * functional.cross_entropy(logits, targets, reduction="none")).sum(), known.sum()
+    known = to_tensor((weights * (labels != UNKNOWN)).astype(np.float32), losses.device)
+    return (known * losses).sum(), known.sum()

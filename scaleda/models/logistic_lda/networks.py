@@ -26,13 +26,19 @@ class Network(nn.Module):
         widths = (inputs, *settings.hidden, topics) if is_deep and not settings.encoder else ()
         self.layers = nn.ModuleList(nn.Linear(*pair) for pair in pairwise(widths))
 
+    @property
+    def is_linear(self) -> bool:
+        return not self.layers and self.own is None
+
     def forward(self, features: Tensor, noise: Noise | None) -> Tensor:
-        def thinned(x: Tensor, layer: int) -> Tensor:
-            return noise.dropout(x, self._dropout, layer) if noise else x
+        def thinned(x: Tensor, depth: int) -> Tensor:
+            if noise:
+                return noise.dropout(x, self._dropout, depth, relu=depth > 0)
+            return x.relu_() if depth else x
 
         x = features = thinned(features, 0)
         for depth, layer in enumerate(self.layers):
-            x = layer(thinned(x.relu(), depth) if depth else x)
+            x = layer(thinned(x, depth) if depth else x)
         if self.own is not None:
             with torch.random.fork_rng([x.device] if x.is_cuda else [], enabled=noise is not None):
                 if noise:

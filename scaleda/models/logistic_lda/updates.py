@@ -14,11 +14,13 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from scaleda.data.ragged import Array, owners_of
+from scaleda.models.kernels import rows
 from scaleda.models.kernels.threads import launch
 from scaleda.models.logistic_lda import kernel
-from scaleda.models.tensors import to_tensor
+from scaleda.models.tensors import has_kernels, to_array, to_tensor
 
 _LONG_GROUP = 4096  # float32 sums over more items than this lose digits
 _GROUP_WORK = 40  # a group's digammas and exps take as long as this many items
@@ -59,8 +61,36 @@ class Groups:
 
 def update(logits: Tensor, groups: Groups, iterations: int) -> Tensor:
     """a_d (G, K) from the items' logits (N, K), differentiable in the logits."""
-    form = fused if logits.device.type == "cpu" else batched
-    return form(logits.float(), groups, iterations)
+    return update_and_losses(logits, groups, iterations, None)[0]
+
+
+def update_and_losses(
+    logits: Tensor, groups: Groups, iterations: int, labels: Array | None
+) -> tuple[Tensor, Tensor]:
+    """Also each item's cross-entropy with its label, which the kernel has nearly for nothing."""
+    logits = logits.float()
+    if has_kernels(logits):
+        return fused(logits, groups, iterations, labels)
+    losses = logits.new_zeros(0) if labels is None else cross_entropies(logits, labels)
+    return batched(logits, groups, iterations), losses
+
+
+def digamma(a: Tensor) -> Tensor:
+    return _Digamma.apply(a) if has_kernels(a) else a.digamma()  # type: ignore[no-untyped-call]
+
+
+def cross_entropies(logits: Tensor, labels: Array) -> Tensor:
+    """An unknown label counts as the first."""
+    targets = to_tensor(np.maximum(labels, 0), logits.device)
+    return functional.cross_entropy(logits, targets, reduction="none")
+
+
+def beliefs(logits: Tensor, offsets: Array, shifts: Tensor) -> Tensor:
+    """(N, K) softmax(f_dn + shifts_d), with no gradient."""
+    if has_kernels(logits):
+        return torch.from_numpy(rows.shifted_softmax(to_array(logits), offsets, to_array(shifts)))
+    owners = to_tensor(owners_of(offsets), logits.device)
+    return (logits + shifts.index_select(0, owners)).softmax(1).detach()
 
 
 def batched(logits: Tensor, groups: Groups, iterations: int) -> Tensor:
@@ -85,33 +115,49 @@ def batched(logits: Tensor, groups: Groups, iterations: int) -> Tensor:
     return a.index_add(0, owners, (weights * p).to(exact)).to(logits.dtype)
 
 
-def fused(logits: Tensor, groups: Groups, iterations: int) -> Tensor:
+def fused(
+    logits: Tensor, groups: Groups, iterations: int, labels: Array | None
+) -> tuple[Tensor, Tensor]:
     """The updates in one threaded kernel, for float32 on the CPU."""
     keep_all = logits.requires_grad and torch.is_grad_enabled()
-    a: Tensor = _Fused.apply(logits, groups, iterations, keep_all)  # type: ignore[no-untyped-call]
-    return a
+    taught = np.zeros(0, np.int64) if labels is None else np.maximum(labels, 0)
+    a, losses = _Fused.apply(logits, groups, iterations, taught, keep_all)  # type: ignore[no-untyped-call]
+    return a, losses
 
 
 class _Fused(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, logits: Tensor, groups: Groups, iterations: int, keep_all: bool
-    ) -> Tensor:
-        f = logits.detach().contiguous().numpy()
+        ctx: Any, logits: Tensor, groups: Groups, iterations: int, labels: Array, keep_all: bool
+    ) -> tuple[Tensor, Tensor]:
         constants = (groups.weights, groups.prior, groups.feedback, groups.label_weight)
-        problem = kernel.Problem(groups.offsets, f, *constants, iterations)
-        history = np.empty((len(groups.prior), iterations if keep_all else 1, f.shape[1]))
-        launch(kernel.forward, kernel.forward_threaded, _work(problem), problem, history)
+        problem = kernel.Problem(groups.offsets, to_array(logits), *constants, iterations, labels)
+        history = np.empty((len(groups.prior), iterations if keep_all else 1, logits.shape[1]))
+        losses = np.empty(len(labels), np.float32)
+        launch(kernel.forward, kernel.forward_threaded, _work(problem), problem, history, losses)
         ctx.saved = problem, history
-        return torch.from_numpy(history[:, -1].astype(np.float32))
+        return torch.from_numpy(history[:, -1].astype(np.float32)), torch.from_numpy(losses)
 
     @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None, None, None]:
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         problem, history = ctx.saved
-        grad_logits = np.zeros_like(problem.logits)
-        arrays = history, grads[0].contiguous().numpy(), grad_logits
+        grad_logits = np.empty_like(problem.logits)
+        arrays = history, *map(to_array, grads), grad_logits
         launch(kernel.backward, kernel.backward_threaded, _work(problem), problem, *arrays)
-        return torch.from_numpy(grad_logits), None, None, None
+        return torch.from_numpy(grad_logits), None, None, None, None
+
+
+class _Digamma(torch.autograd.Function):
+    """PyTorch's own takes as long as all iterations of the kernel."""
+
+    @staticmethod
+    def forward(ctx: Any, a: Tensor) -> Tensor:
+        ctx.saved = to_array(a)
+        return torch.from_numpy(rows.polygamma(ctx.saved, False))
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> Tensor:
+        return grads[0] * torch.from_numpy(rows.polygamma(ctx.saved, True))
 
 
 def _work(problem: kernel.Problem) -> Array:

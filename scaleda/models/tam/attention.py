@@ -9,10 +9,11 @@ from torch.nn import functional
 
 from scaleda.data.ragged import Ragged, owners_of
 from scaleda.models.bags import Bags
-from scaleda.models.layers import Noise, WordTable
+from scaleda.models.layers import Noise
 from scaleda.models.tam.gru import hidden_states
 from scaleda.models.tam.settings import Settings
 from scaleda.models.tensors import to_tensor
+from scaleda.models.word_table import WordTable
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,10 @@ from torch.nn import functional
 
 from scaleda.data.ragged import Array, sums
 from scaleda.models.bags import Bags
-from scaleda.models.layers import BatchNorm, Noise, weighted_sums
+from scaleda.models.layers import BatchNorm, Noise
 from scaleda.models.tam.settings import TopicSettings
 from scaleda.models.tensors import to_tensor
+from scaleda.models.word_table import weighted_sums
 
 
 class Encoder(nn.Module):
@@ -40,7 +41,7 @@ class Encoder(nn.Module):
         device = self.words.device
         rows = self.words.index_select(0, to_tensor(bags.distinct, device))
         sizes = to_tensor(sums(bags.counts, bags.offsets), device).float().log1p()[:, None] - 3
-        hidden = weighted_sums(rows, bags, bags.tfidf(idf)) + self.size(sizes)
+        hidden = weighted_sums(rows, bags.offsets, bags.entries, bags.tfidf(idf)) + self.size(sizes)
         hidden = self.norm(hidden, total) if isinstance(self.norm, BatchNorm) else self.norm(hidden)
         hidden = functional.gelu(hidden)
         outputs: Tensor = self.out(noise.dropout(hidden, self._dropout, 1) if noise else hidden)

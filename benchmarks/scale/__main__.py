@@ -1,0 +1,33 @@
+"""Speed beside peers, the limits of a training step, and the pipeline at the paper's size."""
+
+import json
+from pathlib import Path
+
+from benchmarks.harness import Bench
+from benchmarks.scale import pipeline, plots, projection, scoring, steps, training
+
+PARTS = {
+    "scoring": scoring.run,
+    "supervised": training.supervised,
+    "unsupervised": training.unsupervised,
+    "limit": steps.limit,
+    "workers": steps.workers,
+    "vocabulary": steps.vocabulary,
+    "pipeline": pipeline.run,
+}
+RESULTS = Path(__file__).parents[2] / "docs/scale/results.json"
+
+if __name__ == "__main__":
+    bench = Bench(__doc__, list(PARTS), record="write the results and plots to docs/scale/")
+    results = {}
+    for part in bench.options.only:
+        for table in PARTS[part](bench):
+            table.print()
+            results[table.title] = table.means()
+    if bench.options.record:
+        results = (json.loads(RESULTS.read_text()) if RESULTS.exists() else {}) | results
+        RESULTS.parent.mkdir(exist_ok=True)
+        RESULTS.write_text(json.dumps(results, indent=1) + "\n")
+        plots.draw(results, RESULTS.parent)
+    if steps.COSTS in results:
+        projection.table(results[steps.COSTS]).print()
