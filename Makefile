@@ -6,15 +6,22 @@ PIP = pip install --quiet --no-compile -c constraints.txt
 # Without bytecode, each of Ray's processes takes six times as long to start.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test lint test-embedders
+.PHONY: install demo test test-core test-services lint test-embedders
 
 install: .venv/compiled
 
 demo: .venv/compiled
 	.venv/bin/scaleda demo
 
-test: .venv/installed
-	$(WRAP) .venv/bin/pytest
+# Ray comes last, since it wants the cores to itself. With --jobs, the other parts share them.
+test: test-core test-services
+	$(WRAP) .venv/bin/pytest -m ray
+
+test-core: .venv/installed
+	$(WRAP) .venv/bin/pytest -m "not engines"
+
+test-services: .venv/installed
+	$(WRAP) .venv/bin/pytest -m "engines and not ray"
 
 lint: .venv/installed
 	.venv/bin/ruff check
@@ -22,9 +29,9 @@ lint: .venv/installed
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 
-test-embedders: .venv-embedders/installed
+test-embedders: .venv-embedders/installed .venv/installed
 	.venv-embedders/bin/python -m tests.fetch_embedders
-	$(WRAP) .venv-embedders/bin/pytest tests/models/test_embedders.py
+	$(WRAP) .venv-embedders/bin/python -m pytest tests/models/test_embedders.py
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -37,7 +44,10 @@ test-embedders: .venv-embedders/installed
 	touch $@
 
 # timm needs torchvision, whose wheels on PyPI do not import beside a CPU-only PyTorch.
+# Whatever else this environment needs, it finds in the main one.
 .venv-embedders/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv-embedders
-	.venv-embedders/bin/$(PIP) torch==2.14.1 torchvision==0.29.1 pytest -e ".[images,sentences]"
+	.venv-embedders/bin/$(PIP) torch==2.14.1 torchvision==0.29.1 timm sentence-transformers
+	site=$$(echo .venv-embedders/lib/*/site-packages); \
+	  echo "$(CURDIR)/.venv/$${site#*/}" > "$$site/main.pth"
 	touch $@

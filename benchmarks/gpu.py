@@ -1,4 +1,4 @@
-"""Training steps on a GPU and on the same machine's CPU, on random vectors of the Twitter shape.
+"""Training steps on a GPU and on the same machine's CPU, on the workload of `benchmarks.scale`.
 
 Needs neither Ray, Spark nor MLflow.
 """
@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import torch
 
+from benchmarks import workload
 from scaleda.data.columns import Columns
 from scaleda.data.labels import LabelFiles
 from scaleda.data.storage import Location
@@ -19,17 +20,7 @@ from scaleda.pipeline.shard import shard_table
 from scaleda.training.loop import Trainer
 from scaleda.training.ranks import Ranks
 
-ITEMS, GROUPS, TOPICS, LENGTH = 400_000, 10_000, 300, 300
-
-
-def generate(folder):
-    random = np.random.default_rng(0)
-    groups = random.integers(GROUPS, size=ITEMS)
-    vectors = random.standard_normal((ITEMS, LENGTH), np.float32)
-    table = {"group": groups, "label": pa.array(groups % TOPICS), "vector": vectors}
-    return shard_table(
-        table, Columns(vector="vector", group="group", label="label"), Location.of(folder)
-    )
+ITEMS = 400_000
 
 
 def items_per_second(dataset, device, batch_items):
@@ -51,13 +42,15 @@ def main():
         f"PyTorch {torch.__version__}\n"
     )
     print("| Items in a step | CPU, items/s | GPU, items/s | Ratio |\n|---|---|---|---|")
-    with tempfile.TemporaryDirectory() as folder:
-        dataset = generate(folder)
-        for batch_items in (2_560, 32_768):
-            cpu, gpu = (
-                items_per_second(dataset, device, batch_items) for device in ("cpu", "cuda")
-            )
-            print(f"| {batch_items:,} | {cpu:,.0f} | {gpu:,.0f} | {gpu / cpu:.1f} |", flush=True)
+    for kind, columns in workload.COLUMNS.items():
+        with tempfile.TemporaryDirectory() as folder:
+            rows = pa.concat_tables(workload.tables(kind, ITEMS))
+            dataset = shard_table(rows, Columns(**columns), Location.of(folder))
+            for size in (2_560, 32_768):
+                cpu, gpu = (items_per_second(dataset, device, size) for device in ("cpu", "cuda"))
+                print(
+                    f"| {kind}, {size:,} | {cpu:,.0f} | {gpu:,.0f} | {gpu / cpu:.1f} |", flush=True
+                )
 
 
 if __name__ == "__main__":

@@ -12,11 +12,6 @@ from tests.workers import join
 torch.set_num_threads(1)  # the batches are tiny
 
 
-def pytest_collection_modifyitems(items):
-    """The engines come last: they are slow, and want the cores to themselves."""
-    items.sort(key=lambda item: item.get_closest_marker("engines") is not None)
-
-
 @pytest.fixture(autouse=True)
 def _own_home(tmp_path, monkeypatch):
     monkeypatch.setenv("SCALEDA_HOME", str(tmp_path / "home"))

@@ -15,30 +15,17 @@ from scaleda.training.batches import Batches
 from scaleda.training.loop import Trainer
 from scaleda.training.optimiser import Optimiser
 from scaleda.training.ranks import Ranks
-from tests.corpora import CORPORA, REVIEWS
+from tests.corpora import CORPORA
 from tests.models.paper import CASES, check_against_paper
-from tests.support import assert_same_scores, flags, make_dataset, prepare, read_scores, write
+from tests.support import assert_same_scores, flags, read_scores, write
+from tests.trainings import TRAININGS, job_of
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-TRAININGS = [
-    *(("logistic-lda", corpus, {"label": "topic"}, {}) for corpus in CORPORA),
-    *(("logistic-lda", corpus, {}, {"topics": 4}) for corpus in CORPORA),
-    ("logistic-lda", "tweets", {"item_label": "own_topic"}, {"warm_up": 0}),
-    ("lda", "documents", {}, {"topics": 4}),
-    ("lda", "tweets", {"label": "topic"}, {}),
-    ("gsm", "documents", {}, {"normalisation": "batch"}),
-    ("tam", "tweets", {"label": "topic"}, {}),
-    ("tam", "reviews", {"label": "tags"}, {}),
-    ("tam", "reviews", {"label": "rating"}, {}),
-]
 
 
 @pytest.fixture(params=TRAININGS, ids=str)
 def job(request, tmp_path):
-    model, corpus, labels, settings = request.param
-    make, columns = CORPORA.get(corpus, REVIEWS)
-    dataset = make_dataset(make(), tmp_path, **columns, **labels)
-    return prepare(dataset, model, **settings).job
+    return job_of(request.param, tmp_path)
 
 
 def first_gradient(job, ranks):

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks import workload
 from benchmarks.harness import Table
-from benchmarks.scale import workload
 
 TITLE = "The pipeline"
 SIZES = 400_000, 4_000_000

@@ -14,9 +14,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
 import scaleda
-from benchmarks import harness
+from benchmarks import harness, workload
 from benchmarks.harness import Table, percent, race, timed
-from benchmarks.scale import workload
 from benchmarks.scale.training import gibbs, in_words
 
 ITEMS, DOCUMENTS = "Scoring short texts", "Scoring documents"
@@ -67,7 +66,8 @@ def _contestants(bench, model, folder, linear, train, rows):
 
     lines = map("__label__{} {}\n".format, train.label, cleaned(train.text))
     (file := bench.path()).write_text("".join(np.random.default_rng(0).permutation(list(lines))))
-    fast = fasttext.train_supervised(str(file), lr=0.5, epoch=5, minCount=2, thread=1, verbose=0)
+    # With fewer than ten threads, it leaves part of its matrix uninitialised.
+    fast = fasttext.train_supervised(str(file), lr=0.5, epoch=5, minCount=2, thread=12, verbose=0)
     vectoriser = TfidfVectorizer(sublinear_tf=True, min_df=2, dtype=np.float32)
     pipeline = make_pipeline(vectoriser, linear).fit(train.text, train.label)
     raw, clean, frame = rows.text.tolist(), cleaned(rows.text), rows[["text", "author"]]

@@ -11,8 +11,8 @@ import torch
 import torch.distributed as dist
 from torch import nn
 
+from benchmarks import workload
 from benchmarks.harness import Table, race, timed
-from benchmarks.scale import workload
 from scaleda.data.columns import Columns
 from scaleda.data.labels import LabelFiles
 from scaleda.data.splits import EVERYTHING
@@ -26,8 +26,8 @@ from scaleda.training.optimiser import Optimiser
 from scaleda.training.ranks import Ranks
 
 LIMIT, WORKERS, COSTS = "A step on vectors", "Two workers", "Costs of a step"
-ITEMS, ROUNDS = 400_000, 5
-BATCH_ITEMS = 5724  # the default for 4,000,000 items of 100,000 authors
+ITEMS, ROUNDS = 400_000, 2
+BATCH_ITEMS = 12_800  # the default for 4,000,000 items of 100,000 authors
 _trainers = {}  # of a worker's process
 
 
@@ -168,9 +168,7 @@ def _traffic():
     """Megabytes of a step's gathered and summed tensors."""
     made, steps = _trainers["together"], 10
     with (
-        mock.patch.object(
-            dist, "all_gather_into_tensor", wraps=dist.all_gather_into_tensor
-        ) as gather,
+        mock.patch.object(dist, "broadcast", wraps=dist.broadcast) as gather,
         mock.patch.object(dist, "all_reduce", wraps=dist.all_reduce) as add,
     ):
         for batch, _ in islice(made._batches.epoch(EVERYTHING, 0), steps):

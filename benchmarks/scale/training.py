@@ -14,7 +14,7 @@ from scaleda.pipeline.estimators import saved_model
 
 SUPERVISED, UNSUPERVISED = "Training with labels", "Training without labels"
 TOPICS, WORDS = 50, 2000
-QUICK = {"epochs": 2, "validation": 0}  # chosen with --validation
+QUICK = {"epochs": 1, "validation": 0}  # chosen with --validation
 
 
 def _quick(bench):

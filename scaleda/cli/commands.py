@@ -60,7 +60,7 @@ def shard(
     reading: Reading,
     out: Annotated[str, Option(metavar="DATASET", help="The folder to write.")],
     engine: Annotated[Literal["local", "spark"], Option(help="This process, or Spark.")] = "local",
-    shards: Annotated[int | None, Option(min=1, help="By default, one per 16 MB of input.")] = None,
+    shards: Annotated[int | None, Option(min=1, help="By default, by the input's size.")] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Group and tokenise rows into a dataset of Arrow shards."""

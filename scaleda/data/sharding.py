@@ -29,12 +29,15 @@ from scaleda.errors import NoRowsError, ScaledaError, examples
 from scaleda.records import Record, fingerprint
 
 _SHARD_BYTES = 16 << 20  # of input; a task holds a few times as much
+_MANY_SHARDS = 256
 _HELD_BYTES = 128 << 20
 Parcel = tuple[int, bytes]
 
 
 def shard_count(input_bytes: int) -> int:
-    return max(1, math.ceil(input_bytes / _SHARD_BYTES))
+    """Every chunk sends a parcel to every shard, so large input also gets larger shards."""
+    small = input_bytes / _SHARD_BYTES
+    return max(1, math.ceil(min(small, math.sqrt(_MANY_SHARDS * small))))
 
 
 class Receipt(Record):

@@ -2,14 +2,17 @@
 
 from dataclasses import dataclass
 
+import numba
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from scaleda.data.ragged import Array, Ragged, counting_order, offsets_of
+from scaleda.data.ragged import Array
 from scaleda.models.bags import Bags
 from scaleda.models.tensors import to_tensor
+
+_DIGIT_BITS = 9
 
 
 @dataclass(frozen=True)
@@ -26,15 +29,14 @@ class TableGradient:
 
     def by_word(self) -> tuple[Array, tuple[Array, Array, Array]]:
         """The distinct words, and the offsets, sources and weights of their terms."""
-        bags = Bags.of(Ragged(np.arange(len(self.words) + 1), self.words))
-        offsets = offsets_of(np.bincount(bags.entries))
-        order = counting_order(bags.entries, offsets)
-        return bags.distinct, (offsets, self.sources[order], self.weights[order])
+        terms = self.words.astype(np.int32), self.sources.astype(np.int32), self.weights.copy()
+        words, offsets, sources, weights = _sort(*terms)
+        return words, (offsets, sources, weights)
 
     def summed(self) -> tuple[Array, Tensor]:
         """The distinct words, and the gradient of each one's row."""
         words, (offsets, sources, weights) = self.by_word()
-        return words, weighted_sums(self.rows, offsets, sources, weights)
+        return words, weighted_sums(self.rows, offsets, sources.astype(np.int64), weights)
 
 
 class WordTable(nn.Module):
@@ -76,3 +78,26 @@ def weighted_sums(rows: Tensor, offsets: Array, entries: Array, weights: Array) 
     return functional.embedding_bag(
         places, rows, starts, mode="sum", per_sample_weights=factors, include_last_offset=True
     )
+
+
+@numba.njit(cache=True, nogil=True)
+def _sort(words: Array, sources: Array, weights: Array) -> tuple[Array, Array, Array, Array]:
+    """A stable radix sort by word, whose time does not grow with the vocabulary."""
+    shift, largest, last = 0, words.max() if len(words) else 0, (1 << _DIGIT_BITS) - 1
+    while largest >> shift:
+        places = np.zeros(last + 2, np.int64)
+        for word in words:
+            places[(word >> shift & last) + 1] += 1
+        places = places.cumsum()
+        moved = np.empty_like(words), np.empty_like(sources), np.empty_like(weights)
+        for at, word in enumerate(words):
+            to = places[word >> shift & last]
+            places[word >> shift & last] = to + 1
+            moved[0][to], moved[1][to], moved[2][to] = word, sources[at], weights[at]
+        (words, sources, weights), shift = moved, shift + _DIGIT_BITS
+    offsets, count = np.empty(len(words) + 1, np.int64), 0
+    for at in range(len(words)):
+        offsets[count] = at
+        count += at == 0 or words[at] != words[at - 1]
+    offsets[count] = len(words)
+    return words[offsets[:count]].astype(np.int64), offsets[: count + 1], sources, weights

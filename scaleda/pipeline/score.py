@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import reduce
+from operator import add
 
 import numpy as np
 import pyarrow as pa
@@ -64,7 +66,7 @@ class Scoring:
             source = source_for(model, dataset, LabelFiles(), self.resources)
             scorer = Scorer(model, dataset.manifest.types, self.options)
             task = ScoreShard(scorer, source, output, self.memory, self.format)
-            counts = list(map_shards(task, len(dataset), self.resources))
+            counts = reduce(add, map_shards(task, len(dataset), self.resources))
         for name in dataset.manifest.files:
             if name.startswith("rejected/"):
                 output.file(name).write((dataset.folder / name).read())
@@ -83,12 +85,11 @@ class Scoring:
                 export(map(pa.table, batches), file, by_name=self.options.top is None)
 
     def _manifest(
-        self, dataset: Dataset, files: str, counts: list[Counts], seconds: float
+        self, dataset: Dataset, files: str, counts: Counts, seconds: float
     ) -> ScoresManifest:
         model, data = self.opened.model, dataset.manifest
-        mass, words = np.sum([c.mass for c in counts], 0), sum(c.words for c in counts)
-        shares = mass / max(mass.sum(), 1e-9)
-        buckets = dict(sorted(pair for count in counts for pair in count.memory_rows.items()))
+        shares = np.array(counts.mass) / max(sum(counts.mass), 1e-9)
+        buckets = dict(sorted(counts.memory_rows.items()))
         return ScoresManifest(
             model=self.opened.name,
             model_version=self.opened.version,
@@ -100,9 +101,9 @@ class Scoring:
             seconds=round(seconds, 3),
             rejected=data.rejected,
             uncalibrated=model.uncalibrated,
-            unknown_words=sum(c.unknown_words for c in counts) / words if words else None,
+            unknown_words=counts.unknown_words / counts.words if counts.words else None,
             topic_shares={t.topic: round(s, 6) for t, s in zip(model.topics, shares, strict=True)},
             drift=abs(shares - [topic.size for topic in model.topics]).sum() / 2,
             memory=Buckets(count=data.shard_count, rows=buckets) if self.memory else None,
-            **{name: sum(getattr(count, name) for count in counts) for name in _ADDED},
+            **{name: getattr(counts, name) for name in _ADDED},
         )

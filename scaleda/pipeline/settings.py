@@ -22,6 +22,7 @@ _R = TypeVar("_R", bound=Record)
 _Loader = type[yaml.SafeLoader] | type[yaml.BaseLoader]
 _LEAST_STEPS = 300
 _LEAST_VALIDATION, _MOST_VALIDATION = 50, 20_000  # groups
+_MOST_ROWS, _MOST_WORDS = 1 << 15, 1 << 18  # in a step
 _REFIT_BELOW = 50_000  # groups; above it, the validation groups add too little to matter
 
 
@@ -118,11 +119,12 @@ def _by_size(shape: Shape) -> dict[str, Any]:
     judged = _judged(shape)
     validation = min(0.1, round(_MOST_VALIDATION / max(1, judged), 6))
     per_group = shape.items / max(1, shape.groups)
-    groups = min(64 * max(1, math.sqrt(shape.groups / 20_000)), max(8, shape.groups / 16))
+    groups = min(64 * max(1, shape.groups / 20_000), max(8, shape.groups / 16))
+    most = _MOST_WORDS if shape.kind == "document" else _MOST_ROWS
     return {
         "validation": validation if validation * judged >= _LEAST_VALIDATION else 0.0,
         "refit": judged < _REFIT_BELOW,
-        "batch_items": max(32, min(round(groups * per_group), 1 << 18)),
+        "batch_items": max(32, min(round(groups * per_group), most)),
     }
 
 

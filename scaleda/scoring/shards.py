@@ -39,6 +39,11 @@ class Counts(Record):
     remembered: int  # groups that had a memory
     memory_rows: dict[int, int]  # that were written, by bucket
 
+    def __add__(self, other: "Counts") -> "Counts":
+        sums = {name: v + getattr(other, name) for name, v in self if isinstance(v, int)}
+        mass, written = np.add(self.mass, other.mass).tolist(), self.memory_rows | other.memory_rows
+        return Counts.model_construct(None, **sums, mass=mass, memory_rows=written)
+
 
 class ScoresManifest(Manifest):
     FORMAT = "scaleda scores"

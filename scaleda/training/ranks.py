@@ -4,7 +4,6 @@ import numpy as np
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
-from torch.nn import functional
 
 from scaleda.models.word_table import TableGradient
 
@@ -59,27 +58,27 @@ class _ProcessGroup(Ranks):
         return [piece.view(tensor.shape) for piece, tensor in zip(pieces, tensors, strict=True)]
 
     def gather(self, gradient: TableGradient) -> TableGradient:
-        most = torch.tensor([max(1, len(gradient.words)), max(1, len(gradient.rows))])
-        dist.all_reduce(most, dist.ReduceOp.MAX, self._hosts)
-        most_terms, most_rows = most.tolist()
-        sources = gradient.sources + self.rank * most_rows
-        terms = np.full((3, most_terms), -1, np.int32)
-        terms[:, : len(sources)] = gradient.words, sources, gradient.weights.view(np.int32)
-        gathered = self._all(torch.from_numpy(terms), self._hosts).numpy()
-        words, sources, weights = gathered.reshape(self.size, 3, -1).swapaxes(0, 1)
-        rows = functional.pad(gradient.rows, (0, 0, 0, most_rows - len(gradient.rows)))
-        is_real = words >= 0
-        return TableGradient(
-            words[is_real],
-            sources[is_real].astype(np.int64),
-            weights[is_real].view(np.float32),
-            self._all(rows, None),
+        sizes = torch.zeros(2, self.size, dtype=torch.int64)
+        sizes[:, self.rank] = torch.tensor([len(gradient.words), len(gradient.rows)])
+        dist.all_reduce(sizes, group=self._hosts)
+        term_counts, row_counts = sizes.tolist()
+        sources = gradient.sources + sum(row_counts[: self.rank])
+        mine = np.stack(
+            [gradient.words, sources, gradient.weights.view(np.int32)], 1, dtype=np.int32
         )
+        terms = self._join(torch.from_numpy(mine), term_counts, self._hosts).numpy()
+        rows = self._join(gradient.rows, row_counts, None)
+        return TableGradient(terms[:, 0], terms[:, 1], terms[:, 2].view(np.float32), rows)
 
-    def _all(self, mine: Tensor, group: dist.ProcessGroup | None) -> Tensor:
-        everyones = mine.new_empty(self.size * len(mine), mine.shape[1])
-        dist.all_gather_into_tensor(everyones, mine, group)
-        return everyones
+    def _join(self, mine: Tensor, lengths: list[int], group: dist.ProcessGroup | None) -> Tensor:
+        """By broadcasts, which need no padding and, unlike gloo's all-gather, make no copies."""
+        joined = mine.new_empty(sum(lengths), mine.shape[1])
+        parts = torch.split(joined, lengths)
+        parts[self.rank].copy_(mine)
+        sent = [dist.broadcast(p, rank, group, True) for rank, p in enumerate(parts) if len(p)]
+        for work in filter(None, sent):
+            work.wait()
+        return joined
 
     def agree(self, model: nn.Module) -> None:
         state = {name: value.to(self.device) for name, value in model.state_dict().items()}

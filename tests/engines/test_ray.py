@@ -2,18 +2,19 @@
 
 import json
 import os
-from contextlib import nullcontext, suppress
 
-import psutil
 import pytest
-import torch
 
 import scaleda
 from scaleda.engines import ray_cluster
 from tests.corpora import tweets
 from tests.support import assert_same_scores, flags, read_scores, write
 
-pytestmark = [pytest.mark.engines, pytest.mark.skipif(os.cpu_count() < 2, reason="needs 2 cores")]
+pytestmark = [
+    pytest.mark.engines,
+    pytest.mark.ray,
+    pytest.mark.skipif(os.cpu_count() < 2, reason="needs 2 cores"),
+]
 COLUMNS = flags(text="text", group="author", id="id", label="topic")
 
 
@@ -23,52 +24,6 @@ def _cluster():
         patch.delenv("RAY_ADDRESS", raising=False)
         with ray_cluster.connect():
             yield
-
-
-def listening():
-    found = set()
-    for process in [psutil.Process(), *psutil.Process().children(recursive=True)]:
-        with suppress(psutil.Error):
-            found |= {
-                c.laddr.ip for c in process.net_connections() if c.status == psutil.CONN_LISTEN
-            }
-    return {address.removeprefix("::ffff:") for address in found}
-
-
-def test_two_workers_train_the_model_of_one_and_listen_on_loopback_only(cli, tmp_path, monkeypatch):
-    addresses = set()
-    monkeypatch.setattr(
-        "scaleda.cli.commands.training_progress",
-        lambda: nullcontext(lambda _: addresses.update(listening())),
-    )
-    cli(
-        "shard",
-        write(tweets(), tmp_path / "rows.parquet"),
-        *COLUMNS,
-        "--shards",
-        3,
-        "--out",
-        tmp_path / "data",
-    )
-    command = [
-        "train",
-        "logistic-lda",
-        tmp_path / "data",
-        "epochs=3",
-        "validation=0.2",
-        "word_dimensions=16",
-    ]
-    uri = cli(*command, "--workers", 2, "--register", "topics").out.strip()
-    assert addresses == {"127.0.0.1"}
-    assert not any(
-        "dashboard.py" in " ".join(p.cmdline()) for p in psutil.Process().children(recursive=True)
-    )
-
-    cli(*command, "holdout=true", "--out", tmp_path / "alone", "--no-track")
-    weights = (
-        scaleda.load(model)._model.network.state_dict() for model in (uri, tmp_path / "alone")
-    )
-    torch.testing.assert_close(*weights, atol=2e-3, rtol=0)
 
 
 def test_ray_scores_as_one_process_does(cli, tweet_model, tweet_model_folder, tmp_path):

@@ -16,7 +16,11 @@ from tests.corpora import tweets
 from tests.support import make_dataset, prepare
 from tests.workers import train
 
-pytestmark = [pytest.mark.engines, pytest.mark.skipif(os.cpu_count() < 2, reason="needs 2 cores")]
+pytestmark = [
+    pytest.mark.engines,
+    pytest.mark.ray,
+    pytest.mark.skipif(os.cpu_count() < 2, reason="needs 2 cores"),
+]
 COLUMNS = {"text": "text", "group": "author", "id": "id", "label": "topic"}
 SETTINGS = {"epochs": 15, "batch_items": 100, "word_dimensions": 8, "checkpoint_seconds": 0.1}
 

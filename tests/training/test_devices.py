@@ -1,0 +1,38 @@
+"""Without a GPU, fake tensors still refuse an operation that mixes devices, or reads a value."""
+
+import pytest
+import torch
+from torch._subclasses import FakeTensorMode
+
+from scaleda.data.splits import EVERYTHING
+from scaleda.models.protocol import Context
+from scaleda.training.batches import Batches
+from scaleda.training.optimiser import Optimiser
+from scaleda.training.ranks import Ranks
+from tests.trainings import TRAININGS, job_of
+
+DEVICE = "meta"  # stands for any device but the CPU; autograd knows no fake CUDA on a CPU build
+
+
+def in_place_of_cudnn(gru, packed):
+    """Outside cuDNN, a GRU reads its sequences' lengths from a tensor, which here has no values."""
+    return [packed._replace(data=packed.data @ gru.weight_ih_l0[: 2 * gru.hidden_size].T)]
+
+
+@pytest.mark.parametrize("training", TRAININGS, ids=str)
+def test_a_step_and_an_inference_stay_on_the_device(training, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.nn.GRU, "forward", in_place_of_cudnn)
+    job = job_of(training, tmp_path)
+    batch, _ = next(Batches(job, Ranks()).epoch(EVERYTHING, 0))
+    model, ranks = job.build_model().to(DEVICE), Ranks(DEVICE)
+    with FakeTensorMode(allow_non_fake_inputs=True):
+        with pytest.raises(RuntimeError, match="device"):
+            torch.ones(2, device=DEVICE) + torch.ones(2)
+        optimiser = Optimiser(model, job.settings, ranks)
+        gradient = optimiser.gradient(model.loss(batch, Context(0, 0.5, ranks.total)))
+        optimiser.update(gradient, step=1, scale=1)
+        with torch.no_grad():
+            inference = model.eval().infer(batch, items=True)
+            results = gradient.is_finite(), inference.shares, inference.items
+            results += (*model.tally(batch).values(),)
+    assert {result.device.type for result in results} == {DEVICE}

@@ -1,0 +1,22 @@
+"""A training of every model, kind of item and kind of loss."""
+
+from tests.corpora import CORPORA, REVIEWS
+from tests.support import make_dataset, prepare
+
+TRAININGS = [
+    *(("logistic-lda", corpus, {"label": "topic"}, {}) for corpus in CORPORA),
+    *(("logistic-lda", corpus, {}, {"topics": 4}) for corpus in CORPORA),
+    ("logistic-lda", "tweets", {"item_label": "own_topic"}, {"warm_up": 0}),
+    ("lda", "documents", {}, {"topics": 4}),
+    ("lda", "tweets", {"label": "topic"}, {}),
+    ("gsm", "documents", {}, {"normalisation": "batch"}),
+    ("tam", "tweets", {"label": "topic"}, {}),
+    ("tam", "reviews", {"label": "tags"}, {}),
+    ("tam", "reviews", {"label": "rating"}, {}),
+]
+
+
+def job_of(training, folder):
+    model, corpus, labels, settings = training
+    make, columns = CORPORA.get(corpus, REVIEWS)
+    return prepare(make_dataset(make(), folder, **columns, **labels), model, **settings).job
