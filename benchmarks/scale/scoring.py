@@ -28,8 +28,8 @@ def run(bench):
     authors = [rows.rename(columns=names) for rows in bench.frames("authors")]
     names = {"author_topic": "label", "item_topic": "own"}
     tweets = [
-        pa.concat_tables(workload.tables("texts", 200_000, seed)).to_pandas().rename(columns=names)
-        for seed in (0, 1)
+        pa.concat_tables(workload.tables("texts", items, seed)).to_pandas().rename(columns=names)
+        for seed, items in enumerate((200_000, _LEAST_ROWS))
     ]
     table = Table(ITEMS, "Items/s", "scaleda's lead", "Item accuracy", digits=(0, 1, 1))
     starts = Table("Start-up of scoring", "Seconds")
@@ -37,7 +37,9 @@ def run(bench):
         ("authors", authors, LinearSVC(C=0.3)),
         ("workload", tweets, ComplementNB()),  # an SVM for each of 300 labels takes too long
     ):
-        model = scaleda.LogisticLDA().fit(train, text="text", group="author", label="label")
+        model = scaleda.LogisticLDA(validation=0).fit(
+            train, text="text", group="author", label="label"
+        )
         model.save(folder := bench.path())
         rows = _repeated(test)
         results = race(_contestants(bench, model, folder, linear, train, rows))

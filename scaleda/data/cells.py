@@ -13,12 +13,14 @@ Faults = dict[str, Array]  # a reason, and the mask of the rows that it holds fo
 TAGS = "list of "  # before the type of a tag
 _ROUNDED_ID = r"^-?\d(?:[.,]\d+)?[eE]\+\d+$"
 _NUMBER = r"^[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?$"
+_DECIMAL_COMMAS = r"^[^\s;,]+(?:,\d[^\s;,]*)?(?:[\s;]+[^\s;,]+(?:,\d[^\s;,]*)?)+$"  # 0,5; 0,25
 _SPELLINGS = (
     (r"^\((.*)\)$|^(.*)-$|^[−–](.*)$", r"-\1\2\3"),
     # Marks between thousands, where they cannot be taken for a decimal mark
     (r"^(-?\d{1,3})[ '’](\d{3})(?:[ '’](\d{3}))?(?:[ '’](\d{3}))?([.,]\d+)?$", r"\1\2\3\4\5"),
     (r"^(-?\d{1,3}),(\d{3})(?:,(\d{3}))?(?:,(\d{3}))?(\.\d+)$", r"\1\2\3\4\5"),
     (r"^(-?\d{1,3})\.(\d{3})(?:\.(\d{3}))?(?:\.(\d{3}))?(,\d+)$", r"\1\2\3\4\5"),
+    (r"^(-?\d{1,3})[,.](\d{3})[,.](\d{3})(?:[,.](\d{3}))?$", r"\1\2\3\4"),
     (",", "."),
 )
 
@@ -166,6 +168,8 @@ def _number_lists(values: pa.Array, column: str) -> pa.Array:
         return values.cast(floats, safe=False)
     if not _is_list(values.type):
         text = pc.utf8_trim(as_text(values, column).fill_null(""), "[](){} \t\r\n")
+        has_decimal_commas = pc.match_substring_regex(text, _DECIMAL_COMMAS)
+        text = pc.if_else(has_decimal_commas, pc.replace_substring(text, ",", "."), text)
         values = pc.split_pattern_regex(text, r"\s*[,;]\s*|\s+")
     cells = values.flatten()
     numbers = pc.if_else(pc.match_substring_regex(cells, _NUMBER), cells, None).cast(pa.float32())

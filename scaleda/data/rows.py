@@ -159,6 +159,8 @@ def _decoded(column: pa.ChunkedArray) -> pa.Array:
             kind = pa.large_string()
             column = column.cast(pa.dictionary(column.type.index_type, kind))
         column = column.cast(kind)
+    if column.type == pa.struct([]):  # JSON's {}, which Parquet cannot hold
+        return pa.nulls(len(column))
     plain = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
     return single(column.cast(plain.get(column.type, column.type)))
 

@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scaleda.data import tokeniser
+from scaleda.data.cells import as_tag_lists
 from scaleda.data.dataset import Dataset, DatasetManifest
 from scaleda.data.hashing import hash_bytes, shard_of
 from scaleda.data.publishing import Output
@@ -92,7 +93,7 @@ class Sharder:
             rejected = rejected.sort_by([("file", "ascending"), ("row", "ascending")])
             write_parquet(self.output.file(f"rejected/{name}.parquet"), rejected)
         return Receipt(
-            shard=write_shard(self.output, name, _concat(tables["rows"]))
+            shard=write_shard(self.output, name, _concat(_alike(tables["rows"])))
             if tables["rows"]
             else None,
             types=merge_types([types_of(table) for table in tables["rows"]]),
@@ -160,6 +161,14 @@ def _spilling(parcels: Iterable[bytes]) -> Iterator[bytes | memoryview]:
             file.flush()
             spilled = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
             yield from (spilled[start:end] for start, end in pairwise(ends))
+
+
+def _alike(tables: list[pa.Table]) -> list[pa.Table]:
+    """Among lists of tags, a lone label is a list of one."""
+    if not any(pa.types.is_list(table["label"].type) for table in tables):
+        return tables
+    at = tables[0].column_names.index("label")
+    return [t.set_column(at, "label", as_tag_lists(single(t["label"]))) for t in tables]
 
 
 def _concat(tables: list[pa.Table]) -> pa.Table:

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from scaleda.errors import examples
 
 log = logging.getLogger(__name__)
-_BLANKS = pa.array(["na", "n/a", "#n/a", "nan", "null", "-", "?"])
+_BLANKS = pa.array("na n/a nan null - ? #n/a #div/0! #value! #ref! #name? #num!".split())
 
 
 def check_labels(labels: pa.Array) -> None:

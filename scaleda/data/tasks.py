@@ -14,7 +14,7 @@ from scaleda.limits import Limits
 
 TASKS: tuple[Task, ...] = ("multiclass", "multilabel", "regression")
 _SEPARATORS = re.compile(r"\s*[,;|]\s*")
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([,.]\d{3})+")
+_THOUSANDS = re.compile(r"[-+−–(]?[1-9]\d{0,2}([,.]\d{3})+[-)]?")
 _UNITS = " %$€£¥"
 _TO_TAM = "This model predicts classes. For tags or numbers, train the TAM model: scaleda train tam"
 

@@ -20,7 +20,8 @@ _REWRITES = (
     (r"([\pL\pN])@", r"\1 "),  # an address, not a mention
     (r"(\p{So})", r" \1 "),  # each emoji is a word
     (r"[^\pL\pM\pN\p{So}'@_]+", " "),
-    (r"(?:^|\s)['_]+|['@_]+(?:\s|$)", " "),
+    (r"['@_]+(?:\s|$)", " "),
+    (r"(?:^|\s)['_]+", " "),
     (r"'s(?:\s|$)", " "),
 )
 _PAIRS = (  # scripts without spaces: ABC becomes A AB BC C
@@ -62,7 +63,8 @@ def tokenise(texts: pa.Array) -> Words:
 
 
 def _rewrite(chunks: pa.Array) -> pa.Array:
-    has_unspaced = pc.any(pc.match_substring_regex(chunks, _UNSPACED)).as_py()
+    wide = chunks.filter(pc.invert(pc.string_is_ascii(chunks)))
+    has_unspaced = pc.any(pc.match_substring_regex(wide, _UNSPACED)).as_py()
     for pattern, replacement in _REWRITES + (_PAIRS if has_unspaced else ()):
         chunks = pc.replace_substring_regex(chunks, pattern, replacement)
     return chunks

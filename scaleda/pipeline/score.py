@@ -79,7 +79,7 @@ class Scoring:
     def _export(self, task: ScoreShard) -> None:
         for table in ("items", "groups"):
             parts = [task.part(table, shard.name) for shard in task.source.dataset.manifest.shards]
-            if parts[0].exists():
+            if parts[0].exists() and any(pq.read_metadata(p.open()).num_rows for p in parts):
                 batches = (b for part in parts for b in pq.ParquetFile(part.open()).iter_batches())
                 file = task.output.file(f"{table}.{self.format}")
                 export(map(pa.table, batches), file, by_name=self.options.top is None)

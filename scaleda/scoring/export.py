@@ -17,11 +17,12 @@ from scaleda.data.cells import as_text, is_text
 from scaleda.data.ragged import single
 from scaleda.data.storage import Location
 from scaleda.errors import ScaledaError
+from scaleda.scoring.scorer import free_name
 
 log = logging.getLogger(__name__)
 _RANKED = (["topic", "share"], ["label", "probability"])  # the fields of `topics` and `labels`
 # A number, or one word such as @name, is no formula, and stays as it is so that ids still join.
-_FORMULA, _HARMLESS = r"^\s*[-+=@]", r"^(?:[-+@][\w.]*|[-+][\d.]+[eE][-+]\d+)$"
+_FORMULA, _HARMLESS = r"^\s*[-+=@]", r"^(?:[-+@][\pL\pM\pN_.]*|[-+][\d.]+[eE][-+]\d+)$"
 _CONTROL = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x{fffe}\x{ffff}]"  # XML has no way to write these
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_LENGTH, _DIGITS = 1_048_575, 16_384, 32_767, 15
 
@@ -38,7 +39,7 @@ def flatten(table: pa.Table, by_name: bool) -> pa.Table:
         values = single(table[name])
         is_ranked = name in ("topics", "labels") and _fields(values.type) in _RANKED
         for key, flat in _spread(values, by_name) if is_ranked else [(name, _plain(values))]:
-            columns[f"input_{key}" if key in columns else key] = flat
+            columns[free_name(key, columns)] = flat
     return pa.table(columns)
 
 
@@ -70,11 +71,15 @@ def _plain(values: pa.Array) -> pa.Array:
     if pa.types.is_list(kind) and (
         is_text(kind.value_type) or pa.types.is_integer(kind.value_type)
     ):
-        return pc.binary_join(values.cast(pa.list_(pa.string())), "|")
+        parts = values.values.cast(pa.string()).fill_null("")
+        lists = pa.ListArray.from_arrays(values.offsets, parts)
+        return pc.if_else(values.is_null(), None, pc.binary_join(lists, "|"))
     if pa.types.is_nested(kind):
         cells = (json.dumps(value, ensure_ascii=False, default=str) for value in values.to_pylist())
         return pa.array(cells, pa.string())
-    if kind in (pa.binary(), pa.large_binary()):
+    if isinstance(kind, pa.BaseExtensionType | pa.Decimal128Type | pa.Decimal256Type):
+        return pa.array([None if v is None else str(v) for v in values.to_pylist()], pa.string())
+    if kind in (pa.binary(), pa.large_binary()) or pa.types.is_fixed_size_binary(kind):
         return pa.array([v and base64.b64encode(v) for v in values.to_pylist()], pa.string())
     return values
 

@@ -39,9 +39,10 @@ def _largest(probabilities: Array, top: int) -> tuple[Array, Array]:
     indices = np.zeros((len(probabilities), top), np.int32)
     values = np.full((len(probabilities), top), -1, np.float32)
     for row in range(len(probabilities)):
+        least = values[row, top - 1]
         for k in range(probabilities.shape[1]):
             value, place = probabilities[row, k], top - 1
-            if value > values[row, place]:
+            if value > least:
                 while place and value > values[row, place - 1]:
                     indices[row, place], values[row, place] = (
                         indices[row, place - 1],
@@ -49,4 +50,5 @@ def _largest(probabilities: Array, top: int) -> tuple[Array, Array]:
                     )
                     place -= 1
                 indices[row, place], values[row, place] = k, value
+                least = values[row, top - 1]
     return indices, values

@@ -1,6 +1,6 @@
 """Whole groups in, rows of the `items` and `groups` tables out."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -147,5 +147,12 @@ def _sizes(batch: Batch) -> Array:
 
 
 def _table(columns: _Columns, kept: dict[str, pa.ChunkedArray]) -> pa.Table:
+    columns = dict(columns)
+    for name, values in kept.items():
+        columns[free_name(name, columns)] = values
+    return pa.table(columns)
+
+
+def free_name(name: str, taken: Container[str]) -> str:
     """A kept column whose name is taken, such as the user's own `label`, gets a prefix."""
-    return pa.table(columns | {f"input_{n}" if n in columns else n: v for n, v in kept.items()})
+    return free_name(f"input_{name}", taken) if name in taken else name

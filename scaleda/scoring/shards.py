@@ -23,6 +23,8 @@ from scaleda.scoring.memory import Buckets, Memory, bucket_file, write_counts
 from scaleda.scoring.scorer import Scored, Scorer, Scores
 
 Format = Literal["parquet", "csv", "xlsx"]
+_FILTERED = ["item_id", "group_id", "topic", "label", "confidence", "status"]
+_REPEATING = ["topic", "label", "status", "topics.list.element.topic", "labels.list.element.label"]
 
 
 class Counts(Record):
@@ -80,7 +82,11 @@ class _Writers(ExitStack):
     def write(self, name: str, rows: pa.Table) -> None:
         if name not in self._open:
             file = self.enter_context(self._file_of(name).writer())
-            self._open[name] = self.enter_context(pq.ParquetWriter(file, rows.schema))
+            self._open[name] = self.enter_context(
+                pq.ParquetWriter(
+                    file, rows.schema, use_dictionary=_REPEATING, write_statistics=_FILTERED
+                )
+            )
         self._open[name].write_table(rows)
 
 

@@ -57,6 +57,8 @@ def workbook(path, **sheets):
         ("a.txt", 'id\ttext\r\n007\t"a, ""b"""\r\n2\tcafé\r\n'.encode("utf-16"), {}),
         ("a.csv", b"sep=,\n" + CLEAN.replace(b"\n2", b"\n , \nid,text\n2"), {}),
         ("a.csv", CLEAN.replace(b",t", b", t").replace(b"7,", b"7, ").replace(b"2,", b"2, "), {}),
+        ("a.csv", CLEAN.replace(b"\n2", b'\n\xef\xbb\xbf"id","text"\n2'), {}),
+        ("a.csv", b'id,"Rating\n(1-5)",text\n007,1,"a, ""b"""\n2,5,caf\xc3\xa9\n', {}),
         ("a.csv", CLEAN.replace(b'""b""', rb"\"b\""), {"quoting": "backslash"}),
         ("a.csv", 'id~text\n007~a, "b"\n2~café'.encode(), {"delimiter": "~"}),
         ("a.csv", CLEAN.decode().encode("mac_roman"), {"encoding": "mac_roman"}),
@@ -69,13 +71,13 @@ def test_each_form_reads_as_the_clean_file(name, data, dialect, tmp_path):
 
 
 def test_a_zip_of_one_file_is_read_and_one_of_several_refused(tmp_path):
-    with zipfile.ZipFile(path := tmp_path / "a.csv.zip", "w") as archive:
+    with zipfile.ZipFile(path := tmp_path / "a.zip", "w") as archive:
         archive.writestr("a.csv", CLEAN)
     assert content(shard_file(path, text="text", id="id")) == ROWS
     with zipfile.ZipFile(path, "a") as archive:
         archive.writestr("b.csv", CLEAN)
     with pytest.raises(ScaledaError, match="holds 2 files"):
-        shard_file(path, text="text")
+        shard_file(path.rename(tmp_path / "a.csv.zip"), text="text")
 
 
 def test_a_cut_archive_is_refused(tmp_path):
@@ -192,7 +194,10 @@ def test_a_folder_of_images_sets_a_broken_one_aside(tmp_path):
 def test_partitions_are_columns_and_files_may_order_theirs_differently(tmp_path):
     table = pa.table({"id": [1, 2], "text": ["a", "b"], "topic": ["x/y", None]})
     pq.write_to_dataset(table, tmp_path / "in", ["topic"])
-    put(tmp_path / "in", {"topic=z/more.csv": b"text,id\nc,3\n", "_SUCCESS": b""})
+    put(
+        tmp_path / "in",
+        {"topic=z/more.csv": b"text,id\nc,3\n", "topic=z/empty.csv": b"", "_SUCCESS": b""},
+    )
     dataset = shard_file(tmp_path / "in", text="text", id="id", label="topic")
     assert content(dataset, "text_0", "label") == {"text_0": [*"abc"], "label": ["x/y", None, "z"]}
 
@@ -258,7 +263,38 @@ def test_numbers_as_spreadsheets_write_them(spelling):
     assert cells.as_numbers(pa.array([spelling, "4.5"])).tolist() == [-1250.75, 4.5]
 
 
-@pytest.mark.parametrize("labels", [["1,250", "4.5"], ["1.250", "4,5"], ["4.5%", "1"]])
+@pytest.mark.parametrize(
+    "labels", [["1,250", "4.5"], ["1,250", "(2,300)"], ["1.250", "4,5"], ["4.5%", "1"]]
+)
 def test_numbers_that_leave_a_doubt_are_refused(labels):
     with pytest.raises(ScaledaError, match=labels[0]):
         check_numbers(labels)
+
+
+def test_a_title_that_is_also_a_columns_name_is_no_header(tmp_path):
+    put(tmp_path, {"a.csv": b"Feedback,\nid,feedback\n1,great\n"})
+    workbook(tmp_path / "a.xlsx", Sheet=[["Feedback"], ["id", "feedback"], [1, "great"]])
+    for name in ("a.csv", "a.xlsx"):
+        assert content(shard_file(tmp_path / name, text="feedback"), "text_0") == {
+            "text_0": ["great"]
+        }
+
+
+def test_no_row_is_invented_from_the_rest_of_a_bad_cell(tmp_path):
+    put(tmp_path, {"a.csv": b'id,text\n1,"first\nhe said "hi", ok\nthird, line"\n2,fine\n'})
+    dataset = shard_file(tmp_path / "a.csv", skip_errors=True, text="text")
+    assert (content(dataset, "text_0"), dataset.manifest.rejected) == ({"text_0": ["fine"]}, 1)
+
+
+def test_vectors_with_decimal_commas(tmp_path):
+    put(tmp_path, {"a.tsv": b"v\tn\n0,5 0,25\t1\n[0,5; 2]\t2\n1,2\t3\n1, 2\t4\n"})
+    vectors = content(shard_file(tmp_path / "a.tsv", vector="v"), "vector")["vector"]
+    assert vectors == [[0.5, 0.25], [0.5, 2], [1, 2], [1, 2]]
+
+
+def test_json_with_a_lone_tag_and_a_column_that_one_file_leaves_empty(tmp_path):
+    lines = b'{"t": "a", "l": ["x", "y"], "n": 1}\n{"t": "b", "l": "x", "n": 2}'
+    put(tmp_path / "in [1]", {"a.jsonl": lines, "b.jsonl": b'{"t": "c", "l": ["y"], "n": null}'})
+    dataset = shard_file(tmp_path / "in [1]/*.jsonl", text="t", label="l", keep="n")
+    expected = {"label": [["x", "y"], ["x"], ["y"]], "keep:n": [1, 2, None]}
+    assert content(dataset, *expected) == expected

@@ -1,3 +1,6 @@
+import decimal
+import uuid
+
 import openpyxl
 import pandas as pd
 import pyarrow as pa
@@ -9,7 +12,7 @@ from tests.corpora import TOPICS, tweets
 from tests.support import flags, write
 
 READERS = {"csv": pd.read_csv, "xlsx": pd.read_excel}
-TEXTS = ["=1+1", "+SUM(A1)", "@anna", "-0.5", "#N/A", 'Äpfel, "so"\nsay']
+TEXTS = ["=1+1", "+SUM(A1)", "@jürgen", "-0.5", "#N/A", 'Äpfel, "so"\nsay']
 
 
 @pytest.mark.parametrize("format", READERS)
@@ -57,3 +60,14 @@ def test_a_workbook_keeps_texts_and_long_ids_and_spills_onto_more_sheets(tmp_pat
     assert book.sheetnames == ["items", "items 2"]
     assert [row[0].value for row in rows] == [*TEXTS, "bell "]
     assert {(row[0].data_type, row[1].value) for row in rows} == {("s", "9007199254740993")}
+
+
+def test_kept_columns_of_any_type_or_name_come_through(tweet_model):
+    kept = {
+        "topic": [["a", None]],
+        "input_topic": [decimal.Decimal(10**19 + 1)],
+        "key": pa.array([bytes(16)], pa.uuid()),
+    }
+    rows = pa.table({"author": ["a"], "text": ["orbit"]} | kept)
+    flat = export.flatten(tweet_model.assign(rows, keep=list(kept)).items, by_name=False)
+    assert list(flat.to_pylist()[0].values())[-3:] == ["a|", str(10**19 + 1), str(uuid.UUID(int=0))]

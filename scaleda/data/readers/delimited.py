@@ -23,6 +23,7 @@ from scaleda.data.readers.chunk import Chunk, Split
 from scaleda.errors import ScaledaError
 
 _HEAD_BYTES = 1 << 20
+_CELL_LINES = 1000
 _NO_DELIMITER = "\x1f"  # for one column, whose commas need no quotes
 _QUOTING: dict[str, dict[str, Any]] = {
     "standard": {},
@@ -84,21 +85,43 @@ def _layout(split: Split, wanted: list[str]) -> _Layout:
     """The header is the first line that, cut at some delimiter, names the most wanted columns."""
     with text.open_text(split.location, split.dialect.encoding) as file:
         lines = _lines(file.read(_HEAD_BYTES))
+    csv.field_size_limit(max(csv.field_size_limit(), split.limits.row_bytes, _HEAD_BYTES))
     delimiters = split.dialect.delimiter or ("\t,;|" if split.format == "tsv" else ",;\t|")
-    candidates, start = [], 0
-    for number, line in enumerate(islice(lines, grid.TITLE_ROWS + 1), 1):
-        start += len(line.encode("utf-8", "surrogateescape"))
-        for delimiter in delimiters if line.strip() else ():
-            cut = partial(csv.reader, [line[: csv.field_size_limit()]], delimiter=delimiter)
-            is_spaced = {cell[:1] for cell in next(cut())[1:]} == {" "}
-            names = next(cut(skipinitialspace=is_spaced))
-            candidates.append(_Layout(split, delimiter, names, is_spaced, start, number))
+    candidates = [
+        _candidate(lines, first, delimiter, split)
+        for first, line in enumerate(lines[: grid.TITLE_ROWS + 1])
+        for delimiter in (delimiters if line.strip() else ())
+    ]
     if not candidates:
         raise ScaledaError(f"{split.location} is empty.")
 
-    best = max(candidates, key=lambda c: (grid.matches(c.header, wanted), -c.lines, len(c.header)))
+    def merit(layout: _Layout) -> tuple[int, bool, int, int]:
+        found, is_wide = grid.merit(layout.header, wanted)
+        # In one column of texts, a later line may hold a comma and the header's word.
+        is_wide = is_wide and _is_followed(layout, lines)
+        return found, is_wide, -layout.lines, len(layout.header)
+
+    best = max(candidates, key=merit)
     is_alone = len(best.header) == 1 and not split.dialect.delimiter
     return replace(best, delimiter=_NO_DELIMITER) if is_alone else best
+
+
+def _candidate(lines: list[str], first: int, delimiter: str, split: Split) -> _Layout:
+    def cut(is_spaced: bool) -> tuple[list[str], int]:
+        some = lines[first : first + grid.TITLE_ROWS]
+        reader = csv.reader(some, delimiter=delimiter, skipinitialspace=is_spaced)
+        return next(reader), first + reader.line_num
+
+    is_spaced = {cell[:1] for cell in cut(False)[0][1:]} == {" "}
+    names, end = cut(is_spaced)
+    start = len("".join(lines[:end]).encode("utf-8", "surrogateescape"))
+    return _Layout(split, delimiter, names, is_spaced, start, end)
+
+
+def _is_followed(layout: _Layout, lines: list[str]) -> bool:
+    """By a few rows of its own width."""
+    rows = csv.reader(lines[layout.lines :], delimiter=layout.delimiter)
+    return {len(cells) for cells in islice(filter(None, rows), 3)} == {len(layout.header)}
 
 
 def _lines(data: bytes) -> list[str]:
@@ -168,9 +191,8 @@ def _fault(cells: list[str] | None, width: int) -> str | None:
 def _rows(
     lines: list[str], layout: _Layout, is_last: bool
 ) -> Iterator[tuple[int, int, list[str] | None]]:
-    """Each row's first line, the line after it, and its cells. A stray quote costs one line."""
+    """Each row's first line, the line after it, and its cells."""
     limit, start = layout.split.limits.row_bytes, 0
-    csv.field_size_limit(max(csv.field_size_limit(), limit))
     options: dict[str, Any] = dict(
         _QUOTING[layout.split.dialect.quoting], skipinitialspace=layout.is_spaced
     )
@@ -184,4 +206,15 @@ def _rows(
             is_open = "end of data" in str(error) and sum(map(len, lines[start:])) <= limit
             if is_open and not is_last:
                 return
-            yield start, (start := start + 1), None
+            yield start, (start := _end_of_fault(lines, start, layout)), None
+
+
+def _end_of_fault(lines: list[str], start: int, layout: _Layout) -> int:
+    """A stray quote costs its own line; a cell of several lines that closes later, all of them."""
+    delimiter, quotes = re.escape(layout.delimiter), 0
+    for end, line in enumerate(lines[start : start + _CELL_LINES], start + 1):
+        quotes += line.count('"')
+        if quotes % 2 == 0:
+            closes = re.search(rf'[^{delimiter}]"(?:{delimiter}|\s*$)', line)
+            return end if closes else start + 1
+    return start + 1

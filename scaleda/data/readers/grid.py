@@ -12,10 +12,17 @@ from scaleda.data.readers.chunk import Chunk, Split, match_name
 from scaleda.errors import ScaledaError
 
 TITLE_ROWS = 20  # the most that may stand above a header
+_AROUND = ' \t\xa0\ufeff"'  # after a byte order mark, a quote is not read as one
 
 
 def matches(header: Sequence[str], wanted: list[str]) -> int:
     return sum(match_name(name, header) is not None for name in wanted)
+
+
+def merit(header: Sequence[str], wanted: list[str]) -> tuple[int, bool]:
+    """Of a candidate for the header. A lone cell may be a title that is also a column's name."""
+    found = matches(header, wanted)
+    return found, found > 0 and sum(bool(cell.strip()) for cell in header) > 1
 
 
 def from_rows(rows: Sequence[Sequence[str]], width: int) -> pa.Table:
@@ -24,7 +31,10 @@ def from_rows(rows: Sequence[Sequence[str]], width: int) -> pa.Table:
 
 
 def select(grid: Chunk, header: list[str], wanted: list[str], split: Split) -> Chunk:
-    """The wanted columns, without empty rows and the headers of files that were joined."""
+    """The wanted columns, without empty rows and the headers of files that were joined.
+
+    With one column, either might as well be a text.
+    """
     found = {name: actual for name in wanted if (actual := match_name(name, header))}
     for actual in found.values():
         if header.count(actual) > 1:
@@ -41,6 +51,6 @@ def select(grid: Chunk, header: list[str], wanted: list[str], split: Split) -> C
 def _rows_like(table: pa.Table, cells: list[str]) -> Array:
     rows = np.arange(len(table))
     for column, cell in zip(table.columns, cells, strict=True):
-        trimmed = pc.utf8_trim(column.take(rows), " \t\ufeff\xa0")
-        rows = rows[pc.equal(trimmed, cell.strip()).to_numpy()]
+        trimmed = pc.utf8_trim(column.take(rows), _AROUND)
+        rows = rows[pc.equal(trimmed, cell.strip(_AROUND)).to_numpy()]
     return rows

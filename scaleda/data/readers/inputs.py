@@ -12,7 +12,7 @@ from pyarrow.fs import FileInfo
 
 from scaleda.data.readers.chunk import Dialect, Split
 from scaleda.data.readers.listing import expand, refuse_inside_versioned
-from scaleda.data.readers.text import COMPRESSED
+from scaleda.data.readers.text import COMPRESSED, zipped_name
 from scaleda.data.storage import Location
 from scaleda.errors import NoRowsError, ScaledaError, examples
 from scaleda.limits import Limits
@@ -60,6 +60,7 @@ class Found:
         is_one_text = list(files) == given[:1] and _format(given[0]) == "text"
         tables = {f: info for f, info in files.items() if is_one_text or _format(f) in _TABLES}
         rest = {file: info for file, info in files.items() if file not in tables}
+        tables = {file: info for file, info in tables.items() if info.size} or tables
         splits = [*_table_splits(tables, dialect), *_loose_splits(rest, roots, loose, dialect)]
         return cls(splits, others)
 
@@ -67,8 +68,9 @@ class Found:
 def _format(file: Location) -> str | None:
     """Files with no ending, or a number as one, are texts: mail and news are kept that way."""
     end = posixpath.splitext(COMPRESSED.sub("", file.name).lower())[1]
-    is_bare = not end.lstrip(".0123456789") and not file.name.lower().endswith(".zip")
-    return "text" if is_bare else _FORMATS.get(end)
+    if file.name.lower().endswith(".zip") and end not in _FORMATS:
+        return _FORMATS.get(posixpath.splitext(zipped_name(file).lower())[1])
+    return _FORMATS.get(end) if end.lstrip(".0123456789") else "text"
 
 
 def _choose(given: Location, found: _Files, loose: str) -> _Files:

@@ -113,6 +113,8 @@ def _read_fast(block: bytes, keys: list[str], lines: int, limits: Limits) -> Chu
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         return None
     table = select(table, keys)
+    columns = (pa.nulls(len(c)) if c.null_count == len(c) else c for c in table.columns)
+    table = pa.table(list(columns), table.column_names)  # nulls join a column of any type
     is_whole = table.num_rows == lines and table.num_columns == len(keys)
     return Chunk(table, np.arange(lines)) if is_whole else None
 
@@ -169,6 +171,13 @@ def to_array(values: list[Any]) -> pa.Array:
     try:
         return pa.array(values, from_pandas=True)
     except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError, UnicodeEncodeError):
+        if any(isinstance(value, list) for value in values):  # a lone tag is a list of one
+            lists = [v if isinstance(v, list) or _is_null(v) else [v] for v in values]
+            rows = (
+                to_array(list(map(str, v))).to_pylist() if isinstance(v, list) else None
+                for v in lists
+            )
+            return pa.array(rows, pa.list_(pa.string()))
         # A text that was cut inside an emoji ends in half a surrogate pair, which UTF-8 lacks.
         texts = [None if _is_null(v) else str(v).encode("utf-8", "replace") for v in values]
         return pa.array(texts, pa.string())

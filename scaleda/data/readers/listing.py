@@ -17,7 +17,7 @@ def expand(given: Location) -> tuple[Location, dict[Location, FileInfo]]:
     if (info := given.info()).is_file:
         return given.parent, {given: info}
     folder = given
-    while not given.exists() and re.search(r"[*?[]", folder.path):
+    while not folder.exists() and re.search(r"[*?[]", folder.path):
         folder = folder.parent
     if not folder.exists():
         raise NoRowsError(f"{given} does not exist.")

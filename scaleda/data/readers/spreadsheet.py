@@ -1,5 +1,6 @@
 """Excel workbooks. Cells are read as the text that a CSV export would hold."""
 
+import re
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from scaleda.data.readers.chunk import Chunk, Split, match_name
 from scaleda.errors import ScaledaError, examples, suggest
 
 _CHUNK_ROWS = 20_000
+_ESCAPE = re.compile("_x(00[01][0-9A-F]|005F)_")  # how Excel writes control characters
 _DIGITS = 15  # that a spreadsheet keeps of a number
 
 
@@ -39,7 +41,8 @@ def read(split: Split, wanted: list[str]) -> Iterator[Chunk]:
 
         values = layout.sheet.iter_rows(min_row=above + 1, max_col=width, values_only=True)
         while rows := [list(map(_as_text, cells)) for cells in islice(values, _CHUNK_ROWS)]:
-            chunk = Chunk(grid.from_rows(rows, width), row + np.arange(len(rows)), place=place)
+            filled = np.flatnonzero(list(map(any, rows)))
+            chunk = Chunk(grid.from_rows(rows, width).take(filled), row + filled, place=place)
             yield grid.select(chunk, layout.header, wanted, split)
             row += len(rows)
 
@@ -83,13 +86,15 @@ def _layout(sheet: Any, wanted: list[str]) -> _Layout | None:
     rows = islice(sheet.iter_rows(values_only=True), grid.TITLE_ROWS + 1)
     found = [_Layout(sheet, list(map(_as_text, cells)), n) for n, cells in enumerate(rows, 1)]
     filled = (layout for layout in found if any(layout.header))
-    return max(filled, key=lambda layout: grid.matches(layout.header, wanted), default=None)
+    return max(filled, key=lambda layout: grid.merit(layout.header, wanted), default=None)
 
 
 def _as_text(value: Any) -> str:
     match value:
         case None:
             return ""
+        case str():
+            return _ESCAPE.sub(lambda found: chr(int(found[1], 16)), value)
         case bool():
             return str(value).upper()
         case int() | float() if abs(value) >= 10**_DIGITS:

@@ -5,6 +5,7 @@ import lzma
 import re
 import zipfile
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
@@ -36,12 +37,26 @@ def open_bytes(location: Location) -> pa.NativeFile:
     return pa.input_stream(location.stream(), _CODECS.get(suffix))
 
 
+def zipped_name(location: Location) -> str:
+    """Of the one file in a zip; empty if it is no such thing."""
+    with location.open() as file, suppress(zipfile.BadZipFile):
+        if len(names := _members(zipfile.ZipFile(file))) == 1:
+            return names[0]
+    return ""
+
+
+def _members(archive: zipfile.ZipFile) -> list[str]:
+    return [n for n in archive.namelist() if not n.endswith("/") and not n.startswith("__MACOSX")]
+
+
 def _only_member(location: Location) -> Any:
-    archive = zipfile.ZipFile(location.open())
-    names = [n for n in archive.namelist() if not n.endswith("/") and not n.startswith("__MACOSX")]
+    names = _members(archive := zipfile.ZipFile(location.open()))
     if len(names) != 1:
         raise ScaledaError(f"{location} holds {len(names)} files, not one. Unpack it.")
-    return archive.open(names[0])
+    try:
+        return archive.open(names[0])
+    except RuntimeError:
+        raise ScaledaError(f"{location} has a password or a rare packing. Unpack it.") from None
 
 
 def open_text(location: Location, encoding: str | None) -> pa.NativeFile:
@@ -103,5 +118,6 @@ def detect(sample: bytes, stated: str | None) -> str:
 def _is_western(sample: bytes) -> bool:
     """Western text has an accent here and there; other scripts and broken UTF-8 have runs."""
     as_utf8 = sample.decode("utf-8", "ignore")
+    by_chance = len(as_utf8) - len(as_utf8.encode("ascii", "ignore"))  # such as ß before a quote
     high = sample.translate(bytes(128) + b"\1" * 128)
-    return as_utf8.isascii() and high.count(b"\1\1\1") * 30 <= high.count(1)
+    return by_chance * 20 <= high.count(1) and high.count(b"\1\1\1") * 30 <= high.count(1)
