@@ -11,6 +11,7 @@ from pydantic import Field
 
 from scaleda.data.cells import mask
 from scaleda.data.dataset import Dataset
+from scaleda.data.hashing import hash_bytes, mix
 from scaleda.data.ragged import Array, single
 from scaleda.data.stop_words import ENGLISH, NEGATIONS
 from scaleda.errors import ScaledaError
@@ -78,9 +79,19 @@ class Vocabulary:
 
     def lookup(self, column: int, dictionary: pa.Array) -> Array:
         """The id of each of a column's tokens; -1 if it is unknown."""
-        ids = np.flatnonzero(self.columns == column).astype(np.int32)
-        found = pc.index_in(dictionary, self.words.take(ids)).fill_null(-1).to_numpy()
-        return np.append(ids, np.int32(-1))[found]  # type: ignore[no-any-return]
+        keys, ids = self._by_key
+        found = ids[keys[:-1].searchsorted(mix(hash_bytes(dictionary), column))]
+        is_same = mask(pc.equal(self.words.take(found), dictionary)) & (
+            self.columns[found] == column
+        )
+        return np.where(is_same, found, np.int32(-1))
+
+    @cached_property
+    def _by_key(self) -> tuple[Array, Array]:
+        """Sorted hashes and their ids, so that a lookup's time follows the tokens alone."""
+        keys = mix(hash_bytes(self.words), self.columns)
+        ids = np.argsort(keys).astype(np.int32)
+        return keys[ids], ids
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -135,7 +135,7 @@ class Fit:
         )
         model = SavedModel(manifest, network, job.source.featuriser.vocabulary, self.embedder)
         model = describe(model, job.source, self.settings.report)
-        network.cpu()
+        network.cpu().eval()  # which also lets go of what it has cached
         model = self.parent.succeeded_by(model) if self.parent else model
         for ailment in ailments(model.topics):
             log.warning(ailment)

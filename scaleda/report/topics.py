@@ -39,6 +39,7 @@ class ReportSettings(Record):
 def describe(model: SavedModel, source: Source, settings: ReportSettings) -> SavedModel:
     """The model with its `topics` and `centres`."""
     names, vocabulary = model.network.topics, model.vocabulary
+    lineage = model.fingerprint if model.network.named < len(names) else ""
     mass = np.zeros(len(names))
     word_mass = np.zeros((min(_RANKED_WORDS, len(vocabulary or ())), len(names)), np.float32)
     vector_mass = np.zeros((model.manifest.shape.vector_length, len(names)))
@@ -68,7 +69,7 @@ def describe(model: SavedModel, source: Source, settings: ReportSettings) -> Sav
     words = top_words(word_mass, vocabulary) if vocabulary else [()] * len(names)
     named, label_mass = model.network.named, np.sum(label_masses, 0)
     mass = np.maximum(mass, 1e-9)
-    topics, lineage = [], model.fingerprint
+    topics = []
     for k, name in enumerate(names):
         examples = tuple(item for _, item in typical[k])
         title = name if k < named else _name(words[k], examples) or name
