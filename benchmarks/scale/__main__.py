@@ -14,6 +14,7 @@ PARTS = {
     "workers": steps.workers,
     "vocabulary": steps.vocabulary,
     "pipeline": pipeline.run,
+    "growth": pipeline.growth,
 }
 RESULTS = Path(__file__).parents[2] / "docs/scale/results.json"
 

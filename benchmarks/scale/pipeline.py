@@ -7,14 +7,15 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import psutil
 
 from benchmarks import workload
-from benchmarks.harness import Table
+from benchmarks.harness import Table, scaleda, timed
 
-TITLE = "The pipeline"
+TITLE, GROWTH = "The pipeline", "In one process"
 SIZES = 400_000, 4_000_000
 _TINY = 4_000  # items, which take next to no time beside an engine's start
 _JOBS = Path(__file__).parents[2] / "jobs"
@@ -35,22 +36,40 @@ def run(bench):
                 (starts["nightly"], *_), _ = _night(bench, model, tiny)
             assert json.loads(Path(scores, "manifest.json").read_text())["rows"] == items
             for stage, (seconds, *memory) in (("shard", sharding), ("nightly", night)):
-                each = 1e6 * (seconds - starts[stage]) / items
+                each = 1e6 * (seconds - starts[stage]) / items if items == SIZES[-1] else None
                 table.add(
                     f"{kind}, {stage}, {items:,}", seconds, starts[stage], each, *memory, None
                 )
             epoch, accuracy = _second_epoch(name)
             figures = training[0], training[0] - 2 * epoch, 1e6 * epoch / items, *training[1:]
             table.add(f"{kind}, train, {items:,}", *figures, accuracy)
-            print(table.means(), file=sys.stderr)
             shutil.rmtree(dataset)
     return [table]
 
 
-def _shard(bench, kind, items, *choices):
-    rows = workload.write(bench.kept(f"{kind}-{items}"), kind, items)
+def growth(bench):
+    """The smaller size takes less time than an engine's start varies by, so here none is used."""
+    table = Table(GROWTH, "µs an item")
+    for kind in workload.COLUMNS:
+        quick = "epochs=1", "validation=0", "--no-track"
+        model = scaleda("train", "logistic-lda", *_input(bench, kind, SIZES[0]), *quick)
+        for items in (SIZES[0], SIZES[1], SIZES[0]):
+            sharding = "shard", *_input(bench, kind, items), "--out", (dataset := bench.path())
+            night = "nightly", model, dataset, "--no-track", "--out", bench.path()
+            for command in (sharding, night):
+                seconds, _ = timed(partial(scaleda, *command))
+                table.add(f"{kind}, {command[0]}, {items:,}", 1e6 * seconds / items)
+            shutil.rmtree(dataset)
+    return [table]
+
+
+def _input(bench, kind, items):
     flags = [word for part, name in workload.COLUMNS[kind].items() for word in (f"--{part}", name)]
-    return _job("shard", rows, *flags, *choices, "--out", bench.path())
+    return workload.write(bench.kept(f"{kind}-{items}"), kind, items), *flags
+
+
+def _shard(bench, kind, items, *choices):
+    return _job("shard", *_input(bench, kind, items), *choices, "--out", bench.path())
 
 
 def _night(bench, model, dataset):

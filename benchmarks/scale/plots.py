@@ -2,6 +2,7 @@
 
 from benchmarks.scale import pipeline, projection, scoring, steps, training
 
+_STEADY = "Time per item"
 _OURS, _PEERS = "#1f6fb4", "#9aa0a6"
 
 
@@ -9,10 +10,13 @@ def draw(results, folder):
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
+    if pipeline.TITLE in results and pipeline.GROWTH in results:
+        trained = {row: cells for row, cells in results[pipeline.TITLE].items() if "train" in row}
+        results = results | {_STEADY: dict(sorted((trained | results[pipeline.GROWTH]).items()))}
     plots = {
         "scoring": [(_items, scoring.ITEMS), (_documents, scoring.DOCUMENTS)],
         "training": [(_quality, training.SUPERVISED), (_quality, training.UNSUPERVISED)],
-        "scaling": [(_sizes, pipeline.TITLE), (_projection, steps.COSTS)],
+        "scaling": [(_sizes, _STEADY), (_projection, steps.COSTS)],
     }
     style = {"svg.fonttype": "none", "svg.hashsalt": "scaleda", "font.size": 9}
     for name, panels in plots.items():

@@ -26,7 +26,7 @@ from scaleda.training.optimiser import Optimiser
 from scaleda.training.ranks import Ranks
 
 LIMIT, WORKERS, COSTS = "A step on vectors", "Two workers", "Costs of a step"
-ITEMS, ROUNDS = 400_000, 5
+ITEMS, ROUNDS = 400_000, 3
 BATCH_ITEMS = 12_800  # the default for 4,000,000 items of 100,000 authors
 _trainers = {}  # of a worker's process
 

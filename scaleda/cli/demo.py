@@ -22,7 +22,7 @@ from scaleda.scoring.options import Options
 
 _NAME = "demo-topics"
 _NEXT = """
-The same on your own file (CSV, JSON Lines or Parquet; leave out --group for documents):
+The same on your own file (CSV, xlsx, JSON or Parquet; leave out --group for documents):
 
   scaleda train logistic-lda posts.csv --text text --group author --label topic --register topics
   scaleda topics models:/topics@champion

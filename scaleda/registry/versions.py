@@ -23,7 +23,9 @@ from scaleda.scoring.saved import ModelManifest, SavedModel
 CHAMPION, CHALLENGER = "champion", "challenger"
 NEXT_TOPIC = "scaleda.next_topic"  # a tag of the registered model
 _FOLDER = "scaleda-model"
-_NEEDED = "torch numba numpy scipy pyarrow pandas pydantic safetensors pillow scikit-learn".split()
+_NEEDED = """
+    numba numpy pandas pillow pyarrow pydantic safetensors scikit-learn scipy torch zlib-ng
+""".split()
 _REFERENCE = re.compile(r"models:/(?P<name>[^@/]+)(?:@(?P<alias>[\w-]+)|/(?P<number>\d+))")
 
 
