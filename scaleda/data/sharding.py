@@ -24,7 +24,8 @@ from scaleda.data.ragged import Array, offsets_of, single
 from scaleda.data.readers import read
 from scaleda.data.readers.chunk import Chunk, Split
 from scaleda.data.rows import Conformer, merge_types, types_of
-from scaleda.data.shard import ShardInfo, write_parquet, write_shard
+from scaleda.data.shard import ShardInfo, write_parquet
+from scaleda.data.shard_writer import write_shard
 from scaleda.data.storage import spill_file
 from scaleda.errors import NoRowsError, ScaledaError, examples
 from scaleda.records import Record, fingerprint

@@ -14,7 +14,7 @@ from scaleda.data.cells import restore
 from scaleda.data.memory import as_chunk, column_names
 from scaleda.data.ragged import Array, inverse, offsets_of, single
 from scaleda.data.rows import Conformer, group_order, types_of
-from scaleda.data.shard import block_cuts
+from scaleda.data.shard_writer import block_cuts
 from scaleda.scoring.compatibility import scoring_columns
 from scaleda.scoring.explanations import attention_table
 from scaleda.scoring.options import Options

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scaleda.data import shard as shard_format
+from scaleda.data import shard_writer
 from scaleda.data.loader import Loader
 from scaleda.data.plan import Plan
 from scaleda.data.splits import EVERYTHING, Part
@@ -65,7 +65,7 @@ def test_parts_divide_the_groups(dataset):
 
 
 def test_a_group_over_the_budget_is_sampled_and_reweighted(tmp_path, monkeypatch):
-    monkeypatch.setattr(shard_format, "BLOCK_BYTES", 2000)
+    monkeypatch.setattr(shard_writer, "BLOCK_BYTES", 2000)
     table = pa.table(
         {
             "g": ["a"] * 400 + ["b"] * 3,

@@ -12,8 +12,7 @@ import pyarrow as pa
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scaleda.data import shard as shard_format
-from scaleda.data import sharding
+from scaleda.data import shard_writer, sharding
 from scaleda.data.columns import Columns
 from scaleda.data.readers import read, text
 from scaleda.data.readers.chunk import Dialect
@@ -100,7 +99,7 @@ def test_the_shards_hold_every_row_once_and_each_group_together(rows, shards, li
     table = pa.table({"id": range(len(rows)), "g": groups, "t": texts, "v": vectors})
     with (
         tempfile.TemporaryDirectory() as folder,
-        mock.patch.object(shard_format, "BLOCK_BYTES", limit),
+        mock.patch.object(shard_writer, "BLOCK_BYTES", limit),
         mock.patch.object(sharding, "_HELD_BYTES", limit),
     ):
         content = {"text": "t"} if is_text else {"vector": "v"}

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 from scaleda import ScaledaError
-from scaleda.data import shard as shard_format
+from scaleda.data import shard_writer
 from scaleda.data.dataset import Dataset
 from scaleda.data.hashing import hash_bytes, mix, split_position
 from tests.corpora import documents, tweets
@@ -69,7 +69,7 @@ def test_shards_are_plain_arrow_files(tmp_path):
 
 
 def test_a_large_group_spans_blocks_but_is_read_whole(tmp_path, monkeypatch):
-    monkeypatch.setattr(shard_format, "BLOCK_BYTES", 2000)
+    monkeypatch.setattr(shard_writer, "BLOCK_BYTES", 2000)
     table = pa.table({"author": ["a"] * 3 + ["b"] * 300 + ["c"] * 3, "text": ["some words"] * 306})
     shard = make_dataset(table, tmp_path, text="text", group="author").shard(0)
     runs = [

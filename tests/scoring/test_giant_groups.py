@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import scaleda
-from scaleda.data import shard as shard_format
+from scaleda.data import shard_writer
 from scaleda.data.featuriser import Featuriser
 from tests.corpora import CORPORA
 from tests.support import assert_same_scores, flags, read_scores, write
@@ -36,7 +36,7 @@ def test_scores_and_figures_are_those_of_the_whole_group(kind, corpus, cli, tmp_
 
     sizes, collate = [], Featuriser.collate
     monkeypatch.setattr(Featuriser, "collate", lambda *a: sizes.append(a[2].sum()) or collate(*a))
-    monkeypatch.setattr(shard_format, "BLOCK_BYTES", 5000)
+    monkeypatch.setattr(shard_writer, "BLOCK_BYTES", 5000)
     arguments = tmp_path / "model", write(rows, tmp_path / "new.parquet")
     cli("score", *arguments, "--out", tmp_path / "out")
     assert 0 < max(sizes) < 100 < max(expected.groups["n_items"].to_pylist()) / 3
@@ -56,7 +56,7 @@ def test_its_memory_is_that_of_the_whole_group(cli, tweet_model_folder, tmp_path
     for day in (1, 2):
         write(with_giant(make(80, seed=day, purity=0.4)), tmp_path / f"2026-01-0{day}.parquet")
     for size in (10**7, 3000):
-        monkeypatch.setattr(shard_format, "BLOCK_BYTES", size)
+        monkeypatch.setattr(shard_writer, "BLOCK_BYTES", size)
         dates = flags(date="2026-01-01", until="2026-01-02", out=tmp_path / str(size))
         cli("nightly", tweet_model_folder, tmp_path / "{date}.parquet", *dates, "--no-track")
         night = tmp_path / str(size) / "date=2026-01-02"

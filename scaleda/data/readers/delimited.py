@@ -5,12 +5,11 @@ stray quote swallow the rows up to the next one, and say nothing.
 """
 
 import csv
-import io
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from itertools import chain, islice
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -20,11 +19,9 @@ import pyarrow.csv
 
 from scaleda.data.readers import grid, text
 from scaleda.data.readers.chunk import Chunk, Split
-from scaleda.errors import ScaledaError
+from scaleda.data.readers.layout import Layout, find_layout, split_lines
 
-_HEAD_BYTES = 1 << 20
 _CELL_LINES = 1000
-_NO_DELIMITER = "\x1f"  # for one column, whose commas need no quotes
 _QUOTING: dict[str, dict[str, Any]] = {
     "standard": {},
     "backslash": {"escapechar": "\\"},
@@ -38,16 +35,6 @@ _NOT_UTF8 = re.compile("[\udc80-\udcff]")
 
 
 @dataclass(frozen=True)
-class _Layout:
-    split: Split
-    delimiter: str
-    header: list[str]
-    is_spaced: bool  # someone typed a space after every delimiter
-    start: int  # the bytes before the first row
-    lines: int  # and the lines
-
-
-@dataclass(frozen=True)
 class _Parsed:
     """The whole rows at the start of a block, numbered from 0."""
 
@@ -58,11 +45,11 @@ class _Parsed:
 
 
 def header(split: Split, wanted: list[str]) -> list[str]:
-    return _layout(split, wanted).header
+    return find_layout(split, wanted).header
 
 
 def read(split: Split, wanted: list[str]) -> Iterator[Chunk]:
-    layout = _layout(split, wanted)
+    layout = find_layout(split, wanted)
     rest, row, line = b"", 0, layout.lines
     blocks = text.whole_lines(text.blocks(split, layout.start), split, line)
     for block in chain(blocks, [b""]):
@@ -77,58 +64,11 @@ def read(split: Split, wanted: list[str]) -> Iterator[Chunk]:
         rest = data[parsed.length :]
 
 
-def _place(data: bytes, layout: _Layout, first_row: int, lines_above: int, row: int) -> str:
+def _place(data: bytes, layout: Layout, first_row: int, lines_above: int, row: int) -> str:
     return f"line {lines_above + _read_each(data, layout, True).lines[row - first_row] + 1}"
 
 
-def _layout(split: Split, wanted: list[str]) -> _Layout:
-    """The header is the first line that, cut at some delimiter, names the most wanted columns."""
-    with text.open_text(split.location, split.dialect.encoding) as file:
-        lines = _lines(file.read(_HEAD_BYTES))
-    csv.field_size_limit(max(csv.field_size_limit(), split.limits.row_bytes, _HEAD_BYTES))
-    delimiters = split.dialect.delimiter or ("\t,;|" if split.format == "tsv" else ",;\t|")
-    candidates = [
-        _candidate(lines, first, delimiter, split)
-        for first, line in enumerate(lines[: grid.TITLE_ROWS + 1])
-        for delimiter in (delimiters if line.strip() else ())
-    ]
-    if not candidates:
-        raise ScaledaError(f"{split.location} is empty.")
-
-    def merit(layout: _Layout) -> tuple[int, bool, int, int]:
-        found, is_wide = grid.merit(layout.header, wanted)
-        # In one column of texts, a later line may hold a comma and the header's word.
-        is_wide = is_wide and _is_followed(layout, lines)
-        return found, is_wide, -layout.lines, len(layout.header)
-
-    best = max(candidates, key=merit)
-    is_alone = len(best.header) == 1 and not split.dialect.delimiter
-    return replace(best, delimiter=_NO_DELIMITER) if is_alone else best
-
-
-def _candidate(lines: list[str], first: int, delimiter: str, split: Split) -> _Layout:
-    def cut(is_spaced: bool) -> tuple[list[str], int]:
-        some = lines[first : first + grid.TITLE_ROWS]
-        reader = csv.reader(some, delimiter=delimiter, skipinitialspace=is_spaced)
-        return next(reader), first + reader.line_num
-
-    is_spaced = {cell[:1] for cell in cut(False)[0][1:]} == {" "}
-    names, end = cut(is_spaced)
-    start = len("".join(lines[:end]).encode("utf-8", "surrogateescape"))
-    return _Layout(split, delimiter, names, is_spaced, start, end)
-
-
-def _is_followed(layout: _Layout, lines: list[str]) -> bool:
-    """By a few rows of its own width."""
-    rows = csv.reader(lines[layout.lines :], delimiter=layout.delimiter)
-    return {len(cells) for cells in islice(filter(None, rows), 3)} == {len(layout.header)}
-
-
-def _lines(data: bytes) -> list[str]:
-    return io.StringIO(data.decode("utf-8", "surrogateescape"), newline="").readlines()
-
-
-def _read_fast(data: bytes, layout: _Layout) -> _Parsed | None:
+def _read_fast(data: bytes, layout: Layout) -> _Parsed | None:
     quoting = layout.split.dialect.quoting
     end = len(data) if quoting == "none" else _regular_length(data, layout.delimiter)
     if not end or layout.is_spaced or quoting == "backslash":
@@ -163,8 +103,8 @@ def _regular_length(data: bytes, delimiter: str) -> int:
     return end if pc.match_substring_regex(pa.array([data[:end]]), regular)[0].as_py() else 0
 
 
-def _read_each(data: bytes, layout: _Layout, is_last: bool) -> _Parsed:
-    lines, width = _lines(data), len(layout.header)
+def _read_each(data: bytes, layout: Layout, is_last: bool) -> _Parsed:
+    lines, width = split_lines(data), len(layout.header)
     rows, starts, broken, end = [], list[int](), {}, 0
     for start, end, cells in _rows(lines, layout, is_last):  # noqa: B007
         if cells == []:
@@ -189,7 +129,7 @@ def _fault(cells: list[str] | None, width: int) -> str | None:
 
 
 def _rows(
-    lines: list[str], layout: _Layout, is_last: bool
+    lines: list[str], layout: Layout, is_last: bool
 ) -> Iterator[tuple[int, int, list[str] | None]]:
     """Each row's first line, the line after it, and its cells."""
     limit, start = layout.split.limits.row_bytes, 0
@@ -209,7 +149,7 @@ def _rows(
             yield start, (start := _end_of_fault(lines, start, layout)), None
 
 
-def _end_of_fault(lines: list[str], start: int, layout: _Layout) -> int:
+def _end_of_fault(lines: list[str], start: int, layout: Layout) -> int:
     """A stray quote costs its own line; a cell of several lines that closes later, all of them."""
     delimiter, quotes = re.escape(layout.delimiter), 0
     for end, line in enumerate(lines[start : start + _CELL_LINES], start + 1):
