@@ -23,9 +23,9 @@ from scaleda.training.ranks import Ranks
 ITEMS = 400_000
 
 
-def items_per_second(dataset, device, batch_items):
+def items_per_second(dataset, device, batch_items, hidden):
     """Whole epochs, with reading and the optimiser; the first, which warms up, is left out."""
-    settings = {"epochs": 4, "validation": 0, "batch_items": batch_items}
+    settings = {"epochs": 4, "validation": 0, "batch_items": batch_items, "hidden": hidden}
     job, ends = Fit.prepare("logistic-lda", dataset, LabelFiles(), settings, Resources()).job, []
     Trainer(
         job, Ranks(device), lambda progress: progress.metrics and ends.append(time.perf_counter())
@@ -47,7 +47,10 @@ def main():
             rows = pa.concat_tables(workload.tables(kind, ITEMS))
             dataset = shard_table(rows, Columns(**columns), Location.of(folder))
             for size in (2_560, 32_768):
-                cpu, gpu = (items_per_second(dataset, device, size) for device in ("cpu", "cuda"))
+                cpu, gpu = (
+                    items_per_second(dataset, device, size, workload.HIDDEN[kind])
+                    for device in ("cpu", "cuda")
+                )
                 print(
                     f"| {kind}, {size:,} | {cpu:,.0f} | {gpu:,.0f} | {gpu / cpu:.1f} |", flush=True
                 )

@@ -18,6 +18,8 @@ COLUMNS = {
     kind: {column: column, "group": "author", "id": "id", "label": "author_topic"}
     for kind, column in (("texts", "text"), ("vectors", "vector"))
 }
+# The paper's perceptron. For so many topics the default is a linear layer, which is less work.
+HIDDEN = {"texts": [], "vectors": [256, 128]}
 _SYLLABLES = np.array([c + v for c in "bcdfghjklmnprstvwz" for v in "aeiou"])
 _FORMS = {"{}": 0.8, "{}.": 0.04, "{},": 0.04, "{}!": 0.02, "#{}": 0.02, "{}’s": 0.01, "^": 0.07}
 

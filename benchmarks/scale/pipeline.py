@@ -29,6 +29,7 @@ def run(bench):
         for items in SIZES:
             (sharding, dataset), name = _shard(bench, kind, items), f"{kind}-{items}"
             choices = "--workers", 2, "--register", name, "epochs=2", "refit=false"
+            choices += (f"hidden={workload.HIDDEN[kind]}",)
             training, model = _job("train_logistic_lda", dataset, *choices)
             night, scores = _night(bench, model, dataset)
             if not starts:
@@ -51,7 +52,7 @@ def growth(bench):
     """The smaller size takes less time than an engine's start varies by, so here none is used."""
     table = Table(GROWTH, "µs an item")
     for kind in workload.COLUMNS:
-        quick = "epochs=1", "validation=0", "--no-track"
+        quick = "epochs=1", "validation=0", f"hidden={workload.HIDDEN[kind]}", "--no-track"
         model = scaleda("train", "logistic-lda", *_input(bench, kind, SIZES[0]), *quick)
         for items in (SIZES[0], SIZES[1], SIZES[0]):
             sharding = "shard", *_input(bench, kind, items), "--out", (dataset := bench.path())

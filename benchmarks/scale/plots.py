@@ -63,7 +63,7 @@ def _sizes(axes, rows):
         places = [place + shift for place in range(len(stages))]
         axes.barh(places, times, 0.4, color=colour, label=f"{items:,} items")
     axes.set_yticks(range(len(stages)), stages)
-    axes.set(xlabel="µs an item, without start-up", yinverted=True)
+    axes.set(xlabel="µs an item, without start-up", xmargin=0.35, yinverted=True)
     axes.legend(frameon=False)
 
 

@@ -36,6 +36,7 @@ def job(bench, kind, **settings):
     tables = Tables([str(rows)], Columns(**workload.COLUMNS[kind]))
     dataset = shard(tables, Location.of(bench.kept(f"{kind}-{ITEMS}-dataset")))
     settings = {"batch_items": BATCH_ITEMS, "validation": 0, "epochs": 100} | settings
+    settings["hidden"] = workload.HIDDEN[kind]
     return Fit.prepare("logistic-lda", dataset, LabelFiles(), settings, Resources()).job
 
 

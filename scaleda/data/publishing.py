@@ -163,9 +163,13 @@ def _move_into_place(staging: Location, folder: Location) -> None:
     replaced = staging / "replaced.json"
     if _read(folder / MANIFEST):
         (folder / MANIFEST).move(replaced)
-    for name in _read(replaced).get("files", ()):
-        if ".." not in name.split("/"):
-            (folder / name).delete()
+    old = [
+        folder / name for name in _read(replaced).get("files", ()) if ".." not in name.split("/")
+    ]
+    for file in old:
+        file.delete()
+    for inner in {file.parent for file in old} - {folder}:
+        inner.delete_if_empty()
     replaced.delete()
     for name in _read(staging / MANIFEST)["files"]:
         if (staged := staging / f"files/{name}").exists():

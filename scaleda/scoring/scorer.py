@@ -55,7 +55,7 @@ class Scorer:
 
     @torch.no_grad()
     def run(self, run: Run, memory: Array | None = None) -> Iterator[Scored]:
-        """Each piece of a group that fills several has that group's row."""
+        """If one group fills several blocks, each of its pieces has the whole group's row."""
 
         def pieces() -> Iterator[tuple[pa.Table, Batch]]:
             done = 0

@@ -30,10 +30,11 @@ def test_the_same_request_is_done_and_another_is_refused(tmp_path):
 
 
 def test_overwriting_removes_only_what_the_old_manifest_lists(tmp_path):
-    publish(tmp_path, "one", {"a": "1", "sub/b": "1"})
+    publish(tmp_path, "one", {"a": "1", "sub/b": "1", "gone/c": "1"})
     (tmp_path / "sub/mine").write_text("precious")
     publish(tmp_path, "two", {"a": "2"}, overwrite=True)
     assert contents(tmp_path) == {"a": "2", "sub/mine": "precious"}
+    assert not (tmp_path / "gone").exists()
 
 
 @pytest.mark.parametrize("name", ["a", "manifest.json"])

@@ -7,6 +7,9 @@ import torch
 import scaleda
 from scaleda import ScaledaError
 from scaleda.data.splits import EVERYTHING
+from scaleda.data.survey import Shape
+from scaleda.models.logistic_lda.defaults import defaults
+from scaleda.models.logistic_lda.settings import Settings
 from scaleda.models.protocol import Context
 from scaleda.training.batches import Batches
 from scaleda.training.loop import Trainer
@@ -246,3 +249,10 @@ def test_an_extra_topic_finds_items_that_hide_in_labelled_groups(corpus):
 def test_whole_numbers_saved_with_a_point_are_classes():
     model = scaleda.LogisticLDA(epochs=1).fit(["cat", "dog", "emu"], ["1.0", "2.0", None])
     assert model.predict(["dog"]).tolist() == ["2.0"]
+
+
+@pytest.mark.parametrize(("classes", "hidden"), [(128, (256, 128)), (129, ())])
+def test_no_default_layer_is_narrower_than_the_classes(classes, hidden):
+    sizes = {"groups": 1000, "labelled_groups": 1000, "rows": 9000, "words": 0}
+    shape = Shape(kind="vector", vector_length=8, classes=list(map(str, range(classes))), **sizes)
+    assert defaults(shape, Settings())["hidden"] == hidden

@@ -11,7 +11,7 @@ from scaleda.training.optimiser import Optimiser
 from scaleda.training.ranks import Ranks
 from tests.trainings import TRAININGS, job_of
 
-DEVICE = "meta"  # stands for any device but the CPU; autograd knows no fake CUDA on a CPU build
+DEVICE = "meta"  # stands for any device but the CPU
 
 
 def in_place_of_cudnn(gru, packed):
