@@ -52,9 +52,13 @@ def _peak(curves: Array) -> Array:
 
 
 class Curve(Record):
-    """Beta calibration (Kull and others, 2017): sigmoid(a log p - b log(1 - p) + c)."""
+    """Beta calibration (Kull and others, 2017): sigmoid(a log p - b log(1 - p) + c).
+
+    It is scaled by a `ceiling`, since with noisy labels even the surest answers are often wrong.
+    """
 
     coefficients: tuple[float, float, float]
+    ceiling: float = 1.0
     count: int  # of the answers that it was fitted on
     quantiles: tuple[float, ...] = ()  # of their calibrated confidences, the highest first
 
@@ -65,20 +69,25 @@ class Curve(Record):
 
         x, rights = _features(probabilities), is_right.sum()
         y = np.where(is_right, (rights + 1) / (rights + 2), 1 / (len(x) - rights + 2))
-        identity = np.array([1.0, 1.0, 0.0])
+        identity = np.array([1.0, 1.0, 0.0, 1.0])
 
         def loss(w: Array) -> tuple[float, Array]:
-            z, away = x @ w, w - identity
-            value = (np.logaddexp(0, z) - y * z).sum() + away @ away / 2
-            return value / len(x), ((expit(z) - y) @ x + away) / len(x)
+            s, away = expit(x @ w[:3]).clip(1e-9, 1 - 1e-9), w - identity
+            q = w[3] * s
+            value = away @ away / 2 - y @ np.log(q) - (1 - y) @ np.log1p(-q)
+            slopes = (q - y) / (1 - q)  # in log q
+            gradient = np.append((slopes * (1 - s)) @ x, slopes.sum() / w[3]) + away
+            return value / len(x), gradient / len(x)
 
-        w = minimize(loss, identity, jac=True, bounds=[(0, None), (0, None), (None, None)]).x
-        quantiles = np.quantile(expit(x @ w), 1 - (np.arange(_QUANTILES) + 0.5) / _QUANTILES)
-        return cls(coefficients=w.tolist(), count=len(x), quantiles=quantiles.round(5).tolist())
+        bounds = [(0, None), (0, None), (None, None), (0.01, 1)]
+        *coefficients, ceiling = minimize(loss, identity, jac=True, bounds=bounds).x.tolist()
+        shares = 1 - (np.arange(_QUANTILES) + 0.5) / _QUANTILES
+        quantiles = np.quantile(ceiling * expit(x @ coefficients), shares).round(5).tolist()
+        return cls(coefficients=coefficients, ceiling=ceiling, count=len(x), quantiles=quantiles)
 
     def __call__(self, probabilities: Array) -> Array:
-        confidences: Array = expit(_features(probabilities) @ self.coefficients).astype(np.float32)
-        return confidences
+        confidences: Array = self.ceiling * expit(_features(probabilities) @ self.coefficients)
+        return confidences.astype(np.float32)
 
     def threshold(self, precision: float) -> float:
         """The least confidence whose answers, with all above, are expected to be that precise."""

@@ -34,6 +34,14 @@ def test_a_curve_recovers_how_often_answers_are_right(power):
     assert is_right[kept].mean() == pytest.approx(0.9, abs=0.02)
 
 
+def test_a_curve_levels_off_where_noisy_labels_allow_no_more():
+    random = np.random.default_rng(0)
+    raw = random.uniform(0.2, 1, 20_000)
+    truth = 0.8 / (1 + np.exp(-15 * (raw - 0.4)))
+    curve = Curve.fit(raw, random.random(len(raw)) < truth)
+    np.testing.assert_allclose(curve(raw), truth, atol=0.03)
+
+
 def test_a_few_answers_that_are_all_right_do_not_make_a_certainty():
     assert 0.9 < Curve.fit(np.full(25, 0.99), np.ones(25, bool))(np.array([0.99]))[0] < 0.99
 
@@ -55,7 +63,7 @@ def test_confidence_is_calibrated_and_doubt_keeps_the_best_guess():
     model.fit(
         noisy_tweets(1500, 0), text="text", group="author", label="topic", item_label="own_topic"
     )
-    new = noisy_tweets(1500, 1)
+    new = noisy_tweets(6000, 1)  # with 1,500, chance alone makes an error of 0.03
     figures = model.evaluate(new)
     assert figures["groups"]["ece"] < 0.05
     assert figures["items"]["ece"] < 0.05
