@@ -79,7 +79,7 @@ def defaults(shape: Shape, asked: Settings) -> dict[str, Any]:
         values["min_count"] = 2
     if items == "words" and (asked.hidden or asked.encoder or not asked.word_logits):
         values["word_dimensions"] = 300
-    if items == "vectors" and len(shape.classes) > values["hidden"][-1]:
+    if items == "vectors" and len(shape.classes) > _LABELLED[items]["hidden"][-1]:
         values["hidden"] = ()  # through a layer narrower than the classes, learning hardly starts
     if topics > len(shape.classes):
         values |= _DISCOVERY[items]
