@@ -1,5 +1,7 @@
 """What two real processes over gloo are told to do."""
 
+from unittest import mock
+
 import torch
 import torch.distributed as dist
 
@@ -10,6 +12,12 @@ from scaleda.training.ranks import Ranks
 def join(meeting, rank):
     torch.set_num_threads(1)
     dist.init_process_group("gloo", meeting, rank=rank, world_size=2)
+
+
+def as_on_two_machines(work, job):
+    """There, the path of the first worker's shared memory leads to some other file, or none."""
+    with mock.patch("os.readlink", return_value="/var/log/other"):
+        return work(job)
 
 
 def train(job):

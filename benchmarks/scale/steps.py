@@ -20,6 +20,7 @@ from scaleda.data.storage import Location
 from scaleda.engines.resources import Resources
 from scaleda.pipeline.fit import Fit
 from scaleda.pipeline.shard import Tables, shard
+from scaleda.training import shared_memory
 from scaleda.training.batches import Batches
 from scaleda.training.loop import Trainer
 from scaleda.training.optimiser import Optimiser
@@ -92,10 +93,9 @@ def limit(bench):
 
 
 def workers(bench):
-    """Two workers that exchange nothing show what the machine's two cores allow at best."""
-    table = Table(
-        WORKERS, "1 worker, items/s", "2 workers", "Ratio", "With no exchange", digits=(0, 0, 2, 2)
-    )
+    """With copies, workers exchange as between machines. With no exchange, they train apart."""
+    ratios = "Ratio", "With copies", "With no exchange"
+    table = Table(WORKERS, "1 worker, items/s", "2 workers", *ratios, digits=(0, 0, 2, 2, 2))
     costs = Table(
         COSTS, "Divided, ms", "Repeated, ms", "Gathered, MB", "Summed, MB", digits=(1, 1, 2, 2)
     )
@@ -105,10 +105,11 @@ def workers(bench):
             contestants = {
                 "one": lambda: on(1, _epoch, "alone"),
                 "two": lambda: on(2, _epoch, "together"),
+                "copies": lambda: on(2, _epoch, "copies"),
                 "apart": lambda: on(2, _epoch, "alone"),
             }
-            one, two, apart = (seconds for seconds, _ in race(contestants, ROUNDS).values())
-            table.add(kind, ITEMS / one, ITEMS / two, one / two, 2 * one / apart)
+            one, two, copies, apart = (seconds for seconds, _ in race(contestants, ROUNDS).values())
+            table.add(kind, ITEMS / one, ITEMS / two, one / two, one / copies, 2 * one / apart)
             costs.add(kind, *on(1, _times)[0], *on(2, _traffic)[0])
     return [table, costs]
 
@@ -119,8 +120,8 @@ def vocabulary(bench):
     task = job(bench, "texts", vocabulary_size=50_000)
     with _two_processes(bench) as on:
         for size in (50_000, 200_000, 800_000):
-            on(2, _prepare, task, size, ["together"])
-            seconds = race({size: lambda: on(2, _epoch, "together")}, 3)[size][0]
+            on(2, _prepare, task, size, ["copies"])
+            seconds = race({size: lambda: on(2, _epoch, "copies")}, 3)[size][0]
             table.add(f"{size:,}", 1000 * seconds * BATCH_ITEMS / ITEMS, *on(2, _traffic)[0])
     return [table]
 
@@ -139,10 +140,11 @@ def _join(meeting, rank):
     dist.init_process_group("gloo", meeting, rank=rank, world_size=2)
 
 
-def _prepare(task, table_rows=0, ways=("alone", "together")):
+def _prepare(task, table_rows=0, ways=("alone", "together", "copies")):
     _trainers.clear()
     for way in ways:
-        made = _trainers[way] = trainer(task, Ranks() if way == "alone" else Ranks.current())
+        with mock.patch.object(shared_memory, "is_possible", return_value=way == "together"):
+            made = _trainers[way] = trainer(task, Ranks() if way == "alone" else Ranks.current())
         if table_rows:
             table = made.model.encoder.vectors
             grown = type(table)(table_rows, table.weight.shape[1]).weight.normal_(0, 0.2)
@@ -167,7 +169,7 @@ def _times():
 
 def _traffic():
     """Megabytes of a step's gathered and summed tensors."""
-    made, steps = _trainers["together"], 10
+    made, steps = _trainers["copies"], 10
     with (
         mock.patch.object(dist, "broadcast", wraps=dist.broadcast) as gather,
         mock.patch.object(dist, "all_reduce", wraps=dist.all_reduce) as add,

@@ -27,6 +27,9 @@ class TableGradient:
     weights: Array
     rows: Tensor
 
+    def take(self, terms: Array) -> "TableGradient":
+        return TableGradient(self.words[terms], self.sources[terms], self.weights[terms], self.rows)
+
     def by_word(self) -> tuple[Array, tuple[Array, Array, Array]]:
         """The distinct words, and the offsets, sources and weights of their terms."""
         terms = self.words.astype(np.int32), self.sources.astype(np.int32), self.weights.copy()

@@ -36,7 +36,9 @@ class Optimiser:
         self._tables = [module for module in model.modules() if isinstance(module, WordTable)]
         self._means = [torch.zeros_like(parameter) for parameter in self._parameters]
         self._squares = [torch.zeros_like(parameter) for parameter in self._parameters]
-        self._row_squares = [table.weight.new_zeros(len(table.weight)) for table in self._tables]
+        self._row_squares = [ranks.share(t.weight.new_zeros(len(t.weight))) for t in self._tables]
+        for table in self._tables:
+            table.weight = ranks.share(table.weight)
 
     @property
     def state(self) -> dict[str, Tensor]:
@@ -48,7 +50,7 @@ class Optimiser:
         dense = [torch.zeros_like(p) if p.grad is None else p.grad for p in self._parameters]
         for parameter in self._parameters:
             parameter.grad = None
-        tables = [self._ranks.gather(table.pop_gradient()) for table in self._tables]
+        tables = [self._ranks.gather(t.pop_gradient(), i) for i, t in enumerate(self._tables)]
         total, *summed = self._ranks.add_up([loss.detach(), *dense])
         return Gradient(total, summed, tables)
 
@@ -57,8 +59,11 @@ class Optimiser:
         """Take step number `step`, from 1, at `scale` times the learning rates."""
         if self._parameters:
             self._adamw(gradient.dense, step, scale * self._settings.learning_rate)
-        for parts in zip(self._tables, self._row_squares, gradient.tables, strict=True):
-            _adagrad(*parts, scale * self._settings.word_learning_rate)
+        for table, squares, terms in zip(
+            self._tables, self._row_squares, gradient.tables, strict=True
+        ):
+            with self._ranks.divide(terms) as mine:
+                _adagrad(table, squares, mine, scale * self._settings.word_learning_rate)
 
     def _adamw(self, grads: list[Tensor], step: int, rate: float) -> None:
         first, second = _BETAS

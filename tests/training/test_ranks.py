@@ -1,10 +1,12 @@
 """Two real processes over gloo, against one on the same global batches."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pytest
+import torch
 
 from scaleda.data.splits import EVERYTHING
 from scaleda.data.storage import Location
@@ -14,7 +16,7 @@ from scaleda.training.loop import Trainer
 from scaleda.training.ranks import Ranks
 from tests.corpora import CORPORA, REVIEWS, tweets
 from tests.support import make_dataset, prepare
-from tests.workers import train
+from tests.workers import as_on_two_machines, train
 
 
 def gradients(job):
@@ -86,6 +88,39 @@ def test_steps_and_workers_with_no_label_train_on(on_two_workers, tmp_path):
     assert np.isfinite([value for epoch in position.history for value in epoch.values()]).all()
     np.testing.assert_equal(weights, others)
     np.testing.assert_equal(weights, on_two_workers(train, job)[0][1])
+
+
+def rows_after_the_second_worker_writes(job):
+    ranks = Ranks.current()
+    rows = ranks.share(torch.zeros(3, 2))
+    if ranks.rank:
+        rows += 1
+    ranks.total(torch.zeros(1))
+    return rows.sum().item()
+
+
+def test_only_workers_on_one_machine_share_rows(on_two_workers):
+    work = rows_after_the_second_worker_writes
+    assert on_two_workers(work, None) == [6, 6]
+    assert on_two_workers(partial(as_on_two_machines, work), None) == [0, 6]
+
+
+@pytest.mark.parametrize(
+    ("model", "corpus", "settings"),
+    [
+        ("logistic-lda", "tweets", {"batch_items": 8, "word_dimensions": 8}),  # some get nothing
+        ("logistic-lda", "documents", {"hidden": [8], "refit": False}),  # two tables
+        ("tam", "tweets", {}),
+    ],
+    ids=str,
+)
+def test_shared_tables_and_copies_learn_the_same(model, corpus, settings, on_two_workers, tmp_path):
+    make, columns = CORPORA[corpus]
+    dataset = make_dataset(make(), tmp_path, **columns, label="topic")
+    job = prepare(dataset, model, epochs=2, validation=0.2, **settings).job
+    (_, shared), _ = on_two_workers(train, job)
+    for _, copy in on_two_workers(partial(as_on_two_machines, train), job):
+        np.testing.assert_equal(copy, shared)
 
 
 def one_epoch(job):

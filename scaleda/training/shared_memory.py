@@ -1,0 +1,49 @@
+"""Memory that the workers of one machine all map. All of them must call each function.
+
+It is an unnamed file of the first worker's, which the others open through Linux's /proc. Unlike
+one in /dev/shm, it is not limited in containers, and it goes when the workers do, however they end.
+"""
+
+import mmap
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import BinaryIO
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+
+def is_possible(group: dist.ProcessGroup) -> bool:
+    with _file(0, group) as file:
+        missing = torch.tensor(int(file is None))
+    dist.all_reduce(missing, group=group)
+    return not missing
+
+
+def empty(count: int, dtype: torch.dtype, group: dist.ProcessGroup) -> Tensor:
+    with _file(max(1, count) * dtype.itemsize, group) as file:
+        if file is None:
+            raise OSError("Cannot open the memory that the workers share.")
+        return torch.frombuffer(mmap.mmap(file.fileno(), 0), dtype=dtype)[:count]
+
+
+@contextmanager
+def _file(size: int, group: dist.ProcessGroup) -> Iterator[BinaryIO | None]:
+    """None for a worker that cannot reach it."""
+    with ExitStack() as stack:
+        file, offer = None, ["", uuid.uuid4().hex]
+        if dist.get_rank() == 0 and hasattr(os, "memfd_create"):
+            with suppress(OSError):
+                stack.callback(os.close, descriptor := os.memfd_create(offer[1]))
+                os.ftruncate(descriptor, size)
+                offer[0] = f"/proc/{os.getpid()}/fd/{descriptor}"
+        dist.broadcast_object_list(offer, 0, group)
+        path, name = offer
+        with suppress(OSError):
+            if name in os.readlink(path):  # on another machine, that path is not this file
+                file = stack.enter_context(open(path, "r+b"))
+        yield file
+        dist.barrier(group)
