@@ -20,6 +20,7 @@ from scaleda.data.tokeniser import Words
 from scaleda.errors import ScaledaError, examples
 
 BLOCK_BYTES = 4 << 20
+_JOINED_BYTES = 128 << 20
 _COUNTED_WORDS = 500_000  # per shard and text column
 
 
@@ -27,7 +28,7 @@ def write_shard(output: Output, name: str, unsorted: pa.Table) -> ShardInfo:
     """Vectors and images are fetched a block at a time, so `unsorted` may be larger than memory."""
     order, sizes = group_order(unsorted)
     offsets, content = offsets_of(sizes), _content(unsorted)
-    heavy = {key: unsorted[key] for key in ("vector", "image") if key in unsorted.column_names}
+    heavy = {k: _compact(unsorted[k]) for k in ("vector", "image") if k in unsorted.column_names}
     rows = unsorted.drop_columns(list(heavy)).take(order).replace_schema_metadata()
     rows = _share_labels(rows, offsets)
     words = tokenise_columns(rows)
@@ -72,8 +73,15 @@ def _bytes(column: pa.ChunkedArray) -> int:
     return int(pc.sum(pc.binary_length(column)).as_py())
 
 
+def _compact(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """In one chunk if memory allows. The larger the input, the more parcels a shard comes in."""
+    return pa.chunked_array([single(column)]) if _bytes(column) <= _JOINED_BYTES else column
+
+
 def _gather(column: pa.ChunkedArray, rows: Array) -> pa.Array:
     """`column.take(rows)`, which would first join the chunks."""
+    if column.num_chunks == 1:
+        return column.chunk(0).take(rows)
     starts, ascending = offsets_of(np.array([len(c) for c in column.chunks])), np.argsort(rows)
     pieces = np.split(rows[ascending], rows[ascending].searchsorted(starts[1:-1]))
     taken = [
