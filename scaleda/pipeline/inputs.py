@@ -1,5 +1,6 @@
 """A command's INPUT: a dataset, or raw tables that are sharded on the way."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -19,6 +20,8 @@ from scaleda.pipeline.shard import Tables, shard
 from scaleda.records import fingerprint
 from scaleda.scoring.compatibility import check_columns, scoring_columns
 from scaleda.scoring.saved import SavedModel
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -98,7 +101,10 @@ class Input:
         return replace(self, columns=self.tables_for(model, labels=True).columns.given)
 
     def for_training(self, scratch: Location) -> Dataset:
-        return self.dataset() or shard(self.tables(), scratch)
+        if dataset := self.dataset():
+            return dataset
+        tables = self.tables()
+        return _keep_rejected(shard(tables, scratch), tables)
 
     def tables_for(self, model: SavedModel, labels: bool) -> Tables | CatalogTable:
         trained = model.manifest.columns
@@ -124,10 +130,23 @@ class Input:
             check_columns(model, dataset.manifest.columns, dataset.manifest.vector_length)
             return dataset
         tables = self.tables_for(model, labels)
-        return shard(
+        dataset = shard(
             tables,
             scratch,
             least_shards=workers,
             vector_length=model.raw_vector_length,
             overwrite=True,
         )
+        return _keep_rejected(dataset, tables) if labels else dataset  # scores hold their own
+
+
+def _keep_rejected(dataset: Dataset, tables: Tables | CatalogTable) -> Dataset:
+    """A dataset that was made on the way is deleted, which must not take its rejects along."""
+    if dataset.manifest.rejected:
+        folder = home.home() / f"rejected/{tables.fingerprint()}"
+        folder.delete_folder()
+        for name in dataset.manifest.files:
+            if name.startswith("rejected/"):
+                (folder / name.removeprefix("rejected/")).write((dataset.folder / name).read())
+        log.warning("The rejected rows are in %s.", folder)
+    return dataset

@@ -82,9 +82,7 @@ def shard(
     if tables.columns.group:
         spellings.check_groups(single(dataset.shard(0).groups["group_id"]))
     if dataset.manifest.rejected:
-        log.warning(
-            "Rejected %d rows, which are listed with the reason.", dataset.manifest.rejected
-        )
+        log.warning("Rejected %d rows.", dataset.manifest.rejected)
     return dataset
 
 

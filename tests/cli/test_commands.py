@@ -218,6 +218,22 @@ def test_every_row_is_scored_or_rejected(cli, tweet_model_folder, tmp_path):
     assert pq.read_table(tmp_path / "out/rejected")["row"].to_pylist() == [1, 2]
 
 
+@pytest.mark.parametrize("command", ["train", "evaluate"])
+def test_rows_that_are_rejected_on_the_way_can_be_looked_up(
+    command, cli, tweet_model_folder, tmp_path
+):
+    pyarrow.csv.write_csv(tweets(20), path := tmp_path / "posts.csv")
+    path.write_text(path.read_text() + "a,ragged,row,with,many,more,cells\n")
+    arguments = {
+        "train": ["logistic-lda", path, *COLUMNS, "--label", "topic", *QUICK],
+        "evaluate": [tweet_model_folder, path],
+    }
+    outcome = cli(command, *arguments[command], "--on-error", "skip")
+    (folder,) = (tmp_path / "home/rejected").iterdir()
+    assert folder.name in outcome.err.replace("\n", "")
+    assert pq.read_table(folder)["row"].to_pylist() == [len(tweets(20))]
+
+
 def test_settings_come_from_defaults_then_yaml_then_pairs(cli, rows, tmp_path):
     (tmp_path / "mine.yaml").write_text("alpha: 0.7\nepochs: 9\nlearning_rate: 1e-2\n")
     cli(
