@@ -54,10 +54,18 @@ def _check_doubt(model: SavedModel, min_confidence: float | None, precision: flo
         raise ScaledaError("Give either a least confidence or a precision, between 0 and 1.")
     if model.manifest.shape.task == "regression":
         raise ScaledaError("This model predicts numbers, which have no confidence.")
+    calibration = model.manifest.calibration
+    for level, curve in (("groups", calibration.groups), ("items", calibration.items)):
+        if curve and curve.quantiles and limits[0] > curve.quantiles[0]:
+            log.warning(
+                "In validation even the surest %s were right about %.0f%% of the time, so nearly "
+                "all will be marked.",
+                level,
+                100 * curve.quantiles[0],
+            )
     if not (levels := " and ".join(model.uncalibrated)):
         return
     cause = f"The model had too few labels of {levels} to calibrate their confidence on"
-    calibration = model.manifest.calibration
     if precision is not None and not (calibration.groups or calibration.items):
         raise ScaledaError(f"{cause}, so it cannot aim at a precision. Use --min-confidence.")
     outcome = "its raw probability is compared" if precision is None else "they are never marked"

@@ -58,7 +58,7 @@ def noisy_tweets(groups, seed):
     return frame.assign(topic=frame.author.map(drawn).fillna(frame.topic), own_topic=own)
 
 
-def test_confidence_is_calibrated_and_doubt_keeps_the_best_guess():
+def test_confidence_is_calibrated_and_doubt_keeps_the_best_guess(caplog):
     model = scaleda.LogisticLDA(word_dimensions=16, epochs=3, validation=0.4, refit=False)
     model.fit(
         noisy_tweets(1500, 0), text="text", group="author", label="topic", item_label="own_topic"
@@ -75,6 +75,9 @@ def test_confidence_is_calibrated_and_doubt_keeps_the_best_guess():
     assert 0 < (marked.status == "low_confidence").mean() < 1
     sure = model.assign(new, precision=0.8).items.status == "ok"
     assert (plain.topic == new.own_topic)[sure].mean() == pytest.approx(0.8, abs=0.03)
+    caplog.clear()
+    assert not (model.assign(new[:50], precision=0.99).items.status == "ok").any()
+    assert "even the surest items" in caplog.text
 
 
 def test_with_no_labels_to_calibrate_on_it_says_so(cli, tweet_model_folder, tmp_path):
