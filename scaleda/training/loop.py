@@ -30,7 +30,7 @@ class Trainer:
         self._batches = Batches(job, ranks)
         keep_freed_memory()
         self._saved_at = self._told_at = time.monotonic()
-        self._best: Weights = {}
+        self._best: Weights = {}  # on the first worker alone
         self._at = Position()
         if job.checkpoint and job.checkpoint.exists():
             self._resume(Checkpoint.read(job.checkpoint))
@@ -68,12 +68,13 @@ class Trainer:
                 warm.transplant(self.model)
 
     def _resume(self, checkpoint: Checkpoint) -> None:
-        self._at, self._best = checkpoint.position, checkpoint.best
+        self._at = checkpoint.position
+        self._best = checkpoint.best if self._ranks.rank == 0 else {}
         self.model = self._job.build_model()
         self.model.load_state_dict(checkpoint.model)
         self._place()
         for name, value in checkpoint.optimiser.items():
-            self._optimiser.state[name].copy_(value)
+            self._optimiser.state[name].copy_(value)  # where it is shared, all write the same
 
     def _place(self) -> None:
         device = self._ranks.device
@@ -133,7 +134,7 @@ class Trainer:
         scores = [epoch.get("validation_score", 0.0) for epoch in at.history]
         if scores[-1] >= max(scores) - self._settings.tolerance:
             at.best_epoch = at.epoch
-            if self._settings.validation:
+            if self._settings.validation and self._ranks.rank == 0:
                 self._best = {}  # never two copies at once
                 self._best = {name: v.clone() for name, v in self.model.state_dict().items()}
 
@@ -163,9 +164,11 @@ class Trainer:
             at.refit, at.earlier_steps, at.epoch, at.step = True, at.step, 0, 0
             self._start()
             return
-        if self._best and not at.refit:
-            self.model.load_state_dict(self._best)
+        if self._settings.validation and not at.refit:
+            if self._best:
+                self.model.load_state_dict(self._best)
             self._best = {}
+            self._ranks.agree(self.model)
         at.is_finished = True
 
     def _checkpoint(self) -> Checkpoint:

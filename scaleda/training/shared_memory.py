@@ -17,7 +17,7 @@ from torch import Tensor
 
 
 def is_possible(group: dist.ProcessGroup) -> bool:
-    with _file(0, group) as file:
+    with _file(0, group, OSError) as file:
         missing = torch.tensor(int(file is None))
     dist.all_reduce(missing, group=group)
     return not missing
@@ -25,24 +25,25 @@ def is_possible(group: dist.ProcessGroup) -> bool:
 
 def empty(count: int, dtype: torch.dtype, group: dist.ProcessGroup) -> Tensor:
     with _file(max(1, count) * dtype.itemsize, group) as file:
-        if file is None:
-            raise OSError("Cannot open the memory that the workers share.")
+        assert file is not None
         return torch.frombuffer(mmap.mmap(file.fileno(), 0), dtype=dtype)[:count]
 
 
 @contextmanager
-def _file(size: int, group: dist.ProcessGroup) -> Iterator[BinaryIO | None]:
-    """None for a worker that cannot reach it."""
+def _file(
+    size: int, group: dist.ProcessGroup, *tolerated: type[Exception]
+) -> Iterator[BinaryIO | None]:
+    """None for a worker that is elsewhere, or that meets a tolerated error."""
     with ExitStack() as stack:
         file, offer = None, ["", uuid.uuid4().hex]
         if dist.get_rank() == 0 and hasattr(os, "memfd_create"):
-            with suppress(OSError):
+            with suppress(*tolerated):
                 stack.callback(os.close, descriptor := os.memfd_create(offer[1]))
                 os.ftruncate(descriptor, size)
                 offer[0] = f"/proc/{os.getpid()}/fd/{descriptor}"
         dist.broadcast_object_list(offer, 0, group)
         path, name = offer
-        with suppress(OSError):
+        with suppress(*tolerated):
             if name in os.readlink(path):  # on another machine, that path is not this file
                 file = stack.enter_context(open(path, "r+b"))
         yield file
