@@ -112,11 +112,8 @@ def _of_groups(model: SavedModel, truths: pa.Array, groups: pa.Table) -> Tally:
     if task == "regression":
         return Tally(errors=metrics.error_sums(as_numbers(truths), answers.to_numpy()))
     if task == "multilabel":
-        truth, answer, both = metrics.tag_counts(as_tag_lists(truths), answers)
-        return Tally(
-            tags=metrics.count_tags(as_tag_lists(truths), answers),
-            confidences=_confidences("groups", groups, truth + answer == 2 * both),
-        )
+        tags, is_right = metrics.count_tags(as_tag_lists(truths), answers)
+        return Tally(tags=tags, confidences=_confidences("groups", groups, is_right))
     tally = Tally(group_topics=count_pairs(truths, groups["topic"]))
     if task is None:
         return tally

@@ -63,15 +63,19 @@ def nmi(pairs: Pairs) -> float:
     return max(0.0, float(2 * (first + second - joint) / (first + second))) if joint > 0 else 1.0
 
 
-def count_tags(truths: pa.Array, answers: pa.Array) -> Pairs:
-    """By tag and side: "truth", "answer" or "both". The tag "" counts whole rows."""
-    counts: Pairs = Counter()
-    for side, table in zip(_SIDES, _tag_tables(truths, answers), strict=True):
+def count_tags(truths: pa.Array, answers: pa.Array) -> tuple[Pairs, Array]:
+    """Counts by tag and side, and the rows whose whole set is right.
+
+    A side is "truth", "answer" or "both". The tag "" counts whole rows.
+    """
+    tables, counts = _tag_tables(truths, answers), Counter[tuple[str, str]]()
+    for side, table in zip(_SIDES, tables, strict=True):
         counted = table.group_by("tag").aggregate([([], "count_all")]).to_pylist()
         counts.update({(row["tag"], side): row["count_all"] for row in counted})
-    truth, answer, both = tag_counts(truths, answers)
-    counts["", "truth"], counts["", "both"] = len(truths), int((truth + answer == 2 * both).sum())
-    return counts
+    truth, answer, both = (np.bincount(t["row"], minlength=len(truths)) for t in tables)
+    is_right = truth + answer == 2 * both
+    counts["", "truth"], counts["", "both"] = len(truths), int(is_right.sum())
+    return counts, is_right
 
 
 def tag_counts(truths: pa.Array, answers: pa.Array) -> list[Array]:
