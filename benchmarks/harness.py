@@ -152,6 +152,9 @@ class Table:
             for row, runs in self._rows.items()
         }
 
+    def runs(self):
+        return {row: len(runs) for row, runs in self._rows.items()}
+
     def print(self):
         print(f"\n| {self.title} | {' | '.join(self._columns)} |")
         print("|---" * (1 + len(self._columns)) + "|")

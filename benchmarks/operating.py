@@ -39,7 +39,7 @@ def replay(bench, model, test, table):
     )
 
 
-def retrain(bench, seed):
+def retrain(bench, seed, table):
     """Topics are found without one newsgroup, then with it, one more topic and another seed."""
     train, _ = bench.frames("20news")
     is_new = train.label == "sci.space"
@@ -51,10 +51,12 @@ def retrain(bench, seed):
         pd.read_parquet(f"{folder}/groups").set_index("group_id").topic[train.doc_id].to_numpy()
         for folder in folders
     )
-    return (
+    found = percent(~np.isin(after[is_new], before))
+    table.add(
+        "The added topic is the new group" if found > 50 else "It is another",
         len(set(before) & set(after)),
         percent((before == after)[~is_new]),
-        percent(~np.isin(after[is_new], before)),
+        found,
     )
 
 
@@ -86,8 +88,9 @@ def main(bench):
             figures = bench.evaluate(bench.train("logistic-lda", known, seed), new)
             add_calibration(calibration, "20news", figures["groups"])
         if "retraining" in bench.options.only:
-            retraining.add("Logistic LDA", *retrain(bench, seed))
+            retrain(bench, seed, retraining)
     retraining.print()
+    print(f"\nRuns: {retraining.runs()}")
     memory.print()
     calibration.print()
 
