@@ -25,6 +25,7 @@ if not os.environ.get("RAY_ADDRESS"):
     os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # loopback, on Linux too
 
 import ray  # noqa: E402
+from ray._raylet import AuthenticationTokenLoader  # noqa: E402
 from ray.util.placement_group import placement_group, remove_placement_group  # noqa: E402
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy  # noqa: E402
 
@@ -47,11 +48,23 @@ def connect() -> Iterator[None]:
     """Use the cluster that this process is in, else the one at RAY_ADDRESS, else a new one."""
     with shared():
         if not ray.is_initialized():
-            _scopes[0].enter_context(mock.patch.dict(os.environ))
+            _scopes[0].enter_context(_own_environment())
             _scopes[0].callback(ray.shutdown)
             options = {} if IS_VERBOSE else {"log_to_driver": False, "logging_level": logging.ERROR}
             (_join if os.environ.get("RAY_ADDRESS") else _start_embedded)(options)
         yield
+
+
+@contextmanager
+def _own_environment() -> Iterator[None]:
+    """Ray keeps the first token that it reads, which no other cluster would accept."""
+    tokens = AuthenticationTokenLoader.instance()
+    tokens.reset_cache()
+    try:
+        with mock.patch.dict(os.environ):
+            yield
+    finally:
+        tokens.reset_cache()
 
 
 def _join(options: dict[str, Any]) -> None:
