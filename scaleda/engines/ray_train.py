@@ -1,6 +1,7 @@
 """The training loop on the workers of Ray Train's `TorchTrainer`."""
 
 import logging
+import pickle
 import sys
 import tempfile
 import uuid
@@ -82,7 +83,7 @@ def _relayed(news: Queue, listener: Listener) -> Iterator[None]:
 
     def relay() -> list[ScaledaError]:
         errors = []
-        while (message := news.get()) is not None:
+        for message in map(pickle.loads, iter(news.get, None)):
             if isinstance(message, Progress):
                 listener(message)
             else:
@@ -111,10 +112,14 @@ def _work(config: dict[str, Any]) -> None:
             rank=context.get_world_rank(),
             world_size=context.get_world_size(),
         )
+
+    def tell(message: Progress | ScaledaError) -> None:
+        news.put(pickle.dumps(message))  # as bytes, or the queue's process would import PyTorch
+
     try:
-        Trainer(ray.get(config["job"]), Ranks.current(device), news.put).run()
+        Trainer(ray.get(config["job"]), Ranks.current(device), tell).run()
     except ScaledaError as error:
-        news.put(error)
+        tell(error)
         raise
 
 

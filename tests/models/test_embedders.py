@@ -86,35 +86,17 @@ def test_ray_embeds_as_one_process_does_and_the_pyfunc_takes_raw_images(cli, tmp
 
     from scaleda.registry import store
 
-    cli(
-        "shard",
-        write(pictures(12), tmp_path / "pins.parquet"),
-        *flags(**PINS),
-        "--shards",
-        2,
-        "--out",
-        tmp_path / "data",
-    )
-    uri = cli(
-        "train",
-        "logistic-lda",
-        tmp_path / "data",
-        "topics=2",
-        "epochs=5",
-        "--workers",
-        2,
-        "--register",
-        "pins",
-    ).out.strip()
-    cli(
-        "score", uri, tmp_path / "data", "--out", tmp_path / "out"
-    )  # with the vectors that Ray made
+    known, new = write(pictures(12), tmp_path / "pins.parquet"), pictures(6, seed=1)
+    choices = *flags(**PINS), "topics=2", "epochs=5", "--register", "pins"
+    uri = cli("train", "logistic-lda", known, *choices).out.strip()
+    rows = write(new, tmp_path / "new.parquet")
+    cli("shard", rows, *flags(**PINS), "--shards", 2, "--out", tmp_path / "data")
+    outcome = cli("score", uri, tmp_path / "data", "--workers", 2, "--out", tmp_path / "out")
+    assert "Embedding 18 rows" in outcome.err
     with store.connect():
-        answer = mlflow.pyfunc.load_model(uri).predict(pictures(12).to_pandas())
+        answer = mlflow.pyfunc.load_model(uri).predict(new.to_pandas())
     assert_same_scores(pa.table(answer), read_scores(tmp_path / "out", "items"), tolerance=1e-4)
-    assert scaleda.load(uri).evaluate(pictures(6, seed=1), label="pattern")["groups"][
-        "nmi"
-    ] == pytest.approx(1)
+    assert scaleda.load(uri).evaluate(new, label="pattern")["groups"]["nmi"] == pytest.approx(1)
 
 
 @needs("sentence_transformers")
