@@ -99,6 +99,8 @@ def _table_splits(files: _Files, dialect: Dialect) -> Iterator[Split]:
     refuse_inside_versioned(file for file in files if _format(file) == "parquet")
     common, limits = files and _common(file.parent for file in files), Limits.current()
     for file, info in files.items():
+        if not info.size:
+            raise ScaledaError(f"{file} is empty.")
         kind = str(_format(file)).replace("text", "tsv")  # as Excel saves a table in a .txt
         is_packed = COMPRESSED.search(file.name) or kind == "xlsx"
         size = info.size * (_COMPRESSION_RATIO if is_packed else 1)

@@ -13,6 +13,7 @@ import numpy as np
 
 from scaleda.data.readers import grid
 from scaleda.data.readers.chunk import Chunk, Split, match_name
+from scaleda.data.readers.text import NO_ZIP
 from scaleda.errors import ScaledaError, examples, suggest
 
 _CHUNK_ROWS = 20_000
@@ -55,8 +56,8 @@ def _opened(split: Split, wanted: list[str]) -> Iterator[_Layout]:
         try:
             with catch_warnings(action="ignore"):  # of styles and extensions that it drops
                 book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-        except KeyError as error:
-            raise OSError(error) from None
+        except (KeyError, *NO_ZIP):
+            raise OSError("it is cut short, has a password, or is of another format") from None
         with closing(book):
             yield _choose(book.worksheets, split, wanted)
 

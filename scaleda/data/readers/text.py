@@ -5,7 +5,6 @@ import lzma
 import re
 import zipfile
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
@@ -16,6 +15,7 @@ from scaleda.errors import ScaledaError
 
 COMPRESSED = re.compile(r"\.(gz|bz2|zst|lz4|xz|zip)$", re.IGNORECASE)
 BLOCK_BYTES = 16 << 20
+NO_ZIP = zipfile.BadZipFile, pa.ArrowInvalid  # Arrow's, for seeking before a tiny file's start
 _CODECS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd", "lz4": "lz4"}
 _SAMPLE_BYTES = 1 << 20
 _MARKS = (  # UTF-32's little-endian mark begins with UTF-16's, so it goes first
@@ -38,11 +38,17 @@ def open_bytes(location: Location) -> pa.NativeFile:
 
 
 def zipped_name(location: Location) -> str:
-    """Of the one file in a zip; empty if it is no such thing."""
-    with location.open() as file, suppress(zipfile.BadZipFile):
-        if len(names := _members(zipfile.ZipFile(file))) == 1:
-            return names[0]
-    return ""
+    """Of the one file in a zip; empty if it holds another number of files."""
+    with _archive(location) as archive:
+        names = _members(archive)
+    return names[0] if len(names) == 1 else ""
+
+
+def _archive(location: Location) -> zipfile.ZipFile:
+    try:
+        return zipfile.ZipFile(location.open())
+    except NO_ZIP:
+        raise ScaledaError(f"{location} is cut short, or is no zip file.") from None
 
 
 def _members(archive: zipfile.ZipFile) -> list[str]:
@@ -50,7 +56,7 @@ def _members(archive: zipfile.ZipFile) -> list[str]:
 
 
 def _only_member(location: Location) -> Any:
-    names = _members(archive := zipfile.ZipFile(location.open()))
+    names = _members(archive := _archive(location))
     if len(names) != 1:
         raise ScaledaError(f"{location} holds {len(names)} files, not one. Unpack it.")
     try:
