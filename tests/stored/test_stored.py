@@ -60,3 +60,5 @@ def test_a_checkpoint_resumes_where_it_stood(cli):
     assert "Epoch 1/3" not in outcome.err
     history = scaleda.load(outcome.out.strip())._model.manifest.history
     assert (len(history), history[0]) == (3, stored.position.history[0])
+    groups = scaleda.load(outcome.out.strip()).assign(pq.read_table("new/texts.parquet")).groups
+    assert_same_scores(groups, pq.read_table("expected/resumed.parquet"), tolerance=1e-3)

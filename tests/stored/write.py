@@ -21,6 +21,7 @@ from tests.support import flags, write
 
 SMALL = "epochs=3 batch_items=40 validation=0.5 typical_items=1 --no-track".split()
 TAM = "topics=3 word_dimensions=4 gru_size=4 topic_dimensions=4 topic_hidden=4".split()
+DEEP = ["topics=3", "hidden=[4]", "word_dimensions=4", "seed_words={space: [orbit]}"]
 GROUPED = flags(group="author", id="id", label="topic")
 MODELS = {
     "texts": ("logistic-lda", tweets, "--text", "text", *GROUPED, "topics=5", "word_dimensions=8"),
@@ -28,6 +29,9 @@ MODELS = {
     "documents": ("logistic-lda", documents, *flags(text="text", id="id", label="topic")),
     "lda": ("lda", documents, *flags(text="text", id="id"), "topics=3"),
     "tam": ("tam", reviews, *flags(text="text", id="id", label="tags"), *TAM),
+    "numbers": ("tam", reviews, *flags(text="text", id="id", label="rating"), *TAM),
+    "gsm": ("gsm", tweets, *flags(text="text", group="author", id="id"), *TAM[:1], *TAM[3:]),
+    "words": ("logistic-lda", documents, *flags(text="text", id="id"), *DEEP),
 }
 INTERRUPTED = ["train", "logistic-lda", "datasets/texts", "word_dimensions=8", *SMALL]
 NIGHTLY = ["nightly", "models/texts", "new/texts.parquet", "--out", "nights", "--no-track"]
@@ -48,7 +52,7 @@ def write_samples():
         command("train", model, f"datasets/{name}", *settings, *SMALL, "--out", f"models/{name}")
         write(new := make(4, seed=1), f"new/{name}.parquet")
         write(scaleda.load(f"models/{name}").assign(new).groups, f"expected/{name}.parquet")
-    for name in ("documents", "lda", "tam"):
+    for name in MODELS.keys() - {"texts", "vectors"}:
         shutil.rmtree(f"datasets/{name}")
     os.remove("rows.parquet")
     command("topics", "rename", "models/texts", "t4", "Other things")
