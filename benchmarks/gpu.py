@@ -11,14 +11,14 @@ import pyarrow as pa
 import torch
 
 from benchmarks import workload
-from scaleda.data.columns import Columns
-from scaleda.data.labels import LabelFiles
-from scaleda.data.storage import Location
-from scaleda.engines.resources import Resources
-from scaleda.pipeline.fit import Fit
-from scaleda.pipeline.shard import shard_table
+from scaleda.dataset.label_files import LabelFiles
+from scaleda.inputs.columns import Columns
+from scaleda.integrations.resources import Resources
+from scaleda.storage.location import Location
+from scaleda.training.distributed import Communicator
 from scaleda.training.loop import Trainer
-from scaleda.training.ranks import Ranks
+from scaleda.workflows.fit import PreparedFit
+from scaleda.workflows.shard import shard_table
 
 ITEMS = 400_000
 
@@ -26,9 +26,14 @@ ITEMS = 400_000
 def items_per_second(dataset, device, batch_items, hidden):
     """Whole epochs, with reading and the optimiser; the first, which warms up, is left out."""
     settings = {"epochs": 4, "validation": 0, "batch_items": batch_items, "hidden": hidden}
-    job, ends = Fit.prepare("logistic-lda", dataset, LabelFiles(), settings, Resources()).job, []
+    job, ends = (
+        PreparedFit.prepare("logistic-lda", dataset, LabelFiles(), settings, Resources()).job,
+        [],
+    )
     Trainer(
-        job, Ranks(device), lambda progress: progress.metrics and ends.append(time.perf_counter())
+        job,
+        Communicator(device),
+        lambda progress: progress.metrics and ends.append(time.perf_counter()),
     ).run()
     return ITEMS / np.median(np.diff(ends))
 

@@ -17,14 +17,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from scaleda.arrays.hashing import hash_bytes, uniform
+from scaleda.batching.source import ShardReader
 from scaleda.cli import main as scaleda_main
-from scaleda.data.dataset import Dataset
-from scaleda.data.hashing import hash_bytes, uniform
-from scaleda.data.labels import LabelFiles
-from scaleda.data.source import ShardSource
-from scaleda.data.storage import Location
-from scaleda.engines.resources import Resources
-from scaleda.pipeline.embed import source_for
+from scaleda.dataset.dataset import Dataset
+from scaleda.dataset.label_files import LabelFiles
+from scaleda.integrations.resources import Resources
+from scaleda.storage.location import Location
+from scaleda.workflows.embed import data_source
 
 NEWS = "--text text --id doc_id".split()
 AUTHORS = "--text title --group author_id --id paper_id".split()
@@ -106,8 +106,8 @@ def scaleda(*arguments):
 
 def features(model, path):
     """A dataset's rows, and the one batch that they make for the model."""
-    source = source_for(model, Dataset.open(Location.of(path)), LabelFiles(), Resources())
-    shards = [ShardSource(source, number) for number in range(len(source.dataset))]
+    source = data_source(model, Dataset.open(Location.of(path)), LabelFiles(), Resources())
+    shards = [ShardReader(source, number) for number in range(len(source.dataset))]
     blocks = [
         (shard, shard.rows(b)) for shard in shards for b in range(len(shard.shard.index.blocks))
     ]

@@ -6,8 +6,8 @@ import time
 import numpy as np
 import torch
 
-from scaleda.data.ragged import offsets_of
-from scaleda.models.logistic_lda.updates import Groups, update
+from scaleda.arrays.ragged import offsets_from_lengths
+from scaleda.models.logistic_lda.updates import GroupConstants, update
 
 ITERATIONS = 20
 SHAPES = {"documents": (20, 256, 150), "authors": (300, 256, 40)}  # K, groups, mean items a group
@@ -29,9 +29,11 @@ def literal(logits, groups, iterations):
 
 def workload(topics, count, mean_size):
     random = np.random.default_rng(0)
-    offsets = offsets_of(random.geometric(1 / mean_size, count))
+    offsets = offsets_from_lengths(random.geometric(1 / mean_size, count))
     logits = torch.from_numpy(2 * random.standard_normal((offsets[-1], topics), np.float32))
-    return logits, Groups.free(offsets, np.ones(offsets[-1]), topics, alpha=1, label_weight=1)
+    return logits, GroupConstants.unlabelled(
+        offsets, np.ones(offsets[-1]), topics, alpha=1, label_weight=1
+    )
 
 
 def seconds(form, logits, groups, backward):

@@ -9,10 +9,10 @@ from sklearn.svm import LinearSVC
 from torch.nn import functional
 
 from benchmarks.harness import percent
+from scaleda.models.base import Inference
 from scaleda.models.logistic_lda.model import LogisticLDA
-from scaleda.models.protocol import Inference
 from scaleda.models.tam.model import TAM
-from scaleda.models.tensors import to_tensor
+from scaleda.ops.tensors import to_tensor
 
 
 def svm(train, labels, test):
@@ -45,15 +45,17 @@ class PerItemNetwork(LogisticLDA):
             to_tensor(items.weights, device),
         )
         losses = functional.cross_entropy(items.logits, labels, reduction="none")
-        return (weights * losses).sum() / context.total(weights.sum())
+        return (weights * losses).sum() / context.all_reduce_sum(weights.sum())
 
     def infer(self, batch, items):
         """A group's answer is the mean of its items' probabilities."""
-        beliefs = self.encoder(batch, None).logits.softmax(1)
-        owners = to_tensor(batch.groups, beliefs.device)
-        pooled = beliefs.new_zeros(len(batch), beliefs.shape[1]).index_add_(0, owners, beliefs)
+        probabilities = self.encoder(batch, None).logits.softmax(1)
+        owners = to_tensor(batch.groups, probabilities.device)
+        pooled = probabilities.new_zeros(len(batch), probabilities.shape[1]).index_add_(
+            0, owners, probabilities
+        )
         pooled /= pooled.sum(1, keepdim=True)
-        return Inference(pooled, pooled, beliefs)
+        return Inference(pooled, pooled, probabilities)
 
 
 class AttentionRNN(TAM):

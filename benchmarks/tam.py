@@ -14,10 +14,10 @@ from sklearn.svm import LinearSVC
 
 from benchmarks.harness import NEWS, Bench, Table, features, tokens
 from benchmarks.peers import AttentionRNN
-from scaleda.data.storage import Location
+from scaleda.artifact.saved_model import SavedModel
 from scaleda.models import MODELS
-from scaleda.models.bags import Bags
-from scaleda.scoring.saved import SavedModel
+from scaleda.ops.bags import BagsOfWords
+from scaleda.storage.location import Location
 
 SETS = {
     "20news": ("label", "accuracy"),
@@ -59,7 +59,7 @@ class Labels:
 
 
 def counts(words, size):
-    bags = Bags.of(words)
+    bags = BagsOfWords.of(words)
     return bags.matrix(bags.counts.astype(float), size)
 
 

@@ -8,17 +8,17 @@ import torch
 from torch import nn
 
 from benchmarks.harness import NEWS, Bench
-from scaleda.data.dataset import Dataset
-from scaleda.data.labels import LabelFiles
-from scaleda.data.ragged import owners_of
-from scaleda.data.splits import EVERYTHING
-from scaleda.data.storage import Location
-from scaleda.engines.resources import Resources
-from scaleda.models.layers import Noise
-from scaleda.models.tam.attention import Reading
-from scaleda.pipeline.fit import Fit
+from scaleda.arrays.ragged import segment_ids
+from scaleda.dataset.dataset import Dataset
+from scaleda.dataset.label_files import LabelFiles
+from scaleda.dataset.splits import EVERYTHING
+from scaleda.integrations.resources import Resources
+from scaleda.models.tam.attention import AttentionOutput
+from scaleda.ops.noise import KeyedNoise
+from scaleda.storage.location import Location
+from scaleda.training.distributed import Communicator
 from scaleda.training.loop import Trainer
-from scaleda.training.ranks import Ranks
+from scaleda.workflows.fit import PreparedFit
 
 PADDED, EVERY = 500, 8  # every eighth step of the epoch is timed, both ways
 
@@ -35,10 +35,10 @@ class PaddedReader(nn.Module):
 
     def forward(self, sequences, queries, mix, seed):
         distinct, entries = np.unique(sequences.values.astype(np.int64), return_inverse=True)
-        noise = Noise(seed, distinct.view(np.uint64))
+        noise = KeyedNoise(seed, distinct.view(np.uint64))
         vectors = noise.dropout(self.reader.vectors(distinct), self.reader._dropout, 0)
         grid = torch.zeros(PADDED, len(sequences), dtype=torch.int64)
-        grid[sequences.positions, owners_of(sequences.offsets)] = torch.from_numpy(entries)
+        grid[sequences.positions, segment_ids(sequences.offsets)] = torch.from_numpy(entries)
         steps, lengths = torch.arange(PADDED)[:, None], torch.from_numpy(sequences.lengths)
         mirror, columns = (lengths - 1 - steps) % PADDED, torch.arange(len(sequences))
         forward = self.halves[0](nn.functional.embedding(grid, vectors))[0]
@@ -48,13 +48,15 @@ class PaddedReader(nn.Module):
         logits = (self.reader.key(h).tanh() @ queries.T).masked_fill(~is_word, -1e30)
         a = logits.softmax(0) * is_word
         alpha = (a * mix).sum(2)
-        return Reading((alpha[..., None] * h).sum(0), a, alpha)
+        return AttentionOutput((alpha[..., None] * h).sum(0), a, alpha)
 
 
 def main(bench):
     dataset = bench.shard(bench.frames("20news")[0], *NEWS, "--label", "label")
     dataset, settings = Dataset.open(Location.of(dataset)), {"max_words": PADDED}
-    trainer = Trainer(Fit.prepare("tam", dataset, LabelFiles(), settings, Resources()).job, Ranks())
+    trainer = Trainer(
+        PreparedFit.prepare("tam", dataset, LabelFiles(), settings, Resources()).job, Communicator()
+    )
     readers = trainer.model.reader, PaddedReader(trainer.model.reader)
 
     def step(batch, reader):

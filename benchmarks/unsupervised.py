@@ -5,12 +5,13 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import normalized_mutual_info_score as nmi
 
 from benchmarks.harness import AUTHORS, BOARDS, NEWS, Bench, Table, features, tokens
-from scaleda.data.storage import Location
-from scaleda.models.bags import Bags
-from scaleda.models.word_vectors import learn_word_vectors, unit_rows
-from scaleda.report.topics import top_words
-from scaleda.scoring.coherence import Cooccurrence, diversity
-from scaleda.scoring.saved import SavedModel
+from scaleda.arrays.dense import unit_rows
+from scaleda.artifact.saved_model import SavedModel
+from scaleda.encoders.word_vectors import learn_word_vectors
+from scaleda.evaluation.coherence import Cooccurrence, diversity
+from scaleda.ops.bags import BagsOfWords
+from scaleda.storage.location import Location
+from scaleda.topics.top_words import top_words
 
 ALIVE = 0.004  # of the mass
 SWEEPS = 500
@@ -77,7 +78,7 @@ def k_means(model, known, new, seed):
     rows = [train.vectors, test.vectors]
     if vocabulary := model.vocabulary:  # the vectors that logistic LDA starts from
         words = learn_word_vectors(train, vocabulary, model.network.settings.word_dimensions, seed)
-        bags = [Bags.of(batch.words) for batch in (train, test)]
+        bags = [BagsOfWords.of(batch.words) for batch in (train, test)]
         rows = [bag.matrix(bag.tfidf(vocabulary.idf), len(vocabulary)) @ words for bag in bags]
     rows = [unit_rows(x - rows[0].mean(0)) for x in rows]
     means = [

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from scaleda.data.ragged import offsets_of
+from scaleda.arrays.ragged import offsets_from_lengths
 
 TOPICS, LENGTH, PER_AUTHOR = 300, 300, 40
 WORDS, TOPIC_WORDS = 300_000, 2_000
@@ -83,7 +83,7 @@ class _Texts:
         words = np.where(random.random(len(owners)) < 0.2, own, _zipf(WORDS, len(owners), random))
         forms = random.choice(len(_FORMS), len(words), p=list(_FORMS.values()))
         lists = pa.ListArray.from_arrays(
-            offsets_of(lengths), self._forms.take(forms * WORDS + words)
+            offsets_from_lengths(lengths), self._forms.take(forms * WORDS + words)
         )
         links = pa.array(random.integers(10**9, size=len(topics))).cast(pa.string())
         links = pc.binary_join_element_wise(" https://t.co/", links, "")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from scaleda.errors import ScaledaError
 
 if TYPE_CHECKING:
-    from scaleda.pipeline.estimators import GSM, LDA, TAM, LogisticLDA, load
+    from scaleda.estimators import GSM, LDA, TAM, LogisticLDA, load
 
 __version__ = "0.1.0"
 __all__ = ["GSM", "LDA", "TAM", "LogisticLDA", "ScaledaError", "load"]
@@ -21,5 +21,5 @@ def __getattr__(name: str) -> Any:
     if name == "spark":
         return importlib.import_module("scaleda.spark")
     if name in __all__:
-        return getattr(importlib.import_module("scaleda.pipeline.estimators"), name)
+        return getattr(importlib.import_module("scaleda.estimators"), name)
     raise AttributeError(f"module 'scaleda' has no attribute {name!r}")

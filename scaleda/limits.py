@@ -23,12 +23,12 @@ class Limits:
     def current(cls) -> Self:
         return cls(*(_whole_number(_variable(f.name), getattr(cls, f.name)) for f in fields(cls)))
 
-    def state(self, name: str) -> str:
+    def describe(self, name: str) -> str:
         """For a message: the limit, and what raises it."""
         return f"the limit of {getattr(self, name):,} ({_variable(name)})"
 
 
-def patience() -> int:
+def wait_seconds() -> int:
     """The seconds to wait for something outside, such as a cluster's nodes or a tracking server."""
     return _whole_number("SCALEDA_WAIT_SECONDS", 60)
 

@@ -4,12 +4,12 @@ import os
 import uuid
 from typing import Any, Literal
 
-from scaleda.data.columns import Columns
-from scaleda.data.dataset import DatasetManifest
-from scaleda.data.publishing import Output
-from scaleda.data.storage import Location
-from scaleda.engines import spark_frames
-from scaleda.engines.spark_frames import DataFrame
+from scaleda.dataset.dataset import DatasetManifest
+from scaleda.inputs.columns import Columns
+from scaleda.integrations.spark import frames
+from scaleda.integrations.spark.frames import DataFrame
+from scaleda.storage.location import Location
+from scaleda.storage.output import OutputFolder
 
 __all__ = ["score", "shard"]
 
@@ -30,8 +30,8 @@ def shard(
     named = Columns.named(columns)
     named.check()
     # Nothing tells whether a DataFrame still holds the same rows, so no earlier attempt resumes.
-    output = Output.claim(Location.of(out), DatasetManifest, uuid.uuid4().hex[:16], overwrite)
-    return spark_frames.shard(df, named, output, shards, on_error == "skip").folder.uri
+    output = OutputFolder.claim(Location.of(out), DatasetManifest, uuid.uuid4().hex[:16], overwrite)
+    return frames.shard(df, named, output, shards, on_error == "skip").folder.uri
 
 
 def score(
@@ -49,10 +49,10 @@ def score(
     `model` is a fitted estimator, a folder or a `models:/` reference. Columns are those that it was
     trained with, unless named again; `keep` carries others through.
     """
-    from scaleda.pipeline.estimators import saved_model
-    from scaleda.scoring.options import Options
+    from scaleda.estimators import saved_model
+    from scaleda.inference.options import ScoreOptions
 
     Columns.named(columns)
     saved = saved_model(model)
-    options = Options.of(saved, top, False, explain, min_confidence, precision)
-    return spark_frames.score(df, saved, columns, options)
+    options = ScoreOptions.of(saved, top, False, explain, min_confidence, precision)
+    return frames.score(df, saved, columns, options)

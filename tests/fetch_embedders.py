@@ -1,6 +1,6 @@
 """Download the pretrained networks of the tests, which may then run with no network."""
 
-from scaleda.models.embedders import DEFAULT_FOR_IMAGES, Embedder
+from scaleda.encoders.pretrained.embedder import DEFAULT_FOR_IMAGES, Embedder
 
 SENTENCES = "sentence-transformers/all-MiniLM-L6-v2"
 

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["scaleda.pipeline.nightly", "scaleda.pipeline.train"])
+_CONTEXT.set_forkserver_preload(["scaleda.workflows.nightly", "scaleda.workflows.train"])
 KILLED = -signal.SIGKILL
 
 
@@ -38,7 +38,7 @@ def _main(arguments, environment, log, preparations):
 
 def kill_at(ending, count=1):
     """SIGKILL, just before the `count`-th file whose path has this ending takes its place."""
-    from scaleda.data.storage import Location
+    from scaleda.storage.location import Location
 
     move, left = Location.move, iter(range(count - 1))
 

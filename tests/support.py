@@ -6,13 +6,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from scaleda.data.columns import Columns
-from scaleda.data.labels import LabelFiles
-from scaleda.data.readers.chunk import Dialect
-from scaleda.data.storage import Location
-from scaleda.engines.resources import Resources
-from scaleda.pipeline.fit import Fit
-from scaleda.pipeline.shard import Tables, shard
+from scaleda.dataset.label_files import LabelFiles
+from scaleda.inputs.columns import Columns
+from scaleda.integrations.resources import Resources
+from scaleda.readers.chunk import Dialect
+from scaleda.storage.location import Location
+from scaleda.workflows.fit import PreparedFit
+from scaleda.workflows.shard import FileTables, shard
 
 ROOT = Path(__file__).parent.parent
 
@@ -23,7 +23,7 @@ def write(table, path):
 
 
 def shard_file(path, shards=None, skip_errors=False, dialect=None, **columns):
-    tables = Tables([str(path)], Columns(**columns), Dialect(**dialect or {}), skip_errors)
+    tables = FileTables([str(path)], Columns(**columns), Dialect(**dialect or {}), skip_errors)
     return shard(tables, Location.of(f"{path}.{shards}.dataset"), shards=shards)
 
 
@@ -37,7 +37,7 @@ def rows_of(dataset):
 
 
 def prepare(dataset, model="logistic-lda", **settings):
-    return Fit.prepare(model, dataset, LabelFiles(), settings, Resources())
+    return PreparedFit.prepare(model, dataset, LabelFiles(), settings, Resources())
 
 
 def read_scores(folder, table):

@@ -9,12 +9,12 @@ import torch
 import torch.distributed as dist
 
 import scaleda
-from scaleda.data.splits import EVERYTHING
+from scaleda.dataset.splits import EVERYTHING
 from scaleda.models.logistic_lda.updates import batched
-from scaleda.training.batches import Batches
+from scaleda.training.batches import WorkerBatches
+from scaleda.training.distributed import Communicator
 from scaleda.training.loop import Trainer
 from scaleda.training.optimiser import Optimiser
-from scaleda.training.ranks import Ranks
 from tests.corpora import CORPORA
 from tests.models.paper import CASES, check_against_paper
 from tests.support import assert_same_scores, flags, read_scores, write
@@ -28,9 +28,9 @@ def job(request, tmp_path):
     return job_of(request.param, tmp_path)
 
 
-def first_gradient(job, ranks):
-    batch, _ = next(Batches(job, Ranks()).epoch(EVERYTHING, 0))
-    gradient = Trainer(job, ranks).gradient(batch, 0.5)
+def first_gradient(job, comm):
+    batch, _ = next(WorkerBatches(job, Communicator()).epoch(EVERYTHING, 0))
+    gradient = Trainer(job, comm).gradient(batch, 0.5)
     tables = [rows[np.argsort(ids)] for ids, rows in (t.summed() for t in gradient.tables)]
     return torch.cat([part.cpu().ravel() for part in (*gradient.dense, *tables)])
 
@@ -42,15 +42,15 @@ def test_updates_follow_the_paper(case):
 
 def test_in_float32_the_gradient_is_the_cpus(job, monkeypatch):
     monkeypatch.setattr(torch, "autocast", lambda *arguments, **keywords: nullcontext())
-    on_cpu, on_gpu = first_gradient(job, Ranks()), first_gradient(job, Ranks("cuda"))
+    on_cpu, on_gpu = first_gradient(job, Communicator()), first_gradient(job, Communicator("cuda"))
     assert (on_gpu - on_cpu).norm() <= 1e-3 * on_cpu.norm()
 
 
 def test_a_step_never_waits_for_the_host(job):
-    ranks = Ranks("cuda")
-    trainer = Trainer(job, ranks)
-    optimiser = Optimiser(trainer.model, job.settings, ranks)
-    batch, _ = next(Batches(job, ranks).epoch(EVERYTHING, 0))
+    comm = Communicator("cuda")
+    trainer = Trainer(job, comm)
+    optimiser = Optimiser(trainer.model, job.settings, comm)
+    batch, _ = next(WorkerBatches(job, comm).epoch(EVERYTHING, 0))
     torch.cuda.set_sync_debug_mode("error")
     try:
         gradient = trainer.gradient(batch, 0.5)
@@ -62,13 +62,13 @@ def test_a_step_never_waits_for_the_host(job):
 
 
 def test_nccl_takes_every_exchange(job, tmp_path):
-    alone = first_gradient(job, Ranks("cuda"))
+    alone = first_gradient(job, Communicator("cuda"))
     dist.init_process_group("nccl", (tmp_path / "meeting").as_uri(), rank=0, world_size=1)
     try:
-        ranks = Ranks.current("cuda")
-        torch.testing.assert_close(first_gradient(job, ranks), alone, atol=1e-4, rtol=1e-2)
+        comm = Communicator.current("cuda")
+        torch.testing.assert_close(first_gradient(job, comm), alone, atol=1e-4, rtol=1e-2)
         short = job.settings.model_copy(update={"epochs": 1, "validation": 0.2})
-        assert Trainer(replace(job, settings=short), ranks).run().position.is_finished
+        assert Trainer(replace(job, settings=short), comm).run().state.is_finished
     finally:
         dist.destroy_process_group()
 

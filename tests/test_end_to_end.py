@@ -11,7 +11,7 @@ import psutil
 import pyarrow.parquet as pq
 import pytest
 
-from scaleda.engines.spark import has_java
+from scaleda.integrations.spark.session import has_java
 from tests.support import ROOT
 
 pytestmark = [

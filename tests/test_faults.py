@@ -93,7 +93,7 @@ def test_a_killed_night_blocks_nothing_and_counts_once(cli, tweet_model_folder, 
 
 @pytest.mark.engines
 def test_a_killed_driver_resumes_to_the_same_weights_one_run_and_one_version(cli, tmp_path):
-    from scaleda.registry import store
+    from scaleda.integrations.mlflow import store
 
     rows = write(tweets(), tmp_path / "rows.parquet")
     command = ["train", "logistic-lda", rows, *COLUMNS, *QUICK]

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 import scaleda
-from scaleda.data.readers import text
+from scaleda.readers import streams
 from tests.corpora import documents
 from tests.support import shard_file, write
 
@@ -60,7 +60,7 @@ def labels(folder):
     ],
 )
 def test_a_limit_holds_exactly(name, size, attempt, tmp_path, monkeypatch):
-    monkeypatch.setattr(text, "BLOCK_BYTES", 64)
+    monkeypatch.setattr(streams, "BLOCK_BYTES", 64)
     monkeypatch.setenv(variable := f"SCALEDA_MAX_{name}", str(size - 1))
     with pytest.raises(scaleda.ScaledaError, match=rf"limit of {size - 1} \({variable}\)"):
         attempt(tmp_path)

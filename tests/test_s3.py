@@ -6,8 +6,8 @@ import uuid
 import pyarrow.parquet as pq
 import pytest
 
-from scaleda.data.shard import write_parquet
-from scaleda.data.storage import Location
+from scaleda.storage.location import Location
+from scaleda.storage.parquet import write_parquet
 from scaleda.training.loop import Trainer
 from tests.corpora import tweets
 from tests.support import assert_same_scores, flags

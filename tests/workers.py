@@ -5,8 +5,8 @@ from unittest import mock
 import torch
 import torch.distributed as dist
 
+from scaleda.training.distributed import Communicator
 from scaleda.training.loop import Trainer
-from scaleda.training.ranks import Ranks
 
 
 def join(meeting, rank):
@@ -21,5 +21,5 @@ def as_on_two_machines(work, job):
 
 
 def train(job):
-    last = Trainer(job, Ranks.current()).run()
-    return last.position, {name: value.numpy() for name, value in last.model.items()}
+    last = Trainer(job, Communicator.current()).run()
+    return last.state, {name: value.numpy() for name, value in last.model.items()}

@@ -79,7 +79,7 @@ def _night(bench, model, dataset):
 
 def _second_epoch(name):
     """Its seconds, with validation and a checkpoint, and the accuracy on validation authors."""
-    from scaleda.registry import store
+    from scaleda.integrations.mlflow import store
 
     with store.connect() as client:
         run = client.get_model_version(name, "1").run_id

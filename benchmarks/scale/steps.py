@@ -13,18 +13,18 @@ from torch import nn
 
 from benchmarks import workload
 from benchmarks.harness import Table, race, timed
-from scaleda.data.columns import Columns
-from scaleda.data.labels import LabelFiles
-from scaleda.data.splits import EVERYTHING
-from scaleda.data.storage import Location
-from scaleda.engines.resources import Resources
-from scaleda.pipeline.fit import Fit
-from scaleda.pipeline.shard import Tables, shard
+from scaleda.dataset.label_files import LabelFiles
+from scaleda.dataset.splits import EVERYTHING
+from scaleda.inputs.columns import Columns
+from scaleda.integrations.resources import Resources
+from scaleda.storage.location import Location
 from scaleda.training import shared_memory
-from scaleda.training.batches import Batches
+from scaleda.training.batches import WorkerBatches
+from scaleda.training.distributed import Communicator
 from scaleda.training.loop import Trainer
 from scaleda.training.optimiser import Optimiser
-from scaleda.training.ranks import Ranks
+from scaleda.workflows.fit import PreparedFit
+from scaleda.workflows.shard import FileTables, shard
 
 LIMIT, WORKERS, COSTS = "A step on vectors", "Two workers", "Costs of a step"
 ITEMS, ROUNDS = 400_000, 3
@@ -34,17 +34,17 @@ _trainers = {}  # of a worker's process
 
 def job(bench, kind, **settings):
     rows = workload.write(bench.kept(f"{kind}-{ITEMS}"), kind, ITEMS)
-    tables = Tables([str(rows)], Columns(**workload.COLUMNS[kind]))
+    tables = FileTables([str(rows)], Columns(**workload.COLUMNS[kind]))
     dataset = shard(tables, Location.of(bench.kept(f"{kind}-{ITEMS}-dataset")))
     settings = {"batch_items": BATCH_ITEMS, "validation": 0, "epochs": 100} | settings
     settings["hidden"] = workload.HIDDEN[kind]
-    return Fit.prepare("logistic-lda", dataset, LabelFiles(), settings, Resources()).job
+    return PreparedFit.prepare("logistic-lda", dataset, LabelFiles(), settings, Resources()).job
 
 
-def trainer(job, ranks):
+def trainer(job, comm):
     """Warmed up. Word vectors are random, since their SVD is start-up and changes no step."""
     with mock.patch("scaleda.models.logistic_lda.encoders.learn_word_vectors", _random_vectors):
-        made = Trainer(job, ranks)
+        made = Trainer(job, comm)
     made.train_epoch()
     return made
 
@@ -56,8 +56,8 @@ def _random_vectors(sample, vocabulary, width, seed):
 def limit(bench):
     """Whole epochs from the shards, beside a batch that lies ready and a gradient that is given."""
     task = job(bench, "vectors")
-    whole = trainer(task, Ranks())
-    batch, _ = next(Batches(task, Ranks()).epoch(EVERYTHING, 0))
+    whole = trainer(task, Communicator())
+    batch, _ = next(WorkerBatches(task, Communicator()).epoch(EVERYTHING, 0))
     vectors, steps = torch.from_numpy(batch.vectors), ITEMS // len(batch.keys)
     gradient = torch.randn(len(vectors), workload.TOPICS)
 
@@ -144,12 +144,14 @@ def _prepare(task, table_rows=0, ways=("alone", "together", "copies")):
     _trainers.clear()
     for way in ways:
         with mock.patch.object(shared_memory, "is_possible", return_value=way == "together"):
-            made = _trainers[way] = trainer(task, Ranks() if way == "alone" else Ranks.current())
+            made = _trainers[way] = trainer(
+                task, Communicator() if way == "alone" else Communicator.current()
+            )
         if table_rows:
             table = made.model.encoder.vectors
             grown = type(table)(table_rows, table.weight.shape[1]).weight.normal_(0, 0.2)
             table.weight = grown
-            made._place()
+            made._move_to_device()
 
 
 def _epoch(way):

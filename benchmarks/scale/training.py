@@ -10,7 +10,7 @@ from sklearn.svm import LinearSVC
 
 import scaleda
 from benchmarks.harness import Table, percent, timed, tokens
-from scaleda.pipeline.estimators import saved_model
+from scaleda.estimators import saved_model
 
 SUPERVISED, UNSUPERVISED = "Training with labels", "Training without labels"
 TOPICS, WORDS = 50, 2000
@@ -94,7 +94,7 @@ def _mllib(known, new):
     from pyspark.ml.clustering import LDA
     from pyspark.ml.feature import CountVectorizer
 
-    from scaleda.engines.spark import session
+    from scaleda.integrations.spark.session import session
 
     with session() as spark:
         tables = (pa.table({"words": documents}) for documents in (known, new))

@@ -7,13 +7,13 @@ import sys
 from collections.abc import Sequence
 
 from scaleda.cli import commands
-from scaleda.cli.console import Notices, complain
+from scaleda.cli.console import LogHandler, print_error
 from scaleda.errors import ScaledaError
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit: with status 2 and one plain message after a user's mistake."""
-    logger, notices = logging.getLogger("scaleda"), Notices()
+    logger, notices = logging.getLogger("scaleda"), LogHandler()
     logger.setLevel(logging.INFO)
     logger.addHandler(notices)
     logger.propagate = False
@@ -24,7 +24,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except (ScaledaError, OSError) as error:
         if os.environ.get("SCALEDA_VERBOSE"):
             raise
-        complain(str(error))
+        print_error(str(error))
         sys.exit(2)
     finally:
         logger.removeHandler(notices)

@@ -11,18 +11,18 @@ import scaleda
 from scaleda.cli import operating, show
 from scaleda.cli.console import say, training_progress
 from scaleda.cli.options import (
-    Answers,
     Format,
     Inputs,
     Json,
-    LabelFiles,
+    LabelFileOptions,
     Model,
+    OutputOptions,
     Overwrite,
-    Reading,
-    Running,
+    ReadOptions,
+    RunOptions,
     Track,
     TrustCode,
-    unbundled,
+    expand_option_groups,
 )
 from scaleda.errors import ScaledaError
 
@@ -54,25 +54,27 @@ def demo() -> None:
 
 
 @app.command()
-@unbundled
+@expand_option_groups
 def shard(
     inputs: Inputs,
-    reading: Reading,
+    reading: ReadOptions,
     out: Annotated[str, Option(metavar="DATASET", help="The folder to write.")],
     engine: Annotated[Literal["local", "spark"], Option(help="This process, or Spark.")] = "local",
     shards: Annotated[int | None, Option(min=1, help="By default, by the input's size.")] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Group and tokenise rows into a dataset of Arrow shards."""
-    from scaleda.data import home
-    from scaleda.pipeline.shard import shard
+    from scaleda.storage import home
+    from scaleda.workflows.shard import shard
 
     tables = reading.input(inputs).tables()
-    show.dataset(shard(tables, home.output(out), engine=engine, shards=shards, overwrite=overwrite))
+    show.dataset(
+        shard(tables, home.output_location(out), engine=engine, shards=shards, overwrite=overwrite)
+    )
 
 
 @app.command()
-@unbundled
+@expand_option_groups
 def train(
     model: Annotated[str, Argument(metavar="MODEL", help="logistic-lda, tam, lda or gsm")],
     words: Annotated[
@@ -82,9 +84,9 @@ def train(
             help="A dataset or files of rows, then settings such as topics=50.",
         ),
     ],
-    reading: Reading,
-    label_files: LabelFiles,
-    running: Running,
+    reading: ReadOptions,
+    label_files: LabelFileOptions,
+    running: RunOptions,
     out: Annotated[str | None, Option(metavar="DIR", help="Save the model here.")] = None,
     register: Annotated[str | None, Option(metavar="NAME", help="Register it in MLflow.")] = None,
     config: Annotated[str | None, Option(metavar="FILE", help="Settings in YAML.")] = None,
@@ -99,9 +101,9 @@ def train(
     overwrite: Overwrite = False,
 ) -> None:
     """Train a model. Running an interrupted command again resumes it."""
-    from scaleda.pipeline.models import open_model
-    from scaleda.pipeline.settings import read_settings
-    from scaleda.pipeline.train import Training
+    from scaleda.workflows.models import open_model
+    from scaleda.workflows.settings import read_settings
+    from scaleda.workflows.train import Training
 
     pairs = [word for word in words if SETTING.match(word) and not os.path.exists(word)]
     paths = [word for word in words if word not in pairs]
@@ -120,19 +122,19 @@ def train(
 
 
 @app.command()
-@unbundled
+@expand_option_groups
 def evaluate(
     model: Model,
     inputs: Inputs,
-    reading: Reading,
-    label_files: LabelFiles,
-    running: Running,
+    reading: ReadOptions,
+    label_files: LabelFileOptions,
+    running: RunOptions,
     json: Json = False,
     trust_code: TrustCode = False,
 ) -> None:
     """Measure a model against labels, and the coherence of its topics."""
-    from scaleda.pipeline.evaluate import evaluate
-    from scaleda.pipeline.models import open_model
+    from scaleda.workflows.evaluate import evaluate
+    from scaleda.workflows.models import open_model
 
     figures = evaluate(
         open_model(model, trust_code).model, reading.input(inputs, label_files), running.resources
@@ -141,25 +143,29 @@ def evaluate(
 
 
 @app.command()
-@unbundled
+@expand_option_groups
 def score(
     model: Model,
     inputs: Inputs,
-    reading: Reading,
-    answers: Answers,
-    running: Running,
+    reading: ReadOptions,
+    answers: OutputOptions,
+    running: RunOptions,
     out: Annotated[str, Option(metavar="DIR", help="The folder to write.")],
     format: Format = "parquet",
     trust_code: TrustCode = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Give a topic to every item and every group."""
-    from scaleda.data import home
-    from scaleda.pipeline.models import open_model
-    from scaleda.pipeline.score import Scoring
+    from scaleda.storage import home
+    from scaleda.workflows.models import open_model
+    from scaleda.workflows.score import Scoring
 
-    folder, rows, opened = home.output(out), reading.input(inputs), open_model(model, trust_code)
-    scoring = Scoring(opened, rows, running.resources, answers.options(opened.model), format)
+    folder, rows, loaded = (
+        home.output_location(out),
+        reading.input(inputs),
+        open_model(model, trust_code),
+    )
+    scoring = Scoring(loaded, rows, running.resources, answers.options(loaded.model), format)
     show.scores(scoring.run(folder, overwrite), folder)
 
 
@@ -172,7 +178,7 @@ def topics(
     trust_code: TrustCode = False,
 ) -> None:
     """List a model's topics: names, sizes, top words and most typical items. Or rename one."""
-    from scaleda.pipeline.models import open_model, rename_topic
+    from scaleda.workflows.models import open_model, rename_topic
 
     match words:
         case ["rename", model, topic, name]:
@@ -187,22 +193,22 @@ def topics(
 
 
 @app.command()
-@unbundled
+@expand_option_groups
 def report(
     model: Model,
     inputs: Inputs,
-    reading: Reading,
-    label_files: LabelFiles,
+    reading: ReadOptions,
+    label_files: LabelFileOptions,
     out: Annotated[str, Option(metavar="FILE.html", help="The file to write.")],
     trust_code: TrustCode = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Write one HTML file with a model's topics, maps, mistakes and reliability."""
-    from scaleda.data import home
-    from scaleda.pipeline.models import open_model
-    from scaleda.pipeline.report import write_report
+    from scaleda.storage import home
+    from scaleda.workflows.models import open_model
+    from scaleda.workflows.report import write_report
 
-    file, rows = home.output(out), reading.input(inputs, label_files)
+    file, rows = home.output_location(out), reading.input(inputs, label_files)
     write_report(open_model(model, trust_code), rows, file, overwrite)
     print(file)
 
@@ -216,7 +222,7 @@ def ui(
     port: Annotated[int, Option(help="The port to listen on.")] = 5000,
 ) -> None:
     """Serve MLflow's UI on the store that scaleda uses."""
-    from scaleda.registry import store
+    from scaleda.integrations.mlflow import store
 
     if store.is_server(store.tracking_uri()):
         say(f"The tracking server has its own UI: {store.shown(store.tracking_uri())}")

@@ -19,11 +19,11 @@ def say(message: str) -> None:
     stderr.print(message)
 
 
-def complain(message: str) -> None:
+def print_error(message: str) -> None:
     stderr.print(f"Error: {message}", style="red")
 
 
-class Notices(logging.Handler):
+class LogHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if record.levelno >= logging.WARNING:
             stderr.print(f"Warning: {record.getMessage()}", style="yellow")

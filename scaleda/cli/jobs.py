@@ -33,7 +33,7 @@ def _configured(file: Path) -> list[str]:
             )
     arguments += [f"{key}={json.dumps(value)}" for key, value in settings.items()]
     if any("{demo}" in argument for argument in arguments):
-        from scaleda.pipeline import demo_data
+        from scaleda.workflows import demo_data
 
         folder = demo_data.prepare().uri
         arguments = [argument.replace("{demo}", folder) for argument in arguments]

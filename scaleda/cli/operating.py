@@ -8,17 +8,17 @@ from typer import Argument, Option
 from scaleda.cli import show
 from scaleda.cli.console import say
 from scaleda.cli.options import (
-    Answers,
     Format,
     Inputs,
     Json,
-    LabelFiles,
+    LabelFileOptions,
     Model,
-    Reading,
-    Running,
+    OutputOptions,
+    ReadOptions,
+    RunOptions,
     Track,
     TrustCode,
-    unbundled,
+    expand_option_groups,
 )
 from scaleda.limits import LEASE_SECONDS
 
@@ -27,13 +27,13 @@ Name = Annotated[str, Argument(metavar="NAME", help="A registered model.")]
 
 
 @app.command()
-@unbundled
+@expand_option_groups
 def nightly(
     model: Model,
     inputs: Inputs,
-    reading: Reading,
-    answers: Answers,
-    running: Running,
+    reading: ReadOptions,
+    answers: OutputOptions,
+    running: RunOptions,
     out: Annotated[str, Option(metavar="DIR", help="Gets a folder date=YYYY-MM-DD each night.")],
     date: Annotated[
         str, Option(metavar="D", help="YYYY-MM-DD, today or yesterday, in UTC.")
@@ -55,15 +55,20 @@ def nightly(
     overwrite: Annotated[bool, Option("--overwrite", help="Score published nights again.")] = False,
 ) -> None:
     """Score one date's new rows, or those of each date in a range."""
-    from scaleda.data import home
-    from scaleda.pipeline.models import open_model
-    from scaleda.pipeline.nightly import Nightly, dates
-    from scaleda.pipeline.score import Scoring
+    from scaleda.nightly.dates import date_range
+    from scaleda.storage import home
+    from scaleda.workflows.models import open_model
+    from scaleda.workflows.nightly import Nightly
+    from scaleda.workflows.score import Scoring
 
-    days, rows, opened = dates(date, until), reading.input(inputs), open_model(model, trust_code)
-    scoring = Scoring(opened, rows, running.resources, answers.options(opened.model), format)
+    days, rows, loaded = (
+        date_range(date, until),
+        reading.input(inputs),
+        open_model(model, trust_code),
+    )
+    scoring = Scoring(loaded, rows, running.resources, answers.options(loaded.model), format)
     choices = date_column, memory, half_life, lease_seconds, track, overwrite
-    for folder, manifest in Nightly(scoring, home.output(out), *choices).run(days):
+    for folder, manifest in Nightly(scoring, home.output_location(out), *choices).run(days):
         show.scores(manifest, folder)
 
 
@@ -73,22 +78,22 @@ def forget(
     groups: Annotated[list[str], Argument(metavar="GROUP...", help="Their ids.")],
 ) -> None:
     """Erase groups from the group memory. Their published scores stay."""
-    from scaleda.data import home
-    from scaleda.data.storage import Location
-    from scaleda.pipeline.nightly import forget
+    from scaleda.storage import home
+    from scaleda.storage.location import Location
+    from scaleda.workflows.nightly import forget
 
-    found = forget(Location.of(home.source(out)), groups)
+    found = forget(Location.of(home.input_path(out)), groups)
     for group in groups:
         say(f"Forgot {group}." if group in found else f"The memory held nothing of {group}.")
 
 
 @app.command()
-@unbundled
+@expand_option_groups
 def promote(
     name: Name,
-    reading: Reading,
-    label_files: LabelFiles,
-    running: Running,
+    reading: ReadOptions,
+    label_files: LabelFileOptions,
+    running: RunOptions,
     inputs: Annotated[
         list[str] | None, Argument(metavar="INPUT...", help="Labelled rows to compare on.")
     ] = None,
@@ -104,7 +109,7 @@ def promote(
     trust_code: TrustCode = False,
 ) -> None:
     """Make the challenger champion if it is surely better. A refusal has exit status 1."""
-    from scaleda.pipeline.promote import Promotion
+    from scaleda.workflows.promote import Promotion
 
     rows = reading.input(inputs, label_files) if inputs else None
     choices = version, margin, force, holdout, trust_code
@@ -117,7 +122,7 @@ def promote(
 @app.command()
 def rollback(name: Name) -> None:
     """Give @champion back to the version that had it before."""
-    from scaleda.registry.aliases import roll_back
+    from scaleda.integrations.mlflow.aliases import roll_back
 
     was, now = roll_back(name)
     say(f"The champion of {name} is version {now.number} again, instead of {was.number}.")

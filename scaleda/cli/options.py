@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from scaleda.engines.resources import Resources
 from scaleda.errors import ScaledaError
+from scaleda.integrations.resources import Resources
 
 if TYPE_CHECKING:
-    from scaleda.data.readers.chunk import Dialect
-    from scaleda.pipeline.inputs import Input
-    from scaleda.scoring.options import Options
-    from scaleda.scoring.saved import SavedModel
+    from scaleda.artifact.saved_model import SavedModel
+    from scaleda.inference.options import ScoreOptions
+    from scaleda.readers.chunk import Dialect
+    from scaleda.workflows.inputs import InputSpec
 
 Model = Annotated[
     str, Argument(metavar="MODEL", help="A folder, models:/NAME@ALIAS or models:/NAME/3.")
@@ -39,7 +39,7 @@ def _running(help: str, *names: str, **limits: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadOptions:
     text: Annotated[list[str] | None, _reading("Text. May repeat, as for subject and body.")] = None
     vector: Annotated[str | None, _reading("An embedding: a list of numbers.")] = None
     image: Annotated[str | None, _reading("A picture, as bytes or a path.")] = None
@@ -68,19 +68,19 @@ class Reading:
         Literal["stop", "skip"], _reading("Skip sets bad rows aside, with the reason.", None)
     ] = "stop"
 
-    def input(self, paths: list[str], files: "LabelFiles | None" = None) -> "Input":
-        from scaleda.data.columns import Columns
-        from scaleda.pipeline.inputs import Input
+    def input(self, paths: list[str], files: "LabelFileOptions | None" = None) -> "InputSpec":
+        from scaleda.inputs.columns import Columns
+        from scaleda.workflows.inputs import InputSpec
 
         given = {name: v for name in Columns.model_fields if (v := getattr(self, name)) is not None}
         if self.keep:
             given["keep"] = [name for names in self.keep for name in names.split(",")]
         columns = {name: value or None for name, value in given.items()}  # --group "" means none
-        labels, skip = vars(files or LabelFiles()), self.on_error == "skip"
-        return Input(paths, columns, self._dialect(), skip, where=self.where, **labels)
+        labels, skip = vars(files or LabelFileOptions()), self.on_error == "skip"
+        return InputSpec(paths, columns, self._dialect(), skip, where=self.where, **labels)
 
     def _dialect(self) -> "Dialect":
-        from scaleda.data.readers.chunk import Dialect
+        from scaleda.readers.chunk import Dialect
 
         try:
             "a".encode(self.encoding or "utf-8")
@@ -99,7 +99,7 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class LabelFiles:
+class LabelFileOptions:
     group_labels: Annotated[str | None, _reading("A table of group ids and labels.", "FILE")] = None
     item_labels: Annotated[str | None, _reading("A table of item ids and labels.", "FILE")] = None
 
@@ -112,7 +112,7 @@ Format = Annotated[Literal["parquet", "csv", "xlsx"], _answers("Of the tables of
 
 
 @dataclass(frozen=True)
-class Answers:
+class OutputOptions:
     top: Annotated[str, _answers("How many topics to list for each row.", metavar="N|all")] = "3"
     words: Annotated[bool, _answers("Also each document's words, as items.", "--words")] = False
     explain: Annotated[bool, _answers("TAM: the words that weighed most.", "--explain")] = False
@@ -129,14 +129,14 @@ class Answers:
         ),
     ] = None
 
-    def options(self, model: "SavedModel") -> "Options":
-        from scaleda.scoring.options import Options
+    def options(self, model: "SavedModel") -> "ScoreOptions":
+        from scaleda.inference.options import ScoreOptions
 
-        return Options.of(model, **vars(self))
+        return ScoreOptions.of(model, **vars(self))
 
 
 @dataclass(frozen=True)
-class Running:
+class RunOptions:
     engine: Annotated[Literal["local", "ray"], _running("This process, or Ray.")] = "local"
     workers: Annotated[int, _running("More than 1 implies Ray.", min=1)] = 1
     gpu: Annotated[bool, _running("One GPU for each worker.", "--gpu")] = False
@@ -149,7 +149,7 @@ class Running:
         return Resources(**vars(self))
 
 
-def unbundled(command: Callable[..., None]) -> Callable[..., None]:
+def expand_option_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer the fields of each dataclass argument as options of the command itself."""
     signature = inspect.signature(command)
     bundles: dict[str, Any] = {

@@ -13,12 +13,13 @@ from scaleda.cli.console import say
 from scaleda.errors import examples
 
 if TYPE_CHECKING:
-    from scaleda.data.dataset import Dataset
-    from scaleda.data.storage import Location
-    from scaleda.pipeline.promote import Decision
-    from scaleda.pipeline.train import Trained
-    from scaleda.scoring.saved import ModelManifest, Topic
-    from scaleda.scoring.shards import ScoresManifest
+    from scaleda.artifact.manifest import ModelManifest
+    from scaleda.artifact.topic import Topic
+    from scaleda.dataset.dataset import Dataset
+    from scaleda.inference.manifest import ScoresManifest
+    from scaleda.storage.location import Location
+    from scaleda.workflows.promote import Decision
+    from scaleda.workflows.train import Trained
 
 _KINDS = {"document": "documents", "text": "short texts", "vector": "vectors", "image": "images"}
 
@@ -44,21 +45,21 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 
 def dataset(sharded: "Dataset") -> None:
-    from scaleda.data.labels import LabelFiles
-    from scaleda.data.splits import EVERYTHING
-    from scaleda.data.survey import survey
+    from scaleda.dataset.label_files import LabelFiles
+    from scaleda.dataset.splits import EVERYTHING
+    from scaleda.dataset.stats import compute_stats
 
-    manifest, shape = sharded.manifest, survey(sharded, LabelFiles(), EVERYTHING)
+    manifest, stats = sharded.manifest, compute_stats(sharded, LabelFiles(), EVERYTHING)
     largest = max(shard.largest_group for shard in manifest.shards)
-    each = f"{shape.words / shape.rows:,.1f} words" if manifest.columns.text else None
-    each = f"{shape.vector_length:,} numbers" if shape.vector_length else each
-    labelled = {"groups": shape.labelled_groups, "items": shape.labelled_items}
+    each = f"{stats.words / stats.rows:,.1f} words" if manifest.columns.text else None
+    each = f"{stats.vector_length:,} numbers" if stats.vector_length else each
+    labelled = {"groups": stats.labelled_groups, "items": stats.labelled_items}
     labels = " and ".join(f"{count:,} {level}" for level, count in labelled.items() if count)
     facts = {
-        "Rows": f"{shape.rows:,} {_KINDS[shape.kind]}" + (f" of {each} on average" if each else ""),
-        "Groups": f"{shape.groups:,}, of {shape.rows / shape.groups:,.1f} rows on average "
+        "Rows": f"{stats.rows:,} {_KINDS[stats.kind]}" + (f" of {each} on average" if each else ""),
+        "Groups": f"{stats.groups:,}, of {stats.rows / stats.groups:,.1f} rows on average "
         f"and {largest:,} at most",
-        "Labels": f"{len(shape.classes):,} different ones on {labels}: {examples(shape.classes, 5)}"
+        "Labels": f"{len(stats.classes):,} different ones on {labels}: {examples(stats.classes, 5)}"
         if labels
         else "none",
         "Rejected": f"{manifest.rejected:,} rows"
@@ -85,13 +86,13 @@ def trained(result: "Trained") -> None:
 
 
 def _changes(manifest: "ModelManifest") -> None:
-    fates = Counter(change.fate for change in manifest.changes)
-    counts = ", ".join(f"{fates[fate]} {fate}" for fate in ("kept", "new", "retired"))
+    outcomes = Counter(change.outcome for change in manifest.changes)
+    counts = ", ".join(f"{outcomes[outcome]} {outcome}" for outcome in ("kept", "new", "retired"))
     say(f"Topics since {manifest.parent}: {counts}.")
     for change in manifest.notable_changes:
         sizes = " to ".join(f"{size or 0:.1%}" for size in (change.size_before, change.size))
         name = f" ({change.name})" if change.name != change.topic else ""
-        say(f"  {change.fate}: {change.topic}{name}, {sizes}")
+        say(f"  {change.outcome}: {change.topic}{name}, {sizes}")
 
 
 def decision(made: "Decision", margin: float, is_json: bool) -> None:
@@ -177,7 +178,7 @@ def evaluation(figures: dict[str, Any]) -> None:
 
 
 def _figures(level: dict[str, Any]) -> str:
-    from scaleda.scoring.evaluation import TITLES
+    from scaleda.evaluation.counts import TITLES
 
     known = {title: level[key] for key, title in TITLES.items() if level.get(key) is not None}
     return ", ".join(

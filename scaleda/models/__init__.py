@@ -1,9 +1,9 @@
 """The models, which know nothing of files or engines. A new one is a folder and a line here."""
 
 from scaleda.errors import ScaledaError, suggest
+from scaleda.models.base import TopicModel
 from scaleda.models.lda.model import LDA
 from scaleda.models.logistic_lda.model import LogisticLDA
-from scaleda.models.protocol import TopicModel
 from scaleda.models.tam.gsm import GSM
 from scaleda.models.tam.model import TAM
 

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from scaleda.data.ragged import Array
-from scaleda.models.word_vectors import unit_rows
+from scaleda.arrays.dense import Array, unit_rows
 
 MAP = 520  # a map's width and height
 _MARGIN = 36

@@ -7,20 +7,20 @@ import jinja2
 import numpy as np
 import pyarrow as pa
 
-from scaleda.data.cells import as_numbers
-from scaleda.data.ragged import Array
+from scaleda.arrays.dense import Array
+from scaleda.artifact.saved_model import SavedModel
+from scaleda.evaluation.counts import TITLES, figures
+from scaleda.evaluation.metrics import Pairs
+from scaleda.inputs.cells import as_numbers
 from scaleda.report import charts
 from scaleda.report.charts import Plot
-from scaleda.report.sample import Point, Sample
-from scaleda.scoring.evaluation import TITLES, figures
-from scaleda.scoring.metrics import Pairs
-from scaleda.scoring.saved import SavedModel
+from scaleda.report.sample import Point, ReportSample
 
 MARK = b'<meta name="generator" content="scaleda">'
 _NAMED_CLUSTERS, _MATRIX_LABELS, _MISTAKES = 24, 25, 12
 
 
-def page(model: SavedModel, sample: Sample, title: str, scope: str) -> str:
+def page(model: SavedModel, sample: ReportSample, title: str, scope: str) -> str:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("scaleda.report"),
         autoescape=True,
@@ -28,8 +28,8 @@ def page(model: SavedModel, sample: Sample, title: str, scope: str) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    measured, tally = figures(model, sample.tally), sample.tally
-    levels = {"groups": tally.group_labels, "items": model.network.named and tally.item_topics}
+    measured, counts = figures(model, sample.counts), sample.counts
+    levels = {"groups": counts.group_labels, "items": model.network.named and counts.item_topics}
     return templates.get_template("report.html").render(
         title=title,
         scope=scope,
@@ -42,7 +42,7 @@ def page(model: SavedModel, sample: Sample, title: str, scope: str) -> str:
         maps=_maps(model, sample.points) if sample.points else None,
         confusions={name: _confusions(pairs) for name, pairs in levels.items() if pairs},
         numbers=_numbers(sample.points) if "r2" in measured["groups"] else None,
-        reliability={name: _reliability(measured[name]) for name in tally.confidences},
+        reliability={name: _reliability(measured[name]) for name in counts.confidences},
         curves=_curves(model),
         passages=sample.passages,
     )
@@ -55,9 +55,9 @@ def _maps(model: SavedModel, points: list[Point]) -> dict[str, Any]:
     sizes = np.array([topic.size for topic in model.topics])
     largest = np.argsort(-sizes)
     names, kinds = [topic.name for topic in model.topics], roots.argmax(1)
-    by_label = model.manifest.shape.task == "multiclass" and all(p.truth for p in points)
+    by_label = model.manifest.stats.task == "multiclass" and all(p.truth for p in points)
     if by_label:
-        places = {name: k for k, name in enumerate(model.manifest.shape.classes)}
+        places = {name: k for k, name in enumerate(model.manifest.stats.classes)}
         kinds = np.array([places.setdefault(point.truth, len(places)) for point in points])
     legend = list(places) if by_label else names
     common = [kind for kind, _ in Counter(kinds.tolist()).most_common(_NAMED_CLUSTERS)]
@@ -67,17 +67,19 @@ def _maps(model: SavedModel, points: list[Point]) -> dict[str, Any]:
         "groups": list(zip(points, kinds.tolist(), groups.tolist(), strict=True)),
         "group_labels": charts.place_labels(
             [legend[kind] for kind in common],
-            np.array([_heart(groups[kinds == k]) for k in common]),
+            np.array([_medoid(groups[kinds == k]) for k in common]),
         ),
         "legend": legend,
         "by_label": by_label,
     }
 
 
-def _heart(places: Array) -> Array:
+def _medoid(places: Array) -> Array:
     """The member that is nearest to the others. A mean may fall between two clusters."""
-    heart: Array = places[np.sqrt(np.linalg.norm(places[:, None] - places, axis=2)).sum(1).argmin()]
-    return heart
+    medoid: Array = places[
+        np.sqrt(np.linalg.norm(places[:, None] - places, axis=2)).sum(1).argmin()
+    ]
+    return medoid
 
 
 def _confusions(pairs: Pairs) -> dict[str, Any]:

@@ -6,15 +6,15 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from scaleda.data.batch import Batch
-from scaleda.data.ragged import Array
-from scaleda.data.source import Source
-from scaleda.data.splits import Part
-from scaleda.report.examples import snippet
-from scaleda.scoring.evaluation import Tally, count
-from scaleda.scoring.options import Options
-from scaleda.scoring.saved import SavedModel
-from scaleda.scoring.scorer import Scorer
+from scaleda.arrays.dense import Array
+from scaleda.artifact.saved_model import SavedModel
+from scaleda.batching.batch import Batch
+from scaleda.batching.source import DataSource
+from scaleda.dataset.splits import Split
+from scaleda.evaluation.counts import EvaluationCounts, count_batch
+from scaleda.inference.options import ScoreOptions
+from scaleda.inference.predictor import Scorer
+from scaleda.topics.examples import snippet
 
 _ROWS, _POINTS = 100_000, 1200
 _PASSAGES, _PASSAGE_WORDS, _PASSAGE_TOPICS = 4, 70, 2
@@ -42,19 +42,19 @@ class Passage:
 
 
 @dataclass(frozen=True)
-class Sample:
-    tally: Tally
+class ReportSample:
+    counts: EvaluationCounts
     points: list[Point]
     passages: list[Passage]
 
     @classmethod
-    def draw(cls, model: SavedModel, source: Source, part: Part) -> Self:
-        scorer = Scorer(model, source.dataset.manifest.types, Options(top=1))
-        tally, keyed, passages = Tally(), list[tuple[int, Point]](), list[Passage]()
-        for rows, batch in source.sample(part, _ROWS):
+    def draw(cls, model: SavedModel, source: DataSource, split: Split) -> Self:
+        scorer = Scorer(model, source.dataset.manifest.types, ScoreOptions(top=1))
+        counts, keyed, passages = EvaluationCounts(), list[tuple[int, Point]](), list[Passage]()
+        for rows, batch in source.sample(split, _ROWS):
             inference = scorer.infer(batch)
             scores, shares = scorer.tables(rows, batch, inference), inference.shares.cpu().numpy()
-            tally += count(model, rows, batch, scores)
+            counts += count_batch(model, rows, batch, scores)
             chosen = np.argsort(batch.group_keys)[:_POINTS].tolist()  # keys are random
             points = [_point(rows, batch, scores.groups, shares, group) for group in chosen]
             keyed += zip(batch.group_keys[chosen].tolist(), points, strict=True)
@@ -63,7 +63,7 @@ class Sample:
                 misfit = abs(batch.group_words.lengths[chosen] - _PASSAGE_WORDS)
                 fitting = np.argsort(misfit, kind="stable")[:_PASSAGES].tolist()
                 passages = [_passage(model, batch, chosen[i], points[i]) for i in fitting]
-        return cls(tally, [point for _, point in keyed], [p for p in passages if p.words])
+        return cls(counts, [point for _, point in keyed], [p for p in passages if p.words])
 
 
 def _point(rows: pa.Table, batch: Batch, groups: pa.Table, shares: Array, group: int) -> Point:

@@ -7,14 +7,14 @@ import safetensors.torch
 from pydantic import BaseModel, ValidationError
 from torch import Tensor
 
-from scaleda.data.storage import Location
 from scaleda.errors import ScaledaError
+from scaleda.storage.location import Location
 
 FORMAT_VERSION = 1
 Weights = dict[str, Tensor]
 
 
-class Position(BaseModel):
+class TrainingState(BaseModel):
     """Where a run stands. The batch plan makes everything else follow from it."""
 
     refit: bool = False
@@ -30,7 +30,7 @@ class Position(BaseModel):
 
 @dataclass(frozen=True)
 class Checkpoint:
-    position: Position
+    state: TrainingState
     model: Weights
     optimiser: Weights
     best: Weights  # of the first fit, which never saw the validation groups
@@ -44,10 +44,10 @@ class Checkpoint:
         }
         metadata = {
             "format_version": str(FORMAT_VERSION),
-            "position": self.position.model_dump_json(),
+            "position": self.state.model_dump_json(),
             "crc32": str(_checksum(tensors)),
         }
-        with location.draft() as path:
+        with location.atomic_path() as path:
             try:
                 safetensors.torch.save_file(tensors, path, metadata)
             except safetensors.SafetensorError as error:
@@ -64,7 +64,7 @@ class Checkpoint:
                 raise ScaledaError(
                     f"A newer scaleda wrote the checkpoint {location}. Upgrade scaleda."
                 )
-            position = Position.model_validate_json(metadata["position"])
+            state = TrainingState.model_validate_json(metadata["position"])
         except (safetensors.SafetensorError, KeyError, ValidationError):
             raise damaged from None
         if metadata["crc32"] != str(_checksum(tensors)):
@@ -73,7 +73,7 @@ class Checkpoint:
         for key, value in tensors.items():
             part, _, name = key.partition("/")
             parts[part][name] = value
-        return cls(position, **parts)
+        return cls(state, **parts)
 
 
 def _checksum(tensors: Weights) -> int:

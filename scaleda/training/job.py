@@ -5,21 +5,21 @@ from dataclasses import dataclass
 import torch
 from pydantic import Field
 
-from scaleda.data.plan import Plan
-from scaleda.data.source import Source
-from scaleda.data.splits import EVERYTHING, HOLDOUT, Part
-from scaleda.data.storage import Location
-from scaleda.data.survey import Shape
-from scaleda.models.protocol import TopicModel
+from scaleda.batching.plan import BatchPlan
+from scaleda.batching.source import DataSource
+from scaleda.dataset.splits import EVERYTHING, HOLDOUT, Split
+from scaleda.dataset.stats import DatasetStats
+from scaleda.models.base import TopicModel
 from scaleda.records import Record
+from scaleda.storage.location import Location
 from scaleda.training.settings import TrainingSettings
 from scaleda.training.warm_start import WarmStart
 
 
 @dataclass(frozen=True)
-class Job:
-    source: Source
-    shape: Shape
+class TrainingJob:
+    source: DataSource
+    stats: DatasetStats
     model_class: type[TopicModel]
     model_settings: Record
     settings: TrainingSettings
@@ -27,30 +27,34 @@ class Job:
     checkpoint: Location | None = None  # a file that every worker can reach
 
     @property
-    def validation(self) -> Part:
-        return Part(high=self.settings.validation)
+    def validation(self) -> Split:
+        return Split(high=self.settings.validation)
 
-    def training(self, refit: bool) -> Part:
+    def training(self, refit: bool) -> Split:
         top = HOLDOUT.low if self.settings.holdout else EVERYTHING.high
-        return Part(low=0 if refit else self.settings.validation, high=top)
+        return Split(low=0 if refit else self.settings.validation, high=top)
 
-    def seen(self, refit: bool) -> Part:
+    def seen(self, refit: bool) -> Split:
         """The groups that the weights have learned from, in this training or in one before."""
-        parts = [self.training(refit)]
+        splits = [self.training(refit)]
         if self.warm_start and self.warm_start.keeps_weights:
-            parts.append(self.warm_start.trained_on)
-        return Part(low=min(part.low for part in parts), high=max(part.high for part in parts))
+            splits.append(self.warm_start.trained_on)
+        return Split(
+            low=min(split.low for split in splits), high=max(split.high for split in splits)
+        )
 
-    def plan(self, part: Part, budget: int | None = None) -> Plan:
+    def plan(self, split: Split, budget: int | None = None) -> BatchPlan:
         """The steps of training or, with a `budget`, random samples of that size."""
-        unit = "words" if self.shape.kind == "document" else "rows"
+        unit = "words" if self.stats.kind == "document" else "rows"
         max_words = 0 if budget else self.model_class.max_words(self.model_settings)
-        return Plan(self.source.dataset, part, budget or self.settings.batch_items, unit, max_words)
+        return BatchPlan(
+            self.source.dataset, split, budget or self.settings.batch_items, unit, max_words
+        )
 
     def build_model(self) -> TopicModel:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(self.settings.seed)
-            return self.model_class(self.model_settings, self.shape)
+            return self.model_class(self.model_settings, self.stats)
 
 
 class Progress(Record):

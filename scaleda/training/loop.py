@@ -7,17 +7,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from scaleda.data.batch import Batch
+from scaleda.batching.batch import Batch
 from scaleda.errors import ScaledaError
-from scaleda.models.protocol import Context
+from scaleda.models.base import StepContext
 from scaleda.training.allocator import keep_freed_memory
-from scaleda.training.batches import Batches
-from scaleda.training.checkpoint import Checkpoint, Position, Weights
-from scaleda.training.job import Job, Progress
+from scaleda.training.batches import WorkerBatches
+from scaleda.training.checkpoint import Checkpoint, TrainingState, Weights
+from scaleda.training.distributed import Communicator
+from scaleda.training.job import Progress, TrainingJob
 from scaleda.training.optimiser import Gradient, Optimiser
-from scaleda.training.ranks import Ranks
 
-Listener = Callable[[Progress], None]
+ProgressListener = Callable[[Progress], None]
 _PROGRESS_SECONDS = 0.25
 _GPU_CHECK_STEPS = 100  # a look at the loss makes the host wait for the GPU
 
@@ -25,24 +25,29 @@ _GPU_CHECK_STEPS = 100  # a look at the loss makes the host wait for the GPU
 class Trainer:
     """Fits with validation groups set aside, then once more with them if `refit` asks for it."""
 
-    def __init__(self, job: Job, ranks: Ranks, listener: Listener = lambda progress: None) -> None:
-        self._job, self._settings, self._ranks, self._listener = job, job.settings, ranks, listener
-        self._batches = Batches(job, ranks)
+    def __init__(
+        self,
+        job: TrainingJob,
+        comm: Communicator,
+        listener: ProgressListener = lambda progress: None,
+    ) -> None:
+        self._job, self._settings, self._comm, self._listener = job, job.settings, comm, listener
+        self._batches = WorkerBatches(job, comm)
         keep_freed_memory()
-        self._saved_at = self._told_at = time.monotonic()
+        self._saved_at = self._reported_at = time.monotonic()
         self._best: Weights = {}  # on the first worker alone
-        self._at = Position()
+        self._state = TrainingState()
         if job.checkpoint and job.checkpoint.exists():
             self._resume(Checkpoint.read(job.checkpoint))
         else:
             self._start()
 
     def run(self) -> Checkpoint:
-        while not self._at.is_finished:
+        while not self._state.is_finished:
             metrics = {"loss": self.train_epoch()}
-            if not self._at.refit:
-                self._note(metrics)
-            self._tell(0.0, metrics)
+            if not self._state.refit:
+                self._validate_and_record(metrics)
+            self._report(0.0, metrics)
             if self._is_fit_over():
                 self._end_fit()
             self._save()
@@ -50,91 +55,91 @@ class Trainer:
 
     def _start(self) -> None:
         self.model = self._job.build_model()
-        if self._ranks.rank == 0:
+        if self._comm.rank == 0:
             self._initialise()
-        self._ranks.agree(self.model)
-        self._place()
+        self._comm.broadcast_weights(self.model)
+        self._move_to_device()
 
     @torch.no_grad()
     def _initialise(self) -> None:
         job, settings, warm = self._job, self._settings, self._job.warm_start
-        sample = self._batches.sample(job.training(self._at.refit))
+        sample = self._batches.sample(job.training(self._state.refit))
         sample = warm.advise(sample) if warm else sample
         self.model.initialise(sample, job.source.featuriser.vocabulary, settings.seed)
         if warm and warm.keeps_weights:
             # Weights that have seen the validation groups wait for the refit, if there is one.
-            would_leak = warm.trained_on.low < settings.validation and not self._at.refit
+            would_leak = warm.trained_on.low < settings.validation and not self._state.refit
             if not (would_leak and settings.refit):
                 warm.transplant(self.model)
 
     def _resume(self, checkpoint: Checkpoint) -> None:
-        self._at = checkpoint.position
-        self._best = checkpoint.best if self._ranks.rank == 0 else {}
+        self._state = checkpoint.state
+        self._best = checkpoint.best if self._comm.rank == 0 else {}
         self.model = self._job.build_model()
         self.model.load_state_dict(checkpoint.model)
-        self._place()
+        self._move_to_device()
         for name, value in checkpoint.optimiser.items():
             self._optimiser.state[name].copy_(value)  # where it is shared, all write the same
 
-    def _place(self) -> None:
-        device = self._ranks.device
-        self._optimiser = Optimiser(self.model.to(device), self._settings, self._ranks)
-        self._loss_sum = torch.tensor(self._at.loss_sum, device=device)
+    def _move_to_device(self) -> None:
+        device = self._comm.device
+        self._optimiser = Optimiser(self.model.to(device), self._settings, self._comm)
+        self._loss_sum = torch.tensor(self._state.loss_sum, device=device)
         self._is_finite = torch.tensor(True, device=device)
 
     def gradient(self, batch: Batch, progress: float) -> Gradient:
         """The gradient of the next step, of whose global batch `batch` is this worker's share."""
         seed = int(
-            np.random.SeedSequence([self._settings.seed, self._at.step]).generate_state(1)[0]
+            np.random.SeedSequence([self._settings.seed, self._state.step]).generate_state(1)[0]
         )
-        device = self._ranks.device.type
+        device = self._comm.device.type
         is_mixed = device == "cuda" and self.model.MIXED_PRECISION
         with torch.autocast(device, torch.bfloat16, enabled=is_mixed):
-            loss = self.model.loss(batch, Context(seed, progress, self._ranks.total))
+            loss = self.model.loss(batch, StepContext(seed, progress, self._comm.all_reduce_sum))
         return self._optimiser.gradient(loss)
 
     def train_epoch(self) -> float:
-        at = self._at
+        state = self._state
         self.model.train()
         for batch, done in self._batches.epoch(
-            self._job.training(at.refit), at.epoch, at.step_in_epoch
+            self._job.training(state.refit), state.epoch, state.step_in_epoch
         ):
-            progress = (at.epoch + done) / self._settings.epochs
+            progress = (state.epoch + done) / self._settings.epochs
             gradient = self.gradient(batch, progress)
             self._is_finite &= gradient.is_finite()
-            if self._ranks.device.type == "cpu" or at.step % _GPU_CHECK_STEPS == 0:
-                self._check()
-            at.step, at.step_in_epoch = at.step + 1, at.step_in_epoch + 1
-            self._optimiser.update(gradient, at.step, scale=1 - progress)
+            if self._comm.device.type == "cpu" or state.step % _GPU_CHECK_STEPS == 0:
+                self._check_finite()
+            state.step, state.step_in_epoch = state.step + 1, state.step_in_epoch + 1
+            self._optimiser.update(gradient, state.step, scale=1 - progress)
             self._loss_sum += gradient.loss
-            if time.monotonic() - self._told_at >= _PROGRESS_SECONDS:
-                self._tell(done, {})
+            if time.monotonic() - self._reported_at >= _PROGRESS_SECONDS:
+                self._report(done, {})
             if time.monotonic() - self._saved_at >= self._settings.checkpoint_seconds:
                 self._save()
-        self._check()
-        loss = float(self._loss_sum) / at.step_in_epoch
-        at.epoch, at.step_in_epoch = at.epoch + 1, 0
+        self._check_finite()
+        loss = float(self._loss_sum) / state.step_in_epoch
+        state.epoch, state.step_in_epoch = state.epoch + 1, 0
         self._loss_sum.zero_()
         return loss
 
-    def _check(self) -> None:
+    def _check_finite(self) -> None:
         if not self._is_finite:
             raise ScaledaError(
-                f"The loss or its gradient stopped being finite in epoch {self._at.epoch + 1}, so "
+                f"The loss or its gradient stopped being finite in epoch {self._state.epoch + 1}, so "
                 "training stopped; the last checkpoint is from before that. Try a lower "
                 "learning_rate or word_learning_rate."
             )
 
-    def _note(self, metrics: dict[str, float]) -> None:
+    def _validate_and_record(self, metrics: dict[str, float]) -> None:
         """Validate, and keep the weights unless earlier ones were clearly better."""
-        at = self._at
+        state = self._state
         if self._settings.validation:
             metrics |= {f"validation_{name}": value for name, value in self._validate().items()}
-        at.history = [*at.history, metrics]
-        scores = [epoch.get("validation_score", 0.0) for epoch in at.history]
+        state.history = [*state.history, metrics]
+        scores = [epoch.get("validation_score", 0.0) for epoch in state.history]
         if scores[-1] >= max(scores) - self._settings.tolerance:
-            at.best_epoch = at.epoch
-            if self._settings.validation and self._ranks.rank == 0:
+            state.best_epoch = state.epoch
+            if self._settings.validation and self._comm.rank == 0:
                 self._best = {}  # never two copies at once
                 self._best = {name: v.clone() for name, v in self.model.state_dict().items()}
 
@@ -143,57 +148,60 @@ class Trainer:
         self.model.eval()
         totals: dict[str, Tensor] = {}
         for batch, _ in self._batches.epoch(self._job.validation, 0):
-            for name, value in self.model.tally(batch).items():
+            for name, value in self.model.validation_sums(batch).items():
                 totals[name] = totals.get(name, 0) + value.double()
         if not totals:
             raise ScaledaError("No group fell to validation. Raise `validation`, or set it to 0.")
-        return self.model.judge({name: self._ranks.total(v).cpu() for name, v in totals.items()})
+        return self.model.validation_metrics(
+            {name: self._comm.all_reduce_sum(v).cpu() for name, v in totals.items()}
+        )
 
     def _is_fit_over(self) -> bool:
-        at = self._at
-        assert at.best_epoch is not None
-        if at.refit:
-            return at.epoch == at.best_epoch
+        state = self._state
+        assert state.best_epoch is not None
+        if state.refit:
+            return state.epoch == state.best_epoch
         return (
-            at.epoch == self._settings.epochs or at.epoch - at.best_epoch >= self._settings.patience
+            state.epoch == self._settings.epochs
+            or state.epoch - state.best_epoch >= self._settings.patience
         )
 
     def _end_fit(self) -> None:
-        at = self._at
-        if self._settings.refit and self._settings.validation and not at.refit:
-            at.refit, at.earlier_steps, at.epoch, at.step = True, at.step, 0, 0
+        state = self._state
+        if self._settings.refit and self._settings.validation and not state.refit:
+            state.refit, state.earlier_steps, state.epoch, state.step = True, state.step, 0, 0
             self._start()
             return
-        if self._settings.validation and not at.refit:
+        if self._settings.validation and not state.refit:
             if self._best:
                 self.model.load_state_dict(self._best)
             self._best = {}
-            self._ranks.agree(self.model)
-        at.is_finished = True
+            self._comm.broadcast_weights(self.model)
+        state.is_finished = True
 
     def _checkpoint(self) -> Checkpoint:
-        self._at.loss_sum = float(self._loss_sum)
-        optimiser = {} if self._at.is_finished else self._optimiser.state
-        return Checkpoint(self._at, self.model.state_dict(), optimiser, self._best)
+        self._state.loss_sum = float(self._loss_sum)
+        optimiser = {} if self._state.is_finished else self._optimiser.state
+        return Checkpoint(self._state, self.model.state_dict(), optimiser, self._best)
 
     def _save(self) -> None:
-        if self._job.checkpoint and self._ranks.rank == 0:
-            self._check()
+        if self._job.checkpoint and self._comm.rank == 0:
+            self._check_finite()
             self._checkpoint().write(self._job.checkpoint)
         self._saved_at = time.monotonic()
 
-    def _tell(self, done: float, metrics: dict[str, float]) -> None:
-        at = self._at
-        if self._ranks.rank == 0:
-            epochs = at.best_epoch if at.refit and at.best_epoch else self._settings.epochs
-            step = at.earlier_steps + at.step
+    def _report(self, done: float, metrics: dict[str, float]) -> None:
+        state = self._state
+        if self._comm.rank == 0:
+            epochs = state.best_epoch if state.refit and state.best_epoch else self._settings.epochs
+            step = state.earlier_steps + state.step
             self._listener(
                 Progress(
-                    refit=at.refit,
-                    epochs_done=at.epoch + done,
+                    refit=state.refit,
+                    epochs_done=state.epoch + done,
                     epochs=epochs,
                     step=step,
                     metrics=metrics,
                 )
             )
-        self._told_at = time.monotonic()
+        self._reported_at = time.monotonic()

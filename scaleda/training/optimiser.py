@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from scaleda.models.kernels.rows import adagrad
-from scaleda.models.tensors import has_kernels, to_array, to_tensor
-from scaleda.models.word_table import TableGradient, WordTable
-from scaleda.training.ranks import Ranks
+from scaleda.ops.rows import adagrad
+from scaleda.ops.tensors import can_use_kernels, to_array, to_tensor
+from scaleda.ops.word_table import TableGradient, WordTable
+from scaleda.training.distributed import Communicator
 from scaleda.training.settings import TrainingSettings
 
 _BETAS, _EPSILON = (0.9, 0.999), 1e-8
@@ -30,15 +30,17 @@ class Gradient:
 class Optimiser:
     """Not `torch.optim`, which has no row-wise update and takes seconds to import."""
 
-    def __init__(self, model: nn.Module, settings: TrainingSettings, ranks: Ranks) -> None:
-        self._settings, self._ranks = settings, ranks
+    def __init__(self, model: nn.Module, settings: TrainingSettings, comm: Communicator) -> None:
+        self._settings, self._comm = settings, comm
         self._parameters: list[Tensor] = [p for p in model.parameters() if p.requires_grad]
         self._tables = [module for module in model.modules() if isinstance(module, WordTable)]
         self._means = [torch.zeros_like(parameter) for parameter in self._parameters]
         self._squares = [torch.zeros_like(parameter) for parameter in self._parameters]
-        self._row_squares = [ranks.share(t.weight.new_zeros(len(t.weight))) for t in self._tables]
+        self._row_squares = [
+            comm.share_table(t.weight.new_zeros(len(t.weight))) for t in self._tables
+        ]
         for table in self._tables:
-            table.weight = ranks.share(table.weight)
+            table.weight = comm.share_table(table.weight)
 
     @property
     def state(self) -> dict[str, Tensor]:
@@ -50,8 +52,10 @@ class Optimiser:
         dense = [torch.zeros_like(p) if p.grad is None else p.grad for p in self._parameters]
         for parameter in self._parameters:
             parameter.grad = None
-        tables = [self._ranks.gather(t.pop_gradient(), i) for i, t in enumerate(self._tables)]
-        total, *summed = self._ranks.add_up([loss.detach(), *dense])
+        tables = [
+            self._comm.all_gather_gradient(t.pop_gradient(), i) for i, t in enumerate(self._tables)
+        ]
+        total, *summed = self._comm.all_reduce_many([loss.detach(), *dense])
         return Gradient(total, summed, tables)
 
     @torch.no_grad()
@@ -62,7 +66,7 @@ class Optimiser:
         for table, squares, terms in zip(
             self._tables, self._row_squares, gradient.tables, strict=True
         ):
-            with self._ranks.divide(terms) as mine:
+            with self._comm.own_terms(terms) as mine:
                 _adagrad(table, squares, mine, scale * self._settings.word_learning_rate)
 
     def _adamw(self, grads: list[Tensor], step: int, rate: float) -> None:
@@ -78,7 +82,7 @@ class Optimiser:
 
 
 def _adagrad(table: WordTable, squares: Tensor, gradient: TableGradient, rate: float) -> None:
-    if has_kernels(squares):
+    if can_use_kernels(squares):
         state = table.weight.numpy(), squares.numpy()
         adagrad(*state, *gradient.by_word(), to_array(gradient.rows), rate, _EPSILON)
         return

@@ -6,10 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from scaleda.data.batch import UNKNOWN, Batch
-from scaleda.data.ragged import Array, Ragged
-from scaleda.data.splits import Part
-from scaleda.models.protocol import Kinship, TopicModel
+from scaleda.arrays.dense import UNKNOWN, Array
+from scaleda.arrays.ragged import Ragged
+from scaleda.batching.batch import Batch
+from scaleda.dataset.splits import Split
+from scaleda.models.base import IdMaps, TopicModel
 
 _GROUPS_AT_ONCE = 2048
 
@@ -17,29 +18,29 @@ _GROUPS_AT_ONCE = 2048
 @dataclass(frozen=True)
 class WarmStart:
     network: TopicModel
-    kinship: Kinship
-    trained_on: Part
+    maps: IdMaps
+    trained_on: Split
     keeps_weights: bool  # not if the number of discovered topics changes, for those are rivals
 
     @torch.no_grad()
     def advise(self, sample: Batch) -> Batch:
         """The sample with the topic that the earlier model gives each row, by its new number."""
-        ids = self.kinship.words[sample.words.values]
+        ids = self.maps.words[sample.words.values]
         known = replace(sample, words=Ragged(sample.words.offsets, ids).filter(ids != UNKNOWN))
-        kept = np.flatnonzero(self.kinship.topics != UNKNOWN)
+        kept = np.flatnonzero(self.maps.topics != UNKNOWN)
         if not len(kept):
             return sample
-        has_items, guesses = self.network.shape.kind != "document", []
+        has_items, guesses = self.network.stats.kind != "document", []
         for start in range(0, len(sample), _GROUPS_AT_ONCE):
             inference = self.network.infer(known.piece(start, start + _GROUPS_AT_ONCE), has_items)
-            beliefs = inference.shares if inference.items is None else inference.items
-            guesses.append(kept[beliefs.numpy()[:, self.kinship.topics[kept]].argmax(1)])
+            probabilities = inference.shares if inference.items is None else inference.items
+            guesses.append(kept[probabilities.numpy()[:, self.maps.topics[kept]].argmax(1)])
         return replace(sample, earlier=np.concatenate(guesses))
 
     @torch.no_grad()
     def transplant(self, model: TopicModel) -> None:
         """Copy every weight that has a counterpart. The others keep their first values."""
-        old, axes = self.network.state_dict(), model.axes(self.network, self.kinship)
+        old, axes = self.network.state_dict(), model.axes(self.network, self.maps)
         for name, weight in [*model.named_parameters(), *model.named_buffers()]:
             if name in old and (maps := axes.get(name, ())) is not None:
                 _copy(weight, old[name], maps, is_vectors=name.endswith("vectors.weight"))

@@ -10,8 +10,8 @@ import pytest
 
 import scaleda
 from scaleda.models import MODELS
-from scaleda.pipeline.settings import Settings
 from scaleda.training.optimiser import Optimiser
+from scaleda.workflows.settings import Settings
 from tests.corpora import documents, tweets
 from tests.support import ROOT, flags, read_scores, write
 

@@ -3,8 +3,8 @@
 import numpy as np
 import torch
 
-from scaleda.data.ragged import offsets_of
-from scaleda.models.logistic_lda.updates import Groups
+from scaleda.arrays.ragged import offsets_from_lengths
+from scaleda.models.logistic_lda.updates import GroupConstants
 
 
 def literal_updates(logits, offsets, weights, alpha, lam, iterations, labels, item_labels):
@@ -47,7 +47,7 @@ def check_against_paper(
 ):  # fmt: skip
     """Values and gradients of `form`, against the literal loop in float64."""
     random = np.random.default_rng(0)
-    offsets = offsets_of(np.array(sizes))
+    offsets = offsets_from_lengths(np.array(sizes))
     values = (scale * random.standard_normal((offsets[-1], topics))).astype(np.float32)
     weights = np.exp(random.uniform(np.log(least_weight), 1, offsets[-1])).astype(np.float32)
     labels, item_labels = (
@@ -61,7 +61,9 @@ def check_against_paper(
     (probe * expected.log()).sum().backward()
 
     logits = torch.tensor(values, device=device, requires_grad=True)
-    groups = Groups.free(offsets, weights, topics, alpha, lam).clamp(labels, item_labels)
+    groups = GroupConstants.unlabelled(offsets, weights, topics, alpha, lam).clamp(
+        labels, item_labels
+    )
     actual = form(logits, groups, iterations).cpu().double()
     (probe * actual.log()).sum().backward()
 

@@ -10,7 +10,7 @@ import torch
 
 import scaleda
 from scaleda.models import MODELS
-from scaleda.models.protocol import Context
+from scaleda.models.base import StepContext
 from tests.corpora import CORPORA, TOPICS, WORDS
 from tests.support import assert_same_scores, read_scores, write
 
@@ -123,7 +123,7 @@ def test_one_seed_gives_identical_weights_and_another_does_not(case):
 def test_an_empty_batch_has_no_loss(case):
     saved = case.model._model
     batch = saved.featuriser.collate([], np.zeros(0, np.int64))
-    loss = saved.network.loss(batch, Context(0, 0.9, lambda tensor: tensor.detach()))
+    loss = saved.network.loss(batch, StepContext(0, 0.9, lambda tensor: tensor.detach()))
     loss.backward()
     assert loss == 0
 

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 import torch
 
-from scaleda.data.splits import EVERYTHING
-from scaleda.models.protocol import Context
-from scaleda.training.batches import Batches
+from scaleda.dataset.splits import EVERYTHING
+from scaleda.models.base import StepContext
+from scaleda.training.batches import WorkerBatches
+from scaleda.training.distributed import Communicator
 from scaleda.training.loop import Trainer
-from scaleda.training.ranks import Ranks
 from tests.corpora import CORPORA
 from tests.support import make_dataset, prepare
 
@@ -16,9 +16,12 @@ def test_on_the_whole_corpus_the_sparse_gradient_is_that_of_a_softmax_over_words
     make, columns = CORPORA[corpus]
     table = make(30)
     job = prepare(make_dataset(table, tmp_path, **columns), "lda", topics=3, eta=0.4).job
-    model, batch = Trainer(job, Ranks()).model, Batches(job, Ranks()).sample(EVERYTHING)
+    model, batch = (
+        Trainer(job, Communicator()).model,
+        WorkerBatches(job, Communicator()).sample(EVERYTHING),
+    )
     model.encoder.theta.weight += torch.randn_like(model.encoder.theta.weight)
-    model.loss(batch, Context(0, 0, torch.detach)).backward()
+    model.loss(batch, StepContext(0, 0, torch.detach)).backward()
     ids, actual = model.encoder.theta.pop_gradient().summed()
 
     theta = model.encoder.theta.weight.clone().requires_grad_()

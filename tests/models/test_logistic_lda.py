@@ -6,14 +6,14 @@ import torch
 
 import scaleda
 from scaleda import ScaledaError
-from scaleda.data.splits import EVERYTHING
-from scaleda.data.survey import Shape
+from scaleda.dataset.splits import EVERYTHING
+from scaleda.dataset.stats import DatasetStats
+from scaleda.models.base import StepContext
 from scaleda.models.logistic_lda.defaults import defaults
 from scaleda.models.logistic_lda.settings import Settings
-from scaleda.models.protocol import Context
-from scaleda.training.batches import Batches
+from scaleda.training.batches import WorkerBatches
+from scaleda.training.distributed import Communicator
 from scaleda.training.loop import Trainer
-from scaleda.training.ranks import Ranks
 from tests.corpora import CORPORA, TOPICS, WORDS, documents, pins, sentence, tweets
 from tests.models.paper import literal_updates
 from tests.support import ROOT, make_dataset, prepare, write
@@ -50,7 +50,10 @@ def test_the_losses_are_the_papers(loss, tmp_path):
     }
     dataset = make_dataset(pins(12), tmp_path, **CORPORA["pins"][1], label="topic")
     job = prepare(dataset, loss=loss, iterations=3, **plain).job
-    model, batch = Trainer(job, Ranks()).model, Batches(job, Ranks()).sample(EVERYTHING)
+    model, batch = (
+        Trainer(job, Communicator()).model,
+        WorkerBatches(job, Communicator()).sample(EVERYTHING),
+    )
     f, unknown = model.encoder(batch, None).logits, np.full(len(batch.keys), -1)
     held = batch.labels if loss == "variational" else unknown
     psi = literal_updates(f, batch.offsets, batch.weights, 0.7, 2, 3, held, unknown).digamma()
@@ -60,7 +63,7 @@ def test_the_losses_are_the_papers(loss, tmp_path):
         g = f.log_softmax(1)
         p, r = (f + psi[batch.groups]).softmax(1), g.exp() / (len(TOPICS) * g.exp().mean(0))
         expected = -((p + 3 * r).detach() * g).sum(1).mean()
-    actual = model.loss(batch, Context(0, 0, torch.detach))
+    actual = model.loss(batch, StepContext(0, 0, torch.detach))
     torch.testing.assert_close(actual, expected)
     gradients = (
         torch.autograd.grad(value, list(model.parameters())) for value in (actual, expected)
@@ -79,14 +82,14 @@ def test_validation_without_labels_prefers_topics_to_a_collapse(tmp_path):
     job = prepare(
         make_dataset(documents(), tmp_path, text="text"), topics=4, epochs=3, validation=0.3
     ).job
-    trainer = Trainer(job, Ranks())
+    trainer = Trainer(job, Communicator())
     trainer.run()
-    model, batch = trainer.model, Batches(job, Ranks()).sample(job.validation)
+    model, batch = trainer.model, WorkerBatches(job, Communicator()).sample(job.validation)
     with torch.no_grad():
-        scores = [model.judge(model.tally(batch))["score"]]
+        scores = [model.validation_metrics(model.validation_sums(batch))["score"]]
         for collapsed in ([30.0, 0, 0, 0], [0.0, 0, 0, 0]):
             model.encoder.table.weight[:] = torch.tensor(collapsed)
-            scores.append(model.judge(model.tally(batch))["score"])
+            scores.append(model.validation_metrics(model.validation_sums(batch))["score"])
     assert scores[0] > max(scores[1:])
 
 
@@ -254,5 +257,7 @@ def test_whole_numbers_saved_with_a_point_are_classes():
 @pytest.mark.parametrize(("classes", "hidden"), [(128, (256, 128)), (129, ())])
 def test_no_default_layer_is_narrower_than_the_classes(classes, hidden):
     sizes = {"groups": 1000, "labelled_groups": 1000, "rows": 9000, "words": 0}
-    shape = Shape(kind="vector", vector_length=8, classes=list(map(str, range(classes))), **sizes)
-    assert defaults(shape, Settings())["hidden"] == hidden
+    stats = DatasetStats(
+        kind="vector", vector_length=8, classes=list(map(str, range(classes))), **sizes
+    )
+    assert defaults(stats, Settings())["hidden"] == hidden

@@ -170,7 +170,7 @@ def test_tags_in_a_csv_cell_train_score_and_explain(cli, tmp_path):
 )
 def test_the_task_follows_from_the_labels(labels, asked, task, kind):
     model = fit(relabelled(labels), "label", epochs=1, **{"task": asked} if asked else {})
-    assert model._model.manifest.shape.task == task
+    assert model._model.manifest.stats.task == task
     assert model.assign(documents(3)).groups["label"].type == kind
 
 

@@ -7,16 +7,17 @@ import pytest
 import torch
 from torch.distributions import Normal, kl_divergence
 
-from scaleda.data.ragged import Ragged, offsets_of
-from scaleda.data.splits import EVERYTHING
-from scaleda.models.bags import Bags
-from scaleda.models.layers import BatchNorm, Noise
-from scaleda.models.protocol import Context
-from scaleda.models.tam import gru
-from scaleda.pipeline.settings import read_settings
-from scaleda.training.batches import Batches
+from scaleda.arrays.ragged import Ragged, offsets_from_lengths
+from scaleda.dataset.splits import EVERYTHING
+from scaleda.models.base import StepContext
+from scaleda.ops import gru
+from scaleda.ops.bags import BagsOfWords
+from scaleda.ops.layers import BatchNorm
+from scaleda.ops.noise import KeyedNoise
+from scaleda.training.batches import WorkerBatches
+from scaleda.training.distributed import Communicator
 from scaleda.training.loop import Trainer
-from scaleda.training.ranks import Ranks
+from scaleda.workflows.settings import read_settings
 from tests.corpora import documents, reviews
 from tests.support import ROOT, make_dataset, prepare
 
@@ -45,7 +46,7 @@ def both_directions(layer, x):
 @pytest.mark.parametrize(("size", "scale"), [(5, 1), (64, 1), (33, 40)])
 def test_the_gru_gives_each_sequence_its_own_states_and_gradients(form, size, scale):
     torch.manual_seed(0)
-    offsets = offsets_of(np.array([0, 3, 1, 0, 40, 7, 0]))
+    offsets = offsets_from_lengths(np.array([0, 3, 1, 0, 40, 7, 0]))
     sequences = Ragged(offsets, np.random.default_rng(0).integers(9, size=offsets[-1]))
     layer, vectors = torch.nn.GRU(4, size, bidirectional=True), scale * torch.randn(9, 4)
     leaves, probe = [vectors.requires_grad_(), *layer.parameters()], torch.randn(51, 2 * size)
@@ -66,12 +67,12 @@ def case(request, tmp_path_factory):
     )
     preset = read_settings(str(ROOT / "conf/presets/tam_paper.yaml"), [])
     job = prepare(dataset, "tam", **preset | NO_NOISE | SMALL | {"min_count": 1}).job
-    model = Trainer(job, Ranks()).model
+    model = Trainer(job, Communicator()).model
     torch.manual_seed(0)
     with torch.no_grad():
         for parameter in model.parameters():
             parameter += 0.3 * torch.randn_like(parameter)
-    return model, next(Batches(job, Ranks()).epoch(EVERYTHING, 0))[0]
+    return model, next(WorkerBatches(job, Communicator()).epoch(EVERYTHING, 0))[0]
 
 
 def words_of(batch):
@@ -100,10 +101,10 @@ def data_likelihood(model, words, t):
 
 
 def label_likelihood(model, batch, d, output):
-    if model.shape.task == "multiclass":  # equation 13
+    if model.stats.task == "multiclass":  # equation 13
         return output.softmax(0)[batch.labels[d]].log()
     label = torch.tensor(batch.targets[d])
-    if model.shape.task == "multilabel":  # equation 14
+    if model.stats.task == "multilabel":  # equation 14
         o = output.sigmoid()
         return (label * o + (1 - label) * (1 - o)).prod().log()
     o = model.head.mean + model.head.spread * output.double()
@@ -130,10 +131,10 @@ def test_attention_and_answers_follow_equations_2_to_5(case):
 
 def test_the_loss_is_minus_equation_9_with_its_gradient(case):
     model, batch = case
-    context, documents = Context(3, 0.5, lambda x: x.detach()), words_of(batch)
-    bags = Bags.of(model._own(batch.group_words))
-    mu, log_variance = model.encoder(bags, model.idf.values, None, context.total)
-    epsilon = torch.from_numpy(Noise(3, batch.group_keys).normal(5, 7))
+    context, documents = StepContext(3, 0.5, lambda x: x.detach()), words_of(batch)
+    bags = BagsOfWords.of(model._own(batch.group_words))
+    mu, log_variance = model.encoder(bags, model.idf.values, None, context.all_reduce_sum)
+    epsilon = torch.from_numpy(KeyedNoise(3, batch.group_keys).normal(5, 7))
     bound = 0
     for d, words in enumerate(documents):
         q = Normal(mu[d], (log_variance[d] / 2).exp())  # equation 12
@@ -167,7 +168,7 @@ def test_both_perplexities_follow_their_protocols(case):
 
 
 def test_the_noise_is_standard_normal():
-    draws = Noise(1, np.arange(5000, dtype=np.uint64)).normal(4, 0)
+    draws = KeyedNoise(1, np.arange(5000, dtype=np.uint64)).normal(4, 0)
     np.testing.assert_allclose(draws.mean(0), 0, atol=0.05)
     np.testing.assert_allclose(np.cov(draws.T), np.eye(4), atol=0.06)
 

@@ -3,16 +3,16 @@ import pytest
 import scipy.special
 import torch
 
-from scaleda.data.ragged import offsets_of
-from scaleda.models.kernels import special
+from scaleda.arrays.ragged import offsets_from_lengths
 from scaleda.models.logistic_lda.updates import (
-    Groups,
+    GroupConstants,
     batched,
     cross_entropies,
     digamma,
     update,
     update_and_losses,
 )
+from scaleda.ops import special
 from tests.models.paper import CASES, check_against_paper
 
 both_forms = pytest.mark.parametrize("form", [update, batched])
@@ -28,7 +28,7 @@ def test_values_and_gradients_follow_the_paper(form, case):
 def test_an_item_that_contradicts_its_group_survives_underflow(form):
     """exp(digamma(0.006)) and exp(-200) are both 0 in float32, so e . t is 0 for the last item."""
     logits = torch.tensor([[300.0, 0]] * 5 + [[0, 200]], requires_grad=True)
-    groups = Groups.free(np.array([0, 6]), np.array([1] * 5 + [1e-3]), 2, 0.005, 0)
+    groups = GroupConstants.unlabelled(np.array([0, 6]), np.array([1] * 5 + [1e-3]), 2, 0.005, 0)
     a = form(logits, groups, 3)
     a[0, 1].backward()
     torch.testing.assert_close(a, torch.tensor([[5.005, 0.006]]))
@@ -39,14 +39,14 @@ def test_an_item_that_contradicts_its_group_survives_underflow(form):
 def test_a_million_items_sum_without_losing_digits(form):
     count = 1_000_000
     logits = torch.tensor([[0.1, 0.9]]).log().repeat(count, 1)
-    a = form(logits, Groups.free(np.array([0, count]), np.ones(count), 2, 1, 0), 1)
+    a = form(logits, GroupConstants.unlabelled(np.array([0, count]), np.ones(count), 2, 1, 0), 1)
     torch.testing.assert_close(a, torch.tensor([[100_001.0, 900_001.0]]), rtol=1e-5, atol=0)
 
 
 def test_threads_do_not_change_a_bit():
     random = np.random.default_rng(0)
-    offsets = offsets_of(random.geometric(1 / 40, 300))
-    groups = Groups.free(offsets, np.ones(offsets[-1]), 50, 0.5, 1)
+    offsets = offsets_from_lengths(random.geometric(1 / 40, 300))
+    groups = GroupConstants.unlabelled(offsets, np.ones(offsets[-1]), 50, 0.5, 1)
     values, results = torch.randn(offsets[-1], 50), []
     for threads in (2, 1):
         torch.set_num_threads(threads)
@@ -79,7 +79,7 @@ def test_special_functions_agree_with_scipy(ours, reference, points, tolerance):
 def test_the_kernels_item_losses_and_digamma_have_pytorchs_gradient():
     random, offsets = np.random.default_rng(0), np.array([0, 3, 3, 300])
     groups, labels = (
-        Groups.free(offsets, random.random(300), 7, 0.3, 2.0),
+        GroupConstants.unlabelled(offsets, random.random(300), 7, 0.3, 2.0),
         random.integers(7, size=300),
     )
     logits = torch.tensor(5 * random.normal(size=(300, 7)), dtype=torch.float32, requires_grad=True)

@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import scaleda
-from scaleda.data.embeddings import Embeddings, EmbeddingsManifest
-from scaleda.data.storage import Location
+from scaleda.dataset.embeddings import Embeddings, EmbeddingsManifest
+from scaleda.storage.location import Location
 from tests.support import ROOT, assert_same_scores
 
 V1 = Path(__file__).parent / "v1"
@@ -40,7 +40,7 @@ def released(tmp_path):
 def test_it_opens_from_the_registry_and_as_a_pyfunc_beside_todays_code(released):
     import mlflow
 
-    from scaleda.registry import store
+    from scaleda.integrations.mlflow import store
 
     registry = json.loads((V1 / "registered/registry.json").read_text())
     with store.connect() as client:
@@ -58,7 +58,7 @@ def test_it_opens_from_the_registry_and_as_a_pyfunc_beside_todays_code(released)
 def test_a_process_that_serves_it_from_its_own_code_also_serves_todays_models(
     released, cli, tmp_path
 ):
-    from scaleda.registry import store
+    from scaleda.integrations.mlflow import store
 
     archive = subprocess.run(
         ["git", "archive", "de4414e", "scaleda"], cwd=ROOT, capture_output=True

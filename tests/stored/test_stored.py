@@ -9,8 +9,8 @@ import safetensors.torch
 import torch
 
 import scaleda
-from scaleda.data.storage import Location
-from scaleda.scoring.shards import ScoresManifest
+from scaleda.inference.manifest import ScoresManifest
+from scaleda.storage.location import Location
 from scaleda.training.checkpoint import Checkpoint
 from tests.stored.write import INTERRUPTED, LAST_NIGHT, MODELS, NIGHTLY
 from tests.support import assert_same_scores, read_scores
@@ -59,6 +59,6 @@ def test_a_checkpoint_resumes_where_it_stood(cli):
     assert "Resuming" in outcome.err
     assert "Epoch 1/3" not in outcome.err
     history = scaleda.load(outcome.out.strip())._model.manifest.history
-    assert (len(history), history[0]) == (3, stored.position.history[0])
+    assert (len(history), history[0]) == (3, stored.state.history[0])
     groups = scaleda.load(outcome.out.strip()).assign(pq.read_table("new/texts.parquet")).groups
     assert_same_scores(groups, pq.read_table("expected/resumed.parquet"), tolerance=1e-3)

@@ -59,7 +59,7 @@ def write_samples():
     command("score", "models/texts", "datasets/texts", "--out", "scores/texts")
     command("score", "models/vectors", "datasets/vectors", "--out", "scores/vectors")
 
-    with mock.patch("scaleda.pipeline.archive.SNAPSHOT_NIGHTS", 1):
+    with mock.patch("scaleda.nightly.archive.SNAPSHOT_NIGHTS", 1):
         for day in (1, 2, 3):
             command(*NIGHTLY, "--date", f"2026-01-0{day}")
     command("forget", "nights", "g0")

@@ -4,11 +4,11 @@ import pytest
 import torch
 from torch._subclasses import FakeTensorMode
 
-from scaleda.data.splits import EVERYTHING
-from scaleda.models.protocol import Context
-from scaleda.training.batches import Batches
+from scaleda.dataset.splits import EVERYTHING
+from scaleda.models.base import StepContext
+from scaleda.training.batches import WorkerBatches
+from scaleda.training.distributed import Communicator
 from scaleda.training.optimiser import Optimiser
-from scaleda.training.ranks import Ranks
 from tests.trainings import TRAININGS, job_of
 
 DEVICE = "meta"  # stands for any device but the CPU
@@ -23,16 +23,16 @@ def in_place_of_cudnn(gru, packed):
 def test_a_step_and_an_inference_stay_on_the_device(training, tmp_path, monkeypatch):
     monkeypatch.setattr(torch.nn.GRU, "forward", in_place_of_cudnn)
     job = job_of(training, tmp_path)
-    batch, _ = next(Batches(job, Ranks()).epoch(EVERYTHING, 0))
-    model, ranks = job.build_model().to(DEVICE), Ranks(DEVICE)
+    batch, _ = next(WorkerBatches(job, Communicator()).epoch(EVERYTHING, 0))
+    model, comm = job.build_model().to(DEVICE), Communicator(DEVICE)
     with FakeTensorMode(allow_non_fake_inputs=True):
         with pytest.raises(RuntimeError, match="device"):
             torch.ones(2, device=DEVICE) + torch.ones(2)
-        optimiser = Optimiser(model, job.settings, ranks)
-        gradient = optimiser.gradient(model.loss(batch, Context(0, 0.5, ranks.total)))
+        optimiser = Optimiser(model, job.settings, comm)
+        gradient = optimiser.gradient(model.loss(batch, StepContext(0, 0.5, comm.all_reduce_sum)))
         optimiser.update(gradient, step=1, scale=1)
         with torch.no_grad():
             inference = model.eval().infer(batch, items=True)
             results = gradient.is_finite(), inference.shares, inference.items
-            results += (*model.tally(batch).values(),)
+            results += (*model.validation_sums(batch).values(),)
     assert {result.device.type for result in results} == {DEVICE}

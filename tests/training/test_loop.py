@@ -5,13 +5,13 @@ import pytest
 import torch
 
 from scaleda import ScaledaError
-from scaleda.data.hashing import hash_bytes, split_position
-from scaleda.data.storage import Location
-from scaleda.models.word_table import WordTable
+from scaleda.arrays.hashing import hash_bytes, split_position
+from scaleda.ops.word_table import WordTable
+from scaleda.storage.location import Location
 from scaleda.training.checkpoint import Checkpoint
+from scaleda.training.distributed import Communicator
 from scaleda.training.loop import Trainer
 from scaleda.training.optimiser import Optimiser
-from scaleda.training.ranks import Ranks
 from scaleda.training.settings import TrainingSettings
 from tests.corpora import tweets
 from tests.support import make_dataset, prepare
@@ -33,7 +33,7 @@ def assert_identical(first, second):
 @pytest.mark.parametrize("steps", [2, 5, 11])
 def test_a_resumed_run_ends_as_an_unbroken_one(steps, refit, dataset, tmp_path, monkeypatch):
     job = prepare(dataset, **SHORT, refit=refit, checkpoint_seconds=0).job
-    unbroken = Trainer(job, Ranks()).run()
+    unbroken = Trainer(job, Communicator()).run()
     job = replace(job, checkpoint=Location.of(tmp_path / "checkpoint"))
     update, allowed = Optimiser.update, iter(range(steps + 6 * refit))
 
@@ -45,32 +45,32 @@ def test_a_resumed_run_ends_as_an_unbroken_one(steps, refit, dataset, tmp_path, 
     with monkeypatch.context() as patch:
         patch.setattr(Optimiser, "update", dying)
         with pytest.raises(KeyboardInterrupt):
-            Trainer(job, Ranks()).run()
-    assert Checkpoint.read(job.checkpoint).position.step > 0
-    resumed = Trainer(job, Ranks()).run()
+            Trainer(job, Communicator()).run()
+    assert Checkpoint.read(job.checkpoint).state.step > 0
+    resumed = Trainer(job, Communicator()).run()
     assert_identical(resumed, unbroken)
-    assert resumed.position == unbroken.position
+    assert resumed.state == unbroken.state
 
 
 def test_training_stops_early_and_keeps_the_last_epoch_that_is_near_the_best(dataset, monkeypatch):
     job = prepare(dataset, **SHORT | {"epochs": 9}, patience=2, tolerance=0.05, refit=False).job
     scores, weights = iter([0.5, 0.8, 0.77, 0.7, 0.6, 0.9]), []
 
-    def judge(model, totals):
+    def validation_metrics(model, totals):
         weights.append({name: value.clone() for name, value in model.state_dict().items()})
         return {"score": next(scores)}
 
-    monkeypatch.setattr(job.model_class, "judge", judge)
-    last = Trainer(job, Ranks()).run()
-    assert (len(last.position.history), last.position.best_epoch) == (5, 3)
+    monkeypatch.setattr(job.model_class, "validation_metrics", validation_metrics)
+    last = Trainer(job, Communicator()).run()
+    assert (len(last.state.history), last.state.best_epoch) == (5, 3)
     torch.testing.assert_close(last.model, weights[2], rtol=0, atol=0)
 
 
 def test_a_refit_is_a_training_on_all_groups(dataset):
-    refitted = Trainer(prepare(dataset, **SHORT).job, Ranks()).run()
-    assert refitted.position.best_epoch == SHORT["epochs"]
+    refitted = Trainer(prepare(dataset, **SHORT).job, Communicator()).run()
+    assert refitted.state.best_epoch == SHORT["epochs"]
     assert_identical(
-        refitted, Trainer(prepare(dataset, **SHORT | {"validation": 0}).job, Ranks()).run()
+        refitted, Trainer(prepare(dataset, **SHORT | {"validation": 0}).job, Communicator()).run()
     )
 
 
@@ -84,7 +84,7 @@ def test_nothing_touches_the_holdout_groups(tmp_path):
     for name, rows in (("a", table), ("b", pa.Table.from_pandas(changed))):
         (tmp_path / name).mkdir()
         job = prepare(make_dataset(rows, tmp_path / name, **COLUMNS), **SHORT, holdout=True).job
-        runs.append(Trainer(job, Ranks()).run())
+        runs.append(Trainer(job, Communicator()).run())
     assert_identical(*runs)
 
 
@@ -94,7 +94,7 @@ def test_a_non_finite_loss_stops_the_run_before_the_update(dataset, tmp_path, mo
     monkeypatch.setattr(
         job.model_class, "loss", lambda *a: loss(*a) * (torch.nan if a[2].progress > 0.5 else 1)
     )
-    trainer = Trainer(job, Ranks())
+    trainer = Trainer(job, Communicator())
     with pytest.raises(ScaledaError, match="finite in epoch 2"):
         trainer.run()
     for weights in (trainer.model.state_dict(), Checkpoint.read(job.checkpoint).model):
@@ -103,18 +103,20 @@ def test_a_non_finite_loss_stops_the_run_before_the_update(dataset, tmp_path, mo
 
 def test_a_damaged_checkpoint_is_refused(dataset, tmp_path):
     job = replace(prepare(dataset, **SHORT).job, checkpoint=Location.of(tmp_path / "checkpoint"))
-    Trainer(job, Ranks()).run()
+    Trainer(job, Communicator()).run()
     content = job.checkpoint.read()
     for damaged in (content[:-9], content[:-4] + b"oops"):
         job.checkpoint.write(damaged)
         with pytest.raises(ScaledaError, match=r"checkpoint .* is damaged"):
-            Trainer(job, Ranks())
+            Trainer(job, Communicator())
 
 
 def test_the_dense_update_is_adamw():
     ours, theirs = torch.nn.Linear(3, 2), torch.nn.Linear(3, 2)
     theirs.load_state_dict(ours.state_dict())
-    optimiser = Optimiser(ours, TrainingSettings(learning_rate=0.1, weight_decay=0.2), Ranks())
+    optimiser = Optimiser(
+        ours, TrainingSettings(learning_rate=0.1, weight_decay=0.2), Communicator()
+    )
     reference = torch.optim.AdamW(theirs.parameters(), 0.1, weight_decay=0.2)
     for step, x in enumerate(torch.randn(5, 4, 3), 1):
         optimiser.update(optimiser.gradient(ours(x).square().sum()), step, scale=1)
@@ -126,6 +128,6 @@ def test_the_dense_update_is_adamw():
 
 def test_only_the_words_of_a_step_are_updated():
     table = WordTable(5, 2)
-    optimiser = Optimiser(table, TrainingSettings(word_learning_rate=0.5), Ranks())
+    optimiser = Optimiser(table, TrainingSettings(word_learning_rate=0.5), Communicator())
     optimiser.update(optimiser.gradient(table(torch.tensor([3, 1]).numpy()).sum()), 1, scale=1)
     torch.testing.assert_close(table.weight[:, 0], torch.tensor([0, -0.5, 0, -0.5, 0]))

@@ -9,22 +9,25 @@ import torch
 from torch import Tensor, nn
 from torch.distributions import Dirichlet, kl_divergence
 
-from scaleda.data.batch import UNKNOWN, Batch
-from scaleda.data.ragged import Array, owners_of
+from scaleda.arrays.dense import UNKNOWN, Array
+from scaleda.arrays.ragged import segment_ids
+from scaleda.batching.batch import Batch
+from scaleda.models.base import Inference, TopicModel
 from scaleda.models.logistic_lda.encoders import Items
-from scaleda.models.logistic_lda.updates import Groups, beliefs, digamma, update
-from scaleda.models.protocol import Inference, TopicModel
-from scaleda.models.tensors import to_tensor
+from scaleda.models.logistic_lda.updates import GroupConstants, digamma, item_probabilities, update
+from scaleda.ops.tensors import to_tensor
 
 
 class DirichletModel(TopicModel):
     TASKS = ("multiclass",)
-    LABELS_ARE_TOPICS = REMEMBERS = True
+    LABELS_ARE_TOPICS = USES_GROUP_MEMORY = True
     encoder: nn.Module
 
-    def _groups(self, items: Items) -> Groups:
+    def _groups(self, items: Items) -> GroupConstants:
         alpha, label_weight = self.settings.alpha, self.settings.label_weight
-        return Groups.free(items.offsets, items.weights, len(self.topics), alpha, label_weight)
+        return GroupConstants.unlabelled(
+            items.offsets, items.weights, len(self.topics), alpha, label_weight
+        )
 
     def _pull(self, psi: Tensor) -> Tensor:
         """What a group adds to its items' logits. However large it is, at most `group_pull`."""
@@ -36,7 +39,7 @@ class DirichletModel(TopicModel):
         """(N, K) p_dn, with every known label held."""
         groups = self._groups(items).clamp(labels, items.labels)
         psi = digamma(update(items.logits, groups, self.settings.iterations))
-        targets = beliefs(items.logits, items.offsets, psi)
+        targets = item_probabilities(items.logits, items.offsets, psi)
         held = np.flatnonzero(items.labels != UNKNOWN)
         rows, topics = to_tensor(held, psi.device), to_tensor(items.labels[held], psi.device)
         return targets.index_fill_(0, rows, 0).index_put_((rows, topics), targets.new_ones(()))
@@ -51,7 +54,9 @@ class DirichletModel(TopicModel):
         a = update(encoded.logits, groups, self.settings.iterations)
         return self._inference(a, own, encoded, items)
 
-    def settle(self, pieces: Callable[[], Iterable[Batch]]) -> Callable[[Batch], Inference]:
+    def infer_streaming(
+        self, pieces: Callable[[], Iterable[Batch]]
+    ) -> Callable[[Batch], Inference]:
         def count(psi: Tensor) -> Tensor:
             encoded = (self.encoder(piece, None) for piece in pieces())
             return sum((_counts(e, psi.float()).double() for e in encoded), torch.zeros_like(psi))
@@ -73,31 +78,33 @@ class DirichletModel(TopicModel):
         return lambda piece: self._inference(a.float(), own, self.encoder(piece, None), True)
 
     def _inference(self, a: Tensor, own: Tensor | None, encoded: Items, items: bool) -> Inference:
-        psi, classes = digamma(a), len(self.shape.classes)
+        psi, classes = digamma(a), len(self.stats.classes)
         counts = (a - self.settings.alpha).clamp(min=1e-12)
         return Inference(
             shares=counts / counts.sum(1, keepdim=True),
             labels=(self.settings.label_weight * psi).softmax(1)[:, :classes] if classes else None,
-            items=beliefs(encoded.logits, encoded.offsets, self._pull(psi)) if items else None,
+            items=item_probabilities(encoded.logits, encoded.offsets, self._pull(psi))
+            if items
+            else None,
             words=encoded.words,
             counts=own,
         )
 
-    def tally(self, batch: Batch) -> dict[str, Tensor]:
-        if not self.shape.classes:
+    def validation_sums(self, batch: Batch) -> dict[str, Tensor]:
+        if not self.stats.classes:
             return self._bound(self.encoder(batch, None))
-        result, tallies = self.infer(batch, items=bool(self.shape.labelled_items)), {}
+        result, totals = self.infer(batch, items=bool(self.stats.labelled_items)), {}
         for name, answers, known in (
             ("accuracy", result.labels, batch.labels),
             ("item_accuracy", result.items, batch.item_labels),
         ):
             if answers is not None:
                 labels = to_tensor(known, answers.device)
-                tallies[name] = torch.stack([answers.argmax(1) == labels, labels != UNKNOWN]).sum(1)
-        return tallies
+                totals[name] = torch.stack([answers.argmax(1) == labels, labels != UNKNOWN]).sum(1)
+        return totals
 
-    def judge(self, totals: dict[str, Tensor]) -> dict[str, float]:
-        if not self.shape.classes:
+    def validation_metrics(self, totals: dict[str, Tensor]) -> dict[str, float]:
+        if not self.stats.classes:
             weight = totals["weight"].clamp(min=1e-9)
             bound = float(totals["bound"] / weight) + self._regulariser(totals["usage"] / weight)
             return {"score": bound, "bound": bound}
@@ -129,6 +136,8 @@ class DirichletModel(TopicModel):
 
 def _counts(items: Items, psi: Tensor) -> Tensor:
     """(G, K) sum_n w_n p_dn"""
-    owners, weights = (to_tensor(a, psi.device) for a in (owners_of(items.offsets), items.weights))
-    p = beliefs(items.logits, items.offsets, psi)
+    owners, weights = (
+        to_tensor(a, psi.device) for a in (segment_ids(items.offsets), items.weights)
+    )
+    p = item_probabilities(items.logits, items.offsets, psi)
     return torch.zeros_like(psi).index_add_(0, owners, p.mul_(weights[:, None]))

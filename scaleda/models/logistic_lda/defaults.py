@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from scaleda.data.survey import Shape
+from scaleda.dataset.stats import DatasetStats
 from scaleda.errors import ScaledaError
 from scaleda.models.logistic_lda.settings import Settings, check_topics
 
@@ -71,24 +71,24 @@ _DISCOVERY: dict[str, dict[str, Any]] = {
 }
 
 
-def defaults(shape: Shape, asked: Settings) -> dict[str, Any]:
-    topics = check_topics(shape, asked, asked.seed_words)
-    items = "vectors" if shape.vector_length else "words" if shape.kind == "document" else "texts"
+def defaults(stats: DatasetStats, asked: Settings) -> dict[str, Any]:
+    topics = check_topics(stats, asked, asked.seed_words)
+    items = "vectors" if stats.vector_length else "words" if stats.kind == "document" else "texts"
     values = {"alpha": round(min(1.0, max(0.3, 10 / topics)), 2)} | _LABELLED[items]
-    if (items == "texts" or not shape.classes) and shape.words > _LARGE_CORPUS:
+    if (items == "texts" or not stats.classes) and stats.words > _LARGE_CORPUS:
         values["min_count"] = 2
     if items == "words" and (asked.hidden or asked.encoder or not asked.word_logits):
         values["word_dimensions"] = 300
-    if items == "vectors" and len(shape.classes) > _LABELLED[items]["hidden"][-1]:
+    if items == "vectors" and len(stats.classes) > _LABELLED[items]["hidden"][-1]:
         values["hidden"] = ()  # through a layer narrower than the classes, learning hardly starts
-    if topics > len(shape.classes):
+    if topics > len(stats.classes):
         values |= _DISCOVERY[items]
-    elif shape.labelled_groups < _MOSTLY_LABELLED * shape.groups:
+    elif stats.labelled_groups < _MOSTLY_LABELLED * stats.groups:
         values |= _FEW_LABELS[items]
-    if not shape.classes:
+    if not stats.classes:
         values |= {"label_weight": 0.0, "loss": "variational"}
         values["alpha"] = _DISCOVERY[items].get("alpha", 0.3)
-    elif topics > len(shape.classes):
+    elif topics > len(stats.classes):
         values["gamma"] = 3.0
     _check_encoder(items, asked, values)
     return values

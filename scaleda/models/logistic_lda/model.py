@@ -6,19 +6,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from scaleda.data.batch import UNKNOWN, Batch
-from scaleda.data.ragged import Array, owners_of
-from scaleda.data.survey import Shape
-from scaleda.data.vocabulary import Vocabulary
+from scaleda.arrays.dense import UNKNOWN, Array
+from scaleda.arrays.ragged import segment_ids
+from scaleda.batching.batch import Batch
+from scaleda.dataset.stats import DatasetStats
+from scaleda.models.base import Axes, IdMaps, StepContext
+from scaleda.models.initialisation import MIN_UNLABELLED_SHARE
 from scaleda.models.logistic_lda.base import DirichletModel
 from scaleda.models.logistic_lda.defaults import defaults
 from scaleda.models.logistic_lda.encoders import Encoder, Items, build_encoder
 from scaleda.models.logistic_lda.settings import Settings as _Settings
 from scaleda.models.logistic_lda.settings import topic_names
 from scaleda.models.logistic_lda.updates import cross_entropies, digamma, update_and_losses
-from scaleda.models.protocol import Axes, Context, Kinship
-from scaleda.models.start import LEAST_FREE
-from scaleda.models.tensors import to_tensor
+from scaleda.ops.tensors import to_tensor
+from scaleda.text.vocabulary import Vocabulary
 
 
 class LogisticLDA(DirichletModel):
@@ -26,46 +27,46 @@ class LogisticLDA(DirichletModel):
     settings: _Settings
     encoder: Encoder
 
-    def __init__(self, settings: _Settings, shape: Shape) -> None:
-        super().__init__(settings, shape)
-        self.topics = topic_names(shape, settings.topics, settings.seed_words)
-        self.named = len({*shape.classes, *settings.seed_words})
-        self.encoder = build_encoder(settings, shape, len(self.topics))
+    def __init__(self, settings: _Settings, stats: DatasetStats) -> None:
+        super().__init__(settings, stats)
+        self.topics = topic_names(stats, settings.topics, settings.seed_words)
+        self.named = len({*stats.classes, *settings.seed_words})
+        self.encoder = build_encoder(settings, stats, len(self.topics))
 
     @classmethod
-    def defaults(cls, shape: Shape, asked: _Settings) -> dict[str, Any]:
-        return defaults(shape, asked)
+    def defaults(cls, stats: DatasetStats, asked: _Settings) -> dict[str, Any]:
+        return defaults(stats, asked)
 
     def initialise(self, sample: Batch, vocabulary: Vocabulary | None, seed: int) -> None:
         self.encoder.initialise(sample, vocabulary, seed)
 
-    def axes(self, earlier: Self, kinship: Kinship) -> Axes:
+    def axes(self, earlier: Self, maps: IdMaps) -> Axes:
         last = f"layers.{len(self.settings.hidden)}"
         outputs = [f"{layer}.{part}" for layer in ("linear", last) for part in ("weight", "bias")]
         return {
-            "encoder.table.weight": (kinship.words, kinship.topics),
-            "encoder.vectors.weight": (kinship.words,),
-            **{f"encoder.network.{name}": (kinship.topics,) for name in outputs},
+            "encoder.table.weight": (maps.words, maps.topics),
+            "encoder.vectors.weight": (maps.words,),
+            **{f"encoder.network.{name}": (maps.topics,) for name in outputs},
         }
 
-    def loss(self, batch: Batch, context: Context) -> Tensor:
+    def loss(self, batch: Batch, context: StepContext) -> Tensor:
         """Which terms there are follows from the dataset, so that all workers take the same."""
-        settings, shape = self.settings, self.shape
+        settings, stats = self.settings, self.stats
         items = self.encoder(batch, context.seed)
-        if settings.loss == "variational" or not shape.classes:
+        if settings.loss == "variational" or not stats.classes:
             return self._variational(batch, items, items.weights, context)
         loss = self._supervised(batch, items, context)
         if context.progress < settings.warm_up or not settings.unlabelled_weight:
             return loss
-        if shape.labelled_groups < (1 - LEAST_FREE) * shape.groups:
-            weights = items.weights * (batch.labels[owners_of(items.offsets)] == UNKNOWN)
+        if stats.labelled_groups < (1 - MIN_UNLABELLED_SHARE) * stats.groups:
+            weights = items.weights * (batch.labels[segment_ids(items.offsets)] == UNKNOWN)
             loss += settings.unlabelled_weight * self._variational(batch, items, weights, context)
-        elif len(self.topics) > len(shape.classes):  # new topics can only lie in labelled groups
-            extra = self._variational(batch, items, items.weights, context, len(shape.classes))
+        elif len(self.topics) > len(stats.classes):  # new topics can only lie in labelled groups
+            extra = self._variational(batch, items, items.weights, context, len(stats.classes))
             loss += settings.unlabelled_weight * extra
         return loss
 
-    def _supervised(self, batch: Batch, items: Items, context: Context) -> Tensor:
+    def _supervised(self, batch: Batch, items: Items, context: StepContext) -> Tensor:
         """Cross-entropies, differentiated through the updates with no label held."""
         settings, groups = self.settings, self._groups(items)
         labels = np.where(items.labels != UNKNOWN, items.labels, batch.labels[groups.owners])
@@ -75,14 +76,14 @@ class LogisticLDA(DirichletModel):
         terms = [_cross_entropy(settings.label_weight * psi, batch.labels, np.ones(len(batch)))]
         if settings.item_loss:
             terms.append(_over_labelled(settings.item_loss * item_losses, labels, items.weights))
-        if self.shape.labelled_items:
+        if self.stats.labelled_items:
             pull = self._pull(psi).index_select(0, to_tensor(groups.owners, psi.device))
             terms.append(_cross_entropy(items.logits + pull, items.labels, items.weights))
         totals, counts = (torch.stack(column) for column in zip(*terms, strict=True))
-        return (totals / context.total(counts).clamp(min=1e-9)).sum()
+        return (totals / context.all_reduce_sum(counts).clamp(min=1e-9)).sum()
 
     def _variational(
-        self, batch: Batch, items: Items, weights: Array, context: Context, first: int = 0
+        self, batch: Batch, items: Items, weights: Array, context: StepContext, first: int = 0
     ) -> Tensor:
         """-sum_dn w_n (p_dn + gamma r_dn) . g(x_dn), with p and r held constant.
 
@@ -95,9 +96,9 @@ class LogisticLDA(DirichletModel):
             is_noisy = (settings.dropout or settings.word_dropout) and items.words is None
             p = self._targets(self.encoder(batch, None) if is_noisy else items, batch.labels)
             for _ in range(settings.balance):
-                p = p / context.total((w * p).sum(0)).clamp(min=1e-12)
+                p = p / context.all_reduce_sum((w * p).sum(0)).clamp(min=1e-12)
                 p = p / p.sum(1, keepdim=True)
-            usage = context.total((w * g.exp()).sum(0)).clamp(min=1e-12)
+            usage = context.all_reduce_sum((w * g.exp()).sum(0)).clamp(min=1e-12)
             r = g.exp() * (usage.mean() / usage)
             r[:, :first] = 0
         return -(w * (p + settings.gamma * r) * g).sum() / usage.sum()

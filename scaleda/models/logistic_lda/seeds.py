@@ -6,13 +6,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scaleda.data.batch import UNKNOWN
-from scaleda.data.cells import mask
-from scaleda.data.ragged import Array
-from scaleda.data.tokeniser import tokenise
-from scaleda.data.vocabulary import Vocabulary
+from scaleda.arrays.dense import UNKNOWN, Array, to_mask
 from scaleda.errors import ScaledaError, examples
-from scaleda.models.bags import Bags
+from scaleda.ops.bags import BagsOfWords
+from scaleda.text.tokeniser import tokenise
+from scaleda.text.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +23,7 @@ def seed_topics(
     for topic, phrases in seed_words.items():
         tokens = tokenise(pa.array(phrases, pa.string()))
         words = tokens.dictionary.take(np.unique(tokens.indices.values))
-        found = mask(pc.is_in(vocabulary.words, words)) & ~vocabulary.is_stop
+        found = to_mask(pc.is_in(vocabulary.words, words)) & ~vocabulary.is_stop
         if not found.any():
             raise ScaledaError(
                 f"No seed word of {topic!r} is in the vocabulary: {examples(phrases)}."
@@ -39,7 +37,7 @@ def seed_topics(
     return np.where(claims > 1, np.int32(UNKNOWN), seeded)
 
 
-def row_topics(bags: Bags, seeded: Array, topics: int) -> Array:
+def row_topics(bags: BagsOfWords, seeded: Array, topics: int) -> Array:
     """(N,) the topic that has the most seed words in each row, if one alone has."""
     hits = np.flatnonzero(seeded[bags.ids] != UNKNOWN)
     rows, places = np.unique(bags.rows[hits], return_inverse=True)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import Field, JsonValue, PositiveInt, field_validator
 
-from scaleda.data.survey import Shape, Task
+from scaleda.dataset.stats import DatasetStats, Task
 from scaleda.errors import ScaledaError
 from scaleda.records import Record
 
@@ -72,16 +72,18 @@ class Settings(DirichletSettings):
         )
 
 
-def topic_names(shape: Shape, topics: int | None, seeded: Iterable[str] = ()) -> tuple[str, ...]:
+def topic_names(
+    stats: DatasetStats, topics: int | None, seeded: Iterable[str] = ()
+) -> tuple[str, ...]:
     """Labels first, then seeded topics, then ids for those that are to be discovered."""
-    named = tuple(dict.fromkeys([*shape.classes, *seeded]))
+    named = tuple(dict.fromkeys([*stats.classes, *seeded]))
     ids = (f"t{number}" for number in count(len(named)) if f"t{number}" not in named)
     return named + tuple(islice(ids, max(0, (topics or 0) - len(named))))
 
 
-def check_topics(shape: Shape, asked: DirichletSettings, seeded: Iterable[str] = ()) -> int:
+def check_topics(stats: DatasetStats, asked: DirichletSettings, seeded: Iterable[str] = ()) -> int:
     """The number of topics."""
-    classes, named = shape.classes, len(topic_names(shape, None, seeded))
+    classes, named = stats.classes, len(topic_names(stats, None, seeded))
     if asked.topics and asked.topics < named:
         raise ScaledaError(
             f"topics={asked.topics} is fewer than the {named} labelled or seeded topics."

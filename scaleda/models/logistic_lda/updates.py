@@ -16,18 +16,18 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from scaleda.data.ragged import Array, owners_of
-from scaleda.models.kernels import rows
-from scaleda.models.kernels.threads import launch
-from scaleda.models.logistic_lda import kernel
-from scaleda.models.tensors import has_kernels, to_array, to_tensor
+from scaleda.arrays.dense import Array
+from scaleda.arrays.ragged import segment_ids
+from scaleda.ops import dirichlet_kernel, rows
+from scaleda.ops.tensors import can_use_kernels, to_array, to_tensor
+from scaleda.ops.threads import run_on_threads
 
 _LONG_GROUP = 4096  # float32 sums over more items than this lose digits
 _GROUP_WORK = 40  # a group's digammas and exps take as long as this many items
 
 
 @dataclass(frozen=True)
-class Groups:
+class GroupConstants:
     """The constants of the updates, for G groups of N items."""
 
     offsets: Array  # (G + 1,)
@@ -37,15 +37,15 @@ class Groups:
     label_weight: float  # lambda
 
     @classmethod
-    def free(
+    def unlabelled(
         cls, offsets: Array, weights: Array, topics: int, alpha: float, label_weight: float
-    ) -> "Groups":
+    ) -> "GroupConstants":
         count = len(offsets) - 1
         prior = np.full((count, topics), alpha, np.float32)
         feedback = np.full(count, label_weight, np.float32)
         return cls(offsets, weights.astype(np.float32), prior, feedback, float(label_weight))
 
-    def clamp(self, labels: Array, item_labels: Array) -> "Groups":
+    def clamp(self, labels: Array, item_labels: Array) -> "GroupConstants":
         """Hold p_d and p_dn at the given labels (-1 for none), as a part of the prior."""
         prior = self.prior.copy()
         groups, items = np.flatnonzero(labels >= 0), np.flatnonzero(item_labels >= 0)
@@ -56,27 +56,27 @@ class Groups:
 
     @cached_property
     def owners(self) -> Array:
-        return owners_of(self.offsets)
+        return segment_ids(self.offsets)
 
 
-def update(logits: Tensor, groups: Groups, iterations: int) -> Tensor:
+def update(logits: Tensor, groups: GroupConstants, iterations: int) -> Tensor:
     """a_d (G, K) from the items' logits (N, K), differentiable in the logits."""
     return update_and_losses(logits, groups, iterations, None)[0]
 
 
 def update_and_losses(
-    logits: Tensor, groups: Groups, iterations: int, labels: Array | None
+    logits: Tensor, groups: GroupConstants, iterations: int, labels: Array | None
 ) -> tuple[Tensor, Tensor]:
     """Also each item's cross-entropy with its label, which the kernel has nearly for nothing."""
     logits = logits.float()
-    if has_kernels(logits):
+    if can_use_kernels(logits):
         return fused(logits, groups, iterations, labels)
     losses = logits.new_zeros(0) if labels is None else cross_entropies(logits, labels)
     return batched(logits, groups, iterations), losses
 
 
 def digamma(a: Tensor) -> Tensor:
-    return _Digamma.apply(a) if has_kernels(a) else a.digamma()  # type: ignore[no-untyped-call]
+    return _Digamma.apply(a) if can_use_kernels(a) else a.digamma()  # type: ignore[no-untyped-call]
 
 
 def cross_entropies(logits: Tensor, labels: Array) -> Tensor:
@@ -85,15 +85,15 @@ def cross_entropies(logits: Tensor, labels: Array) -> Tensor:
     return functional.cross_entropy(logits, targets, reduction="none")
 
 
-def beliefs(logits: Tensor, offsets: Array, shifts: Tensor) -> Tensor:
+def item_probabilities(logits: Tensor, offsets: Array, shifts: Tensor) -> Tensor:
     """(N, K) softmax(f_dn + shifts_d), with no gradient."""
-    if has_kernels(logits):
+    if can_use_kernels(logits):
         return torch.from_numpy(rows.shifted_softmax(to_array(logits), offsets, to_array(shifts)))
-    owners = to_tensor(owners_of(offsets), logits.device)
+    owners = to_tensor(segment_ids(offsets), logits.device)
     return (logits + shifts.index_select(0, owners)).softmax(1).detach()
 
 
-def batched(logits: Tensor, groups: Groups, iterations: int) -> Tensor:
+def batched(logits: Tensor, groups: GroupConstants, iterations: int) -> Tensor:
     """The updates as tensor operations, for any device."""
     is_long = np.diff(groups.offsets).max(initial=0) > _LONG_GROUP
     exact = torch.float64 if is_long else logits.dtype
@@ -116,7 +116,7 @@ def batched(logits: Tensor, groups: Groups, iterations: int) -> Tensor:
 
 
 def fused(
-    logits: Tensor, groups: Groups, iterations: int, labels: Array | None
+    logits: Tensor, groups: GroupConstants, iterations: int, labels: Array | None
 ) -> tuple[Tensor, Tensor]:
     """The updates in one threaded kernel, for float32 on the CPU."""
     keep_all = logits.requires_grad and torch.is_grad_enabled()
@@ -128,22 +128,42 @@ def fused(
 class _Fused(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, logits: Tensor, groups: Groups, iterations: int, labels: Array, keep_all: bool
+        ctx: Any,
+        logits: Tensor,
+        groups: GroupConstants,
+        iterations: int,
+        labels: Array,
+        keep_all: bool,
     ) -> tuple[Tensor, Tensor]:
         constants = (groups.weights, groups.prior, groups.feedback, groups.label_weight)
-        problem = kernel.Problem(groups.offsets, to_array(logits), *constants, iterations, labels)
+        inputs = dirichlet_kernel.KernelInputs(
+            groups.offsets, to_array(logits), *constants, iterations, labels
+        )
         history = np.empty((len(groups.prior), iterations if keep_all else 1, logits.shape[1]))
         losses = np.empty(len(labels), np.float32)
-        launch(kernel.forward, kernel.forward_threaded, _work(problem), problem, history, losses)
-        ctx.saved = problem, history
+        run_on_threads(
+            dirichlet_kernel.forward,
+            dirichlet_kernel.forward_threaded,
+            _work(inputs),
+            inputs,
+            history,
+            losses,
+        )
+        ctx.saved = inputs, history
         return torch.from_numpy(history[:, -1].astype(np.float32)), torch.from_numpy(losses)
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
-        problem, history = ctx.saved
-        grad_logits = np.empty_like(problem.logits)
+        inputs, history = ctx.saved
+        grad_logits = np.empty_like(inputs.logits)
         arrays = history, *map(to_array, grads), grad_logits
-        launch(kernel.backward, kernel.backward_threaded, _work(problem), problem, *arrays)
+        run_on_threads(
+            dirichlet_kernel.backward,
+            dirichlet_kernel.backward_threaded,
+            _work(inputs),
+            inputs,
+            *arrays,
+        )
         return torch.from_numpy(grad_logits), None, None, None, None
 
 
@@ -160,6 +180,6 @@ class _Digamma(torch.autograd.Function):
         return grads[0] * torch.from_numpy(rows.polygamma(ctx.saved, True))
 
 
-def _work(problem: kernel.Problem) -> Array:
-    items: Array = problem.offsets + _GROUP_WORK * np.arange(len(problem.offsets))
-    return items * int(problem.logits.shape[1] * problem.iterations)
+def _work(inputs: dirichlet_kernel.KernelInputs) -> Array:
+    items: Array = inputs.offsets + _GROUP_WORK * np.arange(len(inputs.offsets))
+    return items * int(inputs.logits.shape[1] * inputs.iterations)

@@ -7,17 +7,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from scaleda.data.ragged import Ragged, owners_of
-from scaleda.models.bags import Bags
-from scaleda.models.layers import Noise
-from scaleda.models.tam.gru import hidden_states
+from scaleda.arrays.ragged import Ragged, segment_ids
 from scaleda.models.tam.settings import Settings
-from scaleda.models.tensors import to_tensor
-from scaleda.models.word_table import WordTable
+from scaleda.ops.bags import BagsOfWords
+from scaleda.ops.gru import hidden_states
+from scaleda.ops.noise import KeyedNoise
+from scaleda.ops.tensors import to_tensor
+from scaleda.ops.word_table import WordTable
 
 
 @dataclass(frozen=True)
-class Reading:
+class AttentionOutput:
     """Of G sequences with M positions in all."""
 
     documents: Tensor  # (G, 2H) s
@@ -25,7 +25,7 @@ class Reading:
     weights: Tensor  # (M,) alpha
 
 
-class Reader(nn.Module):
+class SequenceEncoder(nn.Module):
     def __init__(self, settings: Settings, words: int) -> None:
         super().__init__()
         self._dropout = settings.vector_dropout
@@ -33,19 +33,23 @@ class Reader(nn.Module):
         self.gru = nn.GRU(settings.word_dimensions, settings.gru_size, bidirectional=True)
         self.key = nn.Linear(2 * settings.gru_size, settings.topic_dimensions)
 
-    def forward(self, sequences: Ragged, queries: Tensor, mix: Tensor, seed: int | None) -> Reading:
+    def forward(
+        self, sequences: Ragged, queries: Tensor, mix: Tensor, seed: int | None
+    ) -> AttentionOutput:
         """Equations 2 to 5, from the queries (K, L) and each sequence's shifted `mix` (G, K)."""
         # With each position as a row of its own, the entries of a bag are the sequence itself.
-        words = Bags.of(Ragged(np.arange(len(sequences.values) + 1), sequences.values))
+        words = BagsOfWords.of(Ragged(np.arange(len(sequences.values) + 1), sequences.values))
         vectors = self.vectors(words.distinct)
         if seed is not None:
-            vectors = Noise(seed, words.distinct.view(np.uint64)).dropout(vectors, self._dropout, 0)
+            vectors = KeyedNoise(seed, words.distinct.view(np.uint64)).dropout(
+                vectors, self._dropout, 0
+            )
         h = hidden_states(self.gru, vectors, Ragged(sequences.offsets, words.entries))
         offsets = to_tensor(sequences.offsets, h.device)
-        owners = to_tensor(owners_of(sequences.offsets), h.device)
+        owners = to_tensor(segment_ids(sequences.offsets), h.device)
         a = _softmax_over_positions(self.key(h).tanh() @ queries.T, offsets, owners)
         alpha = (a * mix.index_select(0, owners)).sum(1)
-        return Reading(_sums(h, offsets, alpha), a, alpha)
+        return AttentionOutput(_sums(h, offsets, alpha), a, alpha)
 
 
 def _softmax_over_positions(logits: Tensor, offsets: Tensor, owners: Tensor) -> Tensor:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from scaleda.data.survey import Shape
+from scaleda.dataset.stats import DatasetStats
 from scaleda.errors import ScaledaError
 from scaleda.models.tam.settings import Settings, TopicSettings
 
@@ -31,30 +31,30 @@ _BY_TASK: dict[str, dict[str, Any]] = {
 }
 
 
-def gsm_defaults(shape: Shape, asked: TopicSettings) -> dict[str, Any]:
-    if shape.vector_length:
+def gsm_defaults(stats: DatasetStats, asked: TopicSettings) -> dict[str, Any]:
+    if stats.vector_length:
         raise ScaledaError(
             "TAM and GSM read words. For vectors, images or an embedder, use logistic-lda."
         )
     return {
-        "topics": max(5, min(asked.topics, shape.groups // _GROUPS_PER_TOPIC)),
-        "min_count": 2 if shape.words > _LARGE_CORPUS else 1,
+        "topics": max(5, min(asked.topics, stats.groups // _GROUPS_PER_TOPIC)),
+        "min_count": 2 if stats.words > _LARGE_CORPUS else 1,
         "epochs": 8,
         "learning_rate": 0.007,
         "weight_decay": 0.1,
     }
 
 
-def tam_defaults(shape: Shape, asked: Settings) -> dict[str, Any]:
-    values = gsm_defaults(shape, asked)
-    if shape.task is None:
+def tam_defaults(stats: DatasetStats, asked: Settings) -> dict[str, Any]:
+    values = gsm_defaults(stats, asked)
+    if stats.task is None:
         raise ScaledaError(
             "TAM needs the labels of groups: give --label or --group-labels, or else train gsm."
         )
-    if shape.task == "multiclass" and len(shape.classes) < 2:
-        raise ScaledaError(f"The data has only the label {shape.classes[0]!r}. Give two or more.")
+    if stats.task == "multiclass" and len(stats.classes) < 2:
+        raise ScaledaError(f"The data has only the label {stats.classes[0]!r}. Give two or more.")
     topics = asked.topics if "topics" in asked.model_fields_set else values["topics"]
-    values |= {"task": shape.task, "delta": min(0.5, 5 / topics), "keep_negations": True}
-    if shape.task == "regression" and shape.words > _LARGE_CORPUS:
+    values |= {"task": stats.task, "delta": min(0.5, 5 / topics), "keep_negations": True}
+    if stats.task == "regression" and stats.words > _LARGE_CORPUS:
         values["min_count"] = 5
-    return values | {"word_learning_rate": 0.03} | _BY_TASK[shape.task]
+    return values | {"word_learning_rate": 0.03} | _BY_TASK[stats.task]

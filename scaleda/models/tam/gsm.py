@@ -8,19 +8,20 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from scaleda.data.batch import Batch
-from scaleda.data.ragged import Ragged
-from scaleda.data.survey import Shape, Task
-from scaleda.data.vocabulary import Vocabulary
-from scaleda.models.bags import Bags
-from scaleda.models.layers import HostArray, Noise
-from scaleda.models.protocol import Axes, Context, Inference, Kinship, TopicModel
+from scaleda.arrays.ragged import Ragged
+from scaleda.batching.batch import Batch
+from scaleda.dataset.stats import DatasetStats, Task
+from scaleda.models.base import Axes, IdMaps, Inference, StepContext, TopicModel
 from scaleda.models.tam.defaults import gsm_defaults
+from scaleda.models.tam.initialisation import initial_topics
 from scaleda.models.tam.networks import Decoder, Encoder
 from scaleda.models.tam.settings import TopicSettings
-from scaleda.models.tam.start import first_topics
-from scaleda.models.tensors import to_tensor
+from scaleda.ops.bags import BagsOfWords
+from scaleda.ops.layers import HostArray
+from scaleda.ops.noise import KeyedNoise
+from scaleda.ops.tensors import to_tensor
 from scaleda.records import Record
+from scaleda.text.vocabulary import Vocabulary
 
 
 class GSM(TopicModel):
@@ -29,39 +30,39 @@ class GSM(TopicModel):
     MIXED_PRECISION = False  # its layers are too small to gain, and its likelihoods need the digits
     settings: TopicSettings
 
-    def __init__(self, settings: TopicSettings, shape: Shape) -> None:
-        super().__init__(settings, shape)
+    def __init__(self, settings: TopicSettings, stats: DatasetStats) -> None:
+        super().__init__(settings, stats)
         self.topics = tuple(f"t{number}" for number in range(settings.topics))
-        words = min(settings.topic_words, shape.vocabulary_size - shape.stop_words)
-        self.places = HostArray(np.full(shape.vocabulary_size, -1, np.int32))  # among those words
+        words = min(settings.topic_words, stats.vocabulary_size - stats.stop_words)
+        self.places = HostArray(np.full(stats.vocabulary_size, -1, np.int32))  # among those words
         self.idf = HostArray(np.ones(words, np.float32))
         self.encoder, self.decoder = Encoder(settings, words), Decoder(settings, words)
 
     @classmethod
-    def defaults(cls, shape: Shape, asked: Any) -> dict[str, Any]:
-        return gsm_defaults(shape, asked)
+    def defaults(cls, stats: DatasetStats, asked: Any) -> dict[str, Any]:
+        return gsm_defaults(stats, asked)
 
     def initialise(self, sample: Batch, vocabulary: Vocabulary | None, seed: int) -> None:
         assert vocabulary is not None
         count = len(self.idf.values)
         ids = np.flatnonzero(~vocabulary.is_stop)[:count]
         self.places.values[ids], self.idf.values = np.arange(count), vocabulary.idf[ids]
-        bags = Bags.of(self._own(sample.group_words))
+        bags = BagsOfWords.of(self._own(sample.group_words))
         counts, tfidf = (bags.matrix(v, count) for v in (bags.counts, bags.tfidf(self.idf.values)))
         earlier = None if sample.earlier is None else sample.earlier[sample.offsets[:-1]]
-        self.decoder.start(first_topics(counts, tfidf, earlier, len(self.topics), seed))
+        self.decoder.start(initial_topics(counts, tfidf, earlier, len(self.topics), seed))
 
-    def axes(self, earlier: Self, kinship: Kinship) -> Axes:
-        own = np.append(earlier.places.values, -1)[kinship.words[self.places.values >= 0]]
+    def axes(self, earlier: Self, maps: IdMaps) -> Axes:
+        own = np.append(earlier.places.values, -1)[maps.words[self.places.values >= 0]]
         return {"encoder.words": (own,), "decoder.word_vectors": (own,)}
 
-    def loss(self, batch: Batch, context: Context) -> Tensor:
+    def loss(self, batch: Batch, context: StepContext) -> Tensor:
         return self._draw(batch, context)[1]
 
-    def tally(self, batch: Batch) -> dict[str, Tensor]:
+    def validation_sums(self, batch: Batch) -> dict[str, Tensor]:
         return {"completion": self._completion(self._own(batch.group_words))}
 
-    def judge(self, totals: dict[str, Tensor]) -> dict[str, float]:
+    def validation_metrics(self, totals: dict[str, Tensor]) -> dict[str, float]:
         total, count = totals["completion"].tolist()
         score = total / max(1, count)
         return {"completion_perplexity": float(np.exp(-score)), "score": score}
@@ -70,18 +71,20 @@ class GSM(TopicModel):
         t = self._shares(batch.group_words)
         return self._with_items(batch, t) if items else Inference(t, None, None)
 
-    def settle(self, pieces: Callable[[], Iterable[Batch]]) -> Callable[[Batch], Inference]:
+    def infer_streaming(
+        self, pieces: Callable[[], Iterable[Batch]]
+    ) -> Callable[[Batch], Inference]:
         size = len(self.idf.values)
         counts = np.zeros(size, np.float32)
         for piece in pieces():
             counts += np.bincount(self._own(piece.words).values, minlength=size)
         ids = np.flatnonzero(counts)
-        bag = Bags(np.array([0, len(ids)]), np.arange(len(ids)), counts[ids], ids)
+        bag = BagsOfWords(np.array([0, len(ids)]), np.arange(len(ids)), counts[ids], ids)
         t = self.decoder.shares(self.encoder(bag, self.idf.values)[0])
         return lambda piece: self._with_items(piece, t)
 
     def _with_items(self, batch: Batch, t: Tensor) -> Inference:
-        bags = Bags.of(batch.words)
+        bags = BagsOfWords.of(batch.words)
         places, rows, groups = (
             to_tensor(array.astype(np.int64), t.device)
             for array in (self.places.values[bags.ids], bags.rows, batch.groups)
@@ -90,7 +93,7 @@ class GSM(TopicModel):
         # p(z | word, t). A word outside the topic model's vocabulary has its group's shares.
         joint = t[groups[rows]] * torch.where(is_own, self.decoder.beta()[places] + 1e-30, 1)
         words = joint / joint.sum(1, keepdim=True)
-        if self.shape.kind == "document":
+        if self.stats.kind == "document":
             return Inference(t, None, words, bags)
         counts = to_tensor(bags.counts, t.device)[:, None] * is_own
         texts = (1e-6 * t[groups]).index_add(0, rows, counts * words)
@@ -98,7 +101,7 @@ class GSM(TopicModel):
 
     def word_likelihoods(self, batch: Batch) -> dict[str, Tensor]:
         words = self._own(batch.group_words)
-        whole = self.decoder.log_likelihoods(self._posterior_mean(words), Bags.of(words))
+        whole = self.decoder.log_likelihoods(self._posterior_mean(words), BagsOfWords.of(words))
         lengths = to_tensor(words.lengths, whole.device)
         return {
             "perplexity": torch.stack([(whole / lengths.clamp(min=1)).sum(), (lengths > 0).sum()]),
@@ -118,23 +121,31 @@ class GSM(TopicModel):
         return self._posterior_mean(self._own(words))
 
     def _posterior_mean(self, own: Ragged) -> Tensor:
-        return self.decoder.shares(self.encoder(Bags.of(own), self.idf.values)[0])
+        return self.decoder.shares(self.encoder(BagsOfWords.of(own), self.idf.values)[0])
 
-    def _draw(self, batch: Batch, context: Context) -> tuple[Tensor, Tensor]:
+    def _draw(self, batch: Batch, context: StepContext) -> tuple[Tensor, Tensor]:
         """One sample of t, and minus the topic model's terms of equation 9 for each document."""
-        settings, noise = self.settings, Noise(context.seed, batch.group_keys)
+        settings, noise = self.settings, KeyedNoise(context.seed, batch.group_keys)
         words = self._own(batch.group_words)
-        seen = noise.thin(words, 2 * settings.topic_word_dropout * noise.uniform(1, 5)[:, 0], 6)
-        mu, log_variance = self.encoder(Bags.of(seen), self.idf.values, noise, context.total)
+        seen = noise.drop_values(
+            words, 2 * settings.topic_word_dropout * noise.uniform(1, 5)[:, 0], 6
+        )
+        mu, log_variance = self.encoder(
+            BagsOfWords.of(seen), self.idf.values, noise, context.all_reduce_sum
+        )
         epsilon = to_tensor(noise.normal(settings.topics, 7), mu.device)
         t = self.decoder.shares(mu + (log_variance / 2).exp() * epsilon)
         divergence = (mu.square() + log_variance.exp() - 1 - log_variance).sum(1) / 2
-        losses = settings.kl_weight * divergence - self.decoder.log_likelihoods(t, Bags.of(words))
-        return t, losses.sum() / context.total(torch.ones_like(losses).sum()).clamp(min=1)
+        losses = settings.kl_weight * divergence - self.decoder.log_likelihoods(
+            t, BagsOfWords.of(words)
+        )
+        return t, losses.sum() / context.all_reduce_sum(torch.ones_like(losses).sum()).clamp(min=1)
 
     def _completion(self, own: Ragged) -> Tensor:
         """The log likelihood of every second word given the others, and the number of those."""
         is_scored = own.positions % 2 == 1
         t = self._posterior_mean(own.filter(~is_scored))
-        total = self.decoder.log_likelihoods(t, Bags.of(own.filter(is_scored))).double().sum()
+        total = (
+            self.decoder.log_likelihoods(t, BagsOfWords.of(own.filter(is_scored))).double().sum()
+        )
         return torch.stack([total, torch.full_like(total, int(is_scored.sum()))])

@@ -7,16 +7,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from scaleda.data.ragged import Array
-from scaleda.data.survey import Shape
+from scaleda.arrays.dense import Array
+from scaleda.dataset.stats import DatasetStats
 from scaleda.models.tam.settings import Settings
 
 
-def build_head(settings: Settings, shape: Shape) -> "Head":
+def build_head(settings: Settings, stats: DatasetStats) -> "Head":
     inputs = 2 * settings.gru_size
-    if shape.task == "regression":
+    if stats.task == "regression":
         return NumberHead(inputs, settings.label_noise)
-    return (TagHead if shape.task == "multilabel" else ClassHead)(inputs, len(shape.classes))
+    return (TagHead if stats.task == "multilabel" else ClassHead)(inputs, len(stats.classes))
 
 
 class Head(nn.Linear, ABC):
@@ -34,10 +34,10 @@ class Head(nn.Linear, ABC):
         """(G,) -log p(l | t), less any constant."""
 
     @abstractmethod
-    def tally(self, outputs: Tensor, truths: Tensor) -> Tensor: ...
+    def validation_sums(self, outputs: Tensor, truths: Tensor) -> Tensor: ...
 
     @abstractmethod
-    def judge(self, totals: Tensor) -> tuple[str, float]:
+    def validation_metrics(self, totals: Tensor) -> tuple[str, float]:
         """The name and the value of the figure that chooses the stopping point."""
 
 
@@ -48,11 +48,11 @@ class ClassHead(Head):
     def losses(self, outputs: Tensor, truths: Tensor) -> Tensor:
         return functional.cross_entropy(outputs, truths, reduction="none")
 
-    def tally(self, outputs: Tensor, truths: Tensor) -> Tensor:
+    def validation_sums(self, outputs: Tensor, truths: Tensor) -> Tensor:
         is_right = outputs.argmax(1) == truths
         return torch.stack([is_right, torch.ones_like(is_right)]).sum(1)
 
-    def judge(self, totals: Tensor) -> tuple[str, float]:
+    def validation_metrics(self, totals: Tensor) -> tuple[str, float]:
         right, count = totals.tolist()
         return "accuracy", right / max(1, count)
 
@@ -68,10 +68,10 @@ class TagHead(Head):
     def losses(self, outputs: Tensor, truths: Tensor) -> Tensor:
         return functional.binary_cross_entropy_with_logits(outputs, truths, reduction="none").sum(1)
 
-    def tally(self, outputs: Tensor, truths: Tensor) -> Tensor:
+    def validation_sums(self, outputs: Tensor, truths: Tensor) -> Tensor:
         return torch.stack([((outputs > 0) * truths).sum(), (outputs > 0).sum() + truths.sum()])
 
-    def judge(self, totals: Tensor) -> tuple[str, float]:
+    def validation_metrics(self, totals: Tensor) -> tuple[str, float]:
         both, either = totals.tolist()
         return "micro_f1", 2 * both / max(1, either)
 
@@ -100,10 +100,10 @@ class NumberHead(Head):
         errors = (truths - self.answer(outputs))[:, 0] / (self._noise or self.spread)
         return errors.float().square() / 2
 
-    def tally(self, outputs: Tensor, truths: Tensor) -> Tensor:
+    def validation_sums(self, outputs: Tensor, truths: Tensor) -> Tensor:
         y = (truths - self.mean) / self.spread
         return torch.cat([torch.ones_like(y), y, y.square(), (y - outputs).square()], 1).sum(0)
 
-    def judge(self, totals: Tensor) -> tuple[str, float]:
+    def validation_metrics(self, totals: Tensor) -> tuple[str, float]:
         count, total, squares, error = totals.tolist()
         return "r2", 1 - error / max(squares - total**2 / max(1, count), 1e-9)

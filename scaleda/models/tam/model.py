@@ -9,20 +9,21 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from scaleda.data.batch import UNKNOWN, Batch
-from scaleda.data.ragged import Array, Ragged
-from scaleda.data.survey import Shape
-from scaleda.data.tasks import TASKS
-from scaleda.data.vocabulary import Vocabulary
-from scaleda.models.layers import Noise
-from scaleda.models.protocol import Attention, Axes, Context, Inference, Kinship
-from scaleda.models.tam.attention import Reader, Reading
+from scaleda.arrays.dense import UNKNOWN, Array, unit_rows
+from scaleda.arrays.ragged import Ragged
+from scaleda.batching.batch import Batch
+from scaleda.dataset.stats import DatasetStats
+from scaleda.encoders.word_vectors import learn_word_vectors
+from scaleda.models.base import AttentionWeights, Axes, IdMaps, Inference, StepContext
+from scaleda.models.tam.attention import AttentionOutput, SequenceEncoder
 from scaleda.models.tam.defaults import tam_defaults
 from scaleda.models.tam.gsm import GSM
 from scaleda.models.tam.heads import build_head
 from scaleda.models.tam.settings import Settings as _Settings
-from scaleda.models.tensors import to_tensor
-from scaleda.models.word_vectors import learn_word_vectors, unit_rows
+from scaleda.ops.noise import KeyedNoise
+from scaleda.ops.tensors import to_tensor
+from scaleda.tasks.detection import TASKS
+from scaleda.text.vocabulary import Vocabulary
 
 _PIECE_WORDS = 16_384  # read at once in scoring, which bounds its memory
 
@@ -32,16 +33,16 @@ class TAM(GSM):
     TASKS = TASKS
     settings: _Settings
 
-    def __init__(self, settings: _Settings, shape: Shape) -> None:
-        super().__init__(settings, shape)
-        self.reader = Reader(settings, shape.vocabulary_size)
+    def __init__(self, settings: _Settings, stats: DatasetStats) -> None:
+        super().__init__(settings, stats)
+        self.reader = SequenceEncoder(settings, stats.vocabulary_size)
         is_normalised = settings.normalisation == "layer"
         self.norm = nn.LayerNorm(2 * settings.gru_size) if is_normalised else nn.Identity()
-        self.head = build_head(settings, shape)
+        self.head = build_head(settings, stats)
 
     @classmethod
-    def defaults(cls, shape: Shape, asked: Any) -> dict[str, Any]:
-        return tam_defaults(shape, asked)
+    def defaults(cls, stats: DatasetStats, asked: Any) -> dict[str, Any]:
+        return tam_defaults(stats, asked)
 
     @classmethod
     def max_words(cls, settings: _Settings) -> int:
@@ -58,77 +59,81 @@ class TAM(GSM):
         self.reader.vectors.weight.copy_(torch.from_numpy(vectors))
         self.head.start(self._truths(sample, sample.labels != UNKNOWN).numpy())
 
-    def axes(self, earlier: Self, kinship: Kinship) -> Axes:
-        labels = (kinship.classes,) if self.shape.classes else ()
+    def axes(self, earlier: Self, maps: IdMaps) -> Axes:
+        labels = (maps.classes,) if self.stats.classes else ()
         own = {
-            "reader.vectors.weight": (kinship.words,),
+            "reader.vectors.weight": (maps.words,),
             "head.weight": labels,
             "head.bias": labels,
         }
-        return super().axes(earlier, kinship) | own
+        return super().axes(earlier, maps) | own
 
-    def loss(self, batch: Batch, context: Context) -> Tensor:
+    def loss(self, batch: Batch, context: StepContext) -> Tensor:
         """Minus equation 9, for each document. Those with no label train the topic model alone."""
         t, topic_loss = self._draw(batch, context)
         known = np.flatnonzero(batch.labels != UNKNOWN)
-        noise = Noise(context.seed, batch.group_keys[known])
-        sequences = noise.thin(self._sequences(batch).take(known), self.settings.word_dropout, 3)
+        noise = KeyedNoise(context.seed, batch.group_keys[known])
+        sequences = noise.drop_values(
+            self._sequences(batch).take(known), self.settings.word_dropout, 3
+        )
         t = t.index_select(0, to_tensor(known, t.device))
         s = self.norm(self._read(sequences, t, context.seed).documents)
         outputs = self.head(noise.dropout(s, self.settings.dropout, 4))
         losses = self.head.losses(outputs, self._truths(batch, known))
-        count = context.total(torch.ones_like(losses).sum()).clamp(min=1)
+        count = context.all_reduce_sum(torch.ones_like(losses).sum()).clamp(min=1)
         return topic_loss + self.settings.label_weight * losses.sum() / count
 
-    def tally(self, batch: Batch) -> dict[str, Tensor]:
+    def validation_sums(self, batch: Batch) -> dict[str, Tensor]:
         known = np.flatnonzero(batch.labels != UNKNOWN)
         t = self._shares(batch.group_words)[to_tensor(known, self._device)]
         outputs = self._outputs(self._sequences(batch).take(known), t)
-        labels = self.head.tally(outputs, self._truths(batch, known))
-        return super().tally(batch) | {"labels": labels}
+        labels = self.head.validation_sums(outputs, self._truths(batch, known))
+        return super().validation_sums(batch) | {"labels": labels}
 
-    def judge(self, totals: dict[str, Tensor]) -> dict[str, float]:
-        name, score = self.head.judge(totals["labels"])
-        return super().judge(totals) | {name: score, "score": score}
+    def validation_metrics(self, totals: dict[str, Tensor]) -> dict[str, float]:
+        name, score = self.head.validation_metrics(totals["labels"])
+        return super().validation_metrics(totals) | {name: score, "score": score}
 
     def infer(self, batch: Batch, items: bool) -> Inference:
         inference = super().infer(batch, items)
         outputs = self._outputs(self._sequences(batch), inference.shares)
         return replace(inference, labels=self.head.answer(outputs))
 
-    def settle(self, pieces: Callable[[], Iterable[Batch]]) -> Callable[[Batch], Inference]:
-        infer, words = super().settle(pieces), np.zeros(0, np.int32)
+    def infer_streaming(
+        self, pieces: Callable[[], Iterable[Batch]]
+    ) -> Callable[[Batch], Inference]:
+        infer, words = super().infer_streaming(pieces), np.zeros(0, np.int32)
         for piece in pieces():
             words = np.append(words, piece.words.values)[: self.settings.max_words]
         outputs = self._outputs(Ragged(np.array([0, len(words)]), words), infer(piece).shares)
         return lambda piece: replace(infer(piece), labels=self.head.answer(outputs))
 
     @torch.no_grad()
-    def attend(self, batch: Batch) -> Attention:
+    def attend(self, batch: Batch) -> AttentionWeights:
         sequences = self._sequences(batch)
-        readings = list(self._readings(sequences, self._shares(batch.group_words)))
-        by_topic, weights = [r.by_topic for r in readings], [r.weights for r in readings]
-        return Attention(sequences, torch.cat(by_topic).cpu(), torch.cat(weights).cpu())
+        outputs = list(self._read_in_pieces(sequences, self._shares(batch.group_words)))
+        by_topic, weights = [r.by_topic for r in outputs], [r.weights for r in outputs]
+        return AttentionWeights(sequences, torch.cat(by_topic).cpu(), torch.cat(weights).cpu())
 
     def _sequences(self, batch: Batch) -> Ragged:
         return batch.group_words.head(self.settings.max_words)
 
     def _truths(self, batch: Batch, groups: Array) -> Tensor:
-        truths = batch.labels if self.shape.task == "multiclass" else batch.targets
+        truths = batch.labels if self.stats.task == "multiclass" else batch.targets
         return to_tensor(truths[groups], self._device)
 
-    def _read(self, sequences: Ragged, t: Tensor, seed: int | None) -> Reading:
+    def _read(self, sequences: Ragged, t: Tensor, seed: int | None) -> AttentionOutput:
         queries = self.settings.attention_scale * self.decoder.topic_vectors
-        reading: Reading = self.reader(sequences, queries, t - self.settings.delta, seed)
-        return reading
+        output: AttentionOutput = self.reader(sequences, queries, t - self.settings.delta, seed)
+        return output
 
-    def _readings(self, sequences: Ragged, t: Tensor) -> Iterator[Reading]:
+    def _read_in_pieces(self, sequences: Ragged, t: Tensor) -> Iterator[AttentionOutput]:
         """A piece at a time, and at least one."""
         starts = np.flatnonzero(np.diff(sequences.offsets[:-1] // _PIECE_WORDS)) + 1
         for start, end in pairwise([0, *starts, len(sequences)]):
             yield self._read(sequences.take(np.arange(start, end)), t[start:end], None)
 
     def _outputs(self, sequences: Ragged, t: Tensor) -> Tensor:
-        s = torch.cat([reading.documents for reading in self._readings(sequences, t)])
+        s = torch.cat([output.documents for output in self._read_in_pieces(sequences, t)])
         outputs: Tensor = self.head(self.norm(s))
         return outputs

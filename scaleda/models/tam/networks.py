@@ -6,12 +6,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from scaleda.data.ragged import Array, sums
-from scaleda.models.bags import Bags
-from scaleda.models.layers import BatchNorm, Noise
+from scaleda.arrays.dense import Array
+from scaleda.arrays.ragged import sums
 from scaleda.models.tam.settings import TopicSettings
-from scaleda.models.tensors import to_tensor
-from scaleda.models.word_table import weighted_sums
+from scaleda.ops.bags import BagsOfWords
+from scaleda.ops.layers import BatchNorm
+from scaleda.ops.noise import KeyedNoise
+from scaleda.ops.tensors import to_tensor
+from scaleda.ops.word_table import weighted_sums
 
 
 class Encoder(nn.Module):
@@ -32,17 +34,21 @@ class Encoder(nn.Module):
 
     def forward(
         self,
-        bags: Bags,
+        bags: BagsOfWords,
         idf: Array,
-        noise: Noise | None = None,
-        total: Callable[[Tensor], Tensor] | None = None,
+        noise: KeyedNoise | None = None,
+        all_reduce_sum: Callable[[Tensor], Tensor] | None = None,
     ) -> tuple[Tensor, ...]:
         """mu and log sigma², both (G, K). Training gives `noise`, and a sum over the workers."""
         device = self.words.device
         rows = self.words.index_select(0, to_tensor(bags.distinct, device))
         sizes = to_tensor(sums(bags.counts, bags.offsets), device).float().log1p()[:, None] - 3
         hidden = weighted_sums(rows, bags.offsets, bags.entries, bags.tfidf(idf)) + self.size(sizes)
-        hidden = self.norm(hidden, total) if isinstance(self.norm, BatchNorm) else self.norm(hidden)
+        hidden = (
+            self.norm(hidden, all_reduce_sum)
+            if isinstance(self.norm, BatchNorm)
+            else self.norm(hidden)
+        )
         hidden = functional.gelu(hidden)
         outputs: Tensor = self.out(noise.dropout(hidden, self._dropout, 1) if noise else hidden)
         return outputs.chunk(2, 1)
@@ -76,7 +82,7 @@ class Decoder(nn.Module):
         """(V, K) equation 1, transposed."""
         return (self.topic_vectors @ self.word_vectors.T).softmax(1).T.contiguous()
 
-    def log_likelihoods(self, t: Tensor, bags: Bags) -> Tensor:
+    def log_likelihoods(self, t: Tensor, bags: BagsOfWords) -> Tensor:
         """(G,) equation 10."""
         rows, ids, counts = (to_tensor(a, t.device) for a in (bags.rows, bags.ids, bags.counts))
         p = (t.index_select(0, rows) * self.beta().index_select(0, ids)).sum(1)

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from scaleda.data.survey import Task
+from scaleda.dataset.stats import Task
 from scaleda.records import Record
 
 

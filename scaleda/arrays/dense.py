@@ -1,0 +1,42 @@
+"""Small operations on NumPy and Arrow arrays."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+UNKNOWN = -1  # in place of a label, or of any other id
+
+
+def inverse_permutation(order: Array) -> Array:
+    """The permutation that undoes `order`."""
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order))
+    return places
+
+
+def contiguous(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """An Arrow column in one piece, without a copy if it already is."""
+    if isinstance(column, pa.Array):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def to_mask(condition: pa.Array) -> Array:
+    values: Array = condition.fill_null(False).to_numpy(zero_copy_only=False)
+    return values
+
+
+def one_hot(labels: Array, width: int) -> scipy.sparse.csr_array:
+    """A row of zeros for an unknown label."""
+    known = np.flatnonzero(labels != UNKNOWN)
+    ones = np.ones(len(known), np.float32)
+    return scipy.sparse.csr_array((ones, (known, labels[known])), (len(labels), width))
+
+
+def unit_rows(points: Array) -> Array:
+    scaled: Array = points / np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1e-6)
+    return scaled

@@ -1,0 +1,118 @@
+"""Lists of unequal length as two flat arrays."""
+
+from dataclasses import dataclass
+
+import numba
+import numpy as np
+import pyarrow as pa
+
+from scaleda.arrays.dense import Array, contiguous
+
+
+def offsets_from_lengths(lengths: Array) -> Array:
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def ranges(starts: Array, lengths: Array) -> Array:
+    """`arange(start, start + length)` for each pair, joined."""
+    offsets = offsets_from_lengths(lengths)
+    joined: Array = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+    return joined
+
+
+def segment_ids(offsets: Array) -> Array:
+    """For each value, the number of the list that holds it."""
+    return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+
+
+def sums(values: Array, offsets: Array) -> Array:
+    """The sum of each list; 0 for an empty one."""
+    return np.bincount(segment_ids(offsets), values, len(offsets) - 1)
+
+
+@numba.njit(cache=True, nogil=True)
+def counting_argsort(keys: Array, offsets: Array) -> Array:
+    """The stable order of small whole numbers, given where each one's run is to start."""
+    order, places = np.empty(len(keys), np.int64), offsets.copy()
+    for at, key in enumerate(keys):
+        order[places[key]] = at
+        places[key] += 1
+    return order
+
+
+@numba.njit(cache=True, nogil=True)
+def _expand(offsets: Array, values: Array, starts: Array, lists: Array) -> tuple[Array, Array]:
+    ends = np.zeros(len(starts), np.int64)
+    for row in range(len(starts) - 1):
+        size = 0
+        for chosen in lists[starts[row] : starts[row + 1]]:
+            size += offsets[chosen + 1] - offsets[chosen]
+        ends[row + 1] = ends[row] + size
+    joined, at = np.empty(ends[-1], values.dtype), 0
+    for chosen in lists:
+        for place in range(offsets[chosen], offsets[chosen + 1]):
+            joined[at] = values[place]
+            at += 1
+    return ends, joined
+
+
+@dataclass(frozen=True)
+class Ragged:
+    offsets: Array  # (lists + 1,), from 0
+    values: Array  # (offsets[-1],)
+
+    @classmethod
+    def from_arrow(cls, column: pa.Array | pa.ChunkedArray) -> "Ragged":
+        lists = contiguous(column)
+        if len(lists) == 0:
+            return cls(np.zeros(1, np.int64), np.zeros(0, np.int32))
+        offsets = lists.offsets.to_numpy().astype(np.int64)
+        return cls(offsets - offsets[0], lists.flatten().to_numpy())
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def lengths(self) -> Array:
+        return np.diff(self.offsets)
+
+    def take(self, lists: Array) -> "Ragged":
+        return self.expand(Ragged(np.arange(len(lists) + 1), lists.astype(np.int32)))
+
+    def expand(self, outer: "Ragged") -> "Ragged":
+        """`outer` with each of its values replaced by that one of these lists."""
+        arrays = self.offsets, self.values, outer.offsets, outer.values
+        return Ragged(*_expand(*(np.require(array, requirements=["C", "W"]) for array in arrays)))
+
+    @property
+    def positions(self) -> Array:
+        """Of each value within its list."""
+        return ranges(np.zeros(len(self), np.int64), self.lengths)
+
+    def head(self, most: int) -> "Ragged":
+        """The first values of each list."""
+        lengths = np.minimum(self.lengths, most)
+        return Ragged(
+            offsets_from_lengths(lengths), self.values[ranges(self.offsets[:-1], lengths)]
+        )
+
+    def filter(self, keep: Array) -> "Ragged":
+        """Drop the values whose entry in `keep` is false."""
+        return Ragged(offsets_from_lengths(keep)[self.offsets], self.values[keep])
+
+    @classmethod
+    def stack(cls, parts: "list[Ragged]") -> "Ragged":
+        """The lists of all parts, one part after the other."""
+        lengths = np.concatenate([part.lengths for part in parts])
+        return cls(offsets_from_lengths(lengths), np.concatenate([part.values for part in parts]))
+
+    @classmethod
+    def join(cls, columns: "list[Ragged]") -> "Ragged":
+        """Put the columns' lists end to end, row by row."""
+        if len(columns) == 1:
+            return columns[0]
+        stacked = cls.stack(columns)
+        by_row = stacked.take(np.arange(len(stacked)).reshape(len(columns), -1).T.ravel())
+        return cls(by_row.offsets[:: len(columns)].copy(), by_row.values)

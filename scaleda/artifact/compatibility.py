@@ -1,0 +1,51 @@
+"""Whether an input suits a model, and which of its columns to read."""
+
+from typing import Any
+
+from scaleda.artifact.saved_model import SavedModel
+from scaleda.errors import ScaledaError
+from scaleda.inputs.columns import Columns
+from scaleda.readers.chunk import match_name
+
+
+def scoring_columns(
+    model: SavedModel, given: dict[str, Any], known: list[str], labels: bool = False
+) -> Columns:
+    """The columns that the user names, and otherwise those that the model was trained with.
+
+    Of the latter, the id and the labels need not be `known`. Labels are read only for evaluation.
+    """
+    trained = model.manifest.columns
+    optional = {"id": trained.id, "label": trained.label, "item_label": trained.item_label}
+    present = {
+        role: name if name and match_name(name, known) else None for role, name in optional.items()
+    }
+    columns = trained.replace(**present | {"keep": ()} | given)
+    if not labels:
+        columns = columns.replace(label=None, item_label=None)
+    check_columns(model, columns)
+    return columns
+
+
+def check_columns(model: SavedModel, columns: Columns, vector_length: int = 0) -> None:
+    trained = model.manifest.columns
+    if _content(columns) != _content(trained):
+        raise ScaledaError(
+            f"The model reads {_content(trained)}, but the input has {_content(columns)}."
+        )
+    if vector_length not in (0, expected := model.raw_vector_length):
+        raise ScaledaError(
+            f"The model reads vectors of {expected} numbers, not of {vector_length}."
+        )
+    if model.manifest.stats.kind == "document" and columns.group:
+        raise ScaledaError(
+            "The model was trained on whole documents, so it cannot score texts in groups. "
+            "Leave out --group, or train with it."
+        )
+
+
+def _content(columns: Columns) -> str:
+    roles = [f"{len(columns.text)} --text column(s)"] if columns.text else []
+    return " and ".join(
+        roles + [f"--{role}" for role in ("vector", "image") if getattr(columns, role)]
+    )

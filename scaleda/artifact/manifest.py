@@ -1,0 +1,43 @@
+"""The `manifest.json` of a model folder."""
+
+from typing import Any
+
+from pydantic import Field
+
+from scaleda.artifact.topic import TopicChange
+from scaleda.dataset.splits import Split
+from scaleda.dataset.stats import DatasetStats
+from scaleda.inputs.columns import Columns
+from scaleda.storage.blocks import ByteRange
+from scaleda.storage.manifest import Manifest
+from scaleda.tasks.calibration import Calibration
+
+
+class ModelManifest(Manifest):
+    FORMAT = "scaleda model"
+
+    model: str
+    scaleda: str  # the version that trained it
+    settings: dict[str, Any]
+    asked: dict[str, Any]  # those of them that the user chose
+    columns: Columns
+    types: dict[str, str]  # in which the training ids came
+    stats: DatasetStats = Field(alias="shape")
+    tokeniser: int
+    dataset: str  # its fingerprint
+    dataset_content: str
+    trained_on: Split
+    best_epoch: int
+    history: tuple[dict[str, float], ...]
+    calibration: Calibration
+    next_topic: int  # the number of the next topic to be discovered in a retraining
+    parent: str | None = None  # the model that it was retrained from
+    changes: tuple[TopicChange, ...] = ()
+    checksums: dict[str, ByteRange] = Field({})
+
+    @property
+    def notable_changes(self) -> list[TopicChange]:
+        """Every new or retired topic, and the few kept ones whose size changed most."""
+        kept = [change for change in self.changes if change.outcome == "kept"]
+        kept.sort(key=lambda change: -abs((change.size or 0) - (change.size_before or 0)))
+        return [change for change in self.changes if change.outcome != "kept"] + kept[:5]

@@ -1,0 +1,1 @@
+"""Turning the shards of a dataset into batches of whole groups for a model."""

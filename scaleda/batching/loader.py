@@ -1,0 +1,51 @@
+"""From the groups of a step to a batch, holding no more than one window of shards."""
+
+import numpy as np
+
+from scaleda.arrays.dense import Array
+from scaleda.arrays.ragged import offsets_from_lengths, ranges
+from scaleda.batching.batch import Batch
+from scaleda.batching.featuriser import FeaturisedRows, RowSelection
+from scaleda.batching.plan import Step
+from scaleda.batching.source import DataSource, ShardReader
+
+
+class BatchLoader:
+    def __init__(self, source: DataSource) -> None:
+        self._source = source
+        self._open: dict[int, tuple[ShardReader, dict[int, FeaturisedRows]]] = {}
+
+    def load(self, step: Step, groups: Array, most_rows: int, seed: int) -> Batch:
+        """Read some of a step's groups. One of over `most_rows` is sampled and reweighted."""
+        self._open = {shard: held for shard, held in self._open.items() if shard in step.window}
+        sizes = np.minimum(groups["rows"], most_rows)
+        rows = ranges(groups["start"], sizes)
+        offsets = offsets_from_lengths(sizes)
+        for large in np.flatnonzero(sizes < groups["rows"]):
+            group = groups[large]
+            sample = np.random.default_rng([seed, group["key"]]).choice(
+                group["rows"], most_rows, False
+            )
+            rows[offsets[large] : offsets[large + 1]] = group["start"] + np.sort(sample)
+
+        shards, firsts = np.unique(groups["shard"], return_index=True)
+        stretches = np.split(rows, offsets[firsts[1:]]) if len(shards) else []
+        pieces = [
+            piece
+            for shard, stretch in zip(shards.tolist(), stretches, strict=True)
+            for piece in self._take(shard, stretch)
+        ]
+        return self._source.featuriser.collate(pieces, sizes, groups["rows"] / sizes)
+
+    def _take(self, shard: int, rows: Array) -> list[RowSelection]:
+        if shard not in self._open:
+            self._open[shard] = ShardReader(self._source, shard), {}
+        source, blocks = self._open[shard]
+        starts = source.shard.block_offsets
+        bounds = np.searchsorted(rows, starts)
+        pieces = []
+        for block in np.flatnonzero(np.diff(bounds)).tolist():
+            if block not in blocks:
+                blocks[block] = source.encode(source.rows(block))
+            pieces.append((blocks[block], rows[bounds[block] : bounds[block + 1]] - starts[block]))
+        return pieces

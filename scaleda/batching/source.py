@@ -1,0 +1,95 @@
+"""A dataset as one model sees it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import chain
+
+import numpy as np
+import pyarrow as pa
+
+from scaleda.arrays.dense import Array
+from scaleda.batching.batch import Batch
+from scaleda.batching.featuriser import FeaturisedRows, Featuriser
+from scaleda.dataset.dataset import Dataset
+from scaleda.dataset.embeddings import Embeddings
+from scaleda.dataset.label_files import LabelFiles
+from scaleda.dataset.splits import EVERYTHING, Split
+from scaleda.text import tokeniser
+
+
+@dataclass(frozen=True)
+class DataSource:
+    dataset: Dataset
+    featuriser: Featuriser
+    label_files: LabelFiles = field(default_factory=LabelFiles)
+    embeddings: Embeddings | None = None
+
+    def sample(self, split: Split, rows: int) -> Iterator[tuple[pa.Table, Batch]]:
+        """About so many of the part's rows. A shard is a random sample, so whole ones are read.
+
+        Of a group that fills several blocks, the first stands for all.
+        """
+        for number in range(len(self.dataset) if split.share else 0):
+            runs = (replace(r, blocks=r.blocks[:1]) for r in ShardReader(self, number).runs(split))
+            for table, batch in chain.from_iterable(runs):
+                rows -= len(table)
+                yield table, batch
+            if rows <= 0:
+                return
+
+
+class ShardReader:
+    """One shard's blocks, as rows with their labels joined and as the model's numbers."""
+
+    def __init__(self, source: DataSource, number: int) -> None:
+        self._source = source
+        self.shard = source.dataset.shard(number)
+        self._vectors = source.embeddings and source.embeddings.file(self.shard.info.name)
+
+    @cached_property
+    def _lookups(self) -> list[Array] | None:
+        if self._source.dataset.manifest.tokeniser != tokeniser.VERSION:
+            return None
+        return self._source.featuriser.lookups(self.shard.file.dictionaries)
+
+    def rows(self, block: int) -> pa.Table:
+        rows = self._source.label_files.join(self.shard.file.read(block))
+        if self._vectors:
+            rows = rows.append_column("vector", self._vectors.read(block)["vector"])
+        return rows
+
+    def encode(self, rows: pa.Table) -> FeaturisedRows:
+        return self._source.featuriser.encode(rows, self._lookups)
+
+    def runs(self, split: Split = EVERYTHING) -> Iterator["BlockRun"]:
+        """Every group of `split` once, in order."""
+        inside, first = split.contains(self.shard.groups["key"]), 0
+        for blocks, sizes in self.shard.runs():
+            chosen = first + np.flatnonzero(inside[first : first + len(sizes)])
+            if len(chosen):
+                yield BlockRun(self, blocks, chosen, split)
+            first += len(sizes)
+
+    def batches(self, rows: pa.Table, sizes: Array) -> Iterator[tuple[pa.Table, Batch]]:
+        return self._source.featuriser.batches(rows, sizes, self._lookups)
+
+
+@dataclass(frozen=True)
+class BlockRun:
+    """The groups of one block, or the one group that fills several."""
+
+    source: ShardReader
+    blocks: range
+    groups: Array  # their places in the shard's index
+    split: Split
+
+    def __iter__(self) -> Iterator[tuple[pa.Table, Batch]]:
+        """Some rows at a time, and the batch that they make."""
+        sizes = self.source.shard.groups["rows"].to_numpy()[self.groups]
+        for block in self.blocks:
+            rows = self.source.rows(block)
+            if self.split != EVERYTHING:
+                rows = rows.filter(self.split.contains(rows["key"]))
+            for some, batch in self.source.batches(rows, np.minimum(sizes, len(rows))):
+                yield some, replace(batch, continues=block > self.blocks[0])

@@ -1,1 +1,0 @@
-"""Tables in, shards and batches out."""

@@ -1,0 +1,1 @@
+"""Sharded datasets: validating rows, writing Arrow shards, and reading them back."""

@@ -1,0 +1,33 @@
+"""The order in which rows are stored and scored: by group, and then by id."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scaleda.arrays.dense import Array, contiguous, inverse_permutation
+from scaleda.arrays.ragged import counting_argsort, offsets_from_lengths
+
+
+def group_order(rows: pa.Table) -> tuple[Array, Array]:
+    """The order that sorts rows by group and then id, and the size of each group in that order."""
+    groups = contiguous(rows["group_id"]).dictionary_encode()
+    rank = inverse_permutation(_natural_order(groups.dictionary))[groups.indices.to_numpy()]
+    sizes = np.bincount(rank)
+    by_id = (
+        np.arange(len(rows))
+        if len(sizes) == len(rows)
+        else _natural_order(contiguous(rows["item_id"]))
+    )
+    return by_id[counting_argsort(rank[by_id], offsets_from_lengths(sizes))], sizes
+
+
+def _natural_order(ids: pa.Array) -> Array:
+    """Sort by text, but a number at the end by its value, whether the ids came as text or not."""
+    lengths = pc.binary_length(ids).to_numpy()
+    if pc.all(pc.ascii_is_decimal(ids)).as_py() and lengths.max() < 20:
+        numbers = ids.cast(pa.uint64()).to_numpy()
+        return np.lexsort((numbers, lengths.astype(np.int8)))
+    keys = pa.table([pc.utf8_rtrim(ids, "0123456789"), lengths, ids], ["stem", "length", "id"])
+    return np.asarray(
+        pc.sort_indices(keys, [(n, "ascending") for n in keys.column_names]), np.int64
+    )

@@ -1,0 +1,76 @@
+"""One shard: rows sorted by group, an index of its groups and blocks, and its word counts."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from scaleda.arrays.dense import Array, contiguous
+from scaleda.arrays.ragged import offsets_from_lengths
+from scaleda.dataset.splits import HOLDOUT
+from scaleda.records import Record
+from scaleda.storage.blocks import BlockFile, BlockIndex, ByteRange
+from scaleda.storage.location import Location
+from scaleda.storage.parquet import read_parquet
+from scaleda.text.tokeniser import Tokens, tokenise
+
+
+class ShardInfo(Record):
+    name: str
+    rows: int
+    groups: int
+    words: int
+    largest_group: int
+    content: int  # a sum of hashes of its rows, which labels and sharding do not change
+    index: ByteRange
+    counts: ByteRange | None = None
+
+    @property
+    def number(self) -> int:
+        return int(self.name.removeprefix("part-"))
+
+
+def tokenise_columns(rows: pa.Table) -> dict[str, Tokens]:
+    texts = [name for name in rows.column_names if name.startswith("text_")]
+    return {name.replace("text_", "words_"): tokenise(contiguous(rows[name])) for name in texts}
+
+
+class Shard:
+    """Reads one shard, fetching only the parts that are asked for."""
+
+    def __init__(self, folder: Location, info: ShardInfo) -> None:
+        self.folder, self.info = folder, info
+
+    @cached_property
+    def groups(self) -> pa.Table:
+        """Each group's id, key, label, size and labels of items, in the rows' order."""
+        return read_parquet(self.folder / f"index/{self.info.name}.parquet", self.info.index)
+
+    @cached_property
+    def index(self) -> BlockIndex:
+        return BlockIndex.model_validate_json(self.groups.schema.metadata[b"blocks"])
+
+    @cached_property
+    def file(self) -> BlockFile:
+        return BlockFile(self.folder / f"shards/{self.info.name}.arrow", self.index)
+
+    @cached_property
+    def block_offsets(self) -> Array:
+        return offsets_from_lengths(np.array(self.index.rows))
+
+    def counts(self) -> pa.Table:
+        assert self.info.counts is not None
+        return read_parquet(self.folder / f"counts/{self.info.name}.parquet", self.info.counts)
+
+    def rows_outside_holdout(self) -> int:
+        return int(self.groups["rows"].to_numpy()[~HOLDOUT.contains(self.groups["key"])].sum())
+
+    def runs(self) -> Iterator[tuple[range, Array]]:
+        """The shortest runs of blocks that hold whole groups, with the sizes of those groups."""
+        sizes = self.groups["rows"].to_numpy()
+        offsets = offsets_from_lengths(sizes)
+        ends = np.flatnonzero(np.isin(self.block_offsets, offsets))
+        firsts = np.searchsorted(offsets, self.block_offsets[ends])
+        for run in range(len(ends) - 1):
+            yield range(ends[run], ends[run + 1]), sizes[firsts[run] : firsts[run + 1]]

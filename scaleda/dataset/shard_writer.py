@@ -1,0 +1,172 @@
+"""From the rows that fell to a shard to its files."""
+
+from functools import reduce
+from itertools import pairwise, starmap
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import scipy.sparse
+
+from scaleda.arrays.dense import Array, contiguous, inverse_permutation, to_mask
+from scaleda.arrays.hashing import hash_bytes, splitmix64
+from scaleda.arrays.ragged import offsets_from_lengths, segment_ids
+from scaleda.dataset.ordering import group_order
+from scaleda.dataset.shard import ShardInfo, tokenise_columns
+from scaleda.dataset.splits import HOLDOUT
+from scaleda.errors import ScaledaError, examples
+from scaleda.inputs import cells
+from scaleda.storage.blocks import write_blocks
+from scaleda.storage.output import OutputFolder
+from scaleda.storage.parquet import write_parquet
+from scaleda.text.tokeniser import Tokens
+
+BLOCK_BYTES = 4 << 20
+_JOINED_BYTES = 128 << 20
+_COUNTED_WORDS = 500_000  # per shard and text column
+
+
+def write_shard(output: OutputFolder, name: str, unsorted: pa.Table) -> ShardInfo:
+    """Vectors and images are fetched a block at a time, so `unsorted` may be larger than memory."""
+    order, sizes = group_order(unsorted)
+    offsets, content = offsets_from_lengths(sizes), _content(unsorted)
+    heavy = {k: _compact(unsorted[k]) for k in ("vector", "image") if k in unsorted.column_names}
+    rows = unsorted.drop_columns(list(heavy)).take(order).replace_schema_metadata()
+    rows = _share_labels(rows, offsets)
+    words = tokenise_columns(rows)
+    lengths = sum((column.indices.lengths for column in words.values()), np.zeros(len(rows), int))
+    for column, tokens in words.items():
+        rows = rows.append_column(column, tokens.to_arrow())
+
+    light = rows.combine_chunks().to_batches()[0]
+
+    def block(start: int, end: int) -> pa.RecordBatch:
+        batch = light.slice(start, end - start)
+        for key, column in heavy.items():
+            batch = batch.append_column(key, _gather(column, order[start:end]))
+        return batch
+
+    size = rows.nbytes + sum(map(_bytes, heavy.values()))
+    cuts = block_cuts(offsets, rows_per_block=max(1, BLOCK_BYTES * len(rows) // size))
+    blocks = write_blocks(output.file(f"shards/{name}.arrow"), starmap(block, pairwise(cuts)))
+    groups = _index(rows, offsets, lengths)
+    groups = groups.replace_schema_metadata({"blocks": blocks.model_dump_json()})
+    counts = None
+    if words:
+        held_out = HOLDOUT.contains(rows["key"])
+        table = pa.concat_tables(_count(i, w, held_out) for i, w in enumerate(words.values()))
+        counts = write_parquet(output.file(f"counts/{name}.parquet"), table)
+    return ShardInfo(
+        name=name,
+        rows=len(rows),
+        groups=len(sizes),
+        words=lengths.sum(),
+        largest_group=sizes.max(),
+        content=content,
+        index=write_parquet(output.file(f"index/{name}.parquet"), groups),
+        counts=counts,
+    )
+
+
+def _bytes(column: pa.ChunkedArray) -> int:
+    """However the column is cut into chunks."""
+    if pa.types.is_fixed_size_list(column.type):
+        return int(4 * column.type.list_size * len(column))
+    return int(pc.sum(pc.binary_length(column)).as_py())
+
+
+def _compact(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """In one chunk if memory allows. The larger the input, the more parcels a shard comes in."""
+    return pa.chunked_array([contiguous(column)]) if _bytes(column) <= _JOINED_BYTES else column
+
+
+def _gather(column: pa.ChunkedArray, rows: Array) -> pa.Array:
+    """`column.take(rows)`, which would first join the chunks."""
+    if column.num_chunks == 1:
+        return column.chunk(0).take(rows)
+    starts, ascending = (
+        offsets_from_lengths(np.array([len(c) for c in column.chunks])),
+        np.argsort(rows),
+    )
+    pieces = np.split(rows[ascending], rows[ascending].searchsorted(starts[1:-1]))
+    taken = [
+        column.chunk(n).take(piece - starts[n]) for n, piece in enumerate(pieces) if len(piece)
+    ]
+    return pa.concat_arrays(taken).take(inverse_permutation(ascending))
+
+
+def _index(rows: pa.Table, offsets: Array, words: Array) -> pa.Table:
+    own, starts = cells.as_tag_lists(contiguous(rows["item_label"])), offsets[:-1]
+    by_group = pa.ListArray.from_arrays(own.offsets.take(offsets), own.values)
+    facts = {
+        "rows": np.diff(offsets),
+        "words": np.add.reduceat(words, starts),
+        "item_labels": cells.as_labels(by_group, "item_label"),
+        "labelled_items": np.add.reduceat(to_mask(own.is_valid()), starts, dtype=np.int64),
+    }
+    firsts = rows.select(["group_id", "key", "label"]).take(starts)
+    return pa.table(dict(zip(firsts.column_names, firsts.columns, strict=True)) | facts)
+
+
+def _share_labels(rows: pa.Table, offsets: Array) -> pa.Table:
+    """Give every row its group's label, which any of its rows may have brought."""
+    labels = contiguous(rows["label"])
+    if labels.null_count == len(labels) or len(offsets) > len(rows):
+        return rows
+    known = np.where(labels.is_valid().to_numpy(zero_copy_only=False), np.arange(len(rows)), -1)
+    source = np.maximum.reduceat(known, offsets[:-1])[segment_ids(offsets)]
+    source = pa.array(source, mask=source < 0)
+    texts = pc.binary_join(labels, ", ") if pa.types.is_list(labels.type) else labels
+    clash = pc.not_equal(texts, texts.take(source))
+    if pc.any(clash).as_py():
+        row = pc.index(clash, True).as_py()
+        groups = pc.unique(rows["group_id"].filter(clash)).to_pylist()
+        raise ScaledaError(
+            f"A group has one label, but the rows of {examples(groups)} disagree: "
+            f"{texts[row].as_py()!r} and {texts[source[row].as_py()].as_py()!r}. "
+            "If the column labels each row, pass it as --item-label."
+        )
+    return rows.set_column(rows.column_names.index("label"), "label", labels.take(source))
+
+
+def _content(rows: pa.Table) -> int:
+    names = [name for name in rows.column_names if name.startswith(("text_", "vector", "image"))]
+    hashes = [np.concatenate(list(map(hash_bytes, rows[name].chunks))) for name in names]
+    return int(
+        splitmix64(reduce(splitmix64, hashes, rows["key"].to_numpy().view(np.uint64)), 1).sum()
+    )
+
+
+def block_cuts(offsets: Array, rows_per_block: int) -> list[int]:
+    """Where blocks start and end: between groups. A group too large for one has its own blocks."""
+    cuts = [0]
+    while cuts[-1] < offsets[-1]:
+        last = np.searchsorted(offsets, cuts[-1] + rows_per_block, "right") - 1
+        if offsets[last] > cuts[-1]:
+            cuts.append(int(offsets[last]))
+        else:
+            cuts += [
+                *range(cuts[-1], offsets[last + 1], rows_per_block)[1:],
+                int(offsets[last + 1]),
+            ]
+    return cuts
+
+
+def _count(column: int, words: Tokens, held_out: Array) -> pa.Table:
+    """In how many rows each word stands, and in how many rows of the holdout groups."""
+    indices = words.indices
+    present = scipy.sparse.csr_array(
+        (np.ones(len(indices.values), bool), indices.values.copy(), indices.offsets.copy()),
+        shape=(len(indices), len(words.dictionary)),
+    )
+    present.sum_duplicates()
+    rows = np.bincount(present.indices, minlength=present.shape[1])
+    kept = np.argsort(-rows, kind="stable")[: min(_COUNTED_WORDS, np.count_nonzero(rows))]
+    return pa.table(
+        {
+            "column": np.full(len(kept), column, np.int32),
+            "word": words.dictionary.take(kept),
+            "rows": rows[kept],
+            "holdout_rows": np.bincount(present[held_out].indices, minlength=len(rows))[kept],
+        }
+    )

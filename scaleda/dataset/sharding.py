@@ -1,0 +1,182 @@
+"""Tables to a dataset, as a map, a shuffle and a reduce that any engine can run.
+
+`route` packs rows into parcels addressed to shards, the engine brings each shard's parcels
+together, and `write` makes the shard. A parcel is opaque bytes, so no engine's types touch a row.
+"""
+
+import math
+import mmap
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scaleda.arrays.dense import Array, contiguous
+from scaleda.arrays.hashing import hash_bytes, shard_of
+from scaleda.arrays.ragged import offsets_from_lengths
+from scaleda.dataset.dataset import Dataset, DatasetManifest
+from scaleda.dataset.id_types import merge_types, types_of
+from scaleda.dataset.shard import ShardInfo
+from scaleda.dataset.shard_writer import write_shard
+from scaleda.dataset.validation import RowValidator
+from scaleda.errors import NoRowsError, ScaledaError, examples
+from scaleda.inputs.cells import as_tag_lists
+from scaleda.readers import read
+from scaleda.readers.chunk import Chunk, FileRange
+from scaleda.records import Record, fingerprint
+from scaleda.storage.location import spill_file
+from scaleda.storage.output import OutputFolder
+from scaleda.storage.parquet import write_parquet
+from scaleda.text import tokeniser
+
+_SHARD_BYTES = 16 << 20  # of input; a task holds a few times as much
+_MANY_SHARDS = 256
+_HELD_BYTES = 128 << 20
+ShuffleBlock = tuple[int, bytes]
+
+
+def shard_count(input_bytes: int) -> int:
+    """Every chunk sends a parcel to every shard, so large input also gets larger shards."""
+    small = input_bytes / _SHARD_BYTES
+    return max(1, math.ceil(min(small, math.sqrt(_MANY_SHARDS * small))))
+
+
+class ShardResult(Record):
+    shard: ShardInfo | None  # None if no row fell to it
+    types: dict[str, str]
+    rejected: int
+
+
+@dataclass(frozen=True)
+class Sharder:
+    validator: RowValidator
+    shards: int
+    output: OutputFolder
+
+    def route_range(self, file_range: FileRange) -> Iterator[ShuffleBlock]:
+        for chunk in read(file_range, self.validator.reads):
+            yield from self.route(chunk, file_range)
+
+    def route(self, chunk: Chunk, file_range: FileRange | None) -> Iterator[ShuffleBlock]:
+        rows, rejected = self.validator(chunk, file_range)
+        yield from self._pack("rows", rows, rows["key"].to_numpy().view(np.uint64))
+        yield from self._pack("rejected", rejected, rejected["row"].to_numpy().view(np.uint64))
+        if self.validator.columns.id:  # equal ids meet in one task, whatever their groups
+            ids = rows.select(["item_id"])
+            yield from self._pack("ids", ids, hash_bytes(contiguous(ids["item_id"])))
+
+    def _pack(self, role: str, table: pa.Table, keys: Array) -> Iterator[ShuffleBlock]:
+        shards = shard_of(keys, self.shards)
+        offsets = offsets_from_lengths(np.bincount(shards, minlength=self.shards))
+        table = table.replace_schema_metadata((table.schema.metadata or {}) | {"role": role})
+        if self.shards > 1:
+            table = table.take(np.argsort(shards, kind="stable"))
+        for shard in np.flatnonzero(np.diff(offsets)):
+            sink = pa.BufferOutputStream()
+            with pa.ipc.new_stream(sink, table.schema) as writer:
+                writer.write_table(table[offsets[shard] : offsets[shard + 1]])
+            yield int(shard), sink.getvalue().to_pybytes()
+
+    def write(self, shard: int, blocks: Iterable[bytes]) -> ShardResult:
+        name = f"part-{shard:05d}"
+        return self.output.run_once(name, ShardResult, lambda: self._write(name, blocks))
+
+    def _write(self, name: str, blocks: Iterable[bytes]) -> ShardResult:
+        tables = defaultdict(list)
+        for block in _spilling(blocks):
+            table = pa.ipc.open_stream(pa.py_buffer(block)).read_all()
+            tables[table.schema.metadata[b"role"].decode()].append(table)
+        if tables["ids"]:
+            self._refuse_repeats(_concat(tables["ids"])["item_id"])
+        if tables["rejected"]:
+            rejected = _concat(tables["rejected"]).replace_schema_metadata()
+            rejected = rejected.sort_by([("file", "ascending"), ("row", "ascending")])
+            write_parquet(self.output.file(f"rejected/{name}.parquet"), rejected)
+        return ShardResult(
+            shard=write_shard(self.output, name, _concat(_alike(tables["rows"])))
+            if tables["rows"]
+            else None,
+            types=merge_types([types_of(table) for table in tables["rows"]]),
+            rejected=sum(map(len, tables["rejected"])),
+        )
+
+    def _refuse_repeats(self, ids: pa.ChunkedArray) -> None:
+        counts = pc.value_counts(ids)
+        repeated = counts.field("values").filter(pc.greater(counts.field("counts"), 1))
+        if len(repeated):
+            raise ScaledaError(
+                f"Column {self.validator.columns.id!r} must name each row once, but it repeats "
+                f"{examples(repeated.to_pylist())}. Drop the copies, or leave out --id."
+            )
+
+    def publish(self, results: list[ShardResult]) -> Dataset:
+        shards = sorted((r.shard for r in results if r.shard), key=lambda shard: shard.name)
+        rejected = sum(result.rejected for result in results)
+        if not shards and rejected:
+            raise (NoRowsError if self.validator.day else ScaledaError)(
+                f"The input has no rows: all {rejected} were rejected; see why without "
+                "--on-error skip."
+            )
+        if not shards:
+            raise NoRowsError("The input has no rows.")
+        self.output.publish(
+            DatasetManifest(
+                fingerprint=fingerprint(self.validator.columns, shards),
+                columns=self.validator.columns,
+                types=merge_types([result.types for result in results]),
+                tokeniser=tokeniser.VERSION,
+                vector_length=self.validator.vector_length,
+                rejected=rejected,
+                shard_count=self.shards,
+                shards=tuple(shards),
+            )
+        )
+        return Dataset.open(self.output.folder)
+
+    def shuffle_locally(self, blocks: Iterable[ShuffleBlock]) -> list[ShardResult]:
+        """The shuffle of a single process: through a temporary file, one shard at a time."""
+        places = defaultdict(list)
+        with spill_file() as spill:
+            for shard, block in blocks:
+                places[shard].append((spill.tell(), spill.write(block)))
+
+            def collect(shard: int) -> Iterator[bytes]:
+                for offset, length in places[shard]:
+                    spill.seek(offset)
+                    yield spill.read(length)
+
+            return [self.write(shard, collect(shard)) for shard in sorted(places)]
+
+
+def _spilling(blocks: Iterable[bytes]) -> Iterator[bytes | memoryview]:
+    """One huge group makes a huge shard. What memory should not hold comes back from the disk."""
+    held, ends = 0, [0]
+    with spill_file() as file:
+        for block in blocks:
+            if (held := held + len(block)) <= _HELD_BYTES:
+                yield block
+            else:
+                ends.append(ends[-1] + file.write(block))
+        if ends[-1]:
+            file.flush()
+            spilled = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+            yield from (spilled[start:end] for start, end in pairwise(ends))
+
+
+def _alike(tables: list[pa.Table]) -> list[pa.Table]:
+    """Among lists of tags, a lone label is a list of one."""
+    if not any(pa.types.is_list(table["label"].type) for table in tables):
+        return tables
+    at = tables[0].column_names.index("label")
+    return [t.set_column(at, "label", as_tag_lists(contiguous(t["label"]))) for t in tables]
+
+
+def _concat(tables: list[pa.Table]) -> pa.Table:
+    try:
+        return pa.concat_tables(tables, promote_options="permissive")
+    except (pa.ArrowInvalid, pa.ArrowTypeError) as error:
+        raise ScaledaError(f"The input files disagree on the type of a column: {error}") from None

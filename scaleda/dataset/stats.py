@@ -1,0 +1,115 @@
+"""The shape of a dataset, which defaults follow and models are built for."""
+
+import logging
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scaleda.dataset import spellings
+from scaleda.dataset.dataset import Dataset
+from scaleda.dataset.id_types import merge_types
+from scaleda.dataset.label_files import LabelFile, LabelFiles
+from scaleda.dataset.splits import Split
+from scaleda.errors import ScaledaError, examples
+from scaleda.inputs.columns import Kind
+from scaleda.limits import Limits
+from scaleda.records import Record
+
+log = logging.getLogger(__name__)
+Task = Literal["multiclass", "multilabel", "regression"]
+_NOTED_LABELS = 100_000
+
+
+class DatasetStats(Record):
+    kind: Kind
+    groups: int
+    rows: int
+    words: int
+    vector_length: int = 0
+    vocabulary_size: int = 0
+    stop_words: int = 0  # within the vocabulary
+    task: Task | None = None  # None without labels
+    classes: tuple[str, ...] = ()  # the distinct classes or tags of groups and items, as text
+    label_type: str = "string"  # in which they came
+    labelled_groups: int = 0
+    labelled_items: int = 0
+
+    @property
+    def items(self) -> int:
+        return self.words if self.kind == "document" else self.rows
+
+
+class _LabelCounter:
+    """The labels of one level, and which of its label file's ids were met."""
+
+    def __init__(self, file: LabelFile | None, key: str, column: str) -> None:
+        self.file, self.key, self.column = file, key, column
+        self.seen: set[str] = set()
+        self.labelled = 0
+        self.matched = np.zeros(len(file.ids) if file else 0, bool)
+
+    def add(self, table: pa.Table, split: Split) -> None:
+        if self.file:
+            self.matched[self.file.find(table[self.key]).drop_null().to_numpy()] = True
+        labels = table[self.column].filter(split.contains(table["key"])).drop_null()
+        self.add_labels(labels, len(labels))
+
+    def add_labels(self, labels: pa.ChunkedArray, labelled: int) -> None:
+        self.labelled += labelled
+        if labelled and len(self.seen) <= max(_NOTED_LABELS, Limits.current().labels):
+            flat = pc.list_flatten(labels) if pa.types.is_list(labels.type) else labels
+            self.seen.update(pc.unique(flat).drop_null().to_pylist())
+
+    def report_unmatched(self) -> None:
+        if self.file is None:
+            return
+        unmatched = pc.unique(self.file.ids.filter(~self.matched))
+        unmatched = unmatched.filter(
+            pc.invert(pc.is_in(unmatched, self.file.ids.filter(self.matched)))
+        )
+        ids = examples(unmatched.to_pylist())
+        if not self.matched.any():
+            raise ScaledaError(f"No id in {self.file.path} is a {self.key} of the input: {ids}.")
+        if len(unmatched):
+            log.warning("%d ids in %s matched nothing: %s.", len(unmatched), self.file.path, ids)
+
+
+def compute_stats(
+    dataset: Dataset, files: LabelFiles, split: Split, item_labels: bool = True
+) -> DatasetStats:
+    """Count the groups of `split` and their labels. Rows are read only for a file of item labels."""
+    manifest = dataset.manifest
+    groups = _LabelCounter(files.groups, "group_id", "label")
+    items = _LabelCounter(files.items, "item_id", "item_label")
+    sizes = np.zeros(3, np.int64)
+    for shard in map(dataset.shard, range(len(dataset))):
+        groups.add(files.join(shard.groups), split)
+        inside = shard.groups.filter(split.contains(shard.groups["key"]))
+        sizes += len(inside), inside["rows"].to_numpy().sum(), inside["words"].to_numpy().sum()
+        if item_labels and files.items:
+            for block in range(len(shard.index.blocks)):
+                items.add(files.join(shard.file.read(block)), split)
+        elif item_labels:
+            items.add_labels(inside["item_labels"], inside["labelled_items"].to_numpy().sum())
+    groups.report_unmatched()
+    items.report_unmatched()
+    classes = tuple(sorted(groups.seen | items.seen))
+    spellings.check_labels(pa.array(classes, pa.string()))
+    types = [
+        counter.file.type if counter.file else manifest.types[counter.column]
+        for counter in (groups, items)
+        if counter.labelled
+    ]
+    return DatasetStats(
+        kind=manifest.columns.kind,
+        groups=sizes[0],
+        rows=sizes[1],
+        words=sizes[2],
+        vector_length=manifest.vector_length,
+        classes=classes,
+        label_type=merge_types([{"label": name} for name in types]).get("label", "string"),
+        labelled_groups=groups.labelled,
+        labelled_items=items.labelled,
+    )

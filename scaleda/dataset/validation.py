@@ -1,0 +1,169 @@
+"""The user's rows in scaleda's own columns, with those that cannot be used set apart."""
+
+import json
+from dataclasses import dataclass, field, replace
+from datetime import date
+from functools import reduce
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scaleda.arrays.dense import contiguous, to_mask
+from scaleda.arrays.hashing import hash_bytes, splitmix64
+from scaleda.errors import ScaledaError
+from scaleda.inputs import cells
+from scaleda.inputs.columns import Columns
+from scaleda.inputs.image import as_images
+from scaleda.limits import Limits
+from scaleda.readers.chunk import Chunk, FileRange
+from scaleda.storage.location import Location
+
+KEEP = "keep:"  # before the names of the user's own columns
+REJECTED = pa.schema(
+    {"file": pa.string(), "row": pa.int64(), "item_id": pa.string(), "reason": pa.string()}
+)
+
+
+@dataclass(frozen=True)
+class DateFilter:
+    """Chooses the rows whose `column` falls on a date."""
+
+    column: str
+    date: date
+
+    def choose(self, chunk: Chunk) -> Chunk:
+        dates = cells.as_dates(_decoded(chunk.table[self.column]), self.column)
+        reason = f"{self.column!r} is not a date that starts as YYYY-MM-DD"
+        undated = dict.fromkeys(chunk.rows[to_mask(dates.is_null())].tolist(), reason)
+        chosen = to_mask(pc.equal(dates, str(self.date)))
+        table, rows = chunk.table.filter(chosen), chunk.rows[chosen]
+        return replace(chunk, table=table, rows=rows, broken=chunk.broken | undated)
+
+
+@dataclass(frozen=True)
+class RowValidator:
+    """Turns chunks into rows of `item_id`, `group_id`, `key`, labels, content and kept columns."""
+
+    columns: Columns
+    vector_length: int = 0
+    skip_errors: bool = False
+    day: DateFilter | None = None
+    limits: Limits = field(default_factory=Limits.current)
+
+    def __post_init__(self) -> None:
+        if self.vector_length > self.limits.vector_length:
+            raise ScaledaError(
+                f"Column {self.columns.vector!r} holds vectors of {self.vector_length:,} numbers, "
+                f"more than {self.limits.describe('vector_length')}."
+            )
+
+    @property
+    def reads(self) -> Columns:
+        extra = (self.day.column,) if self.day else ()
+        return self.columns.replace(keep=self.columns.keep + extra)
+
+    def __call__(
+        self, chunk: Chunk, file_range: FileRange | None = None
+    ) -> tuple[pa.Table, pa.Table]:
+        """The usable rows and the rejected ones. A table in memory has no `file_range`."""
+        chunk = self.day.choose(chunk) if self.day else chunk
+        given = {name: _decoded(chunk.table[name]) for name in chunk.table.column_names}
+        ids, id_faults, id_types = self._ids(given, chunk, file_range)
+        content, content_faults = self._content(given, file_range)
+        labels, label_types = self._labels(given, len(chunk.rows))
+        named = self.columns.group or self.columns.id
+        hashes = map(hash_bytes, [ids["group_id"]] if named else content.values())
+        key = reduce(splitmix64, hashes).view(np.int64)
+        kept = {KEEP + name: given[name] for name in self.columns.keep}
+        rows = pa.table(
+            ids | {"key": key} | labels | content | kept,
+            metadata={"types": json.dumps(id_types | label_types)},
+        )
+        return self._drop_unusable(rows, id_faults | content_faults, chunk, file_range)
+
+    def _ids(
+        self, given: dict[str, pa.Array], chunk: Chunk, file_range: FileRange | None
+    ) -> tuple[dict[str, pa.Array], cells.RowErrors, dict[str, str]]:
+        item = pa.array(chunk.rows)
+        if file_range and not self.columns.id:
+            files, numbers = file_range.origins(chunk.rows)
+            item = pc.binary_join_element_wise(files, pc.cast(numbers, pa.string()), ":")
+        item = given[self.columns.id] if self.columns.id else item
+        group = given[self.columns.group] if self.columns.group else item
+        ids, faults, types = {}, {}, {}
+        for name, values, column in (
+            ("item_id", item, self.columns.id),
+            ("group_id", group, self.columns.group or self.columns.id),
+        ):
+            ids[name] = cells.as_ids(values, column) if column else values.cast(pa.string())
+            faults[f"{column!r} is empty"] = to_mask(ids[name].is_null())
+            types[name] = cells.type_name(values)
+        return ids, faults, types
+
+    def _content(
+        self, given: dict[str, pa.Array], file_range: FileRange | None
+    ) -> tuple[dict[str, pa.Array], cells.RowErrors]:
+        if name := self.columns.vector:
+            vectors, faults = cells.as_vectors(given[name], name, self.vector_length)
+            return {"vector": vectors}, faults
+        if name := self.columns.image:
+            folder = file_range.location.parent if file_range else Location.of(".")
+            images, faults = as_images(given[name], name, folder, self.limits)
+            return {"image": images}, faults
+        texts = [cells.as_text(given[name], name) for name in self.columns.text]
+        sizes = sum(pc.binary_length(text).fill_null(0).to_numpy() for text in texts)
+        reason = f"the text has more bytes than {self.limits.describe('row_bytes')}"
+        faults = {reason: np.greater(sizes, self.limits.row_bytes)} if texts else {}
+        return {f"text_{i}": text for i, text in enumerate(texts)}, faults
+
+    def _labels(
+        self, given: dict[str, pa.Array], rows: int
+    ) -> tuple[dict[str, pa.Array], dict[str, str]]:
+        labels, types = dict.fromkeys(("label", "item_label"), pa.nulls(rows)), {}
+        for name, column in (
+            ("label", self.columns.label),
+            ("item_label", self.columns.item_label),
+        ):
+            if column in given and given[column].null_count < rows:
+                values = given[column]
+                if name == "label" and self.columns.label_separator:
+                    values = cells.split_tags(values, column, self.columns.label_separator)
+                labels[name], types[name] = cells.as_labels(values, column), cells.type_name(values)
+        return labels, types
+
+    def _drop_unusable(
+        self, rows: pa.Table, faults: cells.RowErrors, chunk: Chunk, file_range: FileRange | None
+    ) -> tuple[pa.Table, pa.Table]:
+        bad = np.flatnonzero(np.any(list(faults.values()), 0))
+        if not (len(bad) or chunk.broken):
+            return rows, REJECTED.empty_table()
+        found = np.select([holds[bad] for holds in faults.values()], list(faults), default="")
+        reasons = [*chunk.broken.values(), *found.tolist()]
+        numbers = np.array([*chunk.broken, *chunk.rows[bad]], np.int64)
+        if not self.skip_errors:
+            row, reason = int(numbers.min()), reasons[numbers.argmin()]
+            if file_range is None:
+                raise ScaledaError(f"Row {row} of the table: {reason}.")
+            raise ScaledaError(
+                f"{file_range.location}, {chunk.place(row)}: {reason}. Mend it, or pass --on-error skip."
+            )
+        files, numbers = (
+            file_range.origins(numbers) if file_range else (pa.nulls(len(numbers)), numbers)
+        )
+        ids = [None] * len(chunk.broken) + rows["item_id"].take(bad).to_pylist()
+        rejected = pa.table([files, numbers, ids, reasons], REJECTED.names).cast(REJECTED)
+        return rows.take(np.delete(np.arange(len(rows)), bad)), rejected
+
+
+def _decoded(column: pa.ChunkedArray) -> pa.Array:
+    if pa.types.is_dictionary(column.type):
+        kind = column.type.value_type
+        if kind == pa.string_view():  # Polars' categories, which Arrow cannot decode as they are
+            kind = pa.large_string()
+            column = column.cast(pa.dictionary(column.type.index_type, kind))
+        column = column.cast(kind)
+    if column.type == pa.struct([]):  # JSON's {}, which Parquet cannot hold
+        return pa.nulls(len(column))
+    plain = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+    return contiguous(column.cast(plain.get(column.type, column.type)))

@@ -1,0 +1,31 @@
+"""Texts through a sentence-transformers encoder. A row's text columns are read as one text."""
+
+from pathlib import Path
+
+import pyarrow as pa
+from sentence_transformers import SentenceTransformer
+from transformers.utils import logging
+
+from scaleda.arrays.dense import Array
+
+logging.disable_progress_bar()
+
+
+def export(name: str, folder: Path) -> None:
+    SentenceTransformer(name, device="cpu").save(
+        str(folder), create_model_card=False, safe_serialization=True
+    )
+
+
+class Network:
+    def __init__(self, folder: Path) -> None:
+        self._network = SentenceTransformer(str(folder), device="cpu", local_files_only=True)
+        self.length = len(self._network.encode("", show_progress_bar=False))
+
+    def embed(self, rows: pa.Table, device: str) -> Array:
+        columns = [rows[name].to_pylist() for name in rows.column_names if name.startswith("text_")]
+        texts = ["\n".join(filter(None, parts)) for parts in zip(*columns, strict=True)]
+        vectors: Array = self._network.encode(
+            texts, batch_size=64, device=device, show_progress_bar=False
+        )
+        return vectors

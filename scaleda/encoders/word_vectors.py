@@ -1,0 +1,41 @@
+"""First values for word vectors, learned from a sample of the groups."""
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse
+
+from scaleda.arrays.dense import Array
+from scaleda.batching.batch import Batch
+from scaleda.ops.bags import BagsOfWords
+from scaleda.text.vocabulary import Vocabulary
+
+_LENGTH = 3.0
+_MOST_GROUPS, _OVERSAMPLING, _ITERATIONS = 100_000, 10, 4
+
+
+def learn_word_vectors(sample: Batch, vocabulary: Vocabulary, width: int, seed: int) -> Array:
+    """(V, width) from an SVD of the groups' TF-IDF: words of the same groups lie close."""
+    bags = BagsOfWords.of(sample.group_words)
+    matrix = bags.matrix(bags.tfidf(vocabulary.idf), len(vocabulary))[:_MOST_GROUPS]
+    del bags
+    vectors = _right_vectors(matrix, width, seed)
+    vectors *= _LENGTH / np.sqrt(np.einsum("ij,ij->i", vectors, vectors)).clip(1e-6)[:, None]
+    return vectors
+
+
+def _right_vectors(matrix: scipy.sparse.csr_array, width: int, seed: int) -> Array:
+    """V sqrt(S) of a randomised SVD (Halko and others, 2011), with zeros beyond the rank.
+
+    scikit-learn's factorises on the side of the words, and holds several tables of their size.
+    """
+    columns = min(width + _OVERSAMPLING, *matrix.shape)
+    basis = np.random.default_rng(seed).standard_normal((matrix.shape[0], columns), np.float32)
+    for _ in range(_ITERATIONS):
+        basis = scipy.linalg.qr(matrix @ (matrix.T @ basis), mode="economic", overwrite_a=True)[0]
+    projected = matrix.T @ basis
+    squares, rotation = np.linalg.eigh((projected.T @ projected).astype(float))
+    kept = np.flatnonzero(squares > 1e-6 * squares[-1])[::-1][:width]
+    scaled = np.zeros((columns, width), np.float32)
+    scaled[:, : len(kept)] = rotation[:, kept] * squares[kept] ** -0.25
+    vectors: Array = projected @ scaled
+    return vectors

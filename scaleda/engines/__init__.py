@@ -1,1 +1,0 @@
-"""Thin adapters: the only importers of pyspark and ray."""

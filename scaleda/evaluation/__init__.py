@@ -1,0 +1,1 @@
+"""Measuring a model's answers against labels, and comparing two models."""

@@ -1,0 +1,150 @@
+"""A paired bootstrap of two models over groups.
+
+Each group has a Poisson weight in each replicate, which follows from its key. So both models meet
+the same resamples, shards add up, and nothing is kept for each group.
+"""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import scipy.sparse
+
+from scaleda.arrays.dense import Array, contiguous, to_mask
+from scaleda.arrays.hashing import uniform
+from scaleda.artifact.saved_model import SavedModel
+from scaleda.batching.batch import Batch
+from scaleda.batching.source import DataSource, ShardReader
+from scaleda.dataset.splits import EVERYTHING, Split
+from scaleda.evaluation import metrics
+from scaleda.inference.options import ScoreOptions
+from scaleda.inference.predictor import Scorer, Scores
+from scaleda.inputs.cells import as_numbers, as_tag_lists, as_text
+from scaleda.records import Record
+
+Metric = Literal["accuracy", "micro_f1", "r2", "nmi"]
+Sums = dict[Any, Array]  # by name: on the groups as they are, and then in each replicate
+_REPLICATES, _AT_ONCE = 1000, 4096
+_POISSON = np.cumsum(np.exp(-1) / np.cumprod([1, *range(1, 12)]))
+
+
+class Comparison(Record):
+    metric: Metric
+    level: Literal["groups", "items"]
+    labelled: int
+    is_holdout: bool
+    champion: float
+    challenger: float
+    lower_bound: float  # of the 95% interval of the challenger's gain
+    upper_bound: float
+
+    @classmethod
+    def of(cls, task: "ResampleShard", champion: Sums, challenger: Sums) -> "Comparison":
+        old, new = (_values(task.metric, sums) for sums in (champion, challenger))
+        lower, upper = np.quantile((new - old)[1:], [0.025, 0.975])
+        figures = {"champion": old[0], "challenger": new[0], "lower_bound": lower}
+        count = round(champion["count"][0])
+        return cls(
+            metric=task.metric,
+            level=task.level,
+            labelled=count,
+            is_holdout=task.split != EVERYTHING,
+            upper_bound=upper,
+            **figures,
+        )
+
+
+def add(first: Sums, second: Sums) -> Sums:
+    return first | second | {name: first[name] + second[name] for name in first if name in second}
+
+
+@dataclass(frozen=True)
+class ResampleShard:
+    model: SavedModel
+    source: DataSource
+    split: Split
+    metric: Metric
+    level: Literal["groups", "items"]
+
+    def __call__(self, number: int, device: str) -> Sums:
+        self.model.network.to(device)
+        total: Sums = {}
+        scorer = Scorer(self.model, self.source.dataset.manifest.types, ScoreOptions(top=1))
+        runs = ShardReader(self.source, number).runs(self.split)
+        for rows, batch, _, scores in (piece for run in runs for piece in scorer.run(run)):
+            if batch.continues and self.level == "groups":
+                continue
+            names, terms = self._terms(rows, batch, scores)
+            keys = rows["key"].to_numpy().view(np.uint64)[batch.offsets[:-1]]
+            for start in range(0, len(batch), _AT_ONCE):
+                some = slice(start, start + _AT_ONCE)
+                draws = uniform(keys[some, None], 1000 + np.arange(_REPLICATES))
+                weights = np.column_stack([np.ones(len(draws)), _POISSON.searchsorted(draws)])
+                total = add(total, dict(zip(names, terms[:, some] @ weights, strict=True)))
+        return total
+
+    def _terms(
+        self, rows: pa.Table, batch: Batch, scores: Scores
+    ) -> tuple[list[Any], scipy.sparse.csc_array]:
+        """What each group adds to each of the sums that the metric is made of."""
+        if self.level == "items" and scores.items is not None:
+            truths, answers, owners = rows["item_label"], scores.items["topic"], batch.groups
+        else:
+            truths, owners = rows["label"].take(batch.offsets[:-1]), np.arange(len(batch))
+            answers = scores.groups["topic" if self.metric == "nmi" else "label"]
+        known = to_mask(contiguous(truths).is_valid())
+        names, terms = _row_terms(
+            self.metric, contiguous(truths).filter(known), contiguous(answers).filter(known)
+        )
+        members = _ones(np.arange(known.sum()), owners[known], (known.sum(), len(batch)))
+        return names, (terms @ members).tocsc()
+
+
+def _row_terms(metric: Metric, truths: pa.Array, answers: pa.Array) -> tuple[list[Any], Any]:
+    terms = {"count": np.ones(len(truths))}
+    if not len(truths):
+        return ["count"], scipy.sparse.csr_array((1, 0))
+    if metric == "accuracy":
+        terms["right"] = to_mask(pc.equal(truths, as_text(answers, "label").cast(pa.string())))
+    elif metric == "micro_f1":
+        truth, answer, terms["both"] = metrics.tag_counts(as_tag_lists(truths), answers)
+        terms["either"] = truth + answer
+    elif metric == "r2":
+        y = as_numbers(truths)
+        terms |= {"y": y, "squares": y**2, "error": (y - answers.to_numpy()) ** 2}
+    dense = scipy.sparse.csr_array(np.array(list(terms.values()), float))
+    if metric != "nmi":
+        return list(terms), dense
+    left, right = truths.dictionary_encode(), answers.dictionary_encode()
+    codes = np.column_stack([left.indices, right.indices])
+    distinct, places = np.unique(codes, axis=0, return_inverse=True)
+    sides = (
+        side.dictionary.take(c).to_pylist()
+        for side, c in zip((left, right), distinct.T, strict=True)
+    )
+    pairs = _ones(places, np.arange(len(truths)), (len(distinct), len(truths)))
+    return [*terms, *zip(*sides, strict=True)], scipy.sparse.vstack([dense, pairs])
+
+
+def _ones(rows: Array, columns: Array, shape: tuple[int, int]) -> scipy.sparse.csr_array:
+    return scipy.sparse.csr_array((np.ones(len(rows)), (rows, columns)), shape)
+
+
+def _values(metric: Metric, sums: Sums) -> Array:
+    """The metric on the groups as they are, and then in each replicate."""
+    values: Array
+    count = np.maximum(sums["count"], 1)
+    if metric == "accuracy":
+        values = sums["right"] / count
+    elif metric == "micro_f1":
+        values = 2 * sums["both"] / np.maximum(sums["either"], 1)
+    elif metric == "r2":
+        values = 1 - sums["error"] / np.maximum(sums["squares"] - sums["y"] ** 2 / count, 1e-12)
+    else:
+        pairs = [name for name in sums if name != "count"]
+        columns = np.array([sums[pair] for pair in pairs]).T.tolist()
+        values = np.array([metrics.nmi(Counter(dict(zip(pairs, c, strict=True)))) for c in columns])
+    return values

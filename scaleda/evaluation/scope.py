@@ -1,0 +1,15 @@
+"""Choosing the groups to evaluate on, so that a model is not tested on what it has learned."""
+
+from scaleda.artifact.saved_model import SavedModel
+from scaleda.dataset.dataset import Dataset
+from scaleda.dataset.splits import EVERYTHING, Split
+
+
+def evaluation_scope(model: SavedModel, dataset: Dataset) -> tuple[str, Split]:
+    """The groups that are fairest to judge the model by, and their name."""
+    trained = model.manifest.trained_on
+    if dataset.manifest.content != model.manifest.dataset_content:
+        return "all", EVERYTHING
+    if trained.high < 1:
+        return "holdout", Split(low=trained.high)
+    return ("validation", Split(high=trained.low)) if trained.low > 0 else ("training", EVERYTHING)

@@ -1,0 +1,1 @@
+"""Scoring rows with a trained model, and writing the scores to files."""

@@ -1,0 +1,145 @@
+"""Scores as one flat file for each table, for spreadsheets."""
+
+import base64
+import io
+import json
+import logging
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from scaleda.arrays.dense import contiguous
+from scaleda.errors import ScaledaError
+from scaleda.inference.predictor import unused_name
+from scaleda.inputs.cells import as_text, is_text
+from scaleda.storage.location import Location
+
+log = logging.getLogger(__name__)
+_RANKED = (["topic", "share"], ["label", "probability"])  # the fields of `topics` and `labels`
+# A number, or one word such as @name, is no formula, and stays as it is so that ids still join.
+_FORMULA, _HARMLESS = r"^\s*[-+=@]", r"^(?:[-+@][\pL\pM\pN_.]*|[-+][\d.]+[eE][-+]\d+)$"
+_CONTROL = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x{fffe}\x{ffff}]"  # XML has no way to write these
+_SHEET_ROWS, _SHEET_COLUMNS, _CELL_LENGTH, _DIGITS = 1_048_575, 16_384, 32_767, 15
+
+
+def export(tables: Iterable[pa.Table], file: Location, by_name: bool) -> None:
+    """`by_name` gives each topic a column, instead of each rank. It needs every topic listed."""
+    flat = (flatten(table, by_name) for table in tables)
+    (_write_csv if file.name.endswith(".csv") else _write_xlsx)(flat, file)
+
+
+def flatten(table: pa.Table, by_name: bool) -> pa.Table:
+    columns: dict[str, pa.Array] = {}
+    for name in table.column_names:
+        values = contiguous(table[name])
+        is_ranked = name in ("topics", "labels") and _fields(values.type) in _RANKED
+        for key, flat in _spread(values, by_name) if is_ranked else [(name, _plain(values))]:
+            columns[unused_name(key, columns)] = flat
+    return pa.table(columns)
+
+
+def _fields(kind: pa.DataType) -> list[str]:
+    is_records = pa.types.is_list(kind) and pa.types.is_struct(kind.value_type)
+    return [field.name for field in kind.value_type] if is_records else []
+
+
+def _spread(lists: pa.Array, by_name: bool) -> Iterator[tuple[str, pa.Array]]:
+    """Lists of equal length, as `topic_1`, `share_1`, ... or as `share_NAME`."""
+    (key, amount), (names, numbers) = _fields(lists.type), lists.flatten().flatten()
+    places = np.arange(len(names)).reshape(len(lists), -1)
+    if by_name:
+        known = pc.unique(names).sort()
+        order = pc.index_in(names, known).to_numpy().reshape(places.shape).argsort(1)
+        for name, column in zip(known, np.take_along_axis(places, order, 1).T, strict=True):
+            yield f"{amount}_{name}", numbers.take(column)
+        return
+    for rank, column in enumerate(places.T, 1):
+        yield f"{key}_{rank}", names.take(column)
+        yield f"{amount}_{rank}", numbers.take(column)
+
+
+def _plain(values: pa.Array) -> pa.Array:
+    """Tags, and an explanation's words, joined by `|`; other nested values as JSON."""
+    kind = values.type
+    if _fields(kind)[:1] == ["word"]:
+        return _plain(pa.ListArray.from_arrays(values.offsets, values.values.field("word")))
+    if pa.types.is_list(kind) and (
+        is_text(kind.value_type) or pa.types.is_integer(kind.value_type)
+    ):
+        parts = values.values.cast(pa.string()).fill_null("")
+        lists = pa.ListArray.from_arrays(values.offsets, parts)
+        return pc.if_else(values.is_null(), None, pc.binary_join(lists, "|"))
+    if pa.types.is_nested(kind):
+        cells = (json.dumps(value, ensure_ascii=False, default=str) for value in values.to_pylist())
+        return pa.array(cells, pa.string())
+    if isinstance(kind, pa.BaseExtensionType | pa.Decimal128Type | pa.Decimal256Type):
+        return pa.array([None if v is None else str(v) for v in values.to_pylist()], pa.string())
+    if kind in (pa.binary(), pa.large_binary()) or pa.types.is_fixed_size_binary(kind):
+        return pa.array([v and base64.b64encode(v) for v in values.to_pylist()], pa.string())
+    return values
+
+
+def _write_csv(tables: Iterator[pa.Table], file: Location) -> None:
+    with file.writer() as sink:
+        for number, table in enumerate(tables):
+            names = _defused(pa.array(table.column_names)).to_pylist()
+            safe = pa.table([_defused(column) for column in table.columns], names)
+            pyarrow.csv.write_csv(safe, sink, pyarrow.csv.WriteOptions(include_header=not number))
+
+
+def _defused(values: pa.Array) -> pa.Array:
+    """With a quote mark before each text that a spreadsheet would run."""
+    if not is_text(values.type):
+        return values
+    is_harmless = pc.match_substring_regex(values, _HARMLESS)
+    is_formula = pc.and_not(pc.match_substring_regex(values, _FORMULA), is_harmless)
+    return pc.if_else(is_formula, pc.utf8_replace_slice(values, 0, 0, "'"), values)
+
+
+def _write_xlsx(tables: Iterator[pa.Table], file: Location) -> None:
+    """Rows that do not fit on a sheet go on to the next."""
+    import openpyxl
+    from openpyxl.cell import WriteOnlyCell
+
+    first, title = next(tables), file.name.removesuffix(".xlsx")
+    if first.num_columns > _SHEET_COLUMNS:
+        raise ScaledaError(f"A sheet has {_SHEET_COLUMNS:,} columns. Lower --top, or write CSV.")
+
+    def cell(value: Any) -> Any:
+        if not (isinstance(value, str) and value.startswith(("=", "#"))):
+            return value
+        text = WriteOnlyCell(sheet, value)
+        text.data_type = "s"  # not a formula, nor an error such as #N/A
+        return text
+
+    book = openpyxl.Workbook(write_only=True)
+    columns = ([_cells(c, file) for c in table.columns] for table in chain([first], tables))
+    for number, row in enumerate(row for some in columns for row in zip(*some, strict=True)):
+        if number % _SHEET_ROWS == 0:
+            sheet = book.create_sheet(f"{title} {number // _SHEET_ROWS + 1}" if number else title)
+            sheet.freeze_panes = "A2"
+            sheet.append(list(map(cell, _cells(pa.array(first.column_names), file))))
+        sheet.append(list(map(cell, row)))
+    book.save(content := io.BytesIO())
+    file.write(content.getvalue())
+
+
+def _cells(values: pa.ChunkedArray, file: Location) -> list[Any]:
+    kind = values.type
+    if kind == pa.float32():  # 0.9, not 0.899999976
+        values = values.cast(pa.string()).cast(pa.float64())
+    elif pa.types.is_integer(kind):
+        if (pc.max(pc.abs(values.cast(pa.float64(), safe=False))).as_py() or 0) >= 10**_DIGITS:
+            values = as_text(values, "")
+    elif pa.types.is_timestamp(kind) and kind.tz:
+        values = as_text(values, "")
+    elif is_text(kind):
+        if (pc.max(pc.utf8_length(values)).as_py() or 0) > _CELL_LENGTH:
+            log.warning("%s cuts texts at Excel's %d characters.", file.name, _CELL_LENGTH)
+        values = pc.replace_substring_regex(values, _CONTROL, " ")
+    return list(values.to_pylist())

@@ -1,0 +1,118 @@
+"""Group memory: tables of topic counts, which tasks read and write a hash bucket at a time."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import date
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+import scipy.sparse
+
+from scaleda.arrays.dense import Array, contiguous
+from scaleda.arrays.hashing import hash_bytes, shard_of
+from scaleda.artifact.saved_model import SavedModel
+from scaleda.errors import ScaledaError
+from scaleda.records import Record
+from scaleda.storage.location import Location
+
+SCHEMA = pa.schema(
+    {"group_id": pa.string(), "topic": pa.string(), "lineage": pa.string(), "count": pa.float32()}
+)
+_LEAST_COUNT = 0.005  # less is far below any prior, and is not stored
+
+
+class MemoryBuckets(Record):
+    """A table of counts. A group's bucket is its shard in a dataset of `count` shards."""
+
+    count: int
+    rows: dict[int, int]  # in each bucket that has a file
+
+
+def bucket_file(number: int) -> str:
+    return f"memory/part-{number:05d}.parquet"
+
+
+def read_counts(file: Location) -> pa.Table:
+    try:
+        with file.open() as content:
+            return pq.ParquetFile(content, page_checksum_verification=True).read().cast(SCHEMA)
+    except (OSError, ValueError) as error:
+        raise ScaledaError(f"The group memory {file} is missing or damaged: {error}") from None
+
+
+def write_counts(file: Location, counts: pa.Table) -> int:
+    sink = pa.BufferOutputStream()
+    pq.write_table(counts, sink, write_page_checksum=True)
+    file.write(sink.getvalue())
+    return len(counts)
+
+
+def keys_of(group_ids: pa.Array | pa.ChunkedArray) -> Array:
+    return hash_bytes(contiguous(group_ids))
+
+
+@dataclass(frozen=True)
+class StoredCounts:
+    """One night's counts, or a snapshot's."""
+
+    folder: Location
+    day: date
+    buckets: MemoryBuckets
+
+    def files(self, bucket: int, count: int) -> list[Location]:
+        """Those that may hold a group of one of `count` buckets."""
+        common = math.gcd(count, self.buckets.count)
+        numbers = (number for number in self.buckets.rows if (number - bucket) % common == 0)
+        return [self.folder / bucket_file(number) for number in numbers]
+
+
+@dataclass(frozen=True)
+class GroupMemory:
+    """What a night may know."""
+
+    day: date
+    half_life: float | None  # in days
+    parts: tuple[StoredCounts, ...]
+    forgotten: tuple[int, ...] = ()  # the keys of groups of which this night must keep nothing
+
+    def _tables(self, bucket: int, count: int) -> Iterator[pa.Table]:
+        for part in self.parts:
+            weight = 0.5 ** ((self.day - part.day).days / (self.half_life or math.inf))
+            for table in map(read_counts, part.files(bucket, count)):
+                yield table.set_column(3, "count", [table["count"].to_numpy() * np.float32(weight)])
+
+    def read(
+        self, model: SavedModel, group_ids: pa.Array, shard: int, shards: int
+    ) -> scipy.sparse.csr_array:
+        """(G, K) for the groups of a shard. Topics that the model lacks are passed over."""
+        known = pa.array([topic.key for topic in model.topics])
+        total = scipy.sparse.csr_array((len(group_ids), len(known)), dtype=np.float32)
+        for table in self._tables(shard, shards):
+            table = table.append_column(
+                "row", pc.index_in(table["group_id"], group_ids)
+            ).drop_null()
+            keys = pc.binary_join_element_wise(table["lineage"], table["topic"], "/")
+            table = table.append_column("column", pc.index_in(keys, known)).drop_null()
+            counts, rows, columns = (table[name].to_numpy() for name in ("count", "row", "column"))
+            total += scipy.sparse.csr_array((counts, (rows, columns)), total.shape)
+        return total
+
+    def to_table(self, model: SavedModel, group_ids: pa.Array, counts: Array) -> pa.Table:
+        """A night's own counts (G, K), as they are stored."""
+        is_kept = ~np.isin(keys_of(group_ids), np.array(self.forgotten, np.uint64))
+        groups, topics = np.nonzero((counts >= _LEAST_COUNT) & is_kept[:, None])
+        lineages = pa.array([topic.lineage for topic in model.topics])
+        columns = group_ids.take(groups), model.topic_ids.take(topics), lineages.take(topics)
+        return pa.table([*columns, counts[groups, topics]], SCHEMA.names).cast(SCHEMA)
+
+    def merge(self, bucket: int, count: int) -> pa.Table:
+        """One bucket of a snapshot, as of `day`."""
+        total = SCHEMA.empty_table()
+        for table in self._tables(bucket, count):
+            mine = table.filter(shard_of(keys_of(table["group_id"]), count) == bucket)
+            both = pa.concat_tables([total, mine]).group_by(SCHEMA.names[:3], use_threads=False)
+            total = both.aggregate([("count", "sum")]).rename_columns(SCHEMA.names).cast(SCHEMA)
+        return total

@@ -1,0 +1,52 @@
+"""The `manifest.json` of a folder of scores, and the counts that it is made from."""
+
+import numpy as np
+
+from scaleda.inference.group_memory import MemoryBuckets
+from scaleda.records import Record
+from scaleda.storage.manifest import Manifest
+
+
+class ScoreCounts(Record):
+    """Of one shard. They add up."""
+
+    rows: int
+    groups: int
+    no_evidence: int  # rows
+    low_confidence: int  # rows
+    cut: int  # groups that were longer than the model reads
+    words: int  # but stop words, each once in a row
+    unknown_words: int
+    mass: tuple[float, ...]  # of each topic
+    remembered: int  # groups that had a memory
+    memory_rows: dict[int, int]  # that were written, by bucket
+
+    def __add__(self, other: "ScoreCounts") -> "ScoreCounts":
+        sums = {name: v + getattr(other, name) for name, v in self if isinstance(v, int)}
+        mass, written = np.add(self.mass, other.mass).tolist(), self.memory_rows | other.memory_rows
+        return ScoreCounts.model_construct(None, **sums, mass=mass, memory_rows=written)
+
+
+class ScoresManifest(Manifest):
+    FORMAT = "scaleda scores"
+
+    model: str  # a folder, or models:/NAME/VERSION
+    model_version: str | None
+    model_fingerprint: str
+    input: str  # the fingerprint of its files
+    dataset: str
+    dataset_content: str
+    created: str
+    seconds: float
+    rows: int  # that were scored; with `rejected`, all of the input
+    groups: int
+    no_evidence: int
+    low_confidence: int
+    cut: int
+    rejected: int
+    uncalibrated: tuple[str, ...]  # the tables whose confidence is a raw probability
+    unknown_words: float | None  # as a share
+    topic_shares: dict[str, float]
+    drift: float  # the total variation between those and the training data's
+    remembered: int
+    memory: MemoryBuckets | None

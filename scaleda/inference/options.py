@@ -1,0 +1,72 @@
+"""What the scores hold, and which of them are marked as doubtful."""
+
+import logging
+
+import numpy as np
+
+from scaleda.artifact.saved_model import SavedModel
+from scaleda.errors import ScaledaError
+from scaleda.records import Record
+from scaleda.tasks.calibration import CalibrationCurve
+
+log = logging.getLogger(__name__)
+DEFAULT_TOP = 3
+
+
+class ScoreOptions(Record):
+    top: int | None = DEFAULT_TOP  # None lists every topic
+    words: bool = False
+    explain: bool = False
+    min_confidence: float | None = None
+    precision: float | None = None
+
+    @classmethod
+    def of(
+        cls,
+        model: SavedModel,
+        top: int | str = DEFAULT_TOP,
+        words: bool = False,
+        explain: bool = False,
+        min_confidence: float | None = None,
+        precision: float | None = None,
+    ) -> "ScoreOptions":
+        """From a user's arguments, checked against the model before any input is read."""
+        if top != "all" and (not str(top).isdigit() or int(top) < 1):
+            raise ScaledaError(f"`top` must be a whole number above 0, or all, not {top!r}.")
+        if explain:  # a model with no attention refuses
+            model.network.attend(model.featuriser.collate([], np.zeros(0, np.int64)))
+        _check_doubt(model, min_confidence, precision)
+        most = None if top == "all" else int(top)
+        limits = {"min_confidence": min_confidence, "precision": precision}
+        return cls(top=most, words=words, explain=explain, **limits)
+
+    def least_confidence(self, curve: CalibrationCurve | None) -> float:
+        if self.precision and curve:
+            return curve.threshold(self.precision)
+        return self.min_confidence or 0.0
+
+
+def _check_doubt(model: SavedModel, min_confidence: float | None, precision: float | None) -> None:
+    limits = [limit for limit in (min_confidence, precision) if limit is not None]
+    if not limits:
+        return
+    if len(limits) > 1 or not 0 <= limits[0] <= 1:
+        raise ScaledaError("Give either a least confidence or a precision, between 0 and 1.")
+    if model.manifest.stats.task == "regression":
+        raise ScaledaError("This model predicts numbers, which have no confidence.")
+    calibration = model.manifest.calibration
+    for level, curve in (("groups", calibration.groups), ("items", calibration.items)):
+        if curve and curve.quantiles and limits[0] > curve.quantiles[0]:
+            log.warning(
+                "In validation even the surest %s were right about %.0f%% of the time, so nearly "
+                "all will be marked.",
+                level,
+                100 * curve.quantiles[0],
+            )
+    if not (levels := " and ".join(model.uncalibrated)):
+        return
+    cause = f"The model had too few labels of {levels} to calibrate their confidence on"
+    if precision is not None and not (calibration.groups or calibration.items):
+        raise ScaledaError(f"{cause}, so it cannot aim at a precision. Use --min-confidence.")
+    outcome = "its raw probability is compared" if precision is None else "they are never marked"
+    log.warning("%s, so %s.", cause, outcome)

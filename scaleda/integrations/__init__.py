@@ -1,0 +1,1 @@
+"""Adapters for Ray, Spark and MLflow. No other package imports those libraries."""

@@ -1,0 +1,62 @@
+"""Work on each shard, in a pool of Ray Data actors. They get shard numbers, never rows."""
+
+import logging
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+from scaleda.integrations.ray import cluster
+
+# isort: split
+import numpy as np
+import ray
+import ray.data
+import torch
+from ray import cloudpickle
+
+from scaleda.errors import ScaledaError
+from scaleda.integrations.resources import Resources
+
+_T = TypeVar("_T")
+
+
+def map_shards_on_ray(
+    task: Callable[[int, str], _T], shards: int, resources: Resources
+) -> Iterator[_T]:
+    """`task(number, device)` for each shard, in any order."""
+    with cluster.connect():
+        _quieten()
+        workers = min(resources.workers, shards)
+        bundle = cluster.reserve(resources, workers)
+        results = ray.data.from_items(list(range(shards)), override_num_blocks=shards).map_batches(
+            _Worker,
+            fn_constructor_args=([ray.put(task)], bundle),
+            batch_size=1,
+            compute=ray.data.ActorPoolStrategy(size=workers, max_tasks_in_flight_per_actor=1),
+            num_cpus=bundle["CPU"],
+            num_gpus=bundle.get("GPU", 0),
+        )
+        for row in results.iter_rows():
+            result = cloudpickle.loads(row["result"])
+            if isinstance(result, ScaledaError):
+                raise result
+            yield result
+
+
+class _Worker:
+    def __init__(self, task: list[Any], bundle: dict[str, float]) -> None:
+        torch.set_num_threads(int(bundle["CPU"]))
+        self._task, self._device = ray.get(task[0]), "cuda" if "GPU" in bundle else "cpu"
+
+    def __call__(self, batch: dict[str, Any]) -> dict[str, Any]:
+        try:
+            result = self._task(int(batch["item"][0]), self._device)
+        except ScaledaError as error:
+            result = error
+        return {"result": np.array([cloudpickle.dumps(result)], object)}
+
+
+def _quieten() -> None:
+    if not cluster.IS_VERBOSE:
+        context = ray.data.DataContext.get_current()
+        context.enable_progress_bars = context.print_on_execution_start = False
+        logging.getLogger("ray.data").setLevel(logging.ERROR)

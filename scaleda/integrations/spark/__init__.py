@@ -1,0 +1,1 @@
+"""Sharding and scoring on Spark."""

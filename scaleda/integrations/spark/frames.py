@@ -1,0 +1,151 @@
+"""Sharding and scoring a DataFrame that the user's own Spark session made."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+import pyarrow as pa
+from pyspark.errors import AnalysisException
+from pyspark.sql import Column, DataFrame, functions
+from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+
+from scaleda.dataset.dataset import Dataset
+from scaleda.dataset.sharding import Sharder, ShardResult, ShuffleBlock, shard_count
+from scaleda.dataset.validation import RowValidator
+from scaleda.errors import ScaledaError
+from scaleda.inputs import cells
+from scaleda.inputs.columns import Columns
+from scaleda.integrations.spark.session import process_session
+from scaleda.integrations.spark.shuffle import RecordBatches, shuffle, unwrap_task_errors
+from scaleda.readers import require
+from scaleda.readers.chunk import Chunk, match_name
+from scaleda.storage.output import OutputFolder
+
+if TYPE_CHECKING:
+    from scaleda.artifact.saved_model import SavedModel
+    from scaleda.inference.options import ScoreOptions
+
+__all__ = ["DataFrame", "SelectedColumns", "column_names", "score", "shard", "table"]
+_ROW, _BUCKET = "scaleda_row", "scaleda_bucket"
+
+
+@dataclass(frozen=True)
+class SelectedColumns:
+    """Some columns of a frame. They travel under numbers, since Spark misreads a dot in a name."""
+
+    frame: DataFrame
+    names: list[str]
+
+    @classmethod
+    def of(cls, frame: DataFrame, columns: Columns) -> Self:
+        known, names = column_names(frame), list(dict.fromkeys(columns.required + columns.labels))
+        require(names, known, "The table")
+        chosen = [_column(frame, str(match_name(name, known))) for name in names]
+        chosen.append(functions.monotonically_increasing_id())
+        return cls(frame.select(*(c.alias(f"c{n}") for n, c in enumerate(chosen))), names)
+
+    def alias(self, name: str) -> str:
+        return f"c{self.names.index(name)}"
+
+    def checksum(self) -> str:
+        """Of the values, in any order."""
+        text = functions.to_json(functions.struct(*map(self.alias, self.names)))
+        total = functions.sum(functions.xxhash64(text).cast("decimal(38,0)"))
+        return f"{self.frame.schema.simpleString()} {self.frame.select(total).collect()[0][0]}"
+
+    def measure(self, vector: str | None) -> tuple[int, int]:
+        """The rows' bytes and the vectors' commonest length, counted on the executors."""
+        alias = vector and self.alias(vector)
+
+        def measure(batches: RecordBatches) -> Iterator[pa.RecordBatch]:
+            for batch in batches:
+                length = cells.vector_length(batch[alias], vector) if vector else 0
+                yield pa.record_batch({"length": [length], "size": [batch.nbytes]})
+
+        with unwrap_task_errors():
+            counted = self.frame.mapInArrow(measure, "length long, size long").groupBy("length")
+            sizes = Counter({row[0]: row[1] for row in counted.sum("size").collect()})
+        return sizes.total(), max(filter(None, sizes), key=sizes.__getitem__, default=0)
+
+    def shuffle(self, sharder: Sharder) -> list[ShardResult]:
+        names = self.names
+
+        def route(batches: RecordBatches) -> Iterator[ShuffleBlock]:
+            for table in (_restore(batch, names) for batch in batches):
+                yield from sharder.route(Chunk(table, table[_ROW].to_numpy()), None)
+
+        return shuffle(sharder, self.frame, route)
+
+
+def _restore(rows: pa.Table | pa.RecordBatch, names: list[str]) -> pa.Table:
+    return pa.table(rows).select(range(len(names) + 1)).rename_columns([*names, _ROW])
+
+
+def table(name: str, where: str | None) -> DataFrame:
+    try:
+        frame = process_session().table(name)
+        return frame.where(where) if where else frame
+    except AnalysisException as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise ScaledaError(f"Spark cannot read table:{name}: {cause}") from None
+
+
+def shard(
+    frame: DataFrame, columns: Columns, output: OutputFolder, shards: int | None, skip_errors: bool
+) -> Dataset:
+    rows = SelectedColumns.of(frame, columns)
+    size, length = rows.measure(columns.vector) if columns.vector or not shards else (0, 0)
+    sharder = Sharder(
+        RowValidator(columns, length, skip_errors), shards or shard_count(size), output
+    )
+    return sharder.publish(rows.shuffle(sharder))
+
+
+def score(
+    frame: DataFrame, model: "SavedModel", given: dict[str, Any], options: "ScoreOptions"
+) -> DataFrame:
+    from scaleda.artifact.compatibility import scoring_columns
+    from scaleda.inference.in_memory import one_row_per_input, score_table
+
+    columns = scoring_columns(model, given, column_names(frame))
+    chosen, named = (
+        SelectedColumns.of(frame, columns),
+        columns.model_dump() | {"id": columns.id or _ROW},
+    )
+    rows, names = chosen.frame, chosen.names
+    shared = frame.sparkSession.sparkContext.broadcast(model)
+
+    def score_groups(table: pa.Table) -> pa.Table:
+        return one_row_per_input(score_table(shared.value, _restore(table, names), named, options))
+
+    def score_rows(batches: RecordBatches) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            yield from score_groups(pa.table(batch)).to_batches()
+
+    schema = from_arrow_schema(score_groups(to_arrow_schema(rows.schema).empty_table()).schema)
+    if not columns.group:
+        return rows.mapInArrow(score_rows, schema)
+    # Many groups share a call, since a call for each would take longer than its scoring.
+    buckets = int(frame.sparkSession.conf.get("spark.sql.shuffle.partitions") or 200)
+    bucket = functions.pmod(functions.xxhash64(chosen.alias(columns.group)), functions.lit(buckets))
+    return rows.withColumn(_BUCKET, bucket).groupBy(_BUCKET).applyInArrow(score_groups, schema)
+
+
+def column_names(frame: DataFrame) -> list[str]:
+    names, fields = [], [(field.name, field.dataType) for field in frame.schema]
+    for name, kind in fields:
+        names.append(name)
+        fields.extend(
+            (f"{name}.{field.name}", field.dataType) for field in getattr(kind, "fields", ())
+        )
+    return names
+
+
+def _column(frame: DataFrame, name: str) -> Column:
+    column = functions.col(f"`{name.replace('`', '``')}`" if name in frame.columns else name)
+    if type(frame.select(column).schema[0].dataType).__name__ != "VectorUDT":
+        return column
+    from pyspark.ml.functions import vector_to_array
+
+    return vector_to_array(column, "float32")

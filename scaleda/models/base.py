@@ -1,0 +1,134 @@
+"""All that the trainer and the scorer know of a model. Shapes: G groups, N rows, K topics."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+from torch import Tensor, nn
+
+from scaleda.arrays.dense import Array
+from scaleda.arrays.ragged import Ragged
+from scaleda.batching.batch import Batch
+from scaleda.dataset.stats import DatasetStats, Task
+from scaleda.errors import ScaledaError
+from scaleda.ops.bags import BagsOfWords
+from scaleda.records import Record
+from scaleda.text.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class StepContext:
+    """What a loss may know of the step that it is computed in."""
+
+    seed: int  # keyed by the run's seed and the step, and the same on every worker
+    progress: float  # the share of the planned training that came before
+    all_reduce_sum: Callable[
+        [Tensor], Tensor
+    ]  # sums over all workers, every one of which must call it
+
+
+@dataclass(frozen=True)
+class Inference:
+    shares: Tensor  # (G, K) each group's mix of topics
+    labels: Tensor | None  # (G, C) the probability of each class or tag, or (G, 1) the number
+    items: Tensor | None  # (N, K); for documents, one row for each entry of `words`
+    words: BagsOfWords | None = None
+    counts: Tensor | None = None  # (G, K) of the batch's own items, as if there were no memory
+
+
+@dataclass(frozen=True)
+class AttentionWeights:
+    """Over the M words that were read, on the CPU."""
+
+    words: Ragged  # (G,) their ids
+    by_topic: Tensor  # (M, K) sums to 1 over each group's words
+    weights: Tensor  # (M,) of each word in the prediction
+
+
+@dataclass(frozen=True)
+class IdMaps:
+    """For each of a model's words, topics and classes, its place in an earlier model, or -1."""
+
+    words: Array
+    topics: Array
+    classes: Array
+
+
+Axes = dict[str, tuple[Array, ...] | None]
+
+
+class TopicModel(nn.Module, ABC):
+    """A model is written as if for one device, and must accept an empty batch."""
+
+    Settings: ClassVar[type[Record]]
+    TASKS: ClassVar[tuple[Task, ...]]  # that it can learn; none if it reads no labels
+    LABELS_ARE_TOPICS: ClassVar[bool] = False  # so that items may have labels too
+    USES_GROUP_MEMORY: ClassVar[bool] = (
+        False  # takes `Batch.memory`, and then gives `Inference.counts`
+    )
+    MIXED_PRECISION: ClassVar[bool] = True  # on a GPU
+    topics: tuple[str, ...]  # the label of a labelled topic, else an id such as t17
+    named: int = 0  # so many of the first topics are labels, or were named by the user
+
+    def __init__(self, settings: Any, stats: DatasetStats) -> None:
+        super().__init__()
+        self.settings, self.stats = settings, stats
+
+    @classmethod
+    @abstractmethod
+    def defaults(cls, stats: DatasetStats, asked: Any) -> dict[str, Any]:
+        """Model, training and vocabulary settings that suit the data and the `asked` ones.
+
+        Data or settings that do not fit the model are refused here.
+        """
+
+    @classmethod
+    def max_words(cls, settings: Any) -> int:
+        """How much of a group it reads as a sequence; 0 if the order of words is nothing to it."""
+        return 0
+
+    @abstractmethod
+    def initialise(self, sample: Batch, vocabulary: Vocabulary | None, seed: int) -> None:
+        """Set the first weights, on the CPU, from a sample of the training groups."""
+
+    @abstractmethod
+    def axes(self, earlier: Self, maps: IdMaps) -> Axes:
+        """For the weights whose first axes run over words, topics or classes, the old places.
+
+        A warm start copies other weights whole, and none that is given as None.
+        """
+
+    @abstractmethod
+    def loss(self, batch: Batch, context: StepContext) -> Tensor:
+        """This worker's part of the loss: sums divided by counts over all workers."""
+
+    @abstractmethod
+    def validation_sums(self, batch: Batch) -> dict[str, Tensor]:
+        """Sums over validation groups, which add up across batches and workers."""
+
+    @abstractmethod
+    def validation_metrics(self, totals: dict[str, Tensor]) -> dict[str, float]:
+        """Validation metrics from the tallies. Training stops where `score` is highest."""
+
+    @abstractmethod
+    def infer(self, batch: Batch, items: bool) -> Inference:
+        """The topics of the groups and, if asked, of their items. Never reads a label."""
+
+    @abstractmethod
+    def infer_streaming(
+        self, pieces: Callable[[], Iterable[Batch]]
+    ) -> Callable[[Batch], Inference]:
+        """Infer one group that is too large to hold, going over its pieces as often as it takes.
+
+        The result gives, for any piece, the answers of the whole group and of that piece's items.
+        """
+
+    def attend(self, batch: Batch) -> AttentionWeights:
+        raise ScaledaError(
+            "Only TAM has attention to explain with. For each word's topic, use --words."
+        )
+
+    def word_likelihoods(self, batch: Batch) -> dict[str, Tensor]:
+        """For each perplexity that the model has, a sum of log p(word) and what divides it."""
+        return {}

@@ -1,0 +1,80 @@
+"""A first guess at every row's topic. From a random start, topics collapse into a few."""
+
+import numpy as np
+import scipy.sparse
+
+from scaleda.arrays.dense import UNKNOWN, Array, one_hot, unit_rows
+from scaleda.batching.batch import Batch
+
+_GROUPS_PER_TOPIC = 10  # with fewer, the rows are clustered instead
+MIN_UNLABELLED_SHARE = 0.02  # a smaller share without labels counts as none
+_SPREAD = 2.0  # of the first logits
+_MOST_POINTS = 50_000
+_ATTEMPTS, _ROUNDS, _CANDIDATES = 4, 25, 8
+
+
+def guess_topics(sample: Batch, features: Array, labels: Array, topics: int, seed: int) -> Array:
+    """(N,) by k-means of the groups' mean features, in which labelled groups keep their topic.
+
+    Where nearly every row has a label, new topics can only lie within labelled groups. Then the
+    rows are clustered, and the labels only place the first centres.
+    """
+    has_free = np.mean(labels == UNKNOWN) >= MIN_UNLABELLED_SHARE
+    by_group = has_free and len(sample) >= _GROUPS_PER_TOPIC * topics
+    owners = sample.groups if by_group else np.arange(len(labels))
+    members = one_hot(owners, owners[-1] + 1).T
+    points = unit_rows(members @ (unit_rows(features - features.mean(0)) * sample.weights[:, None]))
+    votes = (members @ one_hot(labels, topics)).toarray()
+    known = np.where(votes.any(1), votes.argmax(1), UNKNOWN)
+    first = unit_rows(one_hot(known, topics).T @ points)
+    if sample.earlier is not None:  # topics start where an earlier model had them
+        earlier = unit_rows((members @ one_hot(sample.earlier, topics)).T @ points)
+        first = np.where(first.any(1, keepdims=True), first, earlier)
+    held = known if has_free else np.full_like(known, UNKNOWN)
+    guesses = cluster(points, held, first, seed)[owners]
+    return np.where((labels != UNKNOWN) & has_free, labels, guesses)
+
+
+def cluster(points: Array, held: Array, first: Array, seed: int) -> Array:
+    """Each point's cluster: the best of some attempts, from the `first` centres that are not 0."""
+    random = np.random.default_rng(seed)
+    some = random.permutation(len(points))[:_MOST_POINTS]
+    attempts = [_k_means(points[some], held[some], first.copy(), random) for _ in range(_ATTEMPTS)]
+    centres = max(attempts, key=lambda centres: (points[some] @ centres.T).max(1).sum())
+    return _nearest(points, held, centres)
+
+
+def _nearest(points: Array, held: Array, centres: Array) -> Array:
+    return np.where(held != UNKNOWN, held, (points @ centres.T).argmax(1))
+
+
+def _k_means(points: Array, held: Array, centres: Array, random: np.random.Generator) -> Array:
+    """Spherical k-means. Centres of zeros start by greedy k-means++ among the free points."""
+    free = points[held == UNKNOWN] if (held == UNKNOWN).any() else points
+    nearness = np.maximum(0, (free @ centres.T).max(1))
+    for topic in np.flatnonzero(~centres.any(1)):
+        odds = np.maximum(1 - nearness.astype(float), 1e-9) * (free.any(1) + 1e-9)
+        candidates = free[random.choice(len(free), _CANDIDATES, p=odds / odds.sum())]
+        outcomes = np.maximum(nearness, candidates @ free.T)
+        best = outcomes.sum(1).argmax()
+        centres[topic], nearness = candidates[best], outcomes[best]
+    for _ in range(_ROUNDS):
+        sums = one_hot(_nearest(points, held, centres), len(centres)).T @ points
+        centres = np.where(sums.any(1, keepdims=True), unit_rows(sums), centres)
+    return centres
+
+
+def naive_bayes(rows: scipy.sparse.csr_array, topics: Array, width: int, smoothing: float) -> Array:
+    """(V, K) log p(word | topic), centred for each word; 0 for a word of no labelled row."""
+    mass = (rows.T @ one_hot(topics, width)).toarray()
+    logits = np.log((mass + smoothing) / (mass + smoothing).sum(0))
+    centred: Array = (logits - logits.mean(1, keepdims=True)) * mass.any(1, keepdims=True)
+    return centred
+
+
+def nearest_centre(features: Array, topics: Array, width: int) -> tuple[Array, Array]:
+    """The weight (K, D) and bias of logits that rank topics by the angle to their mean feature."""
+    middle = features.mean(0)
+    weight = unit_rows(one_hot(topics, width).T @ (features - middle))
+    weight *= _SPREAD / max(((features - middle) @ weight.T).std(), 1e-6)
+    return weight, -weight @ middle

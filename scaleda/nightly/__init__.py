@@ -1,0 +1,1 @@
+"""The folder of nightly scores, and the dates that it is organised by."""

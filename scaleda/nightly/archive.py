@@ -1,0 +1,150 @@
+"""The folder of nightly scores: its published nights, and the group memory that they make."""
+
+import json
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scaleda.arrays.hashing import shard_of
+from scaleda.inference.group_memory import (
+    GroupMemory,
+    MemoryBuckets,
+    StoredCounts,
+    bucket_file,
+    keys_of,
+    read_counts,
+    write_counts,
+)
+from scaleda.inference.manifest import ScoresManifest
+from scaleda.integrations.resources import Resources
+from scaleda.records import fingerprint
+from scaleda.storage.location import Location
+from scaleda.storage.manifest import Manifest
+from scaleda.storage.output import OutputFolder
+from scaleda.workflows.parallel import map_shards
+
+SNAPSHOT_NIGHTS = 7
+BUCKET_ROWS = 2_000_000
+_KEPT_SNAPSHOTS = 2
+
+
+class SnapshotManifest(Manifest):
+    """Its `request` is the fingerprint of the nights that it sums, and of the half-life."""
+
+    FORMAT = "scaleda memory"
+
+    day: date
+    buckets: MemoryBuckets
+
+
+@dataclass(frozen=True)
+class _MergeBucket:
+    memory: GroupMemory
+    count: int
+    output: OutputFolder
+
+    def __call__(self, number: int, device: str) -> tuple[int, int]:
+        counts = self.memory.merge(number, self.count)
+        return number, write_counts(self.output.file(bucket_file(number)), counts)
+
+
+class NightArchive:
+    """Only the holder of the folder's lease may change it."""
+
+    def __init__(self, folder: Location) -> None:
+        self.folder = folder
+        self._forgotten = folder / "_memory/forgotten.json"
+        self.nights: dict[date, ScoresManifest] = {}
+        for name in folder.listing(recursive=False):
+            if re.fullmatch(r"date=\d{4}-\d\d-\d\d", name):
+                OutputFolder.recover(folder / name)
+                if ScoresManifest.is_at(folder / name):
+                    self.nights[date.fromisoformat(name[5:])] = ScoresManifest.read(folder / name)
+
+    def night(self, day: date) -> Location:
+        return self.folder / f"date={day}"
+
+    def history(self, day: date, half_life: float | None) -> str:
+        """A fingerprint of the memory up to that day and with it."""
+        nights = [
+            (str(part.day), self.nights[part.day].request) for part in self._stored_counts(day)
+        ]
+        return fingerprint(nights, half_life)
+
+    def memory(self, day: date, half_life: float | None, resources: Resources) -> GroupMemory:
+        """Of the nights before `day`: the latest snapshot that still holds, and those after it."""
+        parts = [part for part in self._stored_counts(day) if part.day < day]
+        sound = [
+            StoredCounts(folder, manifest.day, manifest.buckets)
+            for folder, manifest in self._snapshots().items()
+            if manifest.day < day and manifest.request == self.history(manifest.day, half_life)
+        ]
+        if latest := max(sound, key=lambda part: part.day, default=None):
+            parts = [latest, *(part for part in parts if part.day > latest.day)]
+        if len(parts) > SNAPSHOT_NIGHTS:
+            parts = [self._snapshot(GroupMemory(parts[-1].day, half_life, tuple(parts)), resources)]
+        keys = [int(key) for key, until in self._read_forgotten().items() if str(day) <= until]
+        return GroupMemory(day, half_life, tuple(parts), tuple(keys))
+
+    def forget(self, group_ids: Sequence[str]) -> list[str]:
+        """Erase these groups' counts, and return those that had any. Safe to repeat."""
+        ids, found = pa.array(group_ids, pa.string()), set()
+        keys, until = keys_of(ids), max(self.nights)
+        forgotten = self._read_forgotten() | dict.fromkeys(map(str, keys), str(until))
+        self._forgotten.write(json.dumps(forgotten).encode())
+        snapshots = [StoredCounts(at, m.day, m.buckets) for at, m in self._snapshots().items()]
+        for part in [*snapshots, *self._stored_counts(until)]:
+            for number in set(shard_of(keys, part.buckets.count)) & set(part.buckets.rows):
+                counts = read_counts(file := part.folder / bucket_file(number))
+                is_theirs = pc.is_in(counts["group_id"], ids)
+                if pc.any(is_theirs).as_py():
+                    found.update(pc.unique(counts["group_id"].filter(is_theirs)).to_pylist())
+                    write_counts(file, counts.filter(pc.invert(is_theirs)))
+        for name in self.folder.listing(recursive=False):  # unfinished nights hold counts too
+            if name.startswith("date="):
+                OutputFolder.abandon(self.folder / name)
+        return sorted(found)
+
+    def _stored_counts(self, until: date) -> list[StoredCounts]:
+        return [
+            StoredCounts(self.night(day), day, manifest.memory)
+            for day, manifest in sorted(self.nights.items())
+            if manifest.memory and day <= until
+        ]
+
+    def _snapshots(self) -> dict[Location, SnapshotManifest]:
+        """Those that are whole. Any other is removed."""
+        root, found = self.folder / "_memory", {}
+        for name in root.listing(recursive=False):
+            if SnapshotManifest.is_at(root / name):
+                found[root / name] = SnapshotManifest.read(root / name)
+            elif name.startswith("snapshot-"):
+                (root / name).delete_folder()
+        return found
+
+    def _snapshot(self, summed: GroupMemory, resources: Resources) -> StoredCounts:
+        older = sorted(self._snapshots().items(), key=lambda pair: pair[1].day, reverse=True)
+        request = self.history(summed.day, summed.half_life)
+        folder = self.folder / f"_memory/snapshot-{summed.day}-{request}"
+        output = OutputFolder.claim(folder, SnapshotManifest, request, overwrite=True)
+        rows = sum(sum(part.buckets.rows.values()) for part in summed.parts)
+        count = 2 ** math.ceil(math.log2(max(1, rows / BUCKET_ROWS)))
+        if count == 1:
+            resources = replace(resources, engine="local", workers=1)
+        task = _MergeBucket(summed, count, output)
+        written = map_shards(task, count, replace(resources, gpu=False))
+        buckets = MemoryBuckets(count=count, rows=dict(sorted(written)))
+        output.publish(SnapshotManifest(day=summed.day, buckets=buckets))
+        for stale, _ in older[_KEPT_SNAPSHOTS - 1 :]:
+            (stale / "manifest.json").delete()
+            stale.delete_folder()
+        return StoredCounts(folder, summed.day, buckets)
+
+    def _read_forgotten(self) -> dict[str, str]:
+        """By a group's key, the last night that must not count it."""
+        return dict(json.loads(self._forgotten.read())) if self._forgotten.exists() else {}

@@ -1,0 +1,1 @@
+"""Numba kernels, and the PyTorch layers and functions that wrap them."""

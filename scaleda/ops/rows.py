@@ -1,0 +1,84 @@
+"""Passes over the rows of a matrix that PyTorch would make in several, on the CPU."""
+
+import numpy as np
+
+from scaleda.arrays.dense import Array
+from scaleda.ops.matvec import prefer_wide, prefetch
+from scaleda.ops.special import digamma, exp, largest, trigamma
+from scaleda.ops.threads import compiled
+
+
+@compiled
+def mask(x: Array, gate: Array | None, masks: Array, picks: Array) -> Array:
+    """x[n] * masks[picks[n]], but 0 wherever `gate` is not above 0."""
+    y = np.empty_like(x)
+    for n in range(len(x)):
+        factors = masks[picks[n]]
+        for i in range(x.shape[1]):
+            value = x[n, i] * factors[i]
+            y[n, i] = np.float32(0) if gate is not None and gate[n, i] <= 0 else value
+    return y
+
+
+@compiled
+def shifted_softmax(logits: Array, offsets: Array, shifts: Array) -> Array:
+    """softmax(logits[n] + shifts[g]) for the rows n of each group g."""
+    prefer_wide()
+    p, width = np.empty_like(logits), logits.shape[1]
+    for g in range(len(shifts)):
+        for n in range(offsets[g], offsets[g + 1]):
+            row, total = p[n], np.float32(0)
+            for k in range(width):
+                row[k] = logits[n, k] + shifts[g, k]
+            top = largest(row)
+            for k in range(width):
+                row[k] = exp(row[k] - top)
+                total += row[k]
+            for k in range(width):
+                row[k] /= total
+    return p
+
+
+@compiled
+def polygamma(x: Array, is_derivative: bool) -> Array:
+    """digamma, or trigamma."""
+    prefer_wide()
+    flat, y = x.ravel(), np.empty(x.size, np.float32)
+    if is_derivative:
+        for i in range(len(y)):
+            y[i] = trigamma(np.float64(flat[i]))
+    else:
+        for i in range(len(y)):
+            y[i] = digamma(np.float64(flat[i]))
+    return y.reshape(x.shape)
+
+
+@compiled
+def adagrad(
+    table: Array,
+    squares: Array,
+    words: Array,
+    terms: tuple[Array, Array, Array],
+    rows: Array,
+    rate: float,
+    epsilon: float,
+) -> None:
+    """Sum each word's gradient from its `terms` of `rows`, and take its step at once."""
+    prefer_wide()
+    offsets, sources, weights = terms
+    gradient = np.empty(table.shape[1], np.float32)
+    for u, word in enumerate(words):
+        prefetch(table, words[min(u + 2, len(words) - 1)])
+        gradient[:] = 0
+        for term in range(offsets[u], offsets[u + 1]):
+            prefetch(rows, sources[min(term + 2, len(sources) - 1)])
+            row, weight = rows[sources[term]], weights[term]
+            for i in range(len(gradient)):
+                gradient[i] += weight * row[i]
+        square, target = np.float32(0), table[word]
+        for i in range(len(gradient)):
+            square += gradient[i] * gradient[i]
+        squares[word] += square / len(gradient)
+        step = np.float32(rate / (np.sqrt(squares[word]) + epsilon))
+        for i in range(len(gradient)):
+            target[i] -= step * gradient[i]

@@ -1,1 +1,0 @@
-"""The steps that commands, jobs and estimators share."""

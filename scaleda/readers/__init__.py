@@ -1,0 +1,89 @@
+"""One reader for every engine: files in, Arrow chunks out."""
+
+import lzma
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from urllib.parse import unquote
+from xml.etree.ElementTree import ParseError
+
+import pyarrow as pa
+
+from scaleda.errors import ScaledaError, suggest
+from scaleda.inputs.columns import Columns
+from scaleda.readers import columnar, delimited, folders, jsonl, spreadsheet
+from scaleda.readers.chunk import Chunk, FileRange, match_name
+
+_READERS = {
+    "parquet": columnar,
+    "arrow": columnar,
+    "csv": delimited,
+    "tsv": delimited,
+    "json": jsonl,
+    "xlsx": spreadsheet,
+    "text": folders,
+    "image": folders,
+}
+_DAMAGE = pa.ArrowInvalid, OSError, EOFError, ParseError
+_BAD_PACKING = lzma.LZMAError, zipfile.BadZipFile, zlib.error
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+
+
+def header(file_range: FileRange, wanted: list[str]) -> list[str]:
+    """The split's column names. `wanted` helps to tell a header from a title above it."""
+    own = _own_header(file_range, wanted)
+    return own + list(_partitions(file_range, own))
+
+
+def require(names: list[str], known: list[str], where: object) -> None:
+    for name in names:
+        if not match_name(name, known):
+            advice = suggest(name, known) if known else "It holds no readable row."
+            raise ScaledaError(f"{where} has no column {name!r}. {advice}")
+
+
+def read(file_range: FileRange, columns: Columns) -> Iterator[Chunk]:
+    wanted = list(dict.fromkeys(columns.required + columns.labels))
+    own = _own_header(file_range, wanted)
+    partitions = _partitions(file_range, own)
+    require(columns.required, own + list(partitions), file_range.location)
+    added = {name: partitions[key] for name in wanted if (key := match_name(name, partitions))}
+    with _explained(file_range):
+        for chunk in _READERS[file_range.format].read(file_range, wanted):
+            table = chunk.table
+            for name, value in added.items():
+                table = table.append_column(name, pa.repeat(value, len(table)))
+            yield replace(chunk, table=table)
+
+
+def _own_header(file_range: FileRange, wanted: list[str]) -> list[str]:
+    with _explained(file_range):
+        names: list[str] = _READERS[file_range.format].header(file_range, wanted)
+    return names
+
+
+def _partitions(file_range: FileRange, own: list[str]) -> dict[str, pa.Scalar]:
+    """The columns that Spark and Hive leave out of a file, and write as `key=value/` above it."""
+    pairs = (
+        part.split("=", 1) for part in file_range.location.parent.path.split("/") if "=" in part
+    )
+    return {
+        key: pa.scalar(None if value == _NULL_PARTITION else unquote(value), pa.string())
+        for key, value in pairs
+        if not match_name(key, own)
+    }
+
+
+@contextmanager
+def _explained(file_range: FileRange) -> Iterator[None]:
+    try:
+        yield
+    except (UnicodeError, *_DAMAGE, *_BAD_PACKING) as error:
+        advice = ""
+        if isinstance(error, UnicodeError):
+            advice = " Name its encoding with --encoding, such as cp1252 or shift_jis."
+        raise ScaledaError(
+            f"Cannot read {file_range.location} as {file_range.format}: {str(error).rstrip('.')}.{advice}"
+        ) from None

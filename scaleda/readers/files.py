@@ -1,0 +1,151 @@
+"""From the paths that a user gives to the splits that tasks read."""
+
+import posixpath
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Self
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyarrow.fs import FileInfo
+
+from scaleda.errors import NoRowsError, ScaledaError, examples
+from scaleda.limits import Limits
+from scaleda.readers.chunk import Dialect, FileRange
+from scaleda.readers.listing import expand, refuse_inside_versioned
+from scaleda.readers.streams import COMPRESSED, zipped_name
+from scaleda.records import fingerprint
+from scaleda.storage.location import Location
+
+_TABLES = {
+    "parquet": ".parquet .pq",
+    "arrow": ".arrow .feather .ipc",
+    "csv": ".csv",
+    "tsv": ".tsv .tab",
+    "json": ".jsonl .ndjson .json",
+    "xlsx": ".xlsx .xlsm",
+}
+_PER_FILE = {
+    "text": ".txt .text .md .rst .eml",
+    "image": ".jpg .jpeg .png .gif .bmp .webp .tif .tiff",
+}
+_FORMATS = {end: name for name, ends in (_TABLES | _PER_FILE).items() for end in ends.split()}
+_KNOWN = f"scaleda reads {' '.join(_TABLES.values())}, and folders of texts or images"
+_COMPRESSION_RATIO = 4
+_RANGE_BYTES = 128 << 20
+_PER_FILE_BYTES, _LEAST_FILE_BYTES = 32 << 20, 8 << 10  # so a split has at most 4,096 files
+_Files = dict[Location, FileInfo]
+
+
+@dataclass(frozen=True)
+class InputFiles:
+    ranges: list[FileRange]
+    ignored: list[str]  # the names of other files in the same folders
+
+    @classmethod
+    def at(cls, paths: Sequence[str], dialect: Dialect, images: bool = False) -> Self:
+        """Tables, or failing those texts or images, in an order that does not depend on `paths`."""
+        given, per_file = [Location.of(path) for path in paths], "image" if images else "text"
+        roots, files, others, absent = [], _Files(), [], []
+        for path in given:
+            try:
+                root, found = expand(path)
+                files |= (chosen := _choose(path, found, per_file))
+            except NoRowsError as error:
+                absent.append(str(error))
+            else:
+                roots.append(root)
+                others += [file.name for file in found if file not in chosen]
+        if absent:  # input that is only partly there must not pass for none
+            raise (ScaledaError if files else NoRowsError)(absent[0])
+        files = dict(sorted(files.items(), key=lambda pair: str(pair[0])))
+        is_one_text = list(files) == given[:1] and _format(given[0]) == "text"
+        tables = {f: info for f, info in files.items() if is_one_text or _format(f) in _TABLES}
+        rest = {file: info for file, info in files.items() if file not in tables}
+        tables = {file: info for file, info in tables.items() if info.size} or tables
+        ranges = [
+            *_table_ranges(tables, dialect),
+            *_per_file_ranges(rest, roots, per_file, dialect),
+        ]
+        return cls(ranges, others)
+
+
+def _format(file: Location) -> str | None:
+    """Files with no ending, or a number as one, are texts: mail and news are kept that way."""
+    end = posixpath.splitext(COMPRESSED.sub("", file.name).lower())[1]
+    if file.name.lower().endswith(".zip") and end not in _FORMATS:
+        return _FORMATS.get(posixpath.splitext(zipped_name(file).lower())[1])
+    return _FORMATS.get(end) if end.lstrip(".0123456789") else "text"
+
+
+def _choose(given: Location, found: _Files, per_file: str) -> _Files:
+    if given in found:
+        if _format(given) not in (*_TABLES, "text", per_file):
+            raise ScaledaError(f"Cannot tell the format of {given}. {_KNOWN}.")
+        return found
+    for formats in (_TABLES, [per_file]):
+        if chosen := {file: info for file, info in found.items() if _format(file) in formats}:
+            return chosen
+    if found:
+        names = examples(file.name for file in found)
+        raise ScaledaError(f"{given} holds no table and no {per_file}, only {names}. {_KNOWN}.")
+    raise NoRowsError(f"{given} holds no file.")
+
+
+def _common(folders: Iterable[Location]) -> str:
+    return posixpath.commonpath([folder.path or "/" for folder in folders]).rstrip("/")
+
+
+def _stamp(file: Location, info: FileInfo) -> str:
+    return f"{file}:{info.size}:{info.mtime_ns}"
+
+
+def _table_ranges(files: _Files, dialect: Dialect) -> Iterator[FileRange]:
+    refuse_inside_versioned(file for file in files if _format(file) == "parquet")
+    common, limits = files and _common(file.parent for file in files), Limits.current()
+    for file, info in files.items():
+        if not info.size:
+            raise ScaledaError(f"{file} is empty.")
+        kind = str(_format(file)).replace("text", "tsv")  # as Excel saves a table in a .txt
+        is_packed = COMPRESSED.search(file.name) or kind == "xlsx"
+        size = info.size * (_COMPRESSION_RATIO if is_packed else 1)
+        name = file.path[len(common) + 1 :]
+        file_range = FileRange(file, name, kind, size, _stamp(file, info), dialect, limits)
+        yield from _by_row_groups(file_range) if kind == "parquet" else [file_range]
+
+
+def _per_file_ranges(
+    files: _Files, roots: list[Location], kind: str, dialect: Dialect
+) -> Iterator[FileRange]:
+    common, limits, total = _common(roots), Limits.current(), 0
+
+    def number(file: Location) -> tuple[str, int]:
+        nonlocal total
+        total += max(files[file].size, _LEAST_FILE_BYTES)
+        return file.root, total // _PER_FILE_BYTES
+
+    for (root, _), run in groupby(files, number):
+        some = {file: files[file] for file in run}
+        members = tuple(file.path[len(common) + 1 :] for file in some)
+        size = sum(info.size for info in some.values())
+        stamp = fingerprint([_stamp(*pair) for pair in some.items()])
+        yield FileRange(
+            Location(root, common), "", kind, size, stamp, dialect, limits, None, members
+        )
+
+
+def _by_row_groups(file_range: FileRange) -> Iterator[FileRange]:
+    try:
+        with file_range.location.open() as file:
+            metadata = pq.read_metadata(file)
+    except (pa.ArrowInvalid, OSError) as error:
+        raise ScaledaError(f"Cannot read {file_range.location} as parquet: {error}") from None
+    groups, size = [], 0
+    for group in range(metadata.num_row_groups):
+        groups.append(group)
+        size += metadata.row_group(group).total_byte_size
+        if size >= _RANGE_BYTES and group < metadata.num_row_groups - 1:
+            yield replace(file_range, size=size, row_groups=tuple(groups))
+            groups, size = [], 0
+    yield replace(file_range, size=size, row_groups=tuple(groups))

@@ -1,0 +1,95 @@
+"""Tables that are already in memory: pandas, Polars, Arrow, or a dict of columns."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from scaleda.errors import ScaledaError
+from scaleda.inputs.columns import Columns
+from scaleda.readers import require
+from scaleda.readers.chunk import Chunk, match_name
+from scaleda.readers.columnar import leaf_names, select
+from scaleda.readers.jsonl import to_array
+
+
+def as_table(data: Any, labels: Any, name: str | None = None) -> tuple[Any, dict[str, str]]:
+    """Bare texts or a matrix, and `labels`, as a table with the columns that they imply."""
+    implied = {}
+    if isinstance(data, list) and data and isinstance(data[0], Mapping):
+        data = {
+            key: [row.get(key) for row in data]
+            for key in {key: None for row in data for key in row}
+        }
+    elif (
+        isinstance(data, list | tuple)
+        or getattr(data, "ndim", 0) == 1
+        or isinstance(data, np.ndarray)
+    ):
+        part = "text" if any(isinstance(value, str) for value in data) else "vector"
+        data, implied = {name or part: data}, {part: name or part}
+    if labels is not None:
+        columns = (
+            data
+            if _has_items(data)
+            else dict(zip(_to_arrow(data).column_names, _to_arrow(data), strict=True))
+        )
+        data, implied = {**columns, "y": labels}, implied | {"label": "y"}
+    return data, implied
+
+
+def column_names(table: Any) -> list[str]:
+    if _has_items(table):
+        return [str(name) for name in table]
+    return leaf_names(_to_arrow(table).schema)
+
+
+def as_chunk(table: Any, columns: Columns) -> Chunk:
+    wanted = columns.required + columns.labels
+    if _has_items(table):  # only the columns that matter: the others may hold anything
+        roots = wanted + [name.partition(".")[0] for name in wanted]
+        names = column_names(table)
+        used = {match_name(name, names) for name in roots}
+        arrays = {str(name): _column(table[name]) for name in table if str(name) in used}
+        lengths = {name: len(array) for name, array in arrays.items()}
+        if len(set(lengths.values())) > 1:
+            raise ScaledaError(f"The columns differ in length: {lengths}.")
+        arrow = pa.table(arrays)
+        require(wanted, names + leaf_names(arrow.schema), "The table")
+    else:
+        arrow = _to_arrow(table)
+        require(wanted, leaf_names(arrow.schema), "The table")
+    return Chunk(select(arrow, wanted), np.arange(len(arrow)))
+
+
+def convert_like(table: Any, result: pa.Table) -> Any:
+    """`result` as the kind of table that `table` is."""
+    library = type(table).__module__.partition(".")[0]
+    if library == "polars":
+        return type(table)(result)
+    return result.to_pandas() if library == "pandas" else result
+
+
+def _has_items(table: Any) -> bool:
+    return isinstance(table, Mapping) or (hasattr(table, "iloc") and hasattr(table, "columns"))
+
+
+def _to_arrow(table: Any) -> pa.Table:
+    try:
+        return pa.table(table)
+    except (TypeError, ValueError):
+        raise ScaledaError(
+            f"Expected a pandas, Polars or Arrow table, or a dict, not {type(table).__name__}."
+        ) from None
+
+
+def _column(values: Any) -> pa.Array | pa.ChunkedArray:
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values
+    if isinstance(values, np.ndarray) and values.ndim == 2:
+        return pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1])
+    try:
+        return pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError, UnicodeEncodeError):
+        return to_array(list(values))

@@ -1,0 +1,185 @@
+"""JSON Lines and arrays: Arrow's parser where rows agree with the first, Python's where not."""
+
+import json
+import math
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.json
+
+from scaleda.errors import ScaledaError
+from scaleda.limits import Limits
+from scaleda.readers import json_text, streams
+from scaleda.readers.chunk import Chunk, FileRange, match_name
+from scaleda.readers.columnar import select
+
+_SAMPLE_LINES = 200
+_SPREAD = re.compile(rb"\s*(\[|\{\s*[\r\n])")  # starts an array, or an object of several lines
+_Records = dict[int, dict[str, Any]]
+
+
+def header(file_range: FileRange, wanted: list[str]) -> list[str]:
+    """The keys of the first lines, and those of `wanted` that only later lines have."""
+    names, faults = dict[str, None](), list[str]()
+    for block in _blocks(file_range):
+        if not names:
+            records, broken = _parse(_first_lines(block), file_range.limits)
+            _refuse_wrapper(records, file_range, wanted)
+            faults += broken.values()
+            names = {key: None for record in records.values() for key in _keys(record)}
+        missing = [name for name in wanted if not match_name(name, names)]
+        if not missing:
+            break
+        names |= {name: None for name in missing if _mentions(block, name.split(".")[-1])}
+    if faults and not names:
+        raise ScaledaError(
+            f"{file_range.location} holds no readable row: the first is {faults[0]}."
+        )
+    return list(names)
+
+
+def read(file_range: FileRange, wanted: list[str]) -> Iterator[Chunk]:
+    known = header(file_range, wanted)
+    found = {name: actual for name in wanted if (actual := match_name(name, known))}
+    keys, row = list(dict.fromkeys(found.values())), 0
+    unit = "object" if _opening(file_range) else "line"
+    for block in _blocks(file_range):
+        lines = streams.count_lines(block)
+        chunk = _read_fast(block, keys, lines, file_range.limits)
+        chunk = chunk or _read_each(block.splitlines(), keys, file_range.limits)
+        yield Chunk(
+            pa.table({name: chunk.table[actual] for name, actual in found.items()}),
+            chunk.rows + row,
+            {row + line: reason for line, reason in chunk.broken.items()},
+            lambda number: f"{unit} {number + 1}",
+        )
+        row += lines
+
+
+def _opening(file_range: FileRange) -> bytes | None:
+    """The first bracket, unless the file has an object on each line."""
+    with streams.open_text(file_range.location, file_range.dialect.encoding) as file:
+        found = _SPREAD.match(file.read(4096))
+    return found[1] if found else None
+
+
+def _blocks(file_range: FileRange) -> Iterator[bytes]:
+    pieces = streams.blocks(file_range)
+    if opening := _opening(file_range):
+        pieces = json_text.as_lines(pieces, is_array=opening == b"[")
+    return streams.whole_lines(pieces, file_range)
+
+
+def _first_lines(block: bytes) -> list[bytes]:
+    return b"\n".join(block.split(b"\n", _SAMPLE_LINES)[:_SAMPLE_LINES]).splitlines()
+
+
+def _mentions(block: bytes, key: str) -> bool:
+    spellings = (json.dumps(key, ensure_ascii=escaped).encode() for escaped in (True, False))
+    return any(re.search(re.escape(spelling) + rb"\s*:", block) for spelling in spellings)
+
+
+def _refuse_wrapper(records: _Records, file_range: FileRange, wanted: list[str]) -> None:
+    if len(records) == 1 and _is_wrapper(records[min(records)], wanted):
+        raise ScaledaError(
+            f"{file_range.location} is one JSON object with the rows inside it. Save them as an array "
+            "of objects, or with one on each line; in pandas, with orient='records'."
+        )
+
+
+def _is_wrapper(record: dict[str, Any], wanted: list[str]) -> bool:
+    """As an API wraps its list of rows, or as pandas writes a table by its columns."""
+    if all(isinstance(value, dict) and "0" in value for value in record.values()):
+        return bool(record)
+    lists = [value for value in record.values() if isinstance(value, list)]
+    has_rows = any(isinstance(row, dict | list) for rows in lists for row in rows[:1])
+    return has_rows and not any(match_name(name, _keys(record)) for name in wanted[:1])
+
+
+def _read_fast(block: bytes, keys: list[str], lines: int, limits: Limits) -> Chunk | None:
+    if json_text.depth(block) > limits.json_depth:
+        return None
+    roots = list(dict.fromkeys(key.split(".")[0] for key in keys))
+    try:
+        # A stated schema keeps Arrow from reading an id such as 2020-01-01 as a time.
+        fields = _read_each(_first_lines(block), roots, limits).table.schema
+        schema = pa.schema(f.with_type(pa.string()) if f.type == pa.null() else f for f in fields)
+        table = pyarrow.json.read_json(
+            pa.BufferReader(block),
+            parse_options=pyarrow.json.ParseOptions(schema, unexpected_field_behavior="ignore"),
+        )
+        table.validate(full=True)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        return None
+    table = select(table, keys)
+    columns = (pa.nulls(len(c)) if c.null_count == len(c) else c for c in table.columns)
+    table = pa.table(list(columns), table.column_names)  # nulls join a column of any type
+    is_whole = table.num_rows == lines and table.num_columns == len(keys)
+    return Chunk(table, np.arange(lines)) if is_whole else None
+
+
+def _read_each(lines: list[bytes], keys: list[str], limits: Limits) -> Chunk:
+    records, broken = _parse(lines, limits)
+    columns = {key: to_array([_get(record, key) for record in records.values()]) for key in keys}
+    return Chunk(pa.table(columns), np.array(list(records), np.int64), broken)
+
+
+def _parse(lines: list[bytes], limits: Limits) -> tuple[_Records, dict[int, str]]:
+    records, broken = {}, {}
+    for number, line in enumerate(lines):
+        if not line.strip():
+            continue
+        if json_text.depth(line) > limits.json_depth:
+            broken[number] = f"nested more deeply than {limits.describe('json_depth')}"
+            continue
+        try:
+            record = json.loads(line)
+        except (ValueError, RecursionError) as error:
+            broken[number] = f"not valid JSON ({getattr(error, 'msg', error)})"
+            continue
+        if isinstance(record, dict):
+            records[number] = record
+        else:
+            broken[number] = "not a JSON object"
+    return records, broken
+
+
+def _keys(record: dict[str, Any], prefix: str = "") -> Iterator[str]:
+    for key, value in record.items():
+        yield prefix + key
+        if isinstance(value, dict):
+            yield from _keys(value, f"{prefix}{key}.")
+
+
+def _get(record: Any, key: str) -> Any:
+    if not isinstance(record, dict):
+        return None
+    root, _, rest = key.partition(".")
+    return record[key] if key in record else _get(record.get(root), rest)
+
+
+def _is_null(value: Any) -> bool:
+    """None, NaN, or pandas' NA."""
+    return (
+        value is None or (isinstance(value, float) and math.isnan(value)) or repr(value) == "<NA>"
+    )
+
+
+def to_array(values: list[Any]) -> pa.Array:
+    """Python values as a column; as text if they are of mixed types."""
+    try:
+        return pa.array(values, from_pandas=True)
+    except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError, UnicodeEncodeError):
+        if any(isinstance(value, list) for value in values):  # a lone tag is a list of one
+            lists = [v if isinstance(v, list) or _is_null(v) else [v] for v in values]
+            rows = (
+                to_array(list(map(str, v))).to_pylist() if isinstance(v, list) else None
+                for v in lists
+            )
+            return pa.array(rows, pa.list_(pa.string()))
+        # A text that was cut inside an emoji ends in half a surrogate pair, which UTF-8 lacks.
+        texts = [None if _is_null(v) else str(v).encode("utf-8", "replace") for v in values]
+        return pa.array(texts, pa.string())

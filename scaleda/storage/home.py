@@ -1,0 +1,52 @@
+"""Where state lives, and where a relative output goes."""
+
+import logging
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from scaleda.storage.location import Location
+
+log = logging.getLogger(__name__)
+_DEFAULT = "~/.scaleda"
+
+
+def home() -> Location:
+    return _lasting(os.environ.get("SCALEDA_HOME") or _DEFAULT, Location.of(_DEFAULT))
+
+
+@contextmanager
+def scratch() -> Iterator[Location]:
+    """A temporary folder that every node of a cluster reaches."""
+    folder = home() / f"scratch/{uuid.uuid4().hex}"
+    try:
+        yield folder
+    finally:
+        folder.delete_folder()
+
+
+def output_location(path: str) -> Location:
+    """Where to write `path`. That is itself, unless it would vanish with a Ray job's folder."""
+    location = _lasting(path, home() / "outputs")
+    if location != Location.of(path):
+        log.warning("This job runs in a temporary folder, so %s is written to %s.", path, location)
+    return location
+
+
+def input_path(path: str) -> str:
+    """Where to read `path`: itself, or where an earlier Ray job's `output` put it."""
+    moved = _lasting(path, home() / "outputs")
+    return (
+        path
+        if moved == Location.of(path) or not moved.exists() or os.path.exists(path)
+        else moved.uri
+    )
+
+
+def _lasting(path: str, instead: Location) -> Location:
+    """`ray job submit --working-dir` runs in a copy of that folder, which Ray later deletes."""
+    location, here = Location.of(path), Location.of(".").path
+    if "/runtime_resources/working_dir_files/" in here and f"{location}/".startswith(f"{here}/"):
+        return instead / location.path[len(here) + 1 :]
+    return location

@@ -1,0 +1,190 @@
+"""Paths and URIs behind one small interface."""
+
+import errno
+import os
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cache
+from typing import IO
+
+import pyarrow as pa
+from pyarrow import fs
+
+from scaleda.errors import ScaledaError
+
+_LOCAL = fs.LocalFileSystem(use_mmap=True)
+
+
+@cache
+def _remote(root: str) -> tuple[fs.FileSystem, str]:
+    try:
+        filesystem, path = fs.FileSystem.from_uri(root)
+    except (pa.ArrowInvalid, OSError) as error:
+        raise ScaledaError(f"Cannot open {root}: {error}") from None
+    return filesystem, path
+
+
+@contextmanager
+def explain_write_errors(where: object) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise ScaledaError(
+            f"Cannot write {where}: {os.strerror(error.errno)}. Make room, and run the command "
+            "again; what was finished is kept."
+        ) from None
+
+
+@contextmanager
+def spill_file() -> Iterator[IO[bytes]]:
+    where = f"a temporary file in {tempfile.gettempdir()} (TMPDIR)"
+    with explain_write_errors(where), tempfile.TemporaryFile() as file:
+        yield file
+
+
+@dataclass(frozen=True)
+class Location:
+    """A file or folder that `pyarrow.fs` opens. Being only text, it can be sent to a worker."""
+
+    root: str  # empty on the local disk, else `scheme://bucket`, with the URI's options if any
+    path: str
+
+    @classmethod
+    def of(cls, where: "str | os.PathLike[str] | Location") -> "Location":
+        if isinstance(where, Location):
+            return where
+        text = os.fspath(where).removeprefix("file://")
+        scheme, is_uri, rest = text.partition("://")
+        if not is_uri:
+            return cls("", os.path.abspath(os.path.expanduser(text)).replace(os.sep, "/"))
+        address, mark, options = rest.partition("?")
+        bucket, slash, path = address.rstrip("/").partition("/")
+        return cls(f"{scheme}://{bucket}{mark}{options}", slash + path)
+
+    def __truediv__(self, name: str) -> "Location":
+        return Location(self.root, f"{self.path.rstrip('/')}/{name}")
+
+    def __str__(self) -> str:
+        scheme, mark, host = self.root.partition("?")[0].partition("://")
+        return scheme + mark + host.rpartition("@")[2] + self.path  # never shows credentials
+
+    @property
+    def uri(self) -> str:
+        """What `of` reads back, with any options and credentials."""
+        root, mark, options = self.root.partition("?")
+        return root + self.path + mark + options
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    @property
+    def parent(self) -> "Location":
+        return Location(self.root, self.path.rpartition("/")[0] or ("" if self.root else "/"))
+
+    @property
+    def is_local(self) -> bool:
+        return not self.root
+
+    def _resolve(self) -> tuple[fs.FileSystem, str]:
+        if self.is_local:
+            return _LOCAL, self.path
+        filesystem, bucket = _remote(self.root)
+        return filesystem, bucket.rstrip("/") + self.path
+
+    def info(self) -> fs.FileInfo:
+        filesystem, path = self._resolve()
+        return filesystem.get_file_info(path)
+
+    def exists(self) -> bool:
+        return bool(self.info().type != fs.FileType.NotFound)
+
+    def listing(self, *, recursive: bool = True) -> dict[str, fs.FileInfo]:
+        """What lies below this folder, by relative path and in order; empty if it is no folder."""
+        if self.info().type != fs.FileType.Directory:
+            return {}
+        filesystem, path = self._resolve()
+        found = filesystem.get_file_info(fs.FileSelector(path, recursive=recursive))
+        return {i.path[len(path) :].lstrip("/"): i for i in sorted(found, key=lambda i: i.path)}
+
+    def open(self) -> pa.NativeFile:
+        """Open for random access; local files are memory-mapped."""
+        filesystem, path = self._resolve()
+        return filesystem.open_input_file(path)
+
+    def stream(self) -> pa.NativeFile:
+        """Open for one pass."""
+        filesystem, path = self._resolve()
+        return (fs.LocalFileSystem() if self.is_local else filesystem).open_input_stream(path, None)
+
+    @contextmanager
+    def local_copy(self) -> Iterator[str]:
+        """A path for a library that maps files; of the file itself, if that is local."""
+        if self.is_local:
+            yield self.path
+            return
+        filesystem, path = self._resolve()
+        with tempfile.TemporaryDirectory() as folder:
+            fs.copy_files(path, copy := os.path.join(folder, self.name), filesystem, _LOCAL)
+            yield copy
+
+    def read(self) -> bytes:
+        with self.open() as file:
+            return bytes(file.read())
+
+    def write(self, content: bytes | pa.Buffer) -> None:
+        with self.writer() as file:
+            file.write(content)
+
+    @contextmanager
+    def writer(self) -> Iterator[pa.NativeFile]:
+        with self.atomic_path() as path, pa.OSFile(path, "wb") as file:
+            yield file
+
+    @contextmanager
+    def atomic_path(self) -> Iterator[str]:
+        """A local path to write to. All or nothing: the file takes its place once it is whole."""
+        folder = self.parent if self.is_local else Location.of(tempfile.gettempdir())
+        draft = folder / f".{uuid.uuid4().hex}.draft"
+        try:
+            with explain_write_errors(self):
+                self.parent._create_folder()
+                yield draft.path
+                if self.is_local:
+                    draft.move(self)
+                else:  # a stream that is closed after an error would leave half of an object
+                    filesystem, path = self._resolve()
+                    fs.copy_files(draft.path, path, _LOCAL, filesystem)
+        finally:
+            draft.delete()
+
+    def move(self, target: "Location") -> None:
+        target.parent._create_folder()
+        filesystem, path = self._resolve()
+        filesystem.move(path, target._resolve()[1])
+
+    def delete(self) -> None:
+        """Remove this file, if it is there."""
+        filesystem, path = self._resolve()
+        with suppress(FileNotFoundError):
+            filesystem.delete_file(path)
+
+    def delete_folder(self) -> None:
+        """Remove this folder with all that it holds, if it is there."""
+        filesystem, path = self._resolve()
+        with suppress(FileNotFoundError):
+            filesystem.delete_dir(path)
+
+    def delete_if_empty(self) -> None:
+        if not self.listing(recursive=False):
+            self.delete_folder()
+
+    def _create_folder(self) -> None:
+        filesystem, path = self._resolve()
+        if filesystem.type_name not in ("s3", "gcs"):
+            filesystem.create_dir(path)

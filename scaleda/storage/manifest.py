@@ -1,0 +1,65 @@
+"""The `manifest.json` that marks an output folder as whole and says what it holds."""
+
+import json
+from typing import Any, ClassVar, Self
+
+from pydantic import ValidationError
+
+from scaleda.errors import ScaledaError
+from scaleda.records import Record
+from scaleda.storage.location import Location
+
+MANIFEST = "manifest.json"
+
+
+class Manifest(Record):
+    """What every published folder says of itself. Each format adds its own fields."""
+
+    FORMAT: ClassVar[str]
+    VERSION: ClassVar[int] = 1
+
+    format: str = ""
+    format_version: int = 0
+    request: str = ""  # the fingerprint of the inputs and settings that made it
+    files: tuple[str, ...] = ()
+
+    @classmethod
+    def is_at(cls, folder: Location) -> bool:
+        return read_manifest_json(folder / MANIFEST).get("format") == cls.FORMAT
+
+    @classmethod
+    def read(cls, folder: Location) -> Self:
+        content = read_manifest_json(folder / MANIFEST)
+        if content.get("format") != cls.FORMAT:
+            cause = f"has no valid {MANIFEST}" if folder.exists() else "does not exist"
+            if found := content.get("format"):
+                cause = f"holds a {found}"
+            raise ScaledaError(f"Expected a {cls.FORMAT} at {folder}, which {cause}.")
+        if content.get("format_version", 0) > cls.VERSION:
+            raise ScaledaError(
+                f"{folder} is a {cls.FORMAT} of format version {content['format_version']}, and "
+                f"this scaleda reads up to version {cls.VERSION}. Upgrade scaleda."
+            )
+        try:
+            return cls.model_validate(content)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            raise ScaledaError(
+                f"{folder / MANIFEST} is damaged: {fault['loc']}: {fault['msg']}."
+            ) from None
+
+
+def read_manifest_json(manifest: Location) -> dict[str, Any]:
+    """The content of a manifest that scaleda wrote; empty for any other file, or for none."""
+    try:
+        content = json.loads(manifest.read()) if manifest.info().is_file else None
+    except ValueError:
+        return {}
+    is_ours = isinstance(content, dict) and str(content.get("format")).startswith("scaleda ")
+    return content if is_ours and content else {}
+
+
+def published_files(folder: Location) -> list[str]:
+    """Those of scaleda's output in `folder`, with its manifest; none if there is no such output."""
+    content = read_manifest_json(folder / MANIFEST)
+    return [MANIFEST, *content.get("files", ())] if content else []

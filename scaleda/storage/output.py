@@ -1,0 +1,126 @@
+"""Write-once outputs: files are staged, then moved into place, and the manifest comes last."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self, TypeVar
+
+from pydantic import BaseModel
+
+from scaleda.errors import ScaledaError, examples
+from scaleda.storage.location import Location
+from scaleda.storage.manifest import MANIFEST, Manifest, read_manifest_json
+
+_STAGING = "_scaleda-staging-"
+_Result = TypeVar("_Result", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class OutputFolder:
+    """A folder that is being written for one request."""
+
+    folder: Location
+    request: str
+    is_published: bool  # the folder already holds the answer to this very request
+
+    @classmethod
+    def claim(cls, folder: Location, kind: type[Manifest], request: str, overwrite: bool) -> Self:
+        """Check, before any work is done, that `folder` may take this output."""
+        if folder.info().is_file:
+            raise ScaledaError(f"{folder} is a file. Give a folder for the output.")
+        cls.recover(folder)
+        old = read_manifest_json(folder / MANIFEST)
+        if (folder / MANIFEST).exists() and old.get("format") != kind.FORMAT:
+            raise ScaledaError(
+                f"{folder} holds a {old.get('format', f'{MANIFEST} that scaleda did not write')}. "
+                "Choose another folder for the output."
+            )
+        if old and old["request"] != request and not overwrite:
+            raise ScaledaError(
+                f"{folder} already holds a {kind.FORMAT} made from other inputs or settings. "
+                "Choose another folder, or replace it with --overwrite."
+            )
+        return cls(folder, request, is_published=bool(old) and not overwrite)
+
+    @staticmethod
+    def recover(folder: Location) -> None:
+        """Finish for a run that was killed while it moved its files."""
+        for staging in _stagings(folder):
+            if (staging / MANIFEST).exists():
+                _move_into_place(staging, folder)
+
+    @staticmethod
+    def abandon(folder: Location) -> None:
+        """Remove what unfinished attempts staged."""
+        for staging in _stagings(folder):
+            staging.delete_folder()
+
+    @property
+    def staging(self) -> Location:
+        return self.folder / f"{_STAGING}{self.request}"
+
+    def file(self, name: str) -> Location:
+        """Where to write the file that will be published as `name`."""
+        return self.staging / f"files/{name}"
+
+    def discard_if_changed(self, division: str) -> None:
+        """Drop what an earlier attempt staged, if it divided the same work in another way."""
+        marker = self.staging / "division"
+        if not marker.exists() or marker.read().decode() != division:
+            (self.staging / "receipts").delete_folder()
+            (self.staging / "files").delete_folder()
+            marker.write(division.encode())
+
+    def run_once(self, name: str, kind: type[_Result], work: Callable[[], _Result]) -> _Result:
+        """Do a piece of work, unless an earlier attempt at this request left its receipt."""
+        receipt = self.staging / f"receipts/{name}.json"
+        if receipt.exists():
+            return kind.model_validate_json(receipt.read())
+        result = work()
+        receipt.write(result.model_dump_json().encode())
+        return result
+
+    def publish(self, manifest: Manifest) -> None:
+        staged = (self.staging / "files").listing()
+        files = [name for name, i in staged.items() if i.is_file and not name.endswith(".draft")]
+        ours = set(read_manifest_json(self.folder / MANIFEST).get("files", ()))
+        if taken := [name for name in files if name not in ours and (self.folder / name).exists()]:
+            raise ScaledaError(
+                f"{self.folder} holds {examples(taken)}, which scaleda did not write and will not "
+                "replace. Move them away, or choose another folder."
+            )
+        content = manifest.model_dump(mode="json") | {
+            "format": manifest.FORMAT,
+            "format_version": manifest.VERSION,
+            "request": self.request,
+            "files": files,
+        }
+        (self.staging / MANIFEST).write(json.dumps(content, indent=1).encode())
+        _move_into_place(self.staging, self.folder)
+        self.abandon(self.folder)
+
+
+def _stagings(folder: Location) -> list[Location]:
+    return [folder / name for name in folder.listing(recursive=False) if name.startswith(_STAGING)]
+
+
+def _move_into_place(staging: Location, folder: Location) -> None:
+    """Replace the old output by the staged one. Safe to repeat from any point of failure."""
+    replaced = staging / "replaced.json"
+    if read_manifest_json(folder / MANIFEST):
+        (folder / MANIFEST).move(replaced)
+    old = [
+        folder / name
+        for name in read_manifest_json(replaced).get("files", ())
+        if ".." not in name.split("/")
+    ]
+    for file in old:
+        file.delete()
+    for inner in {file.parent for file in old} - {folder}:
+        inner.delete_if_empty()
+    replaced.delete()
+    for name in read_manifest_json(staging / MANIFEST)["files"]:
+        if (staged := staging / f"files/{name}").exists():
+            staged.move(folder / name)
+    (staging / MANIFEST).move(folder / MANIFEST)
+    staging.delete_folder()

@@ -1,0 +1,110 @@
+"""What is chosen on validation groups after training: thresholds of tags, and confidence."""
+
+import numpy as np
+from scipy.special import expit
+
+from scaleda.arrays.dense import Array
+from scaleda.records import Record
+
+_GRID = np.linspace(0.05, 0.95, 37)
+_POOLING = 200  # a tag with this many validation groups gets half of the way to its own threshold
+_QUANTILES = 200
+
+
+class TagThresholds(Record):
+    thresholds: tuple[float, ...] = ()  # one for each tag; without them, one half
+    at_least_one: bool = False  # no validation group was without tags
+
+    @classmethod
+    def fit(cls, probabilities: Array, truths: Array) -> "TagThresholds":
+        """For the best micro-F1. Most tags are too rare to leave the threshold that all share."""
+        found = np.array([(probabilities >= cut).sum(0) for cut in _GRID])
+        right = np.array([((probabilities >= cut) * truths).sum(0) for cut in _GRID])
+        f1 = 2 * right.sum(1) / np.maximum(found.sum(1) + truths.sum(), 1)
+        gains = 2 * right - f1.max() * found  # how each tag's choice moves the micro-F1
+        counts = truths.sum(0)
+        own, shared = _peak(gains), _peak(f1[:, None])
+        thresholds = shared + (own - shared) * counts / (counts + _POOLING)
+        return cls(thresholds=thresholds.round(4).tolist(), at_least_one=truths.any(1).all())
+
+    def choose(self, probabilities: Array) -> Array:
+        """(G, C) which tags each group gets."""
+        chosen: Array = probabilities >= np.array(self.thresholds or 0.5)
+        if self.at_least_one:
+            chosen[np.arange(len(chosen)), probabilities.argmax(1)] |= ~chosen.any(1)
+        return chosen
+
+    def probability(self, probabilities: Array) -> Array:
+        """(G,) that the whole chosen set is right, if tags are independent."""
+        whole: Array = np.where(self.choose(probabilities), probabilities, 1 - probabilities).prod(
+            1
+        )
+        return whole
+
+
+def _peak(curves: Array) -> Array:
+    """Where on the grid each column is highest once smoothed; between equals, their middle."""
+    nearness = np.exp(-0.5 * ((_GRID[:, None] - _GRID) / 0.05) ** 2)
+    smooth = nearness @ curves / nearness.sum(1, keepdims=True)
+    is_top = np.isclose(smooth, smooth.max(0))
+    peaks: Array = _GRID @ is_top / is_top.sum(0)
+    return peaks
+
+
+class CalibrationCurve(Record):
+    """Beta calibration (Kull and others, 2017): sigmoid(a log p - b log(1 - p) + c).
+
+    It is scaled by a `ceiling`, since with noisy labels even the surest answers are often wrong.
+    """
+
+    coefficients: tuple[float, float, float]
+    ceiling: float = 1.0
+    count: int  # of the answers that it was fitted on
+    quantiles: tuple[float, ...] = ()  # of their calibrated confidences, the highest first
+
+    @classmethod
+    def fit(cls, probabilities: Array, is_right: Array) -> "CalibrationCurve":
+        """Platt's softened targets and a weak pull to the identity keep a small sample sane."""
+        from scipy.optimize import minimize
+
+        x, rights = _features(probabilities), is_right.sum()
+        y = np.where(is_right, (rights + 1) / (rights + 2), 1 / (len(x) - rights + 2))
+        identity = np.array([1.0, 1.0, 0.0, 1.0])
+
+        def loss(w: Array) -> tuple[float, Array]:
+            s, away = expit(x @ w[:3]).clip(1e-9, 1 - 1e-9), w - identity
+            q = w[3] * s
+            value = away @ away / 2 - y @ np.log(q) - (1 - y) @ np.log1p(-q)
+            slopes = (q - y) / (1 - q)  # in log q
+            gradient = np.append((slopes * (1 - s)) @ x, slopes.sum() / w[3]) + away
+            return value / len(x), gradient / len(x)
+
+        bounds = [(0, None), (0, None), (None, None), (0.01, 1)]
+        *coefficients, ceiling = minimize(loss, identity, jac=True, bounds=bounds).x.tolist()
+        shares = 1 - (np.arange(_QUANTILES) + 0.5) / _QUANTILES
+        quantiles = np.quantile(ceiling * expit(x @ coefficients), shares).round(5).tolist()
+        return cls(coefficients=coefficients, ceiling=ceiling, count=len(x), quantiles=quantiles)
+
+    def __call__(self, probabilities: Array) -> Array:
+        confidences: Array = self.ceiling * expit(_features(probabilities) @ self.coefficients)
+        return confidences.astype(np.float32)
+
+    def threshold(self, precision: float) -> float:
+        """The least confidence whose answers, with all above, are expected to be that precise."""
+        reached = np.cumsum(self.quantiles) / np.arange(1, len(self.quantiles) + 1) >= precision
+        if reached.all():
+            return 0.0
+        return self.quantiles[reached.sum() - 1] if reached.any() else precision
+
+
+def _features(probabilities: Array) -> Array:
+    p = probabilities.astype(float).clip(1e-6, 1 - 1e-4)  # nearer to 1, float32 holds few digits
+    return np.column_stack([np.log(p), -np.log1p(-p), np.ones(len(p))])
+
+
+class Calibration(Record):
+    """A level has no curve if too few of its labels were set aside for validation."""
+
+    tags: TagThresholds = TagThresholds()
+    groups: CalibrationCurve | None = None
+    items: CalibrationCurve | None = None

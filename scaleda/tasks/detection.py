@@ -1,0 +1,98 @@
+"""What is to be predicted, classes, tags or a number, which follows from the labels."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from scaleda.arrays.dense import Array
+from scaleda.dataset.stats import DatasetStats, Task
+from scaleda.errors import ScaledaError, examples
+from scaleda.inputs import cells
+from scaleda.limits import Limits
+
+TASKS: tuple[Task, ...] = ("multiclass", "multilabel", "regression")
+_SEPARATORS = re.compile(r"\s*[,;|]\s*")
+_THOUSANDS = re.compile(r"[-+−–(]?[1-9]\d{0,2}([,.]\d{3})+[-)]?")
+_UNITS = " %$€£¥"
+_TO_TAM = "This model predicts classes. For tags or numbers, train the TAM model: scaleda train tam"
+
+
+def resolve_task(stats: DatasetStats, asked: Task | None, possible: Sequence[Task]) -> DatasetStats:
+    """The shape for a model that has these `possible` tasks. With none, it reads no labels."""
+    if not possible:
+        return stats.model_copy(update={"classes": (), "labelled_groups": 0, "labelled_items": 0})
+    if asked and asked not in possible:
+        raise ScaledaError(f"task={asked} is not possible. {_TO_TAM}.")
+    if not stats.classes:
+        return stats
+    task = asked or _implied(stats, possible)
+    if cells.is_tags(stats.label_type) and task != "multilabel":
+        advice = f"They do not suit the task {task}" if "multilabel" in possible else _TO_TAM
+        raise ScaledaError(f"The labels are lists of tags. {advice}.")
+    if task not in possible:
+        raise ScaledaError(
+            f"The labels look like numbers: {examples(stats.classes)}. {_TO_TAM}. "
+            "If they are names of classes, set task=multiclass."
+        )
+    if task == "regression":
+        check_numbers(stats.classes)
+        return stats.model_copy(update={"task": task, "classes": (), "label_type": "double"})
+    if len(stats.classes) > (limits := Limits.current()).labels:
+        raise ScaledaError(
+            f"There are more different labels than {limits.describe('labels')}, such as "
+            f"{examples(stats.classes)}. Is it the right column?"
+        )
+    return stats.model_copy(update={"task": task})
+
+
+def check_numbers(labels: Sequence[str]) -> None:
+    if others := np.compress(np.isnan(_numbers(labels)), labels).tolist():
+        raise ScaledaError(
+            f"Regression needs numbers, but the labels include {examples(others)}. "
+            "Leave a cell blank where the number is unknown."
+        )
+    for mark, name in ((",", "comma"), (".", "point")):
+        marked = [label for label in labels if set(label) & {",", "."} == {mark}]
+        is_doubtful = mark == "," or any("," in label for label in labels)
+        if is_doubtful and marked and all(map(_THOUSANDS.fullmatch, marked)):
+            raise ScaledaError(
+                f"In the labels {examples(marked)}, the {name} may mark thousands or decimals. "
+                "Save the numbers with a decimal point and no other mark."
+            )
+
+
+def _implied(stats: DatasetStats, possible: Sequence[Task]) -> Task:
+    if cells.is_tags(stats.label_type):
+        return "multilabel"
+    labels, numbers = stats.classes, _numbers([label.strip(_UNITS) for label in stats.classes])
+    numbers = numbers[~np.isnan(numbers)]
+    is_mixed = len(numbers) < len(labels) and "regression" in possible  # is asked about below
+    if len(numbers) > len(labels) / 2 and (numbers % 1).any() and not is_mixed:
+        return "regression"
+    if "regression" in possible and len(numbers) > max(2, len(labels) / 2):
+        raise ScaledaError(
+            f"Labels such as {examples(labels)} may be names of classes or numbers. "
+            "Set task=multiclass or task=regression."
+        )
+    if "multilabel" in possible and (listed := _like_lists(labels)):
+        raise ScaledaError(
+            f"Labels such as {examples(listed)} may be classes or lists of tags. "
+            "Set task=multiclass, or name what stands between tags with --label-separator."
+        )
+    return "multiclass"
+
+
+def _numbers(labels: Sequence[str]) -> Array:
+    return cells.as_numbers(pa.array(labels, pa.string()))
+
+
+def _like_lists(labels: Sequence[str]) -> list[str]:
+    """Those in brackets, or with a part that is also a label of its own."""
+    known = set(labels)
+    return [
+        label
+        for label in labels
+        if label[0] + label[-1] == "[]" or known & (set(_SEPARATORS.split(label)) - {label})
+    ]

@@ -1,0 +1,1 @@
+"""The tokeniser, stop words and the vocabulary."""

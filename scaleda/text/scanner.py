@@ -1,0 +1,129 @@
+"""The tokeniser's one pass over every byte: texts to pieces, each distinct piece stored once.
+
+A run of ASCII letters and digits is a word at once. A run with an apostrophe, `@` or `_` is a
+rough piece, left to the tokeniser's patterns; so is all between two spaces if it holds a link or
+goes beyond ASCII.
+"""
+
+import numba
+import numpy as np
+import pyarrow as pa
+
+from scaleda.arrays.dense import Array
+from scaleda.arrays.hashing import buffers
+from scaleda.arrays.ragged import Ragged
+
+_PLAIN, _ROUGH, _SPACE, _MARK, _WIDE = range(5)
+_KINDS = np.array([_MARK] * 128 + [_WIDE] * 128, np.uint8)
+_KINDS[[byte for byte in range(128) if chr(byte).isalnum()]] = _PLAIN
+_KINDS[[byte for byte in range(128) if chr(byte).isspace()]] = _SPACE
+_KINDS[list(b"'@_")] = _ROUGH
+_LOWER = np.frombuffer(bytes(range(256)).lower(), np.uint8)
+_LINK, _PATH, (_COLON, _SLASH) = np.frombuffer(b"https://", np.uint8), tuple(b"/?#"), b":/"
+_U = np.uint64  # an unsigned position spares a test for negative ones at each byte
+_ONE, _GOLDEN, _INEXACT = _U(1), _U(0x9E3779B97F4A7C15), _U(1 << 63)
+
+
+def cut(texts: pa.Array) -> tuple[Ragged, pa.Array, Array]:
+    """Each text's pieces as positions among the distinct ones, those, and which are rough."""
+    data, offsets = buffers(texts)
+    size = int(offsets[-1] - offsets[0])
+    starts, ids = np.zeros(len(offsets), np.int64), np.empty(size // 2 + len(offsets), np.int32)
+    content, count = np.empty(2 * size, np.uint8), -1
+    slots = 1 << max(6, (size // 32).bit_length())
+    while count < 0:
+        ends, is_rough = np.zeros(slots // 2 + 1, np.int64), np.zeros(slots // 2, bool)
+        count = _cut(data, offsets, starts, ids, content, ends, is_rough)
+        slots *= 4
+    distinct = pa.LargeStringArray.from_buffers(count, pa.py_buffer(ends), pa.py_buffer(content))
+    return Ragged(starts, ids[: starts[-1]]), distinct, is_rough[:count]
+
+
+@numba.njit(cache=True, nogil=True)
+def _cut(
+    data: Array,
+    offsets: Array,
+    starts: Array,
+    ids: Array,
+    content: Array,
+    ends: Array,
+    is_rough: Array,
+) -> int:
+    """The number of distinct pieces, or -1 if `is_rough` has too little room for them."""
+    table, keys = np.zeros(2 * len(is_rough), np.int32), np.empty(len(is_rough), np.uint64)
+    last_slot, count, found = _U(len(table) - 1), 0, 0
+    for row in range(len(offsets) - 1):
+        at, row_end = _U(offsets[row]), _U(offsets[row + 1])
+        chunk, found_before = at, found
+        while at < row_end:
+            start, key, rough, used = at, _U(0), 0, _U(ends[count])
+            while at < row_end and _KINDS[data[at]] <= _ROUGH:
+                content[used + at - start] = byte = _LOWER[data[at]]
+                key, rough = (
+                    (key << _U(8) | _U(byte)) ^ (key >> _U(56)) * _GOLDEN,
+                    rough | _KINDS[byte],
+                )
+                at += _ONE
+            length = at - start
+            if not length:
+                byte, at = data[at], at + _ONE
+                if _KINDS[byte] == _SPACE:
+                    chunk, found_before = at, found
+                is_link = byte == _COLON and at < row_end and data[at] == _SLASH
+                if _KINDS[byte] != _WIDE and not is_link:
+                    continue
+                at, length, key = _whole_chunk(data, chunk, row_end, content, used)
+                found, rough = found_before, 1
+
+            # Up to eight plain bytes are their own key, and need no comparing.
+            is_exact = length <= 8 and not rough
+            key = key if is_exact else key | _INEXACT
+            slot, piece = (key ^ key >> _U(29)) * _GOLDEN >> _U(32) & last_slot, -1
+            while piece < 0 and table[slot]:
+                piece = table[slot] - 1
+                if keys[piece] != key:
+                    piece = -1
+                elif not is_exact:
+                    other, same = _U(ends[piece]), _U(0)
+                    if _U(ends[piece + 1]) - other == length:
+                        while same < length and content[other + same] == content[used + same]:
+                            same += _ONE
+                    piece = piece if same == length else -1
+                slot = slot + _ONE & last_slot
+            if piece < 0:
+                if count == len(is_rough):
+                    return -1
+                piece, count = count, count + 1
+                table[slot], keys[piece], is_rough[piece], ends[count] = (
+                    count,
+                    key,
+                    rough,
+                    used + length,
+                )
+            ids[found] = piece
+            found += 1
+        starts[row + 1] = found
+    return count
+
+
+@numba.njit(cache=True, nogil=True)
+def _whole_chunk(
+    data: Array, start: np.uint64, row_end: np.uint64, content: Array, used: np.uint64
+) -> tuple[np.uint64, ...]:
+    """Copy it to `content`, and give its end, length and key.
+
+    A link's path gives no word and would make each link a new piece, so it is left out.
+    """
+    end, is_ascii = start, True
+    while end < row_end and _KINDS[data[end]] != _SPACE:
+        is_ascii &= _KINDS[data[end]] != _WIDE
+        end += _ONE
+    key, length, is_link = _U(0), _U(0), is_ascii
+    for byte in data[start:end]:
+        if length < len(_LINK):
+            is_link &= byte == _LINK[length]
+        elif is_link and byte in _PATH:
+            break
+        content[used + length] = byte
+        key, length = (key ^ _U(byte)) * _GOLDEN, length + _ONE
+    return end, length, key

@@ -1,0 +1,78 @@
+"""Text to words. The patterns run once for each distinct piece that is not a plain word."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scaleda.arrays.ragged import Ragged
+from scaleda.text import scanner
+
+VERSION = 1  # raise it with any change of the words; models then tokenise the raw text again
+_LONGEST_WORD = 40
+
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]\pM*"
+_REWRITES = (
+    (r"[\x{2018}\x{2019}\x{02BC}]", "'"),
+    (r"[\x{00AD}\x{200C}\x{200D}\x{FE0F}]", ""),  # invisible, and inside words
+    (r"https?://(?:www\.)?([^/?#]*).*", r" \1"),  # of a link, only the host says anything
+    (r"([\pL\pN])@", r"\1 "),  # an address, not a mention
+    (r"(\p{So})", r" \1 "),  # each emoji is a word
+    (r"[^\pL\pM\pN\p{So}'@_]+", " "),
+    (r"['@_]+(?:\s|$)", " "),
+    (r"(?:^|\s)['_]+", " "),
+    (r"'s(?:\s|$)", " "),
+)
+_PAIRS = (  # scripts without spaces: ABC becomes A AB BC C
+    (f"((?:{_UNSPACED})+)", r" \1 "),
+    (f"({_UNSPACED})", r"\1 \1"),
+)
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """The words of each text, in order, as positions in a dictionary of their own."""
+
+    indices: Ragged
+    dictionary: pa.Array
+
+    def to_arrow(self) -> pa.ListArray:
+        words = pa.DictionaryArray.from_arrays(self.indices.values, self.dictionary)
+        return pa.ListArray.from_arrays(self.indices.offsets.astype("int32"), words)
+
+
+def tokenise(texts: pa.Array) -> Tokens:
+    by_text, distinct, is_rough = scanner.cut(texts)
+    chunks = _split(distinct.filter(is_rough))  # at spaces beyond ASCII
+    cleaned = pc.utf8_lower(pc.utf8_normalize(chunks.dictionary, "NFKC"))
+    mended = _split(_rewrite(cleaned))
+    plain = distinct.filter(~is_rough)
+    words = pa.concat_arrays([plain, mended.dictionary]).dictionary_encode()
+
+    of_rough = mended.indices.expand(chunks.indices)
+    offsets = np.append(np.arange(len(plain)), len(plain) + of_rough.offsets)
+    numbers = words.indices.to_numpy()[
+        np.append(np.arange(len(plain)), len(plain) + of_rough.values)
+    ]
+    lengths = pc.utf8_length(words.dictionary).to_numpy()
+    is_word = (lengths > 0) & (lengths <= _LONGEST_WORD)
+    places = np.where(is_rough, len(plain) + is_rough.cumsum(), (~is_rough).cumsum()) - 1
+    by_piece = Ragged(offsets, numbers).filter(is_word[numbers]).take(places)
+    return Tokens(by_piece.expand(by_text), words.dictionary.cast(pa.string()))
+
+
+def _rewrite(chunks: pa.Array) -> pa.Array:
+    wide = chunks.filter(pc.invert(pc.string_is_ascii(chunks)))
+    has_unspaced = pc.any(pc.match_substring_regex(wide, _UNSPACED)).as_py()
+    for pattern, replacement in _REWRITES + (_PAIRS if has_unspaced else ()):
+        chunks = pc.replace_substring_regex(chunks, pattern, replacement)
+    return chunks
+
+
+def _split(texts: pa.Array) -> Tokens:
+    # After a space at the end of a text, Arrow reads one byte more. The last text needs one too.
+    lists = pc.utf8_split_whitespace(pa.concat_arrays([texts, pa.array(["."], texts.type)]))[:-1]
+    encoded = lists.flatten().dictionary_encode()
+    offsets = lists.offsets.to_numpy().astype("int64")
+    return Tokens(Ragged(offsets, encoded.indices.to_numpy()), encoded.dictionary)

@@ -1,0 +1,39 @@
+"""Topics that discovery wasted: those that hold nothing, and those that repeat another."""
+
+from collections.abc import Sequence
+
+from scaleda.arrays.dense import Array, unit_rows
+from scaleda.artifact.topic import Topic
+from scaleda.errors import examples
+
+_DEAD = 0.05  # of an even share
+_ALIKE = 0.9  # the cosine between two topics' mean features
+
+
+def flag_wasted_topics(topics: Sequence[Topic], profiles: Array, named: int) -> tuple[Topic, ...]:
+    """Mark the discovered topics, which follow the `named` ones.
+
+    `profiles` (K, D) are the topics' mean features, less the mean of all.
+    """
+    alike = unit_rows(profiles) @ unit_rows(profiles).T
+    marked = list(topics)
+    sound = list(range(named))
+    for k in sorted(range(named, len(topics)), key=lambda k: -topics[k].size):
+        twin = max(sound, key=lambda other: alike[k, other], default=None)
+        if topics[k].size < _DEAD / len(topics):
+            marked[k] = topics[k].model_copy(update={"is_dead": True})
+        elif twin is not None and alike[k, twin] > _ALIKE:
+            marked[k] = topics[k].model_copy(update={"duplicate_of": topics[twin].topic})
+        else:
+            sound.append(k)
+    return tuple(marked)
+
+
+def health_warnings(topics: Sequence[Topic]) -> list[str]:
+    dead = [topic.topic for topic in topics if topic.is_dead]
+    twins = [f"{topic.topic} of {topic.duplicate_of}" for topic in topics if topic.duplicate_of]
+    return [
+        f"{len(found)} of {len(topics)} topics are {fault}: {examples(found, 5)}. Try fewer topics."
+        for fault, found in (("dead", dead), ("duplicates", twins))
+        if found
+    ]

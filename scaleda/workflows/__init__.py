@@ -1,0 +1,1 @@
+"""The steps that commands, jobs and estimators share, such as shard, train and score."""

@@ -1,0 +1,152 @@
+"""A command's INPUT: a dataset, or raw tables that are sharded on the way."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+from scaleda.artifact.compatibility import check_columns, scoring_columns
+from scaleda.artifact.saved_model import SavedModel
+from scaleda.dataset.dataset import Dataset, DatasetManifest
+from scaleda.dataset.label_files import LabelFiles
+from scaleda.dataset.validation import DateFilter
+from scaleda.errors import ScaledaError
+from scaleda.inputs.columns import Columns
+from scaleda.readers.chunk import Dialect
+from scaleda.records import fingerprint
+from scaleda.storage import home
+from scaleda.storage.location import Location
+from scaleda.storage.manifest import MANIFEST
+from scaleda.workflows.catalog import PREFIX, CatalogTable
+from scaleda.workflows.shard import FileTables, shard
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class InputSpec:
+    paths: Sequence[str]
+    columns: dict[str, Any] = field(default_factory=dict)  # only those that the user named
+    dialect: Dialect = field(default_factory=Dialect)
+    skip_errors: bool = False
+    group_labels: str | None = None
+    item_labels: str | None = None
+    day: DateFilter | None = None
+    where: str | None = None
+
+    def __post_init__(self) -> None:
+        is_table = any(path.startswith(PREFIX) for path in self.paths)
+        if is_table and len(self.paths) > 1:
+            raise ScaledaError(
+                "Give one table:NAME, and nothing beside it. A view can join several."
+            )
+        if self.where and not is_table:
+            raise ScaledaError("--where chooses rows of a table:NAME, not of files.")
+
+    @property
+    def shown(self) -> list[str]:
+        """The paths, without credentials."""
+        return [path if path.startswith(PREFIX) else str(Location.of(path)) for path in self.paths]
+
+    def tables(self, columns: Columns | None = None) -> FileTables | CatalogTable:
+        named = columns or Columns(**self.columns)
+        if self.paths[0].startswith(PREFIX):
+            name = self.paths[0].removeprefix(PREFIX)
+            return CatalogTable(name, self.where, named, self.skip_errors, self.day)
+        paths = [home.input_path(path) for path in self.paths]
+        return FileTables(paths, named, self.dialect, self.skip_errors, self.day)
+
+    def dataset(self) -> Dataset | None:
+        """The dataset that the paths name; None if they name raw tables."""
+        folders = [Location.of(home.input_path(path)) for path in self.paths]
+        if not any(DatasetManifest.is_at(folder) for folder in folders):
+            for folder in folders:
+                if (folder / MANIFEST).exists() and (folder / "shards").exists():
+                    DatasetManifest.read(folder)  # says what is wrong with it
+            return None
+        if len(folders) > 1:
+            raise ScaledaError("Give one dataset, or raw tables; a dataset cannot be combined.")
+        if self.day:
+            raise ScaledaError("--date-column chooses rows of raw tables, not of a dataset.")
+        dataset = Dataset.open(folders[0])
+        sharded = dataset.manifest.columns
+        asked = sharded.replace(**self.columns)
+        if self.group_labels:  # then the separator is that file's
+            asked = asked.replace(label_separator=sharded.label_separator)
+        if asked != sharded:
+            raise ScaledaError(
+                f"{folders[0]} is a dataset, sharded with {sharded.given}, so its columns cannot "
+                "be chosen again. Shard anew, or add labels with --group-labels or --item-labels."
+            )
+        return dataset
+
+    def fingerprint(self) -> str:
+        dataset = self.dataset()
+        columns = dataset.manifest.columns if dataset else Columns(**self.columns)
+        content = dataset.manifest.fingerprint if dataset else self.tables().fingerprint()
+        return fingerprint(content, self.label_files(columns).fingerprint)
+
+    def label_files(self, columns: Columns) -> LabelFiles:
+        read = partial(LabelFiles.read, self.group_labels, self.item_labels)
+        try:
+            return read(columns.replace(**self.columns))
+        except ScaledaError:  # --encoding may be meant for the rows alone, so it comes second
+            return read(columns.replace(**self.columns), self.dialect.encoding)
+
+    def like(self, model: SavedModel) -> "InputSpec":
+        """With the model's own columns, as far as none is named in their place."""
+        if self.dataset():
+            return self
+        return replace(self, columns=self.tables_for(model, labels=True).columns.given)
+
+    def for_training(self, scratch: Location) -> Dataset:
+        if dataset := self.dataset():
+            return dataset
+        tables = self.tables()
+        return _keep_rejected(shard(tables, scratch), tables)
+
+    def tables_for(self, model: SavedModel, labels: bool) -> FileTables | CatalogTable:
+        trained = model.manifest.columns
+        optional = [name for name in (trained.id, *trained.labels) if name]
+        known = self.tables(trained.replace(**self.columns)).present(optional)
+        return self.tables(scoring_columns(model, self.columns, known, labels))
+
+    def columns_for(self, model: SavedModel) -> Columns:
+        dataset = self.dataset()
+        return dataset.manifest.columns if dataset else self.tables_for(model, False).columns
+
+    def fingerprint_for(self, model: SavedModel) -> str:
+        """Of what the model would score."""
+        dataset = self.dataset()
+        return (
+            dataset.manifest.fingerprint if dataset else self.tables_for(model, False).fingerprint()
+        )
+
+    def for_model(
+        self, model: SavedModel, scratch: Location, workers: int, labels: bool
+    ) -> Dataset:
+        if dataset := self.dataset():
+            check_columns(model, dataset.manifest.columns, dataset.manifest.vector_length)
+            return dataset
+        tables = self.tables_for(model, labels)
+        dataset = shard(
+            tables,
+            scratch,
+            least_shards=workers,
+            vector_length=model.raw_vector_length,
+            overwrite=True,
+        )
+        return _keep_rejected(dataset, tables) if labels else dataset  # scores hold their own
+
+
+def _keep_rejected(dataset: Dataset, tables: FileTables | CatalogTable) -> Dataset:
+    """A dataset that was made on the way is deleted, which must not take its rejects along."""
+    if dataset.manifest.rejected:
+        folder = home.home() / f"rejected/{tables.fingerprint()}"
+        folder.delete_folder()
+        for name in dataset.manifest.files:
+            if name.startswith("rejected/"):
+                (folder / name.removeprefix("rejected/")).write((dataset.folder / name).read())
+        log.warning("The rejected rows are in %s.", folder)
+    return dataset

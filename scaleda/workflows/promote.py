@@ -1,0 +1,138 @@
+"""Moving `@champion` to a challenger, if that is surely better on groups that neither has seen."""
+
+import logging
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import reduce
+from typing import Any
+
+from scaleda.artifact.compatibility import check_columns
+from scaleda.artifact.saved_model import SavedModel
+from scaleda.dataset.dataset import Dataset
+from scaleda.dataset.splits import EVERYTHING, HOLDOUT, Split
+from scaleda.dataset.stats import DatasetStats, compute_stats
+from scaleda.errors import ScaledaError
+from scaleda.evaluation.comparison import Comparison, Metric, ResampleShard, add
+from scaleda.integrations.mlflow import aliases, versions
+from scaleda.integrations.mlflow.versions import CHALLENGER, Version
+from scaleda.integrations.resources import Resources
+from scaleda.storage import home
+from scaleda.tasks.detection import TASKS, resolve_task
+from scaleda.workflows.embed import data_source
+from scaleda.workflows.inputs import InputSpec
+from scaleda.workflows.models import open_model
+from scaleda.workflows.parallel import check_shared_storage, map_shards, shared_cluster
+
+log = logging.getLogger(__name__)
+_METRICS: dict[Any, Metric] = {
+    "multiclass": "accuracy",
+    "multilabel": "micro_f1",
+    "regression": "r2",
+}
+
+
+@dataclass(frozen=True)
+class Decision:
+    challenger: Version
+    champion: Version | None
+    comparison: Comparison | None
+    is_promoted: bool
+
+
+@dataclass(frozen=True)
+class Promotion:
+    name: str
+    input: InputSpec | None
+    resources: Resources
+    version: int | None = None  # by default, the challenger
+    margin: float = 0.0
+    force: bool = False
+    holdout: bool = False  # the input may hold training rows
+    trust_code: bool = False
+
+    def run(self) -> Decision:
+        if self.input is None and not self.force:
+            raise ScaledaError("Give labelled data to compare on, or promote unseen with --force.")
+        which = f"/{self.version}" if self.version else f"@{CHALLENGER}"
+        new, old = versions.resolve(f"models:/{self.name}{which}"), aliases.champion(self.name)
+        if old and old.number == new.number:
+            raise ScaledaError(f"Version {new.number} of {self.name} is the champion already.")
+        aliases.record_champion(self.name)
+        challenger, comparison = open_model(new.uri, self.trust_code).model, None
+        try:
+            if old and self.input:
+                champion = open_model(old.uri, self.trust_code).model
+                comparison = self._compare(champion, challenger, self.input)
+        except ScaledaError as error:
+            if not self.force:
+                raise
+            log.warning("There is no comparison. %s", error)
+        has_won = old is None or bool(comparison and comparison.lower_bound > self.margin)
+        if has_won or self.force:
+            aliases.set_champion(new, old)
+        facts = {
+            "outcome": "promoted" if has_won else "forced" if self.force else "refused",
+            "time": datetime.now(UTC).isoformat(timespec="seconds"),
+            "against_version": old and old.number,
+            "input": self.input and " ".join(self.input.shown),
+            "margin": self.margin,
+        }
+        figures = comparison.model_dump() if comparison else dict.fromkeys(Comparison.model_fields)
+        aliases.record(new, facts | figures)
+        return Decision(new, old, comparison, has_won or self.force)
+
+    def _compare(self, champion: SavedModel, challenger: SavedModel, rows: InputSpec) -> Comparison:
+        old, new = (m.manifest.columns.replace(**rows.columns) for m in (champion, challenger))
+        if (old.content, old.group) != (new.content, new.group) and not rows.dataset():
+            raise ScaledaError(
+                f"The champion reads {old.required} and the challenger {new.required}. "
+                "Name the columns that both should read, or use --force."
+            )
+        with home.scratch() as scratch, shared_cluster(self.resources):
+            dataset = rows.for_model(challenger, scratch, self.resources.workers, labels=True)
+            check_columns(champion, dataset.manifest.columns, dataset.manifest.vector_length)
+            check_shared_storage(self.resources, reads=dataset.folder)
+            files, split = (
+                rows.label_files(dataset.manifest.columns),
+                _unseen(dataset, self.holdout, champion, challenger),
+            )
+            stats = compute_stats(dataset, files, split)
+            metric = _metric(stats, champion, challenger)
+            sums = []
+            for model in (champion, challenger):
+                source = data_source(model, dataset, files, self.resources)
+                task = ResampleShard(
+                    model, source, split, metric, "groups" if stats.labelled_groups else "items"
+                )
+                sums.append(reduce(add, map_shards(task, len(dataset), self.resources)))
+        return Comparison.of(task, *sums)
+
+
+def _unseen(dataset: Dataset, holdout: bool, *models: SavedModel) -> Split:
+    """A group keeps its split, so the holdout is also unseen by a model of last week's data."""
+    if not holdout and all(m.manifest.dataset_content != dataset.manifest.content for m in models):
+        log.info("Every group is used. If the models trained on some of them, pass --holdout.")
+        return EVERYTHING
+    if any(model.manifest.trained_on.high > HOLDOUT.low for model in models):
+        raise ScaledaError(
+            "One of the models has seen the holdout groups. Compare them on other data."
+        )
+    log.info("Only the holdout groups are used, since the models trained on the others.")
+    return HOLDOUT
+
+
+def _metric(stats: DatasetStats, *models: SavedModel) -> Metric:
+    if not (stats.labelled_groups or stats.labelled_items):
+        raise ScaledaError(
+            f"None of the {stats.groups} groups to compare on has a label. Name labels with "
+            "--label, --item-label, --group-labels or --item-labels, or use --force."
+        )
+    tasks = {model.manifest.stats.task for model in models}
+    kinds = {task or "multiclass" for task in tasks}
+    if len(kinds) > 1:
+        raise ScaledaError(f"The models have different tasks: {sorted(kinds)}. Use --force.")
+    resolve_task(stats, kind := kinds.pop(), TASKS)
+    if not stats.labelled_groups and kind != "multiclass":
+        raise ScaledaError("These models are compared on the labels of groups, and there are none.")
+    is_named = stats.labelled_groups or all(model.network.named for model in models)
+    return _METRICS[kind] if is_named and None not in tasks else "nmi"

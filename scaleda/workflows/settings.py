@@ -1,0 +1,140 @@
+"""One flat set of keys for users, routed to the typed settings that own them."""
+
+import math
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import Field, ValidationError
+
+from scaleda.dataset.stats import DatasetStats
+from scaleda.errors import ScaledaError, suggest
+from scaleda.models.base import TopicModel
+from scaleda.records import Record
+from scaleda.storage.location import Location
+from scaleda.text.vocabulary import VocabularySettings
+from scaleda.topics.describe import ReportSettings
+from scaleda.training.settings import TrainingSettings
+
+_R = TypeVar("_R", bound=Record)
+_Loader = type[yaml.SafeLoader] | type[yaml.BaseLoader]
+_LEAST_STEPS = 300
+_LEAST_VALIDATION, _MOST_VALIDATION = 50, 20_000  # groups
+_MOST_ROWS, _MOST_WORDS = 1 << 15, 1 << 18  # in a step
+_REFIT_BELOW = 50_000  # groups; above it, the validation groups add too little to matter
+
+
+def read_settings(config: str | None, pairs: Iterable[str]) -> dict[str, Any]:
+    """The keys of a YAML file, and then `KEY=VALUE` pairs over them."""
+    given = _read_mapping(config, "epochs: 10", yaml.SafeLoader) if config else {}
+    for pair in pairs:
+        key, _, value = pair.partition("=")
+        given[key.replace("-", "_")] = _parse(value, pair, yaml.SafeLoader)
+    return given
+
+
+def read_seed_words(given: dict[str, Any]) -> dict[str, Any]:
+    """`seed_words` may name a YAML file. Its words stay text, even `no` and `007`."""
+    seeds = given.get("seed_words")
+    if not isinstance(seeds, str | os.PathLike):
+        return given
+    return given | {"seed_words": _read_mapping(seeds, "sport: [goal, match]", yaml.BaseLoader)}
+
+
+def _read_mapping(path: str | os.PathLike[str], example: str, loader: _Loader) -> dict[str, Any]:
+    location = Location.of(path)
+    if not location.info().is_file:
+        raise ScaledaError(f"{location} does not exist.")
+    content = _parse(location.read(), str(location), loader) or {}
+    if not isinstance(content, dict):
+        raise ScaledaError(f"{location} must hold lines such as `{example}`.")
+    return content
+
+
+def _parse(text: str | bytes, source: str, loader: _Loader) -> Any:
+    try:
+        return yaml.load(text, loader)
+    except yaml.YAMLError as error:
+        raise ScaledaError(f"Cannot read {source} as YAML: {error}") from None
+
+
+class PretrainedSettings(Record):
+    embedder: str | None = Field(
+        None, description="A timm network for images, or a sentence-transformers one for texts."
+    )
+    word_vectors: str | None = Field(None, description="A GloVe or word2vec text file.")
+
+
+@dataclass(frozen=True)
+class Settings:
+    model: Record
+    training: TrainingSettings
+    vocabulary: VocabularySettings
+    pretrained: PretrainedSettings
+    report: ReportSettings
+
+    @classmethod
+    def parse(cls, model: type[TopicModel], given: dict[str, Any]) -> "Settings":
+        owners = (
+            model.Settings,
+            TrainingSettings,
+            VocabularySettings,
+            PretrainedSettings,
+            ReportSettings,
+        )
+        known = [key for owner in owners for key in owner.model_fields]
+        for key in given:
+            if key not in known:
+                raise ScaledaError(f"There is no setting {key!r}. {suggest(str(key), known)}")
+        built: list[Any] = [_build(owner, given) for owner in owners]
+        return cls(*built)
+
+    @classmethod
+    def resolve(
+        cls, model: type[TopicModel], stats: DatasetStats, given: dict[str, Any]
+    ) -> "Settings":
+        """What the user gave, over what suits the model, over what suits the data's size."""
+        values = _by_size(stats) | model.defaults(stats, _build(model.Settings, given)) | given
+        training = _build(TrainingSettings, values)
+        if "epochs" not in given:  # small data needs more passes to make enough steps
+            steps = math.ceil(stats.items / training.batch_items)
+            values["epochs"] = max(training.epochs, math.ceil(_LEAST_STEPS / max(1, steps)))
+        # The standard error of an accuracy on the validation groups is at most this.
+        judged = max(1, training.validation * (_judged(stats) or stats.groups))
+        values.setdefault("tolerance", round(0.5 / math.sqrt(judged), 4))
+        values.setdefault("patience", max(training.patience, values["epochs"] // 2))
+        return cls.parse(model, values)
+
+    def flat(self) -> dict[str, Any]:
+        parts = (self.model, self.training, self.vocabulary, self.pretrained, self.report)
+        return {key: value for part in parts for key, value in part.model_dump(mode="json").items()}
+
+
+def _judged(stats: DatasetStats) -> int:
+    """About how many groups have a label of either kind."""
+    return max(stats.labelled_groups, min(stats.groups, stats.labelled_items))
+
+
+def _by_size(stats: DatasetStats) -> dict[str, Any]:
+    judged = _judged(stats)
+    validation = min(0.1, round(_MOST_VALIDATION / max(1, judged), 6))
+    per_group = stats.items / max(1, stats.groups)
+    groups = min(64 * max(1, stats.groups / 20_000), max(8, stats.groups / 16))
+    most = _MOST_WORDS if stats.kind == "document" else _MOST_ROWS
+    return {
+        "validation": validation if validation * judged >= _LEAST_VALIDATION else 0.0,
+        "refit": judged < _REFIT_BELOW,
+        "batch_items": max(32, min(round(groups * per_group), most)),
+    }
+
+
+def _build(owner: type[_R], given: dict[str, Any]) -> _R:
+    try:
+        return owner(**{key: value for key, value in given.items() if key in owner.model_fields})
+    except ValidationError as error:
+        fault = error.errors()[0]
+        message = fault["msg"].removeprefix("Value error, ")
+        where = f"Setting {fault['loc'][0]}={fault['input']!r}: " if fault["loc"] else ""
+        raise ScaledaError(f"{where}{message}.") from None

@@ -1,0 +1,144 @@
+"""Tables to a dataset."""
+
+import logging
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+from scaleda.arrays.dense import contiguous
+from scaleda.dataset import spellings
+from scaleda.dataset.dataset import Dataset, DatasetManifest
+from scaleda.dataset.sharding import Sharder, ShardResult, shard_count
+from scaleda.dataset.validation import DateFilter, RowValidator
+from scaleda.errors import ScaledaError, examples
+from scaleda.inputs import cells
+from scaleda.inputs.columns import Columns
+from scaleda.limits import Limits
+from scaleda.readers import header, read, require
+from scaleda.readers.chunk import Chunk, Dialect, FileRange, match_name
+from scaleda.readers.files import InputFiles
+from scaleda.readers.in_memory import as_chunk
+from scaleda.records import fingerprint
+from scaleda.storage.location import Location
+from scaleda.storage.output import OutputFolder
+from scaleda.text import tokeniser
+from scaleda.workflows.catalog import CatalogTable
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class FileTables:
+    """Files of rows, and how to read them."""
+
+    paths: Sequence[str]
+    columns: Columns
+    dialect: Dialect = field(default_factory=Dialect)
+    skip_errors: bool = False
+    day: DateFilter | None = None
+
+    @cached_property
+    def found(self) -> InputFiles:
+        return InputFiles.at(self.paths, self.dialect, images=bool(self.columns.image))
+
+    def present(self, names: list[str]) -> list[str]:
+        """Those of `names` that at least one file has."""
+        absent = set(names)
+        for file_range in self.found.ranges:
+            if absent:
+                known = header(file_range, self.columns.required + names)
+                absent = {name for name in absent if not match_name(name, known)}
+        return [name for name in names if name not in absent]
+
+    def fingerprint(self) -> str:
+        stamps = [(file_range.name, file_range.stamp) for file_range in self.found.ranges]
+        choices = self.skip_errors and repr(Limits.current()), repr(self.day)
+        return fingerprint(stamps, self.columns, self.dialect, *choices)
+
+
+def shard(
+    tables: FileTables | CatalogTable,
+    out: Location,
+    *,
+    engine: str = "local",
+    shards: int | None = None,
+    least_shards: int = 0,
+    vector_length: int = 0,
+    overwrite: bool = False,
+) -> Dataset:
+    """Shard in this process or, as a catalog's table always is, on Spark."""
+    tables.columns.check()
+    size, length, shuffle = _plan(tables, engine, must_measure=not vector_length)
+    validator = RowValidator(
+        tables.columns, vector_length or length, tables.skip_errors, tables.day
+    )
+    shards = shards or shard_count(size)
+    if least_shards:  # in a power of two, so that a shard meets few buckets of any group memory
+        shards = 1 << (max(shards, least_shards) - 1).bit_length()
+    request = fingerprint(tables.fingerprint(), shards, validator.vector_length, tokeniser.VERSION)
+    output = OutputFolder.claim(out, DatasetManifest, request, overwrite)
+    if output.is_published:
+        return Dataset.open(out)
+    sharder = Sharder(validator, shards, output)
+    dataset = sharder.publish(shuffle(sharder))
+    if tables.columns.group:
+        spellings.check_groups(contiguous(dataset.shard(0).groups["group_id"]))
+    if dataset.manifest.rejected:
+        log.warning("Rejected %d rows.", dataset.manifest.rejected)
+    return dataset
+
+
+def shard_table(table: Any, columns: Columns, out: Location, vector_length: int = 0) -> Dataset:
+    """Shard a table in memory into a new folder."""
+    columns.check()
+    whole = as_chunk(table, columns)
+    shards = shard_count(whole.table.nbytes)
+    size = max(1, len(whole.rows) // shards)
+    chunks = [
+        Chunk(whole.table[i : i + size], whole.rows[i : i + size])
+        for i in range(0, len(whole.rows), size)
+    ]
+    if columns.vector and not vector_length:
+        vector_length = _common_length(chunks, columns.vector)
+    output = OutputFolder.claim(out, DatasetManifest, "memory", overwrite=False)
+    sharder = Sharder(RowValidator(columns, vector_length), shards, output)
+    return sharder.publish(
+        sharder.shuffle_locally(p for chunk in chunks for p in sharder.route(chunk, None))
+    )
+
+
+def _plan(
+    tables: FileTables | CatalogTable, engine: str, must_measure: bool
+) -> tuple[int, int, Callable[[Sharder], list[ShardResult]]]:
+    """The input's bytes and vector length, and how to shuffle it. Fails before an engine starts."""
+    if isinstance(tables, CatalogTable):
+        rows = tables.rows()
+        return *rows.measure(tables.columns.vector), rows.shuffle
+    ranges, columns = tables.found.ranges, tables.columns
+    if others := tables.found.ignored:
+        log.warning("Not read, being of another kind: %s.", examples(others))
+    known = header(ranges[0], columns.required + columns.labels)
+    absent = sorted(set(columns.labels) - set(tables.present(columns.labels)))
+    require(columns.required + absent, known, ranges[0].location)
+    chunks = (chunk for file_range in ranges for chunk in read(file_range, columns))
+    length = _common_length(chunks, columns.vector) if columns.vector and must_measure else 0
+    return sum(s.size for s in ranges), length, lambda sharder: _engine(engine)(sharder, ranges)
+
+
+def _common_length(chunks: Iterable[Chunk], column: str) -> int:
+    for chunk in islice(chunks, 100):
+        if length := cells.vector_length(contiguous(chunk.table[column]), column):
+            return length
+    raise ScaledaError(f"Column {column!r} holds no vector in the first rows.")
+
+
+def _engine(name: str) -> Callable[[Sharder, list[FileRange]], list[ShardResult]]:
+    if name == "spark":
+        from scaleda.integrations.spark.shuffle import shard_ranges
+
+        return shard_ranges
+    return lambda sharder, ranges: sharder.shuffle_locally(
+        block for file_range in ranges for block in sharder.route_range(file_range)
+    )

@@ -1,0 +1,137 @@
+import json
+import os
+import signal
+
+import pyarrow.compute
+import pyarrow.csv
+import pytest
+
+import scaleda
+from scaleda.dataset.dataset import Dataset
+from scaleda.dataset.sharding import Sharder
+from scaleda.integrations.spark.session import has_java, session
+from scaleda.storage.location import Location
+from tests.corpora import CORPORA, documents, tweets
+from tests.support import assert_same_scores, flags, make_dataset, read_scores, write
+
+pytestmark = [pytest.mark.engines, pytest.mark.skipif(not has_java(), reason="needs Java")]
+COLUMNS = {"text": "text", "group": "author", "id": "id", "label": "topic"}
+
+
+@pytest.fixture(scope="module")
+def spark():
+    with session() as running:
+        running.conf.set("spark.sql.shuffle.partitions", 3)
+        running.conf.set("spark.sql.execution.arrow.maxRecordsPerBatch", 7)  # cuts through groups
+        yield running
+
+
+def test_spark_writes_the_same_bytes_as_one_process(spark, cli, tmp_path):
+    table, folder = tweets(), tmp_path / "in"
+    folder.mkdir()
+    write(table[::3], folder / "a.parquet")
+    pyarrow.csv.write_csv(table[1::3], folder / "b.csv")
+    (folder / "c.jsonl").write_text("\n".join([*map(json.dumps, table[2::3].to_pylist()), "{cut"]))
+    files = {}
+    for name in ("spark", "local"):
+        cli(
+            "shard",
+            folder,
+            *flags(**COLUMNS),
+            "--shards",
+            3,
+            "--on-error",
+            "skip",
+            "--engine",
+            name,
+            "--out",
+            tmp_path / name,
+        )
+        paths = (path for path in (tmp_path / name).rglob("*") if path.is_file())
+        files[name] = {str(path.relative_to(tmp_path / name)): path.read_bytes() for path in paths}
+    assert files["spark"] == files["local"]
+    assert len(files["spark"]) == 11
+
+
+def test_a_tasks_complaint_arrives_plain(spark, cli, tmp_path):
+    (tmp_path / "rows.csv").write_text("author,text\na,one\nb,two,three\n")
+    outcome = cli(
+        "shard",
+        tmp_path / "rows.csv",
+        "--text",
+        "text",
+        "--engine",
+        "spark",
+        "--out",
+        tmp_path / "out",
+        status=2,
+    )
+    assert "rows.csv, line 3" in outcome.err
+    assert "Traceback" not in outcome.err
+    assert not (tmp_path / "out/manifest.json").exists()
+
+
+@pytest.mark.parametrize("corpus", ["tweets", "pins"])
+def test_a_dataframe_is_sharded_like_its_file(corpus, spark, tmp_path):
+    make, columns = CORPORA[corpus]
+    path = scaleda.spark.shard(
+        spark.createDataFrame(make()).repartition(3), tmp_path / "out", **columns, label="topic"
+    )
+    expected = make_dataset(make(), tmp_path, **columns, label="topic")
+    assert Dataset.open(Location.of(path)).manifest.fingerprint == expected.manifest.fingerprint
+
+
+def test_scoring_a_dataframe_never_splits_a_group(spark, tweet_model):
+    rows = tweets(12, seed=1, size=60)
+    frame = (
+        spark.createDataFrame(rows)
+        .repartition(4)
+        .selectExpr("struct(author AS id) AS user", "text", "id")
+    )
+    scored = scaleda.spark.score(frame, tweet_model, group="user.id").toArrow().sort_by("item_id")
+    assert_same_scores(scored, tweet_model.assign(rows).items)
+    sizes = rows.to_pandas().groupby("author").id.transform("size")
+    assert scored["group_n_items"].to_pylist() == sizes.tolist()
+
+
+def test_documents_with_no_id_are_scored_with_their_kept_columns(spark, tmp_path):
+    scaleda.LogisticLDA(epochs=1).fit(documents(), text="text", label="topic").save(tmp_path)
+    scored = scaleda.spark.score(
+        spark.createDataFrame(documents(20, seed=1)), tmp_path, keep="topic"
+    ).toArrow()
+    assert scored["group_label"].to_pylist() == scored["input_topic"].to_pylist()
+    assert len(set(scored["item_id"].to_pylist())) == 20
+
+
+def test_a_task_that_is_killed_is_tried_again_with_no_duplicate(spark, cli, tmp_path, monkeypatch):
+    death = tmp_path / "death"
+
+    class Mortal(Sharder):
+        def _write(self, name, parcels):
+            receipt = super()._write(name, parcels)
+            if name.endswith("1") and not death.exists():
+                death.touch()
+                os.kill(os.getpid(), signal.SIGKILL)
+            return receipt
+
+    expected = make_dataset(tweets(), tmp_path, shards=2, **COLUMNS)
+    monkeypatch.setattr("scaleda.workflows.shard.Sharder", Mortal)
+    choices = flags(**COLUMNS, shards=2, engine="spark", out=tmp_path / "out")
+    cli("shard", tmp_path / "rows.parquet", *choices)
+    assert death.exists()
+    assert Dataset.open(Location.of(tmp_path / "out")).manifest == expected.manifest
+
+
+def test_a_catalogs_table_is_an_input(spark, cli, tweet_model, tweet_model_folder, tmp_path):
+    rows = tweets(12, seed=1)
+    spark.createDataFrame(rows).coalesce(1).createOrReplaceTempView("posts")
+    command = "score", tweet_model_folder, "table:posts", "--out", tmp_path / "out", "--where"
+    cli(*command, "topic = 'space'")
+    chosen = rows.filter(pyarrow.compute.field("topic") == "space")
+    assert_same_scores(read_scores(tmp_path / "out", "items"), tweet_model.assign(chosen).items)
+    assert "already holds these" in cli(*command, "topic IN ('space')").err
+    assert "--overwrite" in cli(*command, "topic = 'cooking'", status=2).err
+    assert "`topik`" in cli(*command, "topik = 1", status=2).err
+    assert (
+        "cannot be found" in cli("shard", "table:no", *flags(text="t", out=tmp_path), status=2).err
+    )

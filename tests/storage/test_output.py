@@ -1,0 +1,93 @@
+import pytest
+
+from scaleda import ScaledaError
+from scaleda.storage import home
+from scaleda.storage.location import Location
+from scaleda.storage.manifest import Manifest
+from scaleda.storage.output import OutputFolder
+
+
+class Notes(Manifest):
+    FORMAT = "scaleda notes"
+
+
+def publish(folder, request, files, overwrite=False):
+    output = OutputFolder.claim(Location.of(folder), Notes, request, overwrite)
+    for name, content in files.items():
+        output.file(name).write(content.encode())
+    output.publish(Notes())
+
+
+def contents(folder):
+    files = (f for f in folder.rglob("*") if f.is_file() and f.name != "manifest.json")
+    return {file.relative_to(folder).as_posix(): file.read_text() for file in files}
+
+
+def test_the_same_request_is_done_and_another_is_refused(tmp_path):
+    publish(tmp_path, "one", {"a": "1"})
+    assert OutputFolder.claim(Location.of(tmp_path), Notes, "one", overwrite=False).is_published
+    with pytest.raises(ScaledaError, match="--overwrite"):
+        publish(tmp_path, "two", {"a": "2"})
+
+
+def test_overwriting_removes_only_what_the_old_manifest_lists(tmp_path):
+    publish(tmp_path, "one", {"a": "1", "sub/b": "1", "gone/c": "1"})
+    (tmp_path / "sub/mine").write_text("precious")
+    publish(tmp_path, "two", {"a": "2"}, overwrite=True)
+    assert contents(tmp_path) == {"a": "2", "sub/mine": "precious"}
+    assert not (tmp_path / "gone").exists()
+
+
+@pytest.mark.parametrize("name", ["a", "manifest.json"])
+def test_a_file_of_the_users_is_never_replaced(name, tmp_path):
+    (tmp_path / name).write_text("precious")
+    with pytest.raises(ScaledaError, match="did not write"):
+        publish(tmp_path, "one", {"a": "1"}, overwrite=True)
+    assert (tmp_path / name).read_text() == "precious"
+
+
+@pytest.mark.parametrize("moves", range(4))
+def test_a_publication_that_stops_halfway_never_looks_whole_and_is_finished_later(
+    moves, tmp_path, monkeypatch
+):
+    publish(tmp_path, "one", {"a": "1", "b": "1"})
+    output = OutputFolder.claim(Location.of(tmp_path), Notes, "two", overwrite=True)
+    output.file("a").write(b"2")
+    output.file("c").write(b"2")
+    move, allowed = Location.move, iter(range(moves))
+
+    def failing(self, target):
+        if not self.name.endswith(".draft") and next(allowed, None) is None:
+            raise OSError("disk full")
+        move(self, target)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Location, "move", failing)
+        with pytest.raises(OSError, match="disk full"):
+            output.publish(Notes())
+    assert Notes.is_at(Location.of(tmp_path)) == (moves == 0)
+    assert OutputFolder.claim(Location.of(tmp_path), Notes, "two", overwrite=False).is_published
+    assert contents(tmp_path) == {"a": "2", "c": "2"}
+
+
+def test_finished_work_is_not_repeated(tmp_path):
+    output, calls = OutputFolder.claim(Location.of(tmp_path), Notes, "one", overwrite=False), []
+    for _ in range(2):
+        output.run_once("part", Notes, lambda: calls.append(1) or Notes())
+    assert calls == [1]
+
+
+def test_a_uri_keeps_its_options_and_hides_its_credentials():
+    location = Location.of("s3://key:secret@bucket/data/?region=x") / "part"
+    assert location.uri == "s3://key:secret@bucket/data/part?region=x"
+    assert str(location) == "s3://bucket/data/part"
+
+
+def test_outputs_outlive_a_ray_jobs_folder(tmp_path, monkeypatch):
+    job = tmp_path / "runtime_resources/working_dir_files/_ray_pkg_1"
+    job.mkdir(parents=True)
+    monkeypatch.chdir(job)
+    assert home.output_location("scores").path == str(tmp_path / "home/outputs/scores")
+    assert home.output_location(str(tmp_path / "scores")).path == str(tmp_path / "scores")
+    (tmp_path / "home/outputs/scores").mkdir(parents=True)
+    assert home.input_path("scores") == str(tmp_path / "home/outputs/scores")

@@ -1,0 +1,106 @@
+"""A week in a model's life, on one store: each step needs the one before."""
+
+import json
+
+import pytest
+
+from scaleda.inference.shards import ScoreShard
+from scaleda.integrations.mlflow import store, versions
+from tests.corpora import documents, tweets
+from tests.support import flags, write
+
+pytestmark = pytest.mark.engines
+COLUMNS = flags(text="text", group="author", id="id", label="topic")
+
+
+def champion():
+    return int(versions.resolve("models:/topics@champion").number)
+
+
+def test_promotion_rollback_and_nights(cli, tmp_path, monkeypatch):
+    def train(name, swap):
+        tweets().to_pandas().replace({"topic": swap}).to_parquet(tmp_path / name)
+        cli("train", "logistic-lda", tmp_path / name, *COLUMNS, "epochs=4", "--register", "topics")
+
+    test = write(tweets(80, seed=1), tmp_path / "test.parquet")
+    train("fair.parquet", {"space": "cooking"})
+    assert "no earlier champion" in cli("rollback", "topics", status=2).err
+    train("worse.parquet", {"space": "cooking", "cooking": "space", "startup": "baseball"})
+    assert "Refused" in cli("promote", "topics", test, status=1).err
+    assert champion() == 1
+
+    train("better.parquet", {})
+    cli("promote", "topics", test, "--margin", 0.4, status=1)
+    on_holdout = cli(
+        "promote", "topics", tmp_path / "better.parquet", "--margin", 1, "--json", status=1
+    )
+    assert json.loads(on_holdout.out)["comparison"]["labelled"] < 15
+    asked = cli("promote", "topics", test, "--holdout", "--margin", 1, "--json", status=1)
+    assert json.loads(asked.out)["comparison"]["is_holdout"]
+    assert cli("promote", "topics", test).out.strip() == "models:/topics/3"
+    with store.connect() as client:
+        refused, promoted = (client.get_model_version("topics", number) for number in "23")
+        (report,) = client.list_artifacts(promoted.run_id)
+    assert (refused.tags["promotion.outcome"], promoted.tags["promotion.outcome"]) == (
+        "refused",
+        "promoted",
+    )
+    assert (
+        float(refused.tags["promotion.upper_bound"])
+        < 0
+        < float(promoted.tags["promotion.lower_bound"])
+    )
+    assert report.path == "report.html"
+
+    cli("promote", "topics", "--version", 2, "--force")
+    assert champion() == 2
+    assert [(cli("rollback", "topics"), champion())[1] for _ in range(2)] == [3, 1]
+
+    score = ScoreShard._score
+
+    def move_the_alias_by_hand(task, shard):
+        with store.connect() as client:
+            client.set_registered_model_alias("topics", "champion", "3")
+        return score(task, shard)
+
+    monkeypatch.setattr(ScoreShard, "_score", move_the_alias_by_hand)
+    for day in "123":
+        write(tweets(8, int(day)), tmp_path / f"2026-01-0{day}.parquet")
+    nightly = [
+        "nightly",
+        "models:/topics@champion",
+        tmp_path / "{date}.parquet",
+        "--out",
+        tmp_path / "out",
+    ]
+    cli(*nightly, "--date", "2026-01-01", "--until", "2026-01-02")
+    cli(*nightly, "--date", "2026-01-03")
+    manifests = sorted((tmp_path / "out").glob("date=*/manifest.json"))
+    assert [json.loads(file.read_text())["model_version"] for file in manifests] == ["1", "1", "3"]
+    with store.connect() as client:
+        experiment = client.get_experiment_by_name("scaleda").experiment_id
+        (night,) = client.search_runs([experiment], "params.date = '2026-01-03'")
+    assert night.data.metrics["groups"] == night.data.metrics["remembered"] == 8
+    assert {"rows_per_second", "unknown_words", "drift", "drift_since_last_night"} <= set(
+        night.data.metrics
+    )
+    cli("rollback", "topics")
+    assert champion() == 1
+
+
+def test_names_hold_across_versions_and_a_rejected_versions_ids_are_not_reused(cli, tmp_path):
+    frame = documents(240).to_pandas()
+    frame[frame.topic != "space"].to_parquet(old := tmp_path / "old.parquet")
+    train = ["train", "logistic-lda", "--register", "topics", "epochs=3"]
+    cli(*train, old, "--text", "text", "topics=3")
+    for seed in (1, 2):
+        rows = write(documents(seed=seed), tmp_path / f"{seed}.parquet")
+        cli(*train, rows, "--from", "models:/topics@champion", "topics=4")
+    cli("topics", "rename", "models:/topics@champion", "t0", "Mine")
+    names = {
+        t["topic"]: t["name"] for t in json.loads(cli("topics", "models:/topics/3", "--json").out)
+    }
+    assert (sorted(names), names["t0"]) == (["t0", "t1", "t2", "t4"], "Mine")
+    assert (
+        "nmi on" in cli("promote", "topics", write(documents(seed=5), old), "--label", "topic").err
+    )
