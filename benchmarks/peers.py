@@ -68,7 +68,7 @@ class AttentionRNN(TAM):
         for unused in (self.encoder, self.decoder):
             unused.requires_grad_(False)
 
-    def _draw(self, batch, context):
+    def _sample_topics(self, batch, context):
         return torch.ones(len(batch), 1, device=self._device), 0
 
     def _read(self, sequences, t, seed):

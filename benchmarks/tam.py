@@ -146,7 +146,7 @@ def run(bench, name, topics):
             shares = [gsm.network.infer(batch, False).shares.numpy() for batch in batches]
         table.add("GSM, linear model", labels.on_topics(*shares), *both, seconds)
         words, size = (
-            [gsm.network._own(batch.words) for batch in batches],
+            [gsm.network._topic_words(batch.words) for batch in batches],
             len(gsm.network.idf.values),
         )
         peers = {"scikit-learn's LDA": lda, "tomotopy's sLDA": supervised_lda}

@@ -12,6 +12,7 @@ from scaleda.errors import ScaledaError
 if TYPE_CHECKING:
     from scaleda.estimators import GSM, LDA, TAM, LogisticLDA, load
 
+__path__.append(f"{__path__[0]}/compat")
 __version__ = "0.1.0"
 __all__ = ["GSM", "LDA", "TAM", "LogisticLDA", "ScaledaError", "load"]
 

@@ -14,7 +14,7 @@ class NoRowsError(ScaledaError):
 
 def suggest(name: str, known: Iterable[str]) -> str:
     """Say which of `known` is nearest to `name`, or list them when none is near."""
-    choices = sorted(known)
+    choices = sorted(set(known))
     nearest = difflib.get_close_matches(name, choices, n=1)
     return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {examples(choices, 40)}."
 

@@ -1,4 +1,4 @@
-"""The models for Python programs, with scikit-learn's conventions."""
+"""The models for Python programs, as scikit-learn estimators."""
 
 import os
 import tempfile
@@ -9,22 +9,30 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
+import torch
+from sklearn import exceptions
+from sklearn.base import BaseEstimator
+from sklearn.metrics import accuracy_score, f1_score, normalized_mutual_info_score, r2_score
+from sklearn.preprocessing import MultiLabelBinarizer
+from sklearn.utils import ClassifierTags, RegressorTags, TransformerTags
+from sklearn.utils.metaestimators import available_if
 
 from scaleda.arrays.dense import Array
 from scaleda.artifact.compatibility import scoring_columns
-from scaleda.artifact.manifest import ModelManifest
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.dataset.label_files import LabelFiles
 from scaleda.errors import ScaledaError
-from scaleda.inference.in_memory import attention, one_row_per_input, probabilities, score_table
 from scaleda.inference.options import DEFAULT_TOP, ScoreOptions
+from scaleda.inference.predictor import Predictor
+from scaleda.inputs.cells import as_labels
 from scaleda.inputs.columns import Columns
 from scaleda.integrations.resources import Resources
 from scaleda.models import model_class
 from scaleda.readers.in_memory import as_table, column_names, convert_like
 from scaleda.storage import home
 from scaleda.storage.location import Location
-from scaleda.storage.output import OutputFolder
+from scaleda.tasks.numbers import Numbers
+from scaleda.tasks.tags import Tags
 from scaleda.workflows.evaluate import evaluate_dataset
 from scaleda.workflows.fit import PreparedFit
 from scaleda.workflows.models import open_model
@@ -33,36 +41,47 @@ from scaleda.workflows.retrain import ParentModel
 from scaleda.workflows.settings import Settings, read_seed_words
 from scaleda.workflows.shard import shard_table
 
+_OWN_PARAMS, _LEVELS = ("topics", "workers", "gpu"), ("groups", "items", "topics")
+
 
 @dataclass(frozen=True)
 class Assignment:
-    """Two tables, of the kind that was given: pandas, Polars or Arrow."""
+    """The result of `assign`: two tables of the kind that was given, pandas, Polars or Arrow."""
 
     items: Any
     groups: Any
 
 
-class _Estimator:
+class NotFittedError(ScaledaError, exceptions.NotFittedError):  # type: ignore[misc]
+    """Raised when an estimator is used before `fit`."""
+
+
+class _Estimator(BaseEstimator):  # type: ignore[misc]
     _MODEL: ClassVar[str]
+    _saved: SavedModel | None = None
 
     def __init__(
         self, topics: int | None = None, *, workers: int = 1, gpu: bool = False, **settings: Any
     ) -> None:
-        """Settings are the keys of `scaleda train`. Those left out follow the shape of the data."""
-        self._params: dict[str, Any] = {"topics": topics, "workers": workers, "gpu": gpu} | settings
-        self._saved: SavedModel | None = None
+        """Set up a model that `fit` will train.
+
+        Args:
+            topics: The number of topics. By default there is one for each label.
+            workers: With more than 1, training runs on Ray.
+            gpu: Whether to train and score on a GPU.
+            **settings: Any key of docs/settings.md. Those left out follow from the data.
+        """
+        self.topics, self.workers, self.gpu, self._settings = topics, workers, gpu, settings
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return dict(self._params)
+        """The constructor's arguments, with the settings that were given."""
+        return dict(super().get_params(deep=False)) | self._settings
 
     def set_params(self, **params: Any) -> Self:
-        self._params |= params
+        """Change arguments of the constructor. Settings are checked by `fit`."""
+        super().set_params(**{key: params.pop(key) for key in _OWN_PARAMS if key in params})
+        self._settings = self._settings | params
         return self
-
-    def __repr__(self) -> str:
-        defaults = type(self)().get_params()
-        shown = (f"{k}={v!r}" for k, v in self._params.items() if (k, v) not in defaults.items())
-        return f"{type(self).__name__}({', '.join(shown)})"
 
     def fit(
         self,
@@ -74,24 +93,24 @@ class _Estimator:
         start_from: "_Estimator | str | os.PathLike[str] | None" = None,
         **columns: Any,
     ) -> Self:
-        """Train on a table, whose columns are named as for `scaleda shard`.
+        """Train the model.
 
-        The keywords are `text`, `vector`, `image`, `group`, `id`, `label` and `item_label`,
-        and `label_separator` for tags that are written as one text.
-        `group_labels` and `item_labels` are files, tables of (id, label), or dicts by id.
-        A list of texts or a matrix of vectors, with labels in `y`, needs no names.
-        `start_from` is an earlier model, whose topics keep their ids and names.
+        Args:
+            table: A pandas, Polars or Arrow table, a dict of columns, a list of texts or a matrix.
+            y: The label of each row's group, if `table` has no column for it.
+            group_labels: Labels by group id, as a file, a table of (id, label) or a dict.
+            item_labels: Labels by item id, in the same forms.
+            start_from: An earlier model, whose topics keep their ids and names.
+            **columns: The names of the columns, as `text`, `vector` or `image`, and `group`, `id`,
+                `label` and `item_label`. `label_separator` splits tags that are written as one text.
         """
-        settings = {
-            key: value for key, value in self._params.items() if key not in ("workers", "gpu")
-        }
-        if settings["topics"] is None:
-            del settings["topics"]
-        settings = read_seed_words(settings)
+        settings = read_seed_words(
+            self._settings | ({} if self.topics is None else {"topics": self.topics})
+        )
         Settings.parse(model_class(self._MODEL), settings)
         table, implied = as_table(table, y)
-        named = Columns.named(implied | columns)
-        resources, parent = self._resources, None
+        named = Columns.from_arguments(implied | columns)
+        resources, parent = Resources(workers=self.workers, gpu=self.gpu), None
         if start_from is not None:
             name = repr(start_from) if isinstance(start_from, _Estimator) else os.fspath(start_from)
             parent = ParentModel(saved_model(start_from), name)
@@ -114,29 +133,82 @@ class _Estimator:
         precision: float | None = None,
         **columns: Any,
     ) -> Assignment:
-        """The `items` and `groups` of `scaleda score`. Items come in the order of the rows.
+        """Give a topic to every item and every group, as `scaleda score` does.
 
-        Columns are those of `fit`, unless named again. For documents, `items` is empty unless
-        `words` asks for each document's words.
+        A result that has one row for each row of `table` keeps their order and their pandas index.
+
+        Args:
+            table: The rows to score. Bare texts or vectors are each scored alone.
+            top: How many topics to list for each row, or "all".
+            words: For documents, whether `items` lists their words. Otherwise it is empty.
+            explain: For TAM, whether to add the words that weighed most.
+            min_confidence: Answers with less confidence get the status `low_confidence`.
+            precision: Or so many get it that this share of the others is right.
+            **columns: The columns whose names differ from training, and those to `keep`.
         """
-        options = ScoreOptions.of(self._model, top, words, explain, min_confidence, precision)
-        scores = score_table(self._model, self._table(table, columns), columns, options)
+        model = self._model
+        options = ScoreOptions.of(model, top, words, explain, min_confidence, precision)
+        rows, columns = self._rows(table, columns)
+        scores = self._predictor(options).predict(rows, columns)
+        is_grouped = bool(columns.get("group", model.manifest.columns.group))
         items = pa.table({}) if scores.items is None else scores.items
-        return Assignment(convert_like(table, items), convert_like(table, scores.groups))
+        return Assignment(
+            convert_like(table, items, keep_index=not model.reads_documents),
+            convert_like(table, scores.groups, keep_index=not is_grouped),
+        )
 
     def transform(self, table: Any, **columns: Any) -> Array:
-        """(rows, topics) each row's topic probabilities, or a document's mix, as in `topics_`."""
-        return probabilities(self._model, self._table(table, columns), columns)
-
-    def predict(self, table: Any, **columns: Any) -> Array:
-        """Each row's topic. If all topics are labels, in the type that the labels came in."""
-        model = self._model
-        is_labelled = len(model.classes) == len(model.topics)
-        names = model.classes if is_labelled else model.topic_ids
-        return np.asarray(names.take(self.transform(table, **columns).argmax(1)))
+        """(rows, topics) each row's probability of each topic, in the order of `topics_`."""
+        return self._predictor().probabilities(*self._rows(table, columns))
 
     def fit_transform(self, table: Any, y: Any = None, **columns: Any) -> Array:
+        """`fit`, and then `transform` of the same rows."""
         return self.fit(table, y, **columns).transform(table)
+
+    def predict(self, table: Any, **columns: Any) -> Array:
+        """Each row's likeliest topic. If all topics are labels, they have the labels' type."""
+        return np.asarray(self._answers.take(self.transform(table, **columns).argmax(1)))
+
+    @available_if(lambda self: not self._is_regressor)  # type: ignore[untyped-decorator]
+    def predict_proba(self, table: Any, **columns: Any) -> Array:
+        """(rows, classes) the probabilities behind `predict`, in the order of `classes_`."""
+        of_labels = not self._model.network.LABELS_ARE_TOPICS and bool(self._model.task.classes)
+        probabilities = self._predictor().probabilities(*self._rows(table, columns), of_labels)
+        return probabilities[:, np.argsort(np.asarray(self._answers))]
+
+    @property
+    def classes_(self) -> Array:
+        """The answers that `predict` chooses from, sorted: labels, tags or topic ids."""
+        if self._is_regressor:
+            raise AttributeError("A model that predicts numbers has no classes_.")
+        return np.sort(np.asarray(self._answers))
+
+    def score(self, table: Any, y: Any = None, **columns: Any) -> float:
+        """How well `predict` matches `y`: accuracy, micro-F1 for tags, or R² for numbers.
+
+        Without `y`, it is that figure of `evaluate`, on the table's own labels. A model that was
+        trained without labels gives the NMI of its topics with the labels, or else their NPMI.
+        """
+        task = self._model.task if self._model.manifest.stats.task else None
+        if y is None:
+            found = self.evaluate(table, **columns)
+            names = [task.METRIC] if task else ["nmi", "npmi"]
+            return float(
+                next(
+                    found[level][name]
+                    for name in names
+                    for level in _LEVELS
+                    if name in found.get(level, ())
+                )
+            )
+        answers = self.predict(table, **columns)
+        if isinstance(task, Tags):
+            encode = MultiLabelBinarizer().fit([*y, *answers]).transform
+            return float(f1_score(encode(y), encode(answers), average="micro"))
+        if isinstance(task, Numbers):
+            return float(r2_score(y, answers))
+        truths, answers = (np.asarray(as_labels(pa.array(v), "y")) for v in (y, answers))
+        return float((accuracy_score if task else normalized_mutual_info_score)(truths, answers))
 
     def evaluate(
         self,
@@ -147,17 +219,14 @@ class _Estimator:
         item_labels: Any = None,
         **columns: Any,
     ) -> dict[str, Any]:
-        """The figures of `scaleda evaluate --json`."""
+        """The figures of `scaleda evaluate --json`. Labels are given as for `fit`."""
         model = self._model
-        table, implied = as_table(table, y, model.manifest.columns.content[0])
-        Columns.named(columns)
-        given = {key: name for key, name in implied.items() if key == "label"} | columns
+        table, given = self._rows(table, columns, y)
         named = scoring_columns(model, given, column_names(table), labels=True)
         with _scratch(Resources()) as scratch:
             dataset = shard_table(table, named, scratch, model.raw_vector_length)
-            return evaluate_dataset(
-                model, dataset, LabelFiles.read(group_labels, item_labels, named), Resources()
-            )
+            files = LabelFiles.read(group_labels, item_labels, named)
+            return evaluate_dataset(model, dataset, files, self._scoring_resources)
 
     @property
     def topics_(self) -> list[dict[str, Any]]:
@@ -165,12 +234,8 @@ class _Estimator:
         return [topic.public() for topic in self._model.topics]
 
     def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        model = self._model
-        output = OutputFolder.claim(
-            Location.of(folder), ModelManifest, model.fingerprint, overwrite
-        )
-        if not output.is_published:
-            model.save(output)
+        """Write the model to a folder that `scaleda.load` and every command can open."""
+        self._model.save_to(Location.of(folder), overwrite)
 
     @property
     def _model(self) -> SavedModel:
@@ -181,28 +246,52 @@ class _Estimator:
         return self._saved
 
     @property
-    def _resources(self) -> Resources:
-        return Resources(workers=self._params["workers"], gpu=self._params["gpu"])
+    def _answers(self) -> pa.Array:
+        """What each column of the probabilities stands for."""
+        model = self._model
+        has_own_topics = model.network.LABELS_ARE_TOPICS and len(model.classes) < len(model.topics)
+        return model.topic_ids if has_own_topics or not model.task.classes else model.classes
 
-    def _table(self, table: Any, columns: dict[str, Any]) -> Any:
-        Columns.named(columns)
-        return as_table(table, None, self._model.manifest.columns.content[0])[0]
+    @property
+    def _is_regressor(self) -> bool:
+        return (
+            self._saved.manifest.stats.task if self._saved else self._settings.get("task")
+        ) == "regression"
+
+    @property
+    def _scoring_resources(self) -> Resources:
+        """Scoring runs in this process, which need not have a GPU if only Ray's workers do."""
+        return Resources(gpu=self.gpu and (self.workers == 1 or torch.cuda.is_available()))
+
+    def _predictor(self, options: ScoreOptions | None = None) -> Predictor:
+        return Predictor(
+            self._model, options or ScoreOptions(), self._scoring_resources.local_device()
+        )
+
+    def _rows(
+        self, table: Any, columns: dict[str, Any], y: Any = None
+    ) -> tuple[Any, dict[str, Any]]:
+        """The input as a table, and its columns. Bare texts and vectors have no group."""
+        Columns.from_arguments(columns)
+        table, implied = as_table(table, y, self._model.manifest.columns.content[0])
+        label = {"label": implied.pop("label")} if y is not None else {}
+        return table, ({"group": None} if implied else {}) | label | columns
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._saved is not None
 
     def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import Tags, TargetTags, TransformerTags
-
-        return Tags(None, TargetTags(required=False), TransformerTags())
-
-
-class NotFittedError(ScaledaError, AttributeError):
-    """Also an `AttributeError`, as scikit-learn's is, so that `hasattr(model, "topics_")` works."""
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags = TransformerTags()
+        if self._is_regressor:
+            tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
+        elif model_class(self._MODEL).TASKS:
+            tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
+        return tags
 
 
 class LogisticLDA(_Estimator):
-    """Topics for items and their groups, from all labels, some or none.
+    """Topics for items and their groups, learned from all labels, a few or none.
 
     >>> model = LogisticLDA().fit(df, text="tweet", group="author", label="author_topic")
     >>> result = model.assign(new_df)  # result.items, result.groups
@@ -212,13 +301,16 @@ class LogisticLDA(_Estimator):
 
 
 class LDA(_Estimator):
-    """Classic latent Dirichlet allocation, for texts."""
+    """Classic latent Dirichlet allocation, for texts.
+
+    >>> LDA(topics=20).fit(df, text="article").topics_
+    """
 
     _MODEL = "lda"
 
 
 class TAM(_Estimator):
-    """The topic attention model: predicts a text's class, tags or number, and finds topics.
+    """The topic attention model, which predicts a text's class, tags or number, and finds topics.
 
     >>> model = TAM().fit(df, text="review", label="rating")
     >>> model.predict(new_df), model.assign(new_df, explain=True).groups
@@ -228,28 +320,38 @@ class TAM(_Estimator):
 
     def predict(self, table: Any, **columns: Any) -> Array:
         """For each row, its group's class, array of tags, or number."""
-        scores = score_table(self._model, self._table(table, columns), columns, ScoreOptions(top=1))
-        return np.asarray(one_row_per_input(scores)["group_label"])
+        scores = self._predictor(ScoreOptions(top=1)).predict(*self._rows(table, columns))
+        return np.asarray(scores.one_row_per_input()["group_label"])
 
     def attention(self, table: Any, **columns: Any) -> Any:
-        """A row for each word that was read: `group_id`, `position`, `word`, its `weight` in the
-        prediction, and its `attention` under every topic, in the order of `topics_`."""
-        return convert_like(table, attention(self._model, self._table(table, columns), columns))
+        """A table with a row for each word that the model read.
+
+        Its columns are `group_id`, `position`, `word`, the word's `weight` in the prediction, and
+        its `attention` under every topic, in the order of `topics_`.
+        """
+        return convert_like(table, self._predictor().attention(*self._rows(table, columns)))
 
 
 class GSM(_Estimator):
-    """TAM's neural topic model alone, for texts. It reads no labels."""
+    """The Gaussian-softmax topic model, which is TAM's topic model alone. It reads no labels.
+
+    >>> GSM(topics=20).fit(df, text="article").transform(new_df)
+    """
 
     _MODEL = "gsm"
 
 
 def load(model: str | os.PathLike[str], *, trust_code: bool = False) -> _Estimator:
-    """Open a folder, `models:/NAME@ALIAS` or `models:/NAME/3`.
+    """Open a trained model as an estimator.
 
-    A model with its own encoder imports that code, and so opens only with `trust_code=True`.
+    Args:
+        model: A folder, `models:/NAME@ALIAS` or `models:/NAME/3`.
+        trust_code: Must be true for a model with its own encoder, since loading imports that code.
     """
     saved = open_model(os.fspath(model), trust_code).model
-    kind = next(kind for kind in _Estimator.__subclasses__() if saved.manifest.model == kind._MODEL)
+    kind = next(
+        kind for kind in (LogisticLDA, LDA, TAM, GSM) if saved.manifest.model == kind._MODEL
+    )
     estimator = kind(**saved.manifest.settings)
     estimator._saved = saved
     return estimator

@@ -2,12 +2,14 @@
 
 import os
 import uuid
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from scaleda.dataset.dataset import DatasetManifest
 from scaleda.inputs.columns import Columns
 from scaleda.integrations.spark import frames
-from scaleda.integrations.spark.frames import DataFrame
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
 from scaleda.storage.location import Location
 from scaleda.storage.output import OutputFolder
 
@@ -15,7 +17,7 @@ __all__ = ["score", "shard"]
 
 
 def shard(
-    df: DataFrame,
+    df: "DataFrame",
     out: str | os.PathLike[str],
     *,
     shards: int | None = None,
@@ -27,15 +29,17 @@ def shard(
 
     Columns are named by `text`, `vector`, `image`, `group`, `id`, `label`, `item_label` and `keep`.
     """
-    named = Columns.named(columns)
+    named = Columns.from_arguments(columns)
     named.check()
     # Nothing tells whether a DataFrame still holds the same rows, so no earlier attempt resumes.
-    output = OutputFolder.claim(Location.of(out), DatasetManifest, uuid.uuid4().hex[:16], overwrite)
-    return frames.shard(df, named, output, shards, on_error == "skip").folder.uri
+    with OutputFolder.claim(
+        Location.of(out), DatasetManifest, uuid.uuid4().hex[:16], overwrite
+    ) as output:
+        return frames.shard(df, named, output, shards, on_error == "skip").folder.uri
 
 
 def score(
-    df: DataFrame,
+    df: "DataFrame",
     model: Any,
     *,
     top: int | str = 3,
@@ -43,7 +47,7 @@ def score(
     min_confidence: float | None = None,
     precision: float | None = None,
     **columns: Any,
-) -> DataFrame:
+) -> "DataFrame":
     """One row for each of `df`'s: the item's columns, and its group's as `group_*`.
 
     `model` is a fitted estimator, a folder or a `models:/` reference. Columns are those that it was
@@ -52,7 +56,7 @@ def score(
     from scaleda.estimators import saved_model
     from scaleda.inference.options import ScoreOptions
 
-    Columns.named(columns)
+    Columns.from_arguments(columns)
     saved = saved_model(model)
     options = ScoreOptions.of(saved, top, False, explain, min_confidence, precision)
     return frames.score(df, saved, columns, options)

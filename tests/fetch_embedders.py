@@ -1,9 +1,10 @@
 """Download the pretrained networks of the tests, which may then run with no network."""
 
-from scaleda.encoders.pretrained.embedder import DEFAULT_FOR_IMAGES, Embedder
+from scaleda.encoders.pretrained.embedder import Embedder
+from scaleda.inputs import input_kind
 
 SENTENCES = "sentence-transformers/all-MiniLM-L6-v2"
 
 if __name__ == "__main__":
-    Embedder.fetch(DEFAULT_FOR_IMAGES, for_images=True)
-    Embedder.fetch(SENTENCES, for_images=False)
+    Embedder.fetch(input_kind("image").default_embedder, "images")
+    Embedder.fetch(SENTENCES, "sentences")

@@ -7,26 +7,42 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import torch
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 
 import scaleda
-from tests.corpora import documents, pins, tweets
+from tests.corpora import TOPICS, documents, pins, reviews, tweets
 from tests.support import ROOT
 
 
-def test_a_dataframe_becomes_topics_with_no_engine_imported():
+def test_a_dataframe_becomes_topics_with_no_engine_imported_and_the_process_left_as_it_was(
+    tmp_path,
+):
     program = """
-import sys, scaleda
+import csv, ctypes, os, sys
+import sklearn, torch
+from unittest import mock
 from tests.corpora import tweets
 df = tweets().to_pandas()
-model = scaleda.LogisticLDA().fit(df, text="text", group="author", label="topic")
-assert (model.assign(df).items.topic == df.own_topic).mean() > 0.9
-assert not {"ray", "pyspark", "mlflow"} & set(sys.modules)
+df[["author", "topic"]].to_csv(sys.argv[1], index=False)
+def state():
+    return dict(os.environ), csv.field_size_limit(), torch.get_rng_state().tolist(), torch.get_num_threads()
+before = state()
+with mock.patch.object(ctypes.CDLL, "mallopt", create=True) as mallopt:
+    import scaleda
+    model = scaleda.LogisticLDA().fit(df, text="text", group="author", group_labels=sys.argv[1])
+    model.save(sys.argv[2])
+    assert (scaleda.load(sys.argv[2]).assign(df).items.topic == df.own_topic).mean() > 0.9
+assert not {"ray", "pyspark", "mlflow", "torch._dynamo"} & set(sys.modules)
+import scaleda.integrations.mlflow.store, scaleda.integrations.ray.cluster, scaleda.spark
+assert state() == before and not mallopt.called
 """
-    subprocess.run([sys.executable, "-c", program], cwd=ROOT, check=True)
+    arguments = tmp_path / "labels.csv", tmp_path / "model"
+    subprocess.run([sys.executable, "-c", program, *arguments], cwd=ROOT, check=True)
 
 
 @pytest.mark.parametrize("convert", [pa.Table.to_pandas, pl.from_arrow, pa.table])
@@ -89,3 +105,66 @@ def test_a_matrix_with_integer_labels_predicts_integers():
 def test_mistakes_are_explained(call, message):
     with pytest.raises(scaleda.ScaledaError, match=message):
         call()
+
+
+def test_results_keep_the_index_of_a_filtered_and_sorted_frame(tweet_model):
+    frame = tweets(12, seed=1, purity=0.5).to_pandas().query("id % 3 > 0").sort_values("text")
+    frame["found"] = tweet_model.assign(frame).items["topic"]
+    assert frame["found"].tolist() == tweet_model.predict(frame).tolist()
+    assert tweet_model.assign(frame).groups.index.tolist() == list(range(12))
+    alone = tweet_model.assign(frame.text)
+    assert alone.items.index.equals(frame.index)
+    assert alone.groups.index.equals(frame.index)
+    of_documents = scaleda.LDA(2, epochs=1).fit(frame.text)
+    assert of_documents.assign(frame, words=True).groups.index.equals(frame.index)
+
+
+def test_bare_texts_are_each_scored_alone_by_a_grouped_model(tweet_model):
+    texts = ["great pitch", "orbit rocket", "umpire inning"]
+    alone = tweet_model.transform({"text": texts, "author": [1, 2, 3]})
+    np.testing.assert_allclose(tweet_model.transform(texts), alone, atol=1e-6)
+    assert tweet_model.evaluate(texts[1:], ["space", "baseball"])["groups"]["accuracy"] == 1
+    with pytest.raises(scaleda.ScaledaError, match=r"no column 'author'. Choose from: 'text'\.$"):
+        tweet_model.predict({"text": texts})
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        scaleda.LogisticLDA(epochs=3),
+        scaleda.TAM(4, epochs=6, task="multiclass", word_dimensions=16),
+    ],
+    ids=["lda", "tam"],
+)
+def test_a_classifier_has_sorted_classes_their_probabilities_and_a_score(estimator):
+    frame = documents().to_pandas()
+    y = frame.topic.map(dict(zip(TOPICS, [10, 2, 33, -1], strict=True)))
+    model = clone(estimator).fit(frame.text, y)
+    probabilities = model.predict_proba(frame.text)
+    assert model.classes_.tolist() == [-1, 2, 10, 33]
+    assert model.classes_[probabilities.argmax(1)].tolist() == model.predict(frame.text).tolist()
+    assert get_scorer("roc_auc_ovr")(model, frame.text, y) > 0.95
+    noisy = y.where(y.index % 5 > 0, 2)
+    assert model.score(frame.text, noisy) == np.mean(model.predict(frame.text) == noisy) < 0.9
+
+
+def test_the_score_suits_tags_numbers_and_topics_without_labels():
+    frame = reviews(40).to_pandas()
+    for label, metric in (("tags", "micro_f1"), ("rating", "r2")):
+        model = scaleda.TAM(4, epochs=2, word_dimensions=8).fit(frame, text="text", label=label)
+        expected = pytest.approx(model.evaluate(frame)["groups"][metric])
+        assert model.score(frame) == expected
+        assert model.score(frame, frame[label]) == expected
+        assert hasattr(model, "predict_proba") == hasattr(model, "classes_") == (label == "tags")
+    frame, model = documents().to_pandas(), scaleda.LDA(4, epochs=2)
+    assert not hasattr(model, "classes_")
+    assert model.fit(frame.text).score(frame.text, frame.topic) > 0.9
+    assert model.score(frame.text) == model.evaluate(frame.text)["topics"]["npmi"]
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
+@pytest.mark.parametrize("method", ["assign", "predict", "predict_proba", "transform", "evaluate"])
+def test_every_method_that_scores_asks_for_the_gpu(method, tweet_model_folder):
+    model = scaleda.load(tweet_model_folder).set_params(gpu=True)
+    with pytest.raises(scaleda.ScaledaError, match="finds no CUDA device"):
+        getattr(model, method)(tweets(4))

@@ -1,6 +1,7 @@
 """Real deaths and refused writes. Those of Ray's and Spark's processes are in `engines/`."""
 
 import json
+import re
 import shutil
 import socket
 
@@ -145,3 +146,23 @@ def test_with_mlflow_unreachable_only_a_run_that_must_register_stops(cli, tmp_pa
         monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
         assert "goes on untracked" in cli(*command).err
         assert "MLflow" in cli(*command, "--register", "topics", status=2).err
+
+
+def test_a_workbook_that_cannot_be_written_is_named_without_a_traceback(
+    cli, tweet_model_folder, tmp_path
+):
+    cli(
+        "shard", write(tweets(400), tmp_path / "rows.parquet"), *COLUMNS, "--out", tmp_path / "data"
+    )
+    command = [
+        "score",
+        tweet_model_folder,
+        tmp_path / "data",
+        "--format",
+        "xlsx",
+        "--out",
+        tmp_path / "out",
+    ]
+    status, said = run(command, tmp_path / "log", (cap_files, 300_000))
+    assert (status, said.count("\n")) == (2, 1), said
+    assert re.search(r"Cannot write .*out/.*items\.xlsx", said)

@@ -45,7 +45,7 @@ def test_dataset_checkpoints_model_scores_and_memory(bucket, cli, monkeypatch, t
     columns = flags(text="text", group="author", id="id", label="topic")
     cli(
         "shard",
-        f"{bucket}/posts/date=2026-01-01",
+        f"{bucket}/posts/date=202?-01-01/row?.parquet",
         *columns,
         "--shards",
         2,

@@ -19,6 +19,7 @@ from scaleda.inputs.columns import Columns
 from scaleda.integrations.resources import Resources
 from scaleda.storage.location import Location
 from scaleda.training import shared_memory
+from scaleda.training.allocator import keep_freed_memory
 from scaleda.training.batches import WorkerBatches
 from scaleda.training.distributed import Communicator
 from scaleda.training.loop import Trainer
@@ -43,7 +44,8 @@ def job(bench, kind, **settings):
 
 def trainer(job, comm):
     """Warmed up. Word vectors are random, since their SVD is start-up and changes no step."""
-    with mock.patch("scaleda.models.logistic_lda.encoders.learn_word_vectors", _random_vectors):
+    keep_freed_memory()  # as commands and workers do
+    with mock.patch("scaleda.encoders.words.learn_word_vectors", _random_vectors):
         made = Trainer(job, comm)
     made.train_epoch()
     return made
@@ -148,7 +150,7 @@ def _prepare(task, table_rows=0, ways=("alone", "together", "copies")):
                 task, Communicator() if way == "alone" else Communicator.current()
             )
         if table_rows:
-            table = made.model.encoder.vectors
+            table = made.model.encoder.words.vectors
             grown = type(table)(table_rows, table.weight.shape[1]).weight.normal_(0, 0.2)
             table.weight = grown
             made._move_to_device()

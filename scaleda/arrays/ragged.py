@@ -67,7 +67,7 @@ class Ragged:
     def from_arrow(cls, column: pa.Array | pa.ChunkedArray) -> "Ragged":
         lists = contiguous(column)
         if len(lists) == 0:
-            return cls(np.zeros(1, np.int64), np.zeros(0, np.int32))
+            return NO_LISTS
         offsets = lists.offsets.to_numpy().astype(np.int64)
         return cls(offsets - offsets[0], lists.flatten().to_numpy())
 
@@ -116,3 +116,6 @@ class Ragged:
         stacked = cls.stack(columns)
         by_row = stacked.take(np.arange(len(stacked)).reshape(len(columns), -1).T.ravel())
         return cls(by_row.offsets[:: len(columns)].copy(), by_row.values)
+
+
+NO_LISTS = Ragged(np.zeros(1, np.int64), np.zeros(0, np.int32))

@@ -37,7 +37,7 @@ def check_columns(model: SavedModel, columns: Columns, vector_length: int = 0) -
         raise ScaledaError(
             f"The model reads vectors of {expected} numbers, not of {vector_length}."
         )
-    if model.manifest.stats.kind == "document" and columns.group:
+    if model.manifest.stats.words_are_items and columns.group:
         raise ScaledaError(
             "The model was trained on whole documents, so it cannot score texts in groups. "
             "Leave out --group, or train with it."
@@ -45,7 +45,6 @@ def check_columns(model: SavedModel, columns: Columns, vector_length: int = 0) -
 
 
 def _content(columns: Columns) -> str:
-    roles = [f"{len(columns.text)} --text column(s)"] if columns.text else []
     return " and ".join(
-        roles + [f"--{role}" for role in ("vector", "image") if getattr(columns, role)]
+        f"{len(names)} --{kind} column(s)" for kind, names in columns.inputs.items()
     )

@@ -14,7 +14,7 @@ from scaleda.tasks.calibration import Calibration
 
 
 class ModelManifest(Manifest):
-    FORMAT = "scaleda model"
+    FORMAT, VERSION = "scaleda model", 2
 
     model: str
     scaleda: str  # the version that trained it

@@ -8,10 +8,12 @@ from functools import cached_property
 import pyarrow as pa
 import safetensors.numpy
 import safetensors.torch
+import torch
 from pydantic import TypeAdapter
 
 from scaleda.arrays.dense import Array
 from scaleda.artifact.manifest import ModelManifest
+from scaleda.artifact.migrations import migrate_tensors
 from scaleda.artifact.topic import Topic
 from scaleda.batching.featuriser import Featuriser
 from scaleda.encoders.pretrained.embedder import Embedder
@@ -19,13 +21,17 @@ from scaleda.errors import ScaledaError
 from scaleda.inputs.cells import restore_type
 from scaleda.models import model_class
 from scaleda.models.base import TopicModel
+from scaleda.ops.weights import separate_tensors
 from scaleda.records import fingerprint
 from scaleda.storage.blocks import ByteRange
 from scaleda.storage.location import Location
 from scaleda.storage.output import OutputFolder
+from scaleda.tasks.base import Task
+from scaleda.text import tokeniser
 from scaleda.text.vocabulary import Vocabulary, VocabularySettings, stop_words
 
 _EMBEDDER, _CENTRES = "embedder/", "centres.safetensors"
+_WEIGHTS, _VOCABULARY = "weights.safetensors", "vocabulary.json"
 _TOPICS = TypeAdapter(tuple[Topic, ...])
 
 
@@ -46,6 +52,11 @@ class SavedModel:
         )
         return replace(self, topics=tuple(topics))
 
+    @property
+    def task(self) -> Task:
+        """The kind of label that the model predicts."""
+        return self.network.task
+
     @cached_property
     def classes(self) -> pa.Array:
         """In the type that the labels came in."""
@@ -58,13 +69,13 @@ class SavedModel:
 
     @property
     def reads_documents(self) -> bool:
-        return self.manifest.stats.kind == "document"
+        return self.manifest.stats.words_are_items
 
     @property
     def uncalibrated(self) -> tuple[str, ...]:
         """The tables of scores whose confidence is only the model's own probability."""
         curves = self.manifest.calibration
-        groups = not curves.groups and self.manifest.stats.task != "regression"
+        groups = not curves.groups and self.task.HAS_CONFIDENCE
         items = not curves.items and not self.reads_documents
         return ("groups",) * groups + ("items",) * items
 
@@ -84,80 +95,83 @@ class SavedModel:
 
     @cached_property
     def featuriser(self) -> Featuriser:
-        return Featuriser(self.vocabulary, self.manifest.stats)
+        return Featuriser(self.vocabulary, self.manifest.stats, self.task, len(self.network.topics))
 
     @cached_property
     def fingerprint(self) -> str:
-        return fingerprint(
-            self.manifest.settings, self.manifest.checksums or _checksums(self._files())
-        )
+        """A hash of the settings and the files, which changes whenever the answers may."""
+        files = self.manifest.checksums or {
+            n: ByteRange.of(pa.py_buffer(c)) for n, c in self._files().items()
+        }
+        return fingerprint(self.manifest.settings, files)
 
     def _files(self) -> dict[str, bytes]:
-        weights = {
-            name: value.cpu().contiguous() for name, value in self.network.state_dict().items()
-        }
         files = {
-            "weights.safetensors": safetensors.torch.save(weights),
+            _WEIGHTS: safetensors.torch.save(separate_tensors(self.network.state_dict())),
             "topics.json": _TOPICS.dump_json(self.topics, indent=1),
         }
         if self.centres is not None:
             files[_CENTRES] = safetensors.numpy.save({"centres": self.centres})
         if self.vocabulary:
-            files["vocabulary.json"] = json.dumps(
-                self.vocabulary.to_json(), ensure_ascii=False
-            ).encode()
+            files[_VOCABULARY] = json.dumps(self.vocabulary.to_json(), ensure_ascii=False).encode()
         if self.embedder:
             files |= {_EMBEDDER + name: content for name, content in self.embedder.files.items()}
         return files
 
     def save(self, output: OutputFolder) -> None:
-        files = self._files()
-        for name, content in files.items():
+        """Write the model's files to a claimed folder, and publish it."""
+        checksums = {}
+        for name, content in self._files().items():
             output.file(name).write(content)
-        output.publish(self.manifest.model_copy(update={"checksums": _checksums(files)}))
+            checksums[name] = ByteRange.of(pa.py_buffer(content))
+        output.publish(self.manifest.model_copy(update={"checksums": checksums}))
+
+    def save_to(self, folder: Location, overwrite: bool = False) -> None:
+        """Save the model in `folder`, unless that already holds it."""
+        with OutputFolder.claim(folder, ModelManifest, self.fingerprint, overwrite) as output:
+            if not output.is_published:
+                self.save(output)
 
     @classmethod
     def load(cls, folder: Location, trust_code: bool = False) -> "SavedModel":
+        """Open a model folder of any format version, and check each file against its checksum."""
         manifest = ModelManifest.read(folder)
-        code = manifest.settings.get("encoder")
-        if code and not (trust_code or os.environ.get("SCALEDA_TRUST_CODE") == "1"):
-            raise ScaledaError(
-                f"This model has its own encoder, so loading it imports and runs {code}. If you "
-                "trust that, pass --trust-code or trust_code=True, or set SCALEDA_TRUST_CODE=1."
-            )
-        if any(".." in name.split("/") for name in manifest.checksums):
-            raise ScaledaError(f"The manifest of {folder} names files outside that folder.")
+        _check_loadable(manifest, folder, trust_code)
         files = {
-            name: bytes(extent.read(folder / name)) for name, extent in manifest.checksums.items()
+            name: bytes(where.read(folder / name)) for name, where in manifest.checksums.items()
         }
         kind = model_class(manifest.model)
-        own = {
-            key: value
-            for key, value in manifest.settings.items()
-            if key in kind.Settings.model_fields
-        }
-        network = kind(kind.Settings(**own), manifest.stats)
-        network.load_state_dict(safetensors.torch.load(files["weights.safetensors"]))
-        vocabulary = None
-        if "vocabulary.json" in files:
-            vocabulary = Vocabulary.from_json(json.loads(files["vocabulary.json"]))
+        own = {key: v for key, v in manifest.settings.items() if key in kind.Settings.model_fields}
+        with torch.random.fork_rng(devices=[]):
+            network = kind(kind.Settings(**own), manifest.stats)
+        weights = safetensors.torch.load(files.pop(_WEIGHTS))
+        network.load_state_dict(migrate_tensors(weights, manifest.format_version))
         pretrained = {
             n.removeprefix(_EMBEDDER): c for n, c in files.items() if n.startswith(_EMBEDDER)
         }
-        embedder = (
-            Embedder("images" if manifest.columns.image else "sentences", pretrained)
-            if pretrained
-            else None
-        )
         return cls(
             manifest,
             network.eval(),
-            vocabulary,
-            embedder,
+            Vocabulary.from_json(json.loads(files[_VOCABULARY])) if _VOCABULARY in files else None,
+            Embedder(str(manifest.columns.kind.embedder_backend), pretrained)
+            if pretrained
+            else None,
             _TOPICS.validate_json(files["topics.json"]),
             safetensors.numpy.load(files[_CENTRES])["centres"] if _CENTRES in files else None,
         )
 
 
-def _checksums(files: dict[str, bytes]) -> dict[str, ByteRange]:
-    return {name: ByteRange.of(pa.py_buffer(content)) for name, content in files.items()}
+def _check_loadable(manifest: ModelManifest, folder: Location, trust_code: bool) -> None:
+    code = manifest.settings.get("encoder")
+    if code and not (trust_code or os.environ.get("SCALEDA_TRUST_CODE") == "1"):
+        raise ScaledaError(
+            f"This model has its own encoder, so loading it imports and runs {code}. If you "
+            "trust that, pass --trust-code or trust_code=True, or set SCALEDA_TRUST_CODE=1."
+        )
+    if any(".." in name.split("/") for name in manifest.checksums):
+        raise ScaledaError(f"The manifest of {folder} names files outside that folder.")
+    if manifest.columns.text and manifest.tokeniser != tokeniser.VERSION:
+        raise ScaledaError(
+            f"{folder} needs version {manifest.tokeniser} of the tokeniser, and this scaleda has "
+            f"version {tokeniser.VERSION}. Upgrade scaleda."
+        )

@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
 from scaleda.arrays.dense import Array
-from scaleda.arrays.ragged import Ragged, segment_ids
+from scaleda.arrays.ragged import NO_LISTS, Ragged, segment_ids
+
+Input = Ragged | Array
 
 
 @dataclass(frozen=True)
@@ -18,15 +21,24 @@ class Batch:
     weights: Array  # (N,) 1; 0 for a row with no evidence; more where its group was sampled
     labels: Array  # (G,) classes; for tags and numbers, 0 where they are known
     item_labels: Array  # (N,)
-    words: Ragged  # (N,) the known words of each row, in order; no lists if there is no text
-    vectors: Array  # (N, D); D is 0 for texts with no embedder
-    targets: Array  # (G, C) 1 for each of a group's tags; (G, 1) its number; else (G, 0)
+    inputs: dict[str, Input]  # by name, each with one list or vector for each row
+    targets: Array  # the label of each group, in the form that its task gives it
     memory: Array | None = None  # (G, K) each group's counts of topics from earlier nights
-    earlier: Array | None = None  # (N,) for the start of a retraining, the old model's topics
+    parent_topics: Array | None = None  # (N,) for the start of a retraining, the old model's topics
     continues: bool = False  # it is a later piece of the one group of the batch before
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
+
+    @property
+    def words(self) -> Ragged:
+        """(N,) the ids of each row's known words, in order. There are no lists without text."""
+        return cast(Ragged, self.inputs.get("words", NO_LISTS))
+
+    @property
+    def vectors(self) -> Array:
+        """(N, D) each row's vector. D is 0 for texts with no embedder."""
+        return cast(Array, self.inputs.get("vector", np.zeros((len(self.keys), 0), np.float32)))
 
     @cached_property
     def groups(self) -> Array:
@@ -43,22 +55,21 @@ class Batch:
         keys: Array = self.keys[self.offsets[:-1]]
         return keys
 
-    def piece(self, start: int, end: int) -> "Batch":
-        """Some consecutive groups."""
+    def slice(self, start: int, end: int) -> "Batch":
+        """The groups from `start` up to `end`, as a batch of their own."""
         offsets = self.offsets[start : end + 1]
-        rows, groups = slice(offsets[0], offsets[-1]), slice(start, end)
-        words = (
-            self.words.take(np.arange(offsets[0], offsets[-1])) if len(self.words) else self.words
-        )
+        rows = np.arange(offsets[0], offsets[-1])
         return Batch(
             offsets - offsets[0],
             self.keys[rows],
             self.weights[rows],
-            self.labels[groups],
+            self.labels[start:end],
             self.item_labels[rows],
-            words,
-            self.vectors[rows],
-            self.targets[groups],
+            {
+                name: v.take(rows) if isinstance(v, Ragged) else v[rows]
+                for name, v in self.inputs.items()
+            },
+            self.targets[start:end],
         )
 
     def count_longer(self, max_words: int) -> int:

@@ -1,75 +1,86 @@
-"""From rows to a model's own numbers, and from those to batches."""
+"""Turning stored rows into a model's own ids and numbers, and joining those into batches."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from typing import Any, Protocol
 
 import numba
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from scaleda.arrays.dense import UNKNOWN, Array, contiguous, to_mask
+from scaleda.arrays.dense import Array, contiguous
 from scaleda.arrays.hashing import splitmix64
-from scaleda.arrays.ragged import Ragged, offsets_from_lengths, segment_ids
-from scaleda.batching.batch import Batch
+from scaleda.arrays.ragged import NO_LISTS, Ragged, offsets_from_lengths
+from scaleda.batching.batch import Batch, Input
 from scaleda.dataset.shard import tokenise_columns
 from scaleda.dataset.stats import DatasetStats
-from scaleda.inputs import cells
 from scaleda.text.vocabulary import Vocabulary
 
-_BATCH_ROWS, _BATCH_WORDS = 8192, 1 << 17
-_NO_LISTS = Ragged(np.zeros(1, np.int64), np.zeros(0, np.int32))
+_BATCH_ROWS, _BATCH_WORDS, _BATCH_TOPICS = 8192, 1 << 17, 300
+
+
+class LabelEncoder(Protocol):
+    """The part of a task that turns labels into numbers. `scaleda.tasks.base.Task` describes it."""
+
+    def class_ids(self, labels: pa.Array) -> Array: ...
+    def encode(self, labels: pa.Array) -> tuple[Array, Ragged]: ...
+    def targets(self, labels: Array, lists: Ragged, first_rows: Array) -> Array: ...
 
 
 @dataclass(frozen=True)
 class FeaturisedRows:
-    """The N rows of a block."""
+    """The N rows of one block as numbers, from which batches pick."""
 
     keys: Array
     labels: Array
     item_labels: Array
-    evidence: Array
-    vectors: Array  # (N, D), which may still lie in the shard's file
-    words: Ragged  # (N,) or no lists
-    targets: Ragged  # (N,) the tags, or the one number; else no lists
+    evidence: Array  # whether each row has anything that a model can go by
+    inputs: dict[str, Input]  # vectors may still lie in the shard's file
+    targets: Ragged
 
 
-RowSelection = tuple[FeaturisedRows, Array]  # and some of its rows
+RowSelection = tuple[FeaturisedRows, Array]
 
 
 @dataclass(frozen=True)
 class Featuriser:
-    """`encode` works on a block, and `collate` on a choice of rows from any blocks."""
+    """Prepares rows for one model: `encode` converts a block, and `collate` makes a batch."""
 
     vocabulary: Vocabulary | None
     stats: DatasetStats
+    task: LabelEncoder
+    topics: int
 
     def lookups(self, dictionaries: dict[str, pa.Array]) -> list[Array]:
+        """For each text column, the vocabulary's id of every token in its dictionary."""
         if self.vocabulary is None:
             return []
         return [self.vocabulary.lookup(i, words) for i, words in enumerate(dictionaries.values())]
 
     def encode(self, rows: pa.Table, lookups: list[Array] | None = None) -> FeaturisedRows:
-        """Without the `lookups` of the rows' own dictionaries, the raw text is tokenised."""
-        vectors = np.zeros((len(rows), 0), np.float32)
+        """Convert a block. Without the `lookups` of its stored tokens, its text is tokenised."""
+        inputs, evidence = dict[str, Input](), np.ones(len(rows), bool)
+        if self.vocabulary is not None:
+            inputs["words"], evidence = self._words(rows, lookups)
         if length := self.stats.vector_length:
-            vectors = contiguous(rows["vector"]).flatten().to_numpy().reshape(len(rows), length)
-        words, evidence = self._words(rows, lookups)
-        labels, targets = self._labels(contiguous(rows["label"]))
-        keys, own = rows["key"].to_numpy().view(np.uint64), self._places(rows["item_label"])
-        return FeaturisedRows(keys, labels, own, evidence, vectors, words, targets)
+            inputs["vector"] = contiguous(rows["vector"]).flatten().to_numpy().reshape(-1, length)
+        labels, targets = self.task.encode(contiguous(rows["label"]))
+        item_labels = self.task.class_ids(rows["item_label"])
+        keys = rows["key"].to_numpy().view(np.uint64)
+        return FeaturisedRows(keys, labels, item_labels, evidence, inputs, targets)
 
     def batches(
         self, rows: pa.Table, sizes: Array, lookups: list[Array] | None = None
     ) -> Iterator[tuple[pa.Table, Batch]]:
-        """All of the groups in order, so few at a time that their logits stay in the cache."""
+        """The groups of these `sizes` in order, in batches whose logits take little memory."""
         encoded, offsets = self.encode(rows, lookups), offsets_from_lengths(sizes)
-        parts = offsets[:-1] // _BATCH_ROWS
-        if self.stats.kind == "document":
-            parts += encoded.words.offsets[offsets[:-1]] // _BATCH_WORDS
-        for first, last in pairwise([*np.flatnonzero(np.diff(parts, prepend=-1)), len(sizes)]):
+        cost = max(1, self.topics / _BATCH_TOPICS)
+        numbers = offsets[:-1] * cost // _BATCH_ROWS
+        if self.stats.words_are_items and isinstance(words := encoded.inputs["words"], Ragged):
+            numbers += words.offsets[offsets[:-1]] * cost // _BATCH_WORDS
+        for first, last in pairwise([*np.flatnonzero(np.diff(numbers, prepend=-1)), len(sizes)]):
             start, end = offsets[first], offsets[last]
             yield (
                 rows[start:end],
@@ -77,47 +88,47 @@ class Featuriser:
             )
 
     def collate(
-        self, pieces: list[RowSelection], sizes: Array, scales: Array | None = None
+        self, selections: list[RowSelection], sizes: Array, scales: Array | None = None
     ) -> Batch:
-        """Join rows that make up groups of these `sizes`, each weighted by its scale."""
+        """Join selected rows into a batch of groups of these `sizes`, weighted by `scales`."""
         offsets = offsets_from_lengths(sizes)
 
-        def joined(name: str, kind: type) -> Array:
-            chosen = (getattr(encoded, name).take(rows) for encoded, rows in pieces)
-            return np.concatenate([np.zeros(0, kind), *chosen], dtype=kind)
+        def joined(name: str, dtype: type) -> Array:
+            chosen = (getattr(encoded, name).take(rows) for encoded, rows in selections)
+            return np.concatenate([np.zeros(0, dtype), *chosen], dtype=dtype)
 
-        def lists(name: str) -> Ragged:
-            chosen = [getattr(e, name).take(rows) for e, rows in pieces if len(getattr(e, name))]
-            return Ragged.stack(chosen) if chosen else _NO_LISTS
-
-        vectors, start = np.empty((offsets[-1], self.stats.vector_length), np.float32), 0
-        for encoded, rows in pieces:  # with any other mode, NumPy copies twice
-            encoded.vectors.take(rows, 0, vectors[start : (start := start + len(rows))], "clip")
-        weights = joined("evidence", np.float32)
+        weights, labels = joined("evidence", np.float32), joined("labels", np.int64)[offsets[:-1]]
         if scales is not None:
             weights *= np.repeat(scales, sizes)
         positions = np.arange(offsets[-1]) - np.repeat(offsets[:-1], sizes)
+        targets = _join(NO_LISTS, [(encoded.targets, rows) for encoded, rows in selections])
         return Batch(
             offsets=offsets,
             keys=splitmix64(joined("keys", np.uint64), positions),
             weights=weights,
-            labels=joined("labels", np.int64)[offsets[:-1]],
+            labels=labels,
             item_labels=joined("item_labels", np.int64),
-            words=lists("words"),
-            vectors=vectors,
-            targets=self._targets(lists("targets"), offsets[:-1]),
+            inputs={
+                name: _join(empty, [(encoded.inputs[name], rows) for encoded, rows in selections])
+                for name, empty in self._empty_inputs.items()
+            },
+            targets=self.task.targets(labels, targets, offsets[:-1]),
         )
 
     @cached_property
+    def _empty_inputs(self) -> dict[str, Input]:
+        length = self.stats.vector_length
+        words: dict[str, Input] = {"words": NO_LISTS} if self.vocabulary else {}
+        return words | ({"vector": np.zeros((0, length), np.float32)} if length else {})
+
+    @cached_property
     def _is_evidence(self) -> Array:
-        """An unknown word, whose id is -1, tells something only to an embedder."""
+        """By word id. The last entry is for unknown words, which only an embedder can read."""
         assert self.vocabulary is not None
         return np.append(~self.vocabulary.is_stop, self.stats.vector_length > 0)
 
     def _words(self, rows: pa.Table, lookups: list[Array] | None) -> tuple[Ragged, Array]:
         """Each row's known words, and whether it has any evidence."""
-        if self.vocabulary is None:
-            return _NO_LISTS, np.ones(len(rows), bool)
         if lookups is None:
             tokens = tokenise_columns(rows)
             lookups = self.lookups({name: words.dictionary for name, words in tokens.items()})
@@ -126,45 +137,25 @@ class Featuriser:
             columns = [Ragged.from_arrow(rows[f"words_{i}"]) for i in range(len(lookups))]
         pairs = zip(columns, lookups, strict=True)
         words = Ragged.join([Ragged(c.offsets, lookup.take(c.values)) for c, lookup in pairs])
-        offsets, known, evidence = _drop_unusable(words.offsets, words.values, self._is_evidence)
+        offsets, known, evidence = _drop_unknown(words.offsets, words.values, self._is_evidence)
         return Ragged(offsets, known), evidence
 
-    @cached_property
-    def _classes(self) -> pa.Array:
-        return pa.array(self.stats.classes, pa.string())
 
-    def _places(self, labels: pa.Array | pa.ChunkedArray) -> Array:
-        """What does not suit the task counts as unknown, since scoring takes any input."""
-        if labels.type != pa.string():
-            return np.full(len(labels), UNKNOWN, np.int32)
-        return np.asarray(pc.index_in(labels, self._classes).fill_null(UNKNOWN))
-
-    def _labels(self, labels: pa.Array) -> tuple[Array, Ragged]:
-        if self.stats.task == "regression":
-            numbers = cells.as_numbers(labels)
-            targets = Ragged(np.arange(len(labels) + 1), np.nan_to_num(numbers))
-            return np.where(np.isnan(numbers), UNKNOWN, 0), targets
-        if self.stats.task == "multilabel":
-            lists = cells.as_tag_lists(labels)
-            found = self._places(lists.flatten())
-            tags = Ragged(offsets_from_lengths(pc.list_value_length(lists).fill_null(0)), found)
-            return np.where(to_mask(labels.is_valid()), 0, UNKNOWN), tags.filter(found != UNKNOWN)
-        return self._places(labels), _NO_LISTS
-
-    def _targets(self, by_row: Ragged, firsts: Array) -> Array:
-        if self.stats.task == "regression":
-            return by_row.values[firsts, None].astype(np.float64)
-        if self.stats.task != "multilabel":
-            return np.zeros((len(firsts), 0), np.float32)
-        targets = np.zeros((len(firsts), len(self.stats.classes)), np.float32)
-        tags = by_row.take(firsts)
-        targets[segment_ids(tags.offsets), tags.values] = 1
-        return targets
+def _join(empty: Input, selections: list[tuple[Any, Array]]) -> Any:
+    """The selected rows of several inputs of the same type as `empty`, one after the other."""
+    if isinstance(empty, Ragged):
+        chosen = [lists.take(rows) for lists, rows in selections if len(lists)]
+        return Ragged.stack(chosen) if chosen else empty
+    ends = offsets_from_lengths(np.array([len(rows) for _, rows in selections], int))
+    joined = np.empty((ends[-1], empty.shape[1]), empty.dtype)
+    for (vectors, rows), (start, end) in zip(selections, pairwise(ends), strict=True):
+        vectors.take(rows, 0, joined[start:end], "clip")  # with any other mode, NumPy copies twice
+    return joined
 
 
 @numba.njit(cache=True, nogil=True)
-def _drop_unusable(offsets: Array, words: Array, is_evidence: Array) -> tuple[Array, Array, Array]:
-    """The offsets and values of the known words, and which rows have a word that tells."""
+def _drop_unknown(offsets: Array, words: Array, is_evidence: Array) -> tuple[Array, Array, Array]:
+    """The offsets and values of the known words, and which rows have a word that is evidence."""
     ends, known = np.zeros(len(offsets), np.int64), np.empty(len(words), np.int32)
     evidence, size = np.zeros(len(offsets) - 1, np.bool_), 0
     for row in range(len(evidence)):

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -32,7 +33,7 @@ class DataSource:
         """
         for number in range(len(self.dataset) if split.share else 0):
             runs = (replace(r, blocks=r.blocks[:1]) for r in ShardReader(self, number).runs(split))
-            for table, batch in chain.from_iterable(runs):
+            for table, batch in chain.from_iterable(run.batches() for run in runs):
                 rows -= len(table)
                 yield table, batch
             if rows <= 0:
@@ -43,24 +44,24 @@ class ShardReader:
     """One shard's blocks, as rows with their labels joined and as the model's numbers."""
 
     def __init__(self, source: DataSource, number: int) -> None:
-        self._source = source
+        self.source = source
         self.shard = source.dataset.shard(number)
         self._vectors = source.embeddings and source.embeddings.file(self.shard.info.name)
 
     @cached_property
     def _lookups(self) -> list[Array] | None:
-        if self._source.dataset.manifest.tokeniser != tokeniser.VERSION:
+        if self.source.dataset.manifest.tokeniser != tokeniser.VERSION:
             return None
-        return self._source.featuriser.lookups(self.shard.file.dictionaries)
+        return self.source.featuriser.lookups(self.shard.file.dictionaries)
 
     def rows(self, block: int) -> pa.Table:
-        rows = self._source.label_files.join(self.shard.file.read(block))
+        rows = self.source.label_files.join(self.shard.file.read(block))
         if self._vectors:
             rows = rows.append_column("vector", self._vectors.read(block)["vector"])
         return rows
 
     def encode(self, rows: pa.Table) -> FeaturisedRows:
-        return self._source.featuriser.encode(rows, self._lookups)
+        return self.source.featuriser.encode(rows, self._lookups)
 
     def runs(self, split: Split = EVERYTHING) -> Iterator["BlockRun"]:
         """Every group of `split` once, in order."""
@@ -72,7 +73,7 @@ class ShardReader:
             first += len(sizes)
 
     def batches(self, rows: pa.Table, sizes: Array) -> Iterator[tuple[pa.Table, Batch]]:
-        return self._source.featuriser.batches(rows, sizes, self._lookups)
+        return self.source.featuriser.batches(rows, sizes, self._lookups)
 
 
 @dataclass(frozen=True)
@@ -84,12 +85,14 @@ class BlockRun:
     groups: Array  # their places in the shard's index
     split: Split
 
-    def __iter__(self) -> Iterator[tuple[pa.Table, Batch]]:
-        """Some rows at a time, and the batch that they make."""
+    def batches(self, memory: Any = None) -> Iterator[tuple[pa.Table, Batch]]:
+        """Some rows at a time, and the batch that they make, with its rows of a sparse `memory`."""
         sizes = self.source.shard.groups["rows"].to_numpy()[self.groups]
         for block in self.blocks:
-            rows = self.source.rows(block)
+            rows, done = self.source.rows(block), 0
             if self.split != EVERYTHING:
                 rows = rows.filter(self.split.contains(rows["key"]))
             for some, batch in self.source.batches(rows, np.minimum(sizes, len(rows))):
-                yield some, replace(batch, continues=block > self.blocks[0])
+                groups = self.groups[done : (done := done + len(batch))]
+                counts = None if memory is None else memory[groups].toarray()
+                yield some, replace(batch, memory=counts, continues=block > self.blocks[0])

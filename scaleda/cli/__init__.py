@@ -2,13 +2,13 @@
 
 import io
 import logging
-import os
 import sys
 from collections.abc import Sequence
 
 from scaleda.cli import commands
 from scaleda.cli.console import LogHandler, print_error
 from scaleda.errors import ScaledaError
+from scaleda.integrations.environment import is_verbose, mlflow_defaults, variables
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -20,9 +20,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # topics hold any script; a terminal may not
         sys.stdout.reconfigure(errors="replace")
     try:
-        commands.app(arguments, prog_name="scaleda")
+        with variables(mlflow_defaults()):
+            commands.app(arguments, prog_name="scaleda")
     except (ScaledaError, OSError) as error:
-        if os.environ.get("SCALEDA_VERBOSE"):
+        if is_verbose():
             raise
         print_error(str(error))
         sys.exit(2)

@@ -1,7 +1,6 @@
 """The commands: each reads its arguments, calls one step of the pipeline and shows the result."""
 
 import os
-import re
 from typing import Annotated, Literal
 
 import typer
@@ -9,7 +8,7 @@ from typer import Argument, Option
 
 import scaleda
 from scaleda.cli import operating, show
-from scaleda.cli.console import say, training_progress
+from scaleda.cli.console import print_result, say, training_progress
 from scaleda.cli.options import (
     Format,
     Inputs,
@@ -23,16 +22,16 @@ from scaleda.cli.options import (
     Track,
     TrustCode,
     expand_option_groups,
+    is_setting,
 )
 from scaleda.errors import ScaledaError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-SETTING = re.compile(r"[A-Za-z_][\w-]*=")
 
 
 def _print_version(is_asked: bool) -> None:
     if is_asked:
-        print(scaleda.__version__)
+        print_result(scaleda.__version__)
         raise typer.Exit
 
 
@@ -101,11 +100,12 @@ def train(
     overwrite: Overwrite = False,
 ) -> None:
     """Train a model. Running an interrupted command again resumes it."""
+    from scaleda.training.allocator import keep_freed_memory
     from scaleda.workflows.models import open_model
     from scaleda.workflows.settings import read_settings
-    from scaleda.workflows.train import Training
+    from scaleda.workflows.train import TrainRequest, train
 
-    pairs = [word for word in words if SETTING.match(word) and not os.path.exists(word)]
+    pairs = [word for word in words if is_setting(word)]
     paths = [word for word in words if word not in pairs]
     if not paths:
         raise ScaledaError("Give a dataset or a file of rows to train on.")
@@ -115,9 +115,10 @@ def train(
     parent = open_model(start_from, trust_code) if start_from else None
     rows = rows.like(parent.model) if parent else rows
     choices = out, register, track, overwrite, parent
-    training = Training(model, rows, settings, running.resources, *choices)
+    request = TrainRequest(model, rows, settings, running.resources, *choices)
+    keep_freed_memory()
     with training_progress() as listener:
-        trained = training.run(listener)
+        trained = train(request, listener)
     show.trained(trained)
 
 
@@ -158,15 +159,15 @@ def score(
     """Give a topic to every item and every group."""
     from scaleda.storage import home
     from scaleda.workflows.models import open_model
-    from scaleda.workflows.score import Scoring
+    from scaleda.workflows.score import ScoreRequest, score
 
     folder, rows, loaded = (
         home.output_location(out),
         reading.input(inputs),
         open_model(model, trust_code),
     )
-    scoring = Scoring(loaded, rows, running.resources, answers.options(loaded.model), format)
-    show.scores(scoring.run(folder, overwrite), folder)
+    scoring = ScoreRequest(loaded, rows, running.resources, answers.options(loaded.model), format)
+    show.scores(score(scoring, folder, overwrite), folder)
 
 
 @app.command()
@@ -210,7 +211,7 @@ def report(
 
     file, rows = home.output_location(out), reading.input(inputs, label_files)
     write_report(open_model(model, trust_code), rows, file, overwrite)
-    print(file)
+    print_result(file)
 
 
 app.add_typer(operating.app)

@@ -1,6 +1,7 @@
 """Progress and summaries go to stderr. Only results go to stdout."""
 
 import logging
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,27 +13,38 @@ from rich.console import Console
 if TYPE_CHECKING:
     from scaleda.training.job import Progress
 
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
+def printable(text: str) -> str:
+    """The text with its control characters written out, so that a terminal does not obey them."""
+    return _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def print_result(line: object = "") -> None:
+    """Print a line of a command's result to stdout."""
+    print(printable(str(line)))
+
+
 def say(message: str) -> None:
-    stderr.print(message)
+    stderr.print(printable(message))
 
 
 def print_error(message: str) -> None:
-    stderr.print(f"Error: {message}", style="red")
+    stderr.print(printable(f"Error: {message}"), style="red")
 
 
 class LogHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if record.levelno >= logging.WARNING:
-            stderr.print(f"Warning: {record.getMessage()}", style="yellow")
+            stderr.print(printable(f"Warning: {record.getMessage()}"), style="yellow")
         else:
             say(record.getMessage())
 
 
 @contextmanager
-def training_progress() -> Iterator[Callable[["Progress"], None]]:
+def training_progress(quiet: bool = False) -> Iterator[Callable[["Progress"], None]]:
     """A bar on a terminal, and anywhere a line for each epoch, or for some if there are many."""
     columns = bars.TextColumn("{task.description}"), bars.BarColumn(), bars.TimeElapsedColumn()
     with bars.Progress(
@@ -46,7 +58,7 @@ def training_progress() -> Iterator[Callable[["Progress"], None]]:
             bar.update(
                 task, description=text, completed=progress.epochs_done, total=progress.epochs
             )
-            if progress.metrics and epoch % max(1, progress.epochs // 10) == 0:
+            if progress.metrics and not quiet and epoch % max(1, progress.epochs // 10) == 0:
                 shown = {
                     name: v for name, v in progress.metrics.items() if name != "validation_score"
                 }

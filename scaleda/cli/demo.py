@@ -16,64 +16,65 @@ from scaleda.workflows.evaluate import evaluate
 from scaleda.workflows.inputs import InputSpec
 from scaleda.workflows.models import open_model
 from scaleda.workflows.parallel import shared_cluster
-from scaleda.workflows.score import Scoring
+from scaleda.workflows.score import ScoreRequest, score
 from scaleda.workflows.shard import shard
-from scaleda.workflows.train import Training
+from scaleda.workflows.train import TrainRequest, train
 
-_NAME = "demo-topics"
 _NEXT = """
-The same on your own file (CSV, xlsx, JSON or Parquet; leave out --group for documents):
+What to try next, after `source .venv/bin/activate` if you ran `make demo`:
 
-  scaleda train logistic-lda posts.csv --text text --group author --label topic --register topics
-  scaleda topics models:/topics@champion
-  scaleda score models:/topics@champion new_posts.csv --out scores
-  scaleda ui"""
+  scaleda topics {model}    # the topics and their words
+  scaleda ui    # the run, its report and the registered model
+  scaleda train logistic-lda YOUR.csv --text COLUMN topics=10 --out model
+
+docs/tutorial.md goes from a CSV file to a promoted model."""
 
 
 def run_demo() -> None:
-    say("[1/4] Collecting docstrings. A module is a group, and its subpackage the label.")
-    folder = demo_data.prepare()
-    engine = "spark" if has_java() else "local"
+    """Shard, train, register and score, with one line for each step."""
+    say("Which subpackage is a Python module from? Learning that from its docstrings.")
+    folder, engine = demo_data.prepare(), "spark" if has_java() else "local"
     say(
-        "[2/4] Sharding on Spark."
-        if engine == "spark"
-        else "[2/4] No Java, so sharding in-process."
+        "[1/3] Sharding on Spark."
+        if has_java()
+        else "[1/3] Sharding without Spark, which needs Java."
     )
     tables = InputSpec([(folder / "train.parquet").uri], demo_data.COLUMNS).tables()
     dataset = shard(tables, folder / "dataset", engine=engine, shards=4, overwrite=True)
-    show.dataset(dataset)
 
     resources = Resources("ray", workers=min(2, os.cpu_count() or 1))
     test = InputSpec([(folder / "test.parquet").uri], {"keep": ("docstring",)})
+    request = TrainRequest(
+        "logistic-lda", InputSpec([dataset.folder.uri]), {}, resources, register="demo-topics"
+    )
     with shared_cluster(resources):
-        say(f"[3/4] Training on {resources.workers} Ray Train workers, tracked in MLflow.")
-        training = Training(
-            "logistic-lda", InputSpec([dataset.folder.uri]), {}, resources, register=_NAME
+        say(
+            f"[2/3] Training on {resources.workers} Ray workers, and registering the model in MLflow."
         )
-        with training_progress() as listener:
-            trained = training.run(listener)
-        show.trained(trained)
-        assert trained.version is not None
-        say("[4/4] Scoring modules that the model has not seen, on Ray Data.")
-        loaded = open_model(trained.version.uri)
-        scores = folder / "scores"
-        show.scores(
-            Scoring(loaded, test, resources, ScoreOptions()).run(scores, overwrite=True), scores
+        with training_progress(quiet=True) as listener:
+            version = train(request, listener).version
+        assert version is not None
+        say("[3/3] Scoring modules that the model has not seen, on Ray.")
+        loaded = open_model(version.uri)
+        score(
+            ScoreRequest(loaded, test, resources, ScoreOptions()), folder / "scores", overwrite=True
         )
 
     groups = evaluate(loaded.model, test, Resources())["groups"]
-    print(f"\nHeld-out accuracy: {groups['accuracy']:.1%} of {groups['count']} modules.\n")
-    _show_some(scores / "items")
-    print(_NEXT)
+    print(
+        f"\nIt got {groups['accuracy']:.0%} of {groups['count']} new modules right. Some docstrings:\n"
+    )
+    _show_some(folder / "scores/items")
+    print(_NEXT.format(model=version.uri))
 
 
 def _show_some(folder: Location) -> None:
     items = pa.concat_tables(pq.read_table((folder / name).open()) for name in folder.listing())
-    some = items.take(list(range(0, len(items), max(1, len(items) // 6)))[:6]).to_pylist()
+    some = items.take(list(range(0, len(items), max(1, len(items) // 4)))[:4]).to_pylist()
     show.table(
         ["docstring", "from", "topic", "confidence"],
         (
-            [row["docstring"][:70], row["group_id"], row["topic"], f"{row['confidence']:.2f}"]
+            [row["docstring"][:50], row["group_id"], row["topic"], f"{row['confidence']:.2f}"]
             for row in some
         ),
     )

@@ -6,7 +6,7 @@ import typer
 from typer import Argument, Option
 
 from scaleda.cli import show
-from scaleda.cli.console import say
+from scaleda.cli.console import print_result, say
 from scaleda.cli.options import (
     Format,
     Inputs,
@@ -58,17 +58,19 @@ def nightly(
     from scaleda.nightly.dates import date_range
     from scaleda.storage import home
     from scaleda.workflows.models import open_model
-    from scaleda.workflows.nightly import Nightly
-    from scaleda.workflows.score import Scoring
+    from scaleda.workflows.nightly import NightlyRequest, score_nights
+    from scaleda.workflows.score import ScoreRequest
 
     days, rows, loaded = (
         date_range(date, until),
         reading.input(inputs),
         open_model(model, trust_code),
     )
-    scoring = Scoring(loaded, rows, running.resources, answers.options(loaded.model), format)
+    scoring = ScoreRequest(loaded, rows, running.resources, answers.options(loaded.model), format)
     choices = date_column, memory, half_life, lease_seconds, track, overwrite
-    for folder, manifest in Nightly(scoring, home.output_location(out), *choices).run(days):
+    for folder, manifest in score_nights(
+        NightlyRequest(scoring, home.output_location(out), *choices), days
+    ):
         show.scores(manifest, folder)
 
 
@@ -109,11 +111,11 @@ def promote(
     trust_code: TrustCode = False,
 ) -> None:
     """Make the challenger champion if it is surely better. A refusal has exit status 1."""
-    from scaleda.workflows.promote import Promotion
+    from scaleda.workflows.promote import PromotionRequest, promote
 
     rows = reading.input(inputs, label_files) if inputs else None
     choices = version, margin, force, holdout, trust_code
-    decision = Promotion(name, rows, running.resources, *choices).run()
+    decision = promote(PromotionRequest(name, rows, running.resources, *choices))
     show.decision(decision, margin, json)
     if not decision.is_promoted:
         raise typer.Exit(1)
@@ -126,4 +128,4 @@ def rollback(name: Name) -> None:
 
     was, now = roll_back(name)
     say(f"The champion of {name} is version {now.number} again, instead of {was.number}.")
-    print(now.uri)
+    print_result(now.uri)

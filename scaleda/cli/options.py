@@ -1,14 +1,18 @@
 """Options that several commands share, in bundles that a command takes as one argument."""
 
 import functools
+import glob
 import inspect
+import os
+import re
 from collections.abc import Callable
-from dataclasses import dataclass, is_dataclass
+from dataclasses import dataclass, is_dataclass, make_dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
 from scaleda.errors import ScaledaError
+from scaleda.inputs import KINDS, REPEATABLE
 from scaleda.integrations.resources import Resources
 
 if TYPE_CHECKING:
@@ -38,11 +42,16 @@ def _running(help: str, *names: str, **limits: Any) -> Any:
     return Option(*names, help=help, rich_help_panel="Where to run", **limits)
 
 
+def _input_flag(kind: str) -> tuple[str, Any, None]:
+    names = list[str] if kind in REPEATABLE else str
+    return kind, Annotated[names | None, _reading(KINDS[kind])], None
+
+
+_InputFlags: Any = make_dataclass("_InputFlags", map(_input_flag, KINDS), frozen=True)
+
+
 @dataclass(frozen=True)
-class ReadOptions:
-    text: Annotated[list[str] | None, _reading("Text. May repeat, as for subject and body.")] = None
-    vector: Annotated[str | None, _reading("An embedding: a list of numbers.")] = None
-    image: Annotated[str | None, _reading("A picture, as bytes or a path.")] = None
+class ReadOptions(_InputFlags):  # type: ignore[misc]
     group: Annotated[
         str | None, _reading("The author or board. Without it, each row is a group.")
     ] = None
@@ -72,7 +81,8 @@ class ReadOptions:
         from scaleda.inputs.columns import Columns
         from scaleda.workflows.inputs import InputSpec
 
-        given = {name: v for name in Columns.model_fields if (v := getattr(self, name)) is not None}
+        roles = [*Columns.model_fields, *KINDS]
+        given = {name: v for name in roles if (v := getattr(self, name)) is not None}
         if self.keep:
             given["keep"] = [name for names in self.keep for name in names.split(",")]
         columns = {name: value or None for name, value in given.items()}  # --group "" means none
@@ -171,3 +181,9 @@ def expand_option_groups(command: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = signature.replace(parameters=keywords)  # type: ignore[attr-defined]
     run.__annotations__ = {p.name: p.annotation for p in parameters}
     return run
+
+
+def is_setting(word: str) -> bool:
+    """Whether an argument is a `KEY=VALUE` setting, and not a path such as `date=2026-*`."""
+    is_glob = glob.glob(word) or re.match(r"[\w-]+=[^[{]*[*?]", word.partition("://")[0])
+    return bool(re.match(r"[A-Za-z_][\w-]*=", word)) and not (is_glob or os.path.exists(word))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Console
 from rich.table import Table
 
-from scaleda.cli.console import say
+from scaleda.cli.console import print_result, printable, say
 from scaleda.errors import examples
 
 if TYPE_CHECKING:
@@ -19,13 +19,11 @@ if TYPE_CHECKING:
     from scaleda.inference.manifest import ScoresManifest
     from scaleda.storage.location import Location
     from scaleda.workflows.promote import Decision
-    from scaleda.workflows.train import Trained
-
-_KINDS = {"document": "documents", "text": "short texts", "vector": "vectors", "image": "images"}
+    from scaleda.workflows.train import TrainResult
 
 
 def as_json(value: Any) -> None:
-    print(
+    print_result(
         json.dumps(
             value, indent=2, ensure_ascii="utf" not in (sys.stdout.encoding or "utf").lower()
         )
@@ -37,7 +35,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     for title in header:
         grid.add_column(title, overflow="fold")
     for row in rows:
-        grid.add_row(*row)
+        grid.add_row(*map(printable, row))
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         console.width = 160
@@ -55,8 +53,9 @@ def dataset(sharded: "Dataset") -> None:
     each = f"{stats.vector_length:,} numbers" if stats.vector_length else each
     labelled = {"groups": stats.labelled_groups, "items": stats.labelled_items}
     labels = " and ".join(f"{count:,} {level}" for level, count in labelled.items() if count)
+    noun = "documents" if stats.words_are_items else manifest.columns.kind.noun
     facts = {
-        "Rows": f"{stats.rows:,} {_KINDS[stats.kind]}" + (f" of {each} on average" if each else ""),
+        "Rows": f"{stats.rows:,} {noun}" + (f" of {each} on average" if each else ""),
         "Groups": f"{stats.groups:,}, of {stats.rows / stats.groups:,.1f} rows on average "
         f"and {largest:,} at most",
         "Labels": f"{len(stats.classes):,} different ones on {labels}: {examples(stats.classes, 5)}"
@@ -68,10 +67,10 @@ def dataset(sharded: "Dataset") -> None:
     }
     for name, fact in facts.items():
         say(f"{name + ':':<10}{fact}")
-    print(sharded.folder)
+    print_result(sharded.folder)
 
 
-def trained(result: "Trained") -> None:
+def trained(result: "TrainResult") -> None:
     manifest = result.model.manifest
     say(f"Trained {len(result.model.topics)} topics in {manifest.best_epoch} epochs.")
     if manifest.changes:
@@ -79,10 +78,10 @@ def trained(result: "Trained") -> None:
     if levels := result.model.uncalibrated:
         say(f"The confidence of {' and '.join(levels)} is not calibrated: too few have labels.")
     if result.folder:
-        print(result.folder)
+        print_result(result.folder)
     if version := result.version:
         say(f"Registered version {version.number} of {version.name} as @{version.alias}.")
-        print(version.uri)
+        print_result(version.uri)
 
 
 def _changes(manifest: "ModelManifest") -> None:
@@ -113,7 +112,7 @@ def decision(made: "Decision", margin: float, is_json: bool) -> None:
         facts = {"promoted": made.is_promoted, "champion": champion.uri, "challenger": new.uri}
         as_json(facts | {"comparison": compared and compared.model_dump()})
     else:
-        print(champion.uri)
+        print_result(champion.uri)
 
 
 def scores(manifest: "ScoresManifest", folder: "Location") -> None:
@@ -127,7 +126,7 @@ def scores(manifest: "ScoresManifest", folder: "Location") -> None:
         say(f"{manifest.remembered:,} groups were remembered from earlier nights.")
     if manifest.cut:
         say(f"{manifest.cut:,} groups were longer than the model's max_words, and were cut.")
-    print(folder)
+    print_result(folder)
 
 
 def topics(found: Sequence["Topic"]) -> None:
@@ -170,11 +169,13 @@ def evaluation(figures: dict[str, Any]) -> None:
                     for label, row in per_topic.items()
                 ),
             )
-            print()
+            print_result()
     for name, level in levels.items():
-        print(f"{name}: {_figures(level)} ({level['labelled']:,} labelled of {level['count']:,})")
+        print_result(
+            f"{name}: {_figures(level)} ({level['labelled']:,} labelled of {level['count']:,})"
+        )
     if "topics" in figures:
-        print(f"topics: {_figures(figures['topics'])}")
+        print_result(f"topics: {_figures(figures['topics'])}")
 
 
 def _figures(level: dict[str, Any]) -> str:

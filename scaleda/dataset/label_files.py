@@ -2,13 +2,15 @@
 
 import os
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scaleda.arrays.dense import contiguous
+from scaleda.arrays.dense import UNKNOWN, contiguous
+from scaleda.arrays.lookup import StringIndex
 from scaleda.dataset.id_types import merge_types, types_of
 from scaleda.dataset.validation import RowValidator
 from scaleda.errors import ScaledaError, examples
@@ -50,11 +52,11 @@ class LabelFile:
             columns = _two_columns(column_names(given), like, path)
             parts.append(RowValidator(columns)(as_chunk(given, columns))[0])
         kind = merge_types([types_of(part) for part in parts]).get("label")
-        if kind is None:
-            raise ScaledaError(f"{path} holds no label.")
         rows = pa.concat_tables(parts, promote_options="default").filter(
             pc.field("label").is_valid()
         )
+        if kind is None or not len(rows):
+            raise ScaledaError(f"{path} holds no label.")
         ids, labels = contiguous(rows["item_id"]), contiguous(rows["label"])
         texts = pc.binary_join(labels, ", ") if is_tags(kind) else labels
         clashes = pc.unique(ids.filter(pc.not_equal(texts, texts.take(pc.index_in(ids, ids)))))
@@ -71,9 +73,14 @@ class LabelFile:
             )
         return cls(path, ids, labels, kind)
 
-    def find(self, ids: pa.ChunkedArray) -> pa.ChunkedArray:
+    def find(self, ids: pa.ChunkedArray) -> pa.Array:
         """For each id, its row in this file, or null."""
-        return pc.index_in(ids, self.ids)
+        rows = self._index.find(contiguous(ids))
+        return pa.array(rows, mask=rows == UNKNOWN)
+
+    @cached_property
+    def _index(self) -> StringIndex:
+        return StringIndex(self.ids)
 
 
 def _two_columns(names: list[str], like: Columns, path: str) -> Columns:
@@ -97,7 +104,7 @@ class LabelFiles:
     def read(
         cls, groups: Any, items: Any, columns: Columns, encoding: str | None = None
     ) -> "LabelFiles":
-        if items is not None and columns.kind == "document":
+        if items is not None and columns.item_kind == "document":
             raise ScaledaError("A document's items are its words. Label it with --group-labels.")
         of_groups = Columns(
             id=columns.group or columns.id,

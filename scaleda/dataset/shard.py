@@ -9,6 +9,7 @@ import pyarrow as pa
 from scaleda.arrays.dense import Array, contiguous
 from scaleda.arrays.ragged import offsets_from_lengths
 from scaleda.dataset.splits import HOLDOUT
+from scaleda.inputs.text import text_columns
 from scaleda.records import Record
 from scaleda.storage.blocks import BlockFile, BlockIndex, ByteRange
 from scaleda.storage.location import Location
@@ -32,7 +33,7 @@ class ShardInfo(Record):
 
 
 def tokenise_columns(rows: pa.Table) -> dict[str, Tokens]:
-    texts = [name for name in rows.column_names if name.startswith("text_")]
+    texts = text_columns(rows)
     return {name.replace("text_", "words_"): tokenise(contiguous(rows[name])) for name in texts}
 
 

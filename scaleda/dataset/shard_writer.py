@@ -14,8 +14,10 @@ from scaleda.arrays.ragged import offsets_from_lengths, segment_ids
 from scaleda.dataset.ordering import group_order
 from scaleda.dataset.shard import ShardInfo, tokenise_columns
 from scaleda.dataset.splits import HOLDOUT
+from scaleda.dataset.validation import content_columns
 from scaleda.errors import ScaledaError, examples
 from scaleda.inputs import cells
+from scaleda.inputs.text import text_columns
 from scaleda.storage.blocks import write_blocks
 from scaleda.storage.output import OutputFolder
 from scaleda.storage.parquet import write_parquet
@@ -30,7 +32,10 @@ def write_shard(output: OutputFolder, name: str, unsorted: pa.Table) -> ShardInf
     """Vectors and images are fetched a block at a time, so `unsorted` may be larger than memory."""
     order, sizes = group_order(unsorted)
     offsets, content = offsets_from_lengths(sizes), _content(unsorted)
-    heavy = {k: _compact(unsorted[k]) for k in ("vector", "image") if k in unsorted.column_names}
+    texts = text_columns(unsorted)
+    heavy = {
+        name: _compact(unsorted[name]) for name in content_columns(unsorted) if name not in texts
+    }
     rows = unsorted.drop_columns(list(heavy)).take(order).replace_schema_metadata()
     rows = _share_labels(rows, offsets)
     words = tokenise_columns(rows)
@@ -76,7 +81,7 @@ def _bytes(column: pa.ChunkedArray) -> int:
 
 
 def _compact(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """In one chunk if memory allows. The larger the input, the more parcels a shard comes in."""
+    """In one chunk if memory allows. The larger the input, the more pieces a shard comes in."""
     return pa.chunked_array([contiguous(column)]) if _bytes(column) <= _JOINED_BYTES else column
 
 
@@ -130,8 +135,9 @@ def _share_labels(rows: pa.Table, offsets: Array) -> pa.Table:
 
 
 def _content(rows: pa.Table) -> int:
-    names = [name for name in rows.column_names if name.startswith(("text_", "vector", "image"))]
-    hashes = [np.concatenate(list(map(hash_bytes, rows[name].chunks))) for name in names]
+    hashes = [
+        np.concatenate(list(map(hash_bytes, rows[name].chunks))) for name in content_columns(rows)
+    ]
     return int(
         splitmix64(reduce(splitmix64, hashes, rows["key"].to_numpy().view(np.uint64)), 1).sum()
     )

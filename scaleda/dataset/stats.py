@@ -13,32 +13,36 @@ from scaleda.dataset.id_types import merge_types
 from scaleda.dataset.label_files import LabelFile, LabelFiles
 from scaleda.dataset.splits import Split
 from scaleda.errors import ScaledaError, examples
-from scaleda.inputs.columns import Kind
 from scaleda.limits import Limits
 from scaleda.records import Record
 
 log = logging.getLogger(__name__)
-Task = Literal["multiclass", "multilabel", "regression"]
+TaskName = Literal["multiclass", "multilabel", "regression"]
 _NOTED_LABELS = 100_000
 
 
 class DatasetStats(Record):
-    kind: Kind
+    kind: str  # as `Columns.item_kind`, but a document that is embedded counts as "text"
     groups: int
     rows: int
     words: int
     vector_length: int = 0
     vocabulary_size: int = 0
     stop_words: int = 0  # within the vocabulary
-    task: Task | None = None  # None without labels
+    task: TaskName | None = None  # None without labels
     classes: tuple[str, ...] = ()  # the distinct classes or tags of groups and items, as text
     label_type: str = "string"  # in which they came
     labelled_groups: int = 0
     labelled_items: int = 0
 
     @property
+    def words_are_items(self) -> bool:
+        """Whether each row is a document, that is, a group whose items are its words."""
+        return self.kind == "document"
+
+    @property
     def items(self) -> int:
-        return self.words if self.kind == "document" else self.rows
+        return self.words if self.words_are_items else self.rows
 
 
 class _LabelCounter:
@@ -103,7 +107,7 @@ def compute_stats(
         if counter.labelled
     ]
     return DatasetStats(
-        kind=manifest.columns.kind,
+        kind=manifest.columns.item_kind,
         groups=sizes[0],
         rows=sizes[1],
         words=sizes[2],

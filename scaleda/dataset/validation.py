@@ -12,14 +12,16 @@ import pyarrow.compute as pc
 from scaleda.arrays.dense import contiguous, to_mask
 from scaleda.arrays.hashing import hash_bytes, splitmix64
 from scaleda.errors import ScaledaError
-from scaleda.inputs import cells
+from scaleda.inputs import cells, input_kind
+from scaleda.inputs.base import ReadContext, RowErrors
 from scaleda.inputs.columns import Columns
-from scaleda.inputs.image import as_images
+from scaleda.inputs.dates import as_dates
 from scaleda.limits import Limits
 from scaleda.readers.chunk import Chunk, FileRange
 from scaleda.storage.location import Location
 
 KEEP = "keep:"  # before the names of the user's own columns
+_ABOUT = ("item_id", "group_id", "key", "label", "item_label")
 REJECTED = pa.schema(
     {"file": pa.string(), "row": pa.int64(), "item_id": pa.string(), "reason": pa.string()}
 )
@@ -32,11 +34,11 @@ class DateFilter:
     column: str
     date: date
 
-    def choose(self, chunk: Chunk) -> Chunk:
-        dates = cells.as_dates(_decoded(chunk.table[self.column]), self.column)
-        reason = f"{self.column!r} is not a date that starts as YYYY-MM-DD"
+    def apply(self, chunk: Chunk) -> Chunk:
+        dates = as_dates(decode_column(chunk.table[self.column]), self.column)
+        reason = f"{self.column!r} is not a date such as 2026-01-31 or 2026-01-31T23:30+01:00"
         undated = dict.fromkeys(chunk.rows[to_mask(dates.is_null())].tolist(), reason)
-        chosen = to_mask(pc.equal(dates, str(self.date)))
+        chosen = to_mask(pc.equal(dates, self.date))
         table, rows = chunk.table.filter(chosen), chunk.rows[chosen]
         return replace(chunk, table=table, rows=rows, broken=chunk.broken | undated)
 
@@ -54,7 +56,7 @@ class RowValidator:
     def __post_init__(self) -> None:
         if self.vector_length > self.limits.vector_length:
             raise ScaledaError(
-                f"Column {self.columns.vector!r} holds vectors of {self.vector_length:,} numbers, "
+                f"Column {self.columns.content[0]!r} holds vectors of {self.vector_length:,} numbers, "
                 f"more than {self.limits.describe('vector_length')}."
             )
 
@@ -67,10 +69,17 @@ class RowValidator:
         self, chunk: Chunk, file_range: FileRange | None = None
     ) -> tuple[pa.Table, pa.Table]:
         """The usable rows and the rejected ones. A table in memory has no `file_range`."""
-        chunk = self.day.choose(chunk) if self.day else chunk
-        given = {name: _decoded(chunk.table[name]) for name in chunk.table.column_names}
+        chunk = self.day.apply(chunk) if self.day else chunk
+        given = {name: decode_column(chunk.table[name]) for name in chunk.table.column_names}
         ids, id_faults, id_types = self._ids(given, chunk, file_range)
-        content, content_faults = self._content(given, file_range)
+        folder = file_range.location.parent if file_range else Location.of(".")
+        context = ReadContext(self.vector_length, folder, self.limits)
+        content, content_faults = dict[str, pa.Array](), RowErrors()
+        for kind, names in self.columns.inputs.items():
+            stored, faults = input_kind(kind).convert(
+                [(name, given[name]) for name in names], context
+            )
+            content, content_faults = content | stored, content_faults | faults
         labels, label_types = self._labels(given, len(chunk.rows))
         named = self.columns.group or self.columns.id
         hashes = map(hash_bytes, [ids["group_id"]] if named else content.values())
@@ -80,11 +89,11 @@ class RowValidator:
             ids | {"key": key} | labels | content | kept,
             metadata={"types": json.dumps(id_types | label_types)},
         )
-        return self._drop_unusable(rows, id_faults | content_faults, chunk, file_range)
+        return self._reject(rows, id_faults | content_faults, chunk, file_range)
 
     def _ids(
         self, given: dict[str, pa.Array], chunk: Chunk, file_range: FileRange | None
-    ) -> tuple[dict[str, pa.Array], cells.RowErrors, dict[str, str]]:
+    ) -> tuple[dict[str, pa.Array], RowErrors, dict[str, str]]:
         item = pa.array(chunk.rows)
         if file_range and not self.columns.id:
             files, numbers = file_range.origins(chunk.rows)
@@ -101,22 +110,6 @@ class RowValidator:
             types[name] = cells.type_name(values)
         return ids, faults, types
 
-    def _content(
-        self, given: dict[str, pa.Array], file_range: FileRange | None
-    ) -> tuple[dict[str, pa.Array], cells.RowErrors]:
-        if name := self.columns.vector:
-            vectors, faults = cells.as_vectors(given[name], name, self.vector_length)
-            return {"vector": vectors}, faults
-        if name := self.columns.image:
-            folder = file_range.location.parent if file_range else Location.of(".")
-            images, faults = as_images(given[name], name, folder, self.limits)
-            return {"image": images}, faults
-        texts = [cells.as_text(given[name], name) for name in self.columns.text]
-        sizes = sum(pc.binary_length(text).fill_null(0).to_numpy() for text in texts)
-        reason = f"the text has more bytes than {self.limits.describe('row_bytes')}"
-        faults = {reason: np.greater(sizes, self.limits.row_bytes)} if texts else {}
-        return {f"text_{i}": text for i, text in enumerate(texts)}, faults
-
     def _labels(
         self, given: dict[str, pa.Array], rows: int
     ) -> tuple[dict[str, pa.Array], dict[str, str]]:
@@ -132,8 +125,8 @@ class RowValidator:
                 labels[name], types[name] = cells.as_labels(values, column), cells.type_name(values)
         return labels, types
 
-    def _drop_unusable(
-        self, rows: pa.Table, faults: cells.RowErrors, chunk: Chunk, file_range: FileRange | None
+    def _reject(
+        self, rows: pa.Table, faults: RowErrors, chunk: Chunk, file_range: FileRange | None
     ) -> tuple[pa.Table, pa.Table]:
         bad = np.flatnonzero(np.any(list(faults.values()), 0))
         if not (len(bad) or chunk.broken):
@@ -156,7 +149,12 @@ class RowValidator:
         return rows.take(np.delete(np.arange(len(rows)), bad)), rejected
 
 
-def _decoded(column: pa.ChunkedArray) -> pa.Array:
+def content_columns(rows: pa.Table) -> list[str]:
+    """The names of the validated rows' columns that hold their input, such as `text_0`."""
+    return [name for name in rows.column_names if name not in _ABOUT and not name.startswith(KEEP)]
+
+
+def decode_column(column: pa.ChunkedArray) -> pa.Array:
     if pa.types.is_dictionary(column.type):
         kind = column.type.value_type
         if kind == pa.string_view():  # Polars' categories, which Arrow cannot decode as they are

@@ -1,1 +1,18 @@
-"""Networks that turn the named inputs of a batch into features for each item."""
+"""Networks that turn the named inputs of a batch into features for each item.
+
+To add an encoder, subclass `Encoder` in a file of its own and list it in `ENCODERS`.
+"""
+
+from typing import Any
+
+from scaleda.dataset.stats import DatasetStats
+from scaleda.encoders.base import Concatenation, Encoder
+from scaleda.encoders.vectors import VectorEncoder
+from scaleda.encoders.words import WordEncoder
+
+ENCODERS: list[type[Encoder]] = [WordEncoder, VectorEncoder]
+
+
+def build_encoders(settings: Any, stats: DatasetStats) -> Concatenation:
+    """All the encoders that apply to a dataset, combined into one."""
+    return Concatenation([kind(settings, stats) for kind in ENCODERS if kind.is_used(stats)])

@@ -3,12 +3,16 @@
 import numpy as np
 import scipy.linalg
 import scipy.sparse
+import torch
+from torch import Tensor
 
-from scaleda.arrays.dense import Array
+from scaleda.arrays.dense import UNKNOWN, Array
+from scaleda.arrays.ragged import Ragged
 from scaleda.batching.batch import Batch
 from scaleda.ops.bags import BagsOfWords
 from scaleda.text.vocabulary import Vocabulary
 
+CLUSTERING_DIMENSIONS = 100  # of vectors that serve only for a first guess at topics
 _LENGTH = 3.0
 _MOST_GROUPS, _OVERSAMPLING, _ITERATIONS = 100_000, 10, 4
 
@@ -39,3 +43,21 @@ def _right_vectors(matrix: scipy.sparse.csr_array, width: int, seed: int) -> Arr
     scaled[:, : len(kept)] = rotation[:, kept] * squares[kept] ** -0.25
     vectors: Array = projected @ scaled
     return vectors
+
+
+def sum_word_vectors(words: Ragged, vocabulary: Vocabulary, vectors: Array) -> Array:
+    """(N, D) the sum of each row's word vectors, weighted by TF-IDF."""
+    bags = BagsOfWords.of(words)
+    return np.asarray(bags.matrix(bags.tfidf(vocabulary.idf), len(vocabulary)) @ vectors)
+
+
+def inherit_word_vectors(new: Tensor, old: Tensor, words: Array) -> None:
+    """Take over an earlier model's vectors, given the old id of each word.
+
+    The vectors of new words move into the old space, by the linear map that fits the shared words.
+    """
+    if new.shape[1] == old.shape[1]:
+        kept = np.flatnonzero(words != UNKNOWN)
+        gram = new[kept].T @ new[kept] + torch.eye(new.shape[1])
+        new.copy_(new @ torch.linalg.solve(gram, new[kept].T @ old[words[kept]]))
+        new[kept] = old[words[kept]]

@@ -10,7 +10,6 @@ from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import scipy.sparse
 
 from scaleda.arrays.dense import Array, contiguous, to_mask
@@ -21,18 +20,18 @@ from scaleda.batching.source import DataSource, ShardReader
 from scaleda.dataset.splits import EVERYTHING, Split
 from scaleda.evaluation import metrics
 from scaleda.inference.options import ScoreOptions
-from scaleda.inference.predictor import Scorer, Scores
-from scaleda.inputs.cells import as_numbers, as_tag_lists, as_text
+from scaleda.inference.predictor import Predictor
+from scaleda.inference.tables import Scores
 from scaleda.records import Record
+from scaleda.tasks.base import Task
 
-Metric = Literal["accuracy", "micro_f1", "r2", "nmi"]
 Sums = dict[Any, Array]  # by name: on the groups as they are, and then in each replicate
 _REPLICATES, _AT_ONCE = 1000, 4096
 _POISSON = np.cumsum(np.exp(-1) / np.cumprod([1, *range(1, 12)]))
 
 
 class Comparison(Record):
-    metric: Metric
+    metric: str
     level: Literal["groups", "items"]
     labelled: int
     is_holdout: bool
@@ -43,7 +42,7 @@ class Comparison(Record):
 
     @classmethod
     def of(cls, task: "ResampleShard", champion: Sums, challenger: Sums) -> "Comparison":
-        old, new = (_values(task.metric, sums) for sums in (champion, challenger))
+        old, new = (_values(task.model.task, task.metric, sums) for sums in (champion, challenger))
         lower, upper = np.quantile((new - old)[1:], [0.025, 0.975])
         figures = {"champion": old[0], "challenger": new[0], "lower_bound": lower}
         count = round(champion["count"][0])
@@ -57,7 +56,7 @@ class Comparison(Record):
         )
 
 
-def add(first: Sums, second: Sums) -> Sums:
+def add_sums(first: Sums, second: Sums) -> Sums:
     return first | second | {name: first[name] + second[name] for name in first if name in second}
 
 
@@ -66,15 +65,15 @@ class ResampleShard:
     model: SavedModel
     source: DataSource
     split: Split
-    metric: Metric
+    metric: str
     level: Literal["groups", "items"]
 
     def __call__(self, number: int, device: str) -> Sums:
-        self.model.network.to(device)
         total: Sums = {}
-        scorer = Scorer(self.model, self.source.dataset.manifest.types, ScoreOptions(top=1))
-        runs = ShardReader(self.source, number).runs(self.split)
-        for rows, batch, _, scores in (piece for run in runs for piece in scorer.run(run)):
+        predictor = Predictor(self.model, ScoreOptions(top=1), device)
+        for rows, batch, _, scores in predictor.score_shard(
+            ShardReader(self.source, number), self.split
+        ):
             if batch.continues and self.level == "groups":
                 continue
             names, terms = self._terms(rows, batch, scores)
@@ -83,7 +82,7 @@ class ResampleShard:
                 some = slice(start, start + _AT_ONCE)
                 draws = uniform(keys[some, None], 1000 + np.arange(_REPLICATES))
                 weights = np.column_stack([np.ones(len(draws)), _POISSON.searchsorted(draws)])
-                total = add(total, dict(zip(names, terms[:, some] @ weights, strict=True)))
+                total = add_sums(total, dict(zip(names, terms[:, some] @ weights, strict=True)))
         return total
 
     def _terms(
@@ -97,24 +96,23 @@ class ResampleShard:
             answers = scores.groups["topic" if self.metric == "nmi" else "label"]
         known = to_mask(contiguous(truths).is_valid())
         names, terms = _row_terms(
-            self.metric, contiguous(truths).filter(known), contiguous(answers).filter(known)
+            self.model.task,
+            self.metric,
+            contiguous(truths).filter(known),
+            contiguous(answers).filter(known),
         )
         members = _ones(np.arange(known.sum()), owners[known], (known.sum(), len(batch)))
         return names, (terms @ members).tocsc()
 
 
-def _row_terms(metric: Metric, truths: pa.Array, answers: pa.Array) -> tuple[list[Any], Any]:
+def _row_terms(
+    task: Task, metric: str, truths: pa.Array, answers: pa.Array
+) -> tuple[list[Any], Any]:
     terms = {"count": np.ones(len(truths))}
     if not len(truths):
         return ["count"], scipy.sparse.csr_array((1, 0))
-    if metric == "accuracy":
-        terms["right"] = to_mask(pc.equal(truths, as_text(answers, "label").cast(pa.string())))
-    elif metric == "micro_f1":
-        truth, answer, terms["both"] = metrics.tag_counts(as_tag_lists(truths), answers)
-        terms["either"] = truth + answer
-    elif metric == "r2":
-        y = as_numbers(truths)
-        terms |= {"y": y, "squares": y**2, "error": (y - answers.to_numpy()) ** 2}
+    if metric != "nmi":
+        terms |= task.metric_terms(truths, answers)
     dense = scipy.sparse.csr_array(np.array(list(terms.values()), float))
     if metric != "nmi":
         return list(terms), dense
@@ -133,18 +131,10 @@ def _ones(rows: Array, columns: Array, shape: tuple[int, int]) -> scipy.sparse.c
     return scipy.sparse.csr_array((np.ones(len(rows)), (rows, columns)), shape)
 
 
-def _values(metric: Metric, sums: Sums) -> Array:
+def _values(task: Task, metric: str, sums: Sums) -> Array:
     """The metric on the groups as they are, and then in each replicate."""
-    values: Array
-    count = np.maximum(sums["count"], 1)
-    if metric == "accuracy":
-        values = sums["right"] / count
-    elif metric == "micro_f1":
-        values = 2 * sums["both"] / np.maximum(sums["either"], 1)
-    elif metric == "r2":
-        values = 1 - sums["error"] / np.maximum(sums["squares"] - sums["y"] ** 2 / count, 1e-12)
-    else:
-        pairs = [name for name in sums if name != "count"]
-        columns = np.array([sums[pair] for pair in pairs]).T.tolist()
-        values = np.array([metrics.nmi(Counter(dict(zip(pairs, c, strict=True)))) for c in columns])
-    return values
+    if metric != "nmi":
+        return np.asarray(task.metric(sums))
+    pairs = [name for name in sums if name != "count"]
+    columns = np.array([sums[pair] for pair in pairs]).T.tolist()
+    return np.array([metrics.nmi(Counter(dict(zip(pairs, c, strict=True)))) for c in columns])

@@ -11,15 +11,14 @@ import torch
 
 from scaleda.arrays.dense import Array, contiguous, to_mask
 from scaleda.artifact.saved_model import SavedModel
-from scaleda.batching.batch import Batch
 from scaleda.batching.source import DataSource, ShardReader
 from scaleda.dataset.splits import Split
 from scaleda.evaluation import coherence, metrics
 from scaleda.evaluation.coherence import Cooccurrence
-from scaleda.evaluation.metrics import Pairs, count_pairs
 from scaleda.inference.options import ScoreOptions
-from scaleda.inference.predictor import Scorer, Scores
-from scaleda.inputs.cells import as_numbers, as_tag_lists, as_text
+from scaleda.inference.predictor import Predictor, ScoredBatch
+from scaleda.tasks.base import PairCounts
+from scaleda.tasks.classes import Classes, count_pairs
 
 TITLES = {
     "accuracy": "accuracy",
@@ -52,11 +51,9 @@ class EvaluationCounts:
     groups: int = 0
     items: int = 0
     cut: int = 0
-    group_labels: Pairs = field(default_factory=Counter)  # truth and predicted class
-    group_topics: Pairs = field(default_factory=Counter)  # truth and largest topic
-    item_topics: Pairs = field(default_factory=Counter)
-    tags: Pairs = field(default_factory=Counter)
-    errors: Array | None = None
+    group_labels: Any = None  # as the task counts them
+    group_topics: PairCounts = field(default_factory=Counter)  # truth and largest topic
+    item_topics: PairCounts = field(default_factory=Counter)
     words: Cooccurrence | None = None
     likelihoods: dict[str, Array] = field(default_factory=dict)
     confidences: dict[str, Array] = field(default_factory=dict)  # by level
@@ -82,19 +79,14 @@ class EvaluateShard:
     split: Split
 
     def __call__(self, number: int, device: str) -> EvaluationCounts:
-        self.model.network.to(device)
-        runs = ShardReader(self.source, number).runs(self.split)
-        scorer = Scorer(self.model, self.source.dataset.manifest.types, ScoreOptions(top=1))
-        scored = (piece for run in runs for piece in scorer.run(run))
-        return sum(
-            (count_batch(self.model, s.rows, s.batch, s.scores) for s in scored), EvaluationCounts()
-        )
+        predictor = Predictor(self.model, ScoreOptions(top=1), device)
+        batches = predictor.score_shard(ShardReader(self.source, number), self.split)
+        return sum((count_batch(self.model, scored) for scored in batches), EvaluationCounts())
 
 
 @torch.no_grad()
-def count_batch(
-    model: SavedModel, rows: pa.Table, batch: Batch, scores: Scores
-) -> EvaluationCounts:
+def count_batch(model: SavedModel, scored: ScoredBatch) -> EvaluationCounts:
+    rows, batch, _, scores = scored
     truths, vocabulary = contiguous(rows["label"].take(batch.offsets[:-1])), model.vocabulary
     topics = [topic.words for topic in model.topics]
     likelihoods = model.network.word_likelihoods(batch)
@@ -114,20 +106,14 @@ def count_batch(
 
 def _of_groups(model: SavedModel, truths: pa.Array, groups: pa.Table) -> EvaluationCounts:
     groups, truths = groups.filter(truths.is_valid()), truths.drop_null()
-    task, answers = model.manifest.stats.task, contiguous(groups["label"])
-    if task == "regression":
-        return EvaluationCounts(errors=metrics.error_sums(as_numbers(truths), answers.to_numpy()))
-    if task == "multilabel":
-        tags, is_right = metrics.count_tags(as_tag_lists(truths), answers)
-        return EvaluationCounts(tags=tags, confidences=_confidences("groups", groups, is_right))
-    counts = EvaluationCounts(group_topics=count_pairs(truths, groups["topic"]))
-    if task is None:
+    counts = EvaluationCounts()
+    if isinstance(model.task, Classes):
+        counts = EvaluationCounts(group_topics=count_pairs(truths, groups["topic"]))
+    if not model.manifest.stats.task:
         return counts
-    answers = as_text(answers, "label").cast(pa.string())
-    confidences = _confidences("groups", groups, to_mask(pc.equal(truths, answers)))
-    return counts + EvaluationCounts(
-        group_labels=count_pairs(truths, answers), confidences=confidences
-    )
+    labels, is_right = model.task.count(truths, contiguous(groups["label"]))
+    confidences = {} if is_right is None else _confidences("groups", groups, is_right)
+    return counts + EvaluationCounts(group_labels=labels, confidences=confidences)
 
 
 def _of_items(model: SavedModel, truths: pa.Array, items: pa.Table) -> EvaluationCounts:
@@ -144,29 +130,32 @@ def _confidences(level: str, scores: pa.Table, is_right: Array) -> dict[str, Arr
 
 
 def figures(model: SavedModel, counts: EvaluationCounts) -> dict[str, Any]:
-    classes, named = model.manifest.stats.classes, model.network.topics[: model.network.named]
-    labels = counts.group_labels if classes else counts.group_topics  # seeded names may be labels
-    groups = _level(counts.groups, labels, counts.group_topics, classes or named)
-    if counts.tags["", "truth"]:
-        groups |= metrics.tagging(counts.tags, classes)
-    if counts.errors is not None and counts.errors[0]:
-        groups |= metrics.regression(counts.errors)
+    """The figures of `scaleda evaluate --json`, from the summed counts of all shards."""
+    named = Classes(model.network.topics[: model.network.named])  # seeded names may be labels too
+    groups, items = (
+        _level(counts.groups, counts.group_topics),
+        _level(counts.items, counts.item_topics),
+    )
+    if counts.group_labels:
+        groups |= model.task.figures(counts.group_labels)
+    elif named.classes and counts.group_topics:
+        groups |= named.figures(counts.group_topics)
+    if named.classes and counts.item_topics:
+        items |= named.figures(counts.item_topics)
     if model.max_words:
         groups["cut"] = counts.cut
-    items = _level(counts.items, counts.item_topics, counts.item_topics, named)
     levels = {"groups": groups, "items": items}
     for name, sums in counts.confidences.items():
         levels[name] |= metrics.reliability(sums)
-    return levels | (
-        {"topics": _topics(model, counts.words, counts.likelihoods)} if counts.words else {}
+    if counts.words:
+        levels["topics"] = _topics(model, counts.words, counts.likelihoods)
+    return levels
+
+
+def _level(size: int, topics: PairCounts) -> dict[str, Any]:
+    return {"count": size, "labelled": topics.total()} | (
+        {"nmi": metrics.nmi(topics)} if topics else {}
     )
-
-
-def _level(size: int, labels: Pairs, topics: Pairs, classes: tuple[str, ...]) -> dict[str, Any]:
-    level: dict[str, Any] = {"count": size, "labelled": topics.total()}
-    if topics:
-        level["nmi"] = metrics.nmi(topics)
-    return level | (metrics.classification(labels, classes) if labels and classes else {})
 
 
 def _topics(

@@ -4,7 +4,9 @@ import base64
 import io
 import json
 import logging
+import tempfile
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from itertools import chain
 from typing import Any
 
@@ -15,7 +17,7 @@ import pyarrow.csv
 
 from scaleda.arrays.dense import contiguous
 from scaleda.errors import ScaledaError
-from scaleda.inference.predictor import unused_name
+from scaleda.inference.tables import unused_name
 from scaleda.inputs.cells import as_text, is_text
 from scaleda.storage.location import Location
 
@@ -30,7 +32,17 @@ _SHEET_ROWS, _SHEET_COLUMNS, _CELL_LENGTH, _DIGITS = 1_048_575, 16_384, 32_767, 
 def export(tables: Iterable[pa.Table], file: Location, by_name: bool) -> None:
     """`by_name` gives each topic a column, instead of each rank. It needs every topic listed."""
     flat = (flatten(table, by_name) for table in tables)
-    (_write_csv if file.name.endswith(".csv") else _write_xlsx)(flat, file)
+    if file.name.endswith(".csv"):
+        _write_csv(flat, file)
+        return
+    try:
+        _write_xlsx(flat, file)
+    except ScaledaError:
+        raise
+    except Exception as error:  # openpyxl passes on the errors of whichever XML library it finds
+        raise ScaledaError(
+            f"Cannot write {file}: {error}. A workbook also needs room in {tempfile.gettempdir()}."
+        ) from None
 
 
 def flatten(table: pa.Table, by_name: bool) -> pa.Table:
@@ -119,12 +131,16 @@ def _write_xlsx(tables: Iterator[pa.Table], file: Location) -> None:
 
     book = openpyxl.Workbook(write_only=True)
     columns = ([_cells(c, file) for c in table.columns] for table in chain([first], tables))
-    for number, row in enumerate(row for some in columns for row in zip(*some, strict=True)):
-        if number % _SHEET_ROWS == 0:
-            sheet = book.create_sheet(f"{title} {number // _SHEET_ROWS + 1}" if number else title)
-            sheet.freeze_panes = "A2"
-            sheet.append(list(map(cell, _cells(pa.array(first.column_names), file))))
-        sheet.append(list(map(cell, row)))
+    with ExitStack() as open_sheets:  # one that is left open complains when it is collected
+        for number, row in enumerate(row for some in columns for row in zip(*some, strict=True)):
+            if number % _SHEET_ROWS == 0:
+                sheet = book.create_sheet(
+                    f"{title} {number // _SHEET_ROWS + 1}" if number else title
+                )
+                open_sheets.callback(sheet.close)
+                sheet.freeze_panes = "A2"
+                sheet.append(list(map(cell, _cells(pa.array(first.column_names), file))))
+            sheet.append(list(map(cell, row)))
     book.save(content := io.BytesIO())
     file.write(content.getvalue())
 

@@ -6,10 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import torch
 
-from scaleda.arrays.dense import Array, contiguous, inverse_permutation
 from scaleda.arrays.ragged import offsets_from_lengths
 from scaleda.artifact.compatibility import scoring_columns
 from scaleda.artifact.saved_model import SavedModel
@@ -18,16 +15,12 @@ from scaleda.dataset.id_types import types_of
 from scaleda.dataset.ordering import group_order
 from scaleda.dataset.shard_writer import block_cuts
 from scaleda.dataset.validation import RowValidator
-from scaleda.inference.explanations import attention_table
-from scaleda.inference.options import ScoreOptions
-from scaleda.inference.predictor import GROUP_COLUMNS, Scorer, Scores
-from scaleda.inputs.cells import restore_type
 from scaleda.readers.in_memory import as_chunk, column_names
 
 _ENCODED_BYTES = 32 << 20
 
 
-class _Grouped:
+class GroupedTable:
     """A table's rows, sorted by group."""
 
     def __init__(self, model: SavedModel, table: Any, given: dict[str, Any]) -> None:
@@ -41,7 +34,7 @@ class _Grouped:
         self._rows = rows.take(self.order) if self.is_sorted else rows
         self.offsets = offsets_from_lengths(self._sizes)
 
-    def batches(self) -> Iterator[tuple[pa.Table, Batch]]:
+    def batches(self, device: str) -> Iterator[tuple[pa.Table, Batch]]:
         """At least one, so that an empty table gets an answer with the right columns."""
         featuriser, embedder = self._model.featuriser, self._model.embedder
         if not len(self._rows):
@@ -52,58 +45,5 @@ class _Grouped:
         ):
             rows = self._rows[self.offsets[first] : self.offsets[last]]
             if embedder:
-                rows = rows.append_column("vector", embedder.embed(rows, "cpu"))
+                rows = rows.append_column("vector", embedder.embed(rows, device))
             yield from featuriser.batches(rows, self._sizes[first:last])
-
-
-def score_table(
-    model: SavedModel, table: Any, given: dict[str, Any], options: ScoreOptions
-) -> Scores:
-    """Items come in the order of the rows, and groups in that of their first rows."""
-    grouped = _Grouped(model, table, given)
-    scorer = Scorer(model, grouped.types, options)
-    scores = Scores.join([scorer(rows, batch) for rows, batch in grouped.batches()])
-    if not (grouped.is_sorted and scores.items):
-        return scores
-    first_rows = np.minimum.reduceat(grouped.order, grouped.offsets[:-1])
-    return Scores(
-        scores.groups.take(np.argsort(first_rows)),
-        scores.items.take(inverse_permutation(grouped.order)),
-    )
-
-
-@torch.no_grad()
-def probabilities(model: SavedModel, table: Any, given: dict[str, Any]) -> Array:
-    """(rows, K) each row's topic probabilities; for a document, its mix of topics."""
-    grouped, has_items = _Grouped(model, table, given), not model.reads_documents
-    results = (model.network.infer(batch, has_items) for _, batch in grouped.batches())
-    joined = torch.cat(
-        [result.shares if result.items is None else result.items for result in results]
-    )
-    ordered: Array = joined.cpu().numpy()[inverse_permutation(grouped.order)]
-    return ordered
-
-
-def attention(model: SavedModel, table: Any, given: dict[str, Any]) -> pa.Table:
-    grouped, parts = _Grouped(model, table, given), []
-    for rows, batch in grouped.batches():
-        ids = restore_type(
-            contiguous(rows["group_id"]).take(batch.offsets[:-1]), grouped.types["group_id"]
-        )
-        parts.append(attention_table(model, batch, ids))
-    return pa.concat_tables(parts)
-
-
-def one_row_per_input(scores: Scores) -> pa.Table:
-    """Each row's own columns, and its group's as `group_*`. A document is its own item."""
-    groups, items = scores.groups, scores.items
-    if items is None:
-        items = groups.select(["group_id", "group_id", "topic", "confidence", "topics", "status"])
-        items = items.rename_columns(["item_id", *items.column_names[1:]])
-    elif len(groups) != len(items):
-        groups = groups.take(pc.index_in(items["group_id"], contiguous(groups["group_id"])))
-    for name in groups.column_names[1:]:
-        items = items.append_column(
-            f"group_{name}" if name in GROUP_COLUMNS else name, groups[name]
-        )
-    return items

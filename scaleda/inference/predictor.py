@@ -1,44 +1,30 @@
-"""Whole groups in, rows of the `items` and `groups` tables out."""
+"""The one object that scores rows. The commands, estimators, pyfunc, Spark and Ray all wrap it."""
 
-from collections.abc import Callable, Container, Iterator
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import torch
 
-from scaleda.arrays.dense import Array, contiguous
-from scaleda.arrays.ragged import offsets_from_lengths
+from scaleda.arrays.dense import Array, contiguous, inverse_permutation
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.batching.batch import Batch
-from scaleda.batching.source import BlockRun
-from scaleda.dataset.validation import KEEP
-from scaleda.inference.answers import answer_columns
-from scaleda.inference.explanations import top_attention_words
+from scaleda.batching.source import ShardReader
+from scaleda.dataset.splits import EVERYTHING, Split
+from scaleda.inference.explanations import attention_table
+from scaleda.inference.in_memory import GroupedTable
 from scaleda.inference.options import ScoreOptions
+from scaleda.inference.tables import Scores, TableBuilder, group_sizes
 from scaleda.inputs.cells import restore_type
 from scaleda.models.base import Inference
-from scaleda.ops.ranking import Ranking
-from scaleda.tasks.calibration import CalibrationCurve
-
-GROUP_COLUMNS = "n_items label confidence topic topics status labels explanation".split()
-_STATUS = pa.array(["no_evidence", "ok", "low_confidence"])
-_Columns = dict[str, pa.Array]
 
 
-@dataclass(frozen=True)
-class Scores:
-    groups: pa.Table
-    items: pa.Table | None  # a document's words are listed only on request
+class ScoredBatch(NamedTuple):
+    """Some stored rows, the batch that they made, the model's raw output, and the result tables."""
 
-    @classmethod
-    def join(cls, parts: "list[Scores]") -> "Scores":
-        items = None if parts[0].items is None else pa.concat_tables(part.items for part in parts)
-        return cls(pa.concat_tables(part.groups for part in parts), items)
-
-
-class Scored(NamedTuple):
     rows: pa.Table
     batch: Batch
     inference: Inference
@@ -46,117 +32,85 @@ class Scored(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Scorer:
-    model: SavedModel
-    types: dict[str, str]  # in which the ids came, and go out
-    options: ScoreOptions
+class Predictor:
+    """Scores whole groups with a trained model, from a table in memory or from a dataset's shard.
 
-    def __call__(self, rows: pa.Table, batch: Batch) -> Scores:
-        return self.tables(rows, batch, self.infer(batch))
+    `columns` name those of the table's columns that differ from the ones used in training.
+    """
+
+    model: SavedModel
+    options: ScoreOptions = field(default_factory=ScoreOptions)
+    device: str = "cpu"
+
+    def __post_init__(self) -> None:
+        self.model.network.to(self.device)
+
+    def predict(self, table: Any, columns: dict[str, Any]) -> Scores:
+        """The scores of a table: items in the rows' order, and groups in that of their first rows."""
+        grouped = GroupedTable(self.model, table, columns)
+        scored = (self.score_batch(*pair, grouped.types) for pair in grouped.batches(self.device))
+        scores = Scores.join([each.scores for each in scored])
+        if not (grouped.is_sorted and scores.items):
+            return scores
+        first_rows = np.minimum.reduceat(grouped.order, grouped.offsets[:-1])
+        items = scores.items.take(inverse_permutation(grouped.order))
+        return Scores(scores.groups.take(np.argsort(first_rows)), items)
 
     @torch.no_grad()
-    def run(self, run: BlockRun, memory: Array | None = None) -> Iterator[Scored]:
-        """If one group fills several blocks, each of its pieces has the whole group's row."""
+    def probabilities(self, table: Any, columns: dict[str, Any], of_labels: bool = False) -> Array:
+        """A matrix with each row's topic probabilities, or a document's shares of the topics.
 
-        def pieces() -> Iterator[tuple[pa.Table, Batch]]:
-            done = 0
-            for rows, batch in run:
-                first = 0 if batch.continues else done
-                done = first + len(batch)
-                yield rows, batch if memory is None else replace(batch, memory=memory[first:done])
+        With `of_labels`, it has the probabilities of the classes or tags of each row's group.
+        """
+        grouped, parts = GroupedTable(self.model, table, columns), []
+        for _, batch in grouped.batches(self.device):
+            result = self.model.network.infer(batch, not (of_labels or self.model.reads_documents))
+            by_group = result.labels if of_labels and result.labels is not None else result.shares
+            by_row = by_group.cpu()[batch.groups] if result.items is None else result.items.cpu()
+            parts.append(by_row.numpy())
+        return np.asarray(np.concatenate(parts)[inverse_permutation(grouped.order)])
 
-        infer: Callable[[Batch], Inference] = self.infer
-        whole = None
-        if len(run.blocks) > 1:
-            infer = self.model.network.infer_streaming(lambda: (batch for _, batch in pieces()))
-            whole = np.sum([_sizes(batch) for _, batch in pieces()], 0)
+    def attention(self, table: Any, columns: dict[str, Any]) -> pa.Table:
+        """One row for each word that the model read, with the attention that it got."""
+        grouped, parts = GroupedTable(self.model, table, columns), []
+        for rows, batch in grouped.batches(self.device):
+            ids = contiguous(rows["group_id"]).take(batch.offsets[:-1])
+            parts.append(
+                attention_table(self.model, batch, restore_type(ids, grouped.types["group_id"]))
+            )
+        return pa.concat_tables(parts)
+
+    @torch.no_grad()
+    def score_batch(self, rows: pa.Table, batch: Batch, types: dict[str, str]) -> ScoredBatch:
+        """Score one batch of whole groups. Ids go out in the `types` that they came in."""
+        inference = self.model.network.infer(
+            batch, self.options.words or not self.model.reads_documents
+        )
+        tables = TableBuilder(self.model, types, self.options)
+        return ScoredBatch(rows, batch, inference, tables.build(rows, batch, inference))
+
+    def score_shard(
+        self, shard: ShardReader, split: Split = EVERYTHING, memory: Any = None
+    ) -> Iterator[ScoredBatch]:
+        """Score the groups of one shard that lie in `split`, a batch at a time.
+
+        `memory` is a sparse matrix of the groups' earlier topic counts. A group that fills several
+        blocks comes in pieces, each of which has the whole group's row.
+        """
+        types = shard.source.dataset.manifest.types
+        for run in shard.runs(split):
+            if len(run.blocks) > 1:
+                yield from self._score_large_group(partial(run.batches, memory), types)
+            else:
+                yield from (self.score_batch(*pair, types) for pair in run.batches(memory))
+
+    @torch.no_grad()
+    def _score_large_group(
+        self, pieces: Callable[[], Iterator[tuple[pa.Table, Batch]]], types: dict[str, str]
+    ) -> Iterator[ScoredBatch]:
+        infer = self.model.network.infer_streaming(lambda: (batch for _, batch in pieces()))
+        sizes = np.sum([group_sizes(batch) for _, batch in pieces()], 0)
+        tables = TableBuilder(self.model, types, self.options)
         for rows, batch in pieces():
             inference = infer(batch)
-            yield Scored(rows, batch, inference, self.tables(rows, batch, inference, whole))
-
-    @torch.no_grad()
-    def infer(self, batch: Batch) -> Inference:
-        return self.model.network.infer(batch, self.options.words or not self.model.reads_documents)
-
-    def tables(
-        self, rows: pa.Table, batch: Batch, inference: Inference, whole: Array | None = None
-    ) -> Scores:
-        """`whole` has the sizes of the group that the batch is a piece of."""
-        ids = {
-            name: restore_type(contiguous(rows[name]), self.types[name])
-            for name in ("item_id", "group_id")
-        }
-        kept = {
-            name.removeprefix(KEEP): rows[name]
-            for name in rows.column_names
-            if name.startswith(KEEP)
-        }
-        groups = {"group_id": ids["group_id"].take(batch.offsets[:-1])}
-        sizes, evidence = _sizes(batch) if whole is None else whole
-        sizes = batch.words.lengths if self.model.reads_documents else sizes
-        groups |= {"n_items": sizes} | self._groups(inference, batch, evidence)
-        if self.model.reads_documents:
-            words = self._words(inference, ids["group_id"], batch) if self.options.words else None
-            return Scores(_table(groups, kept), words)
-        return Scores(pa.table(groups), _table(ids | self._items(inference, batch.weights), kept))
-
-    def _groups(self, inference: Inference, batch: Batch, evidence: Array) -> _Columns:
-        shares = Ranking.of(inference.shares, self.options.top)
-        columns = {
-            "label": pa.nulls(len(batch), pa.string()),
-            "confidence": shares.values[:, 0],
-            "topic": shares.best(self.model.topic_ids),
-            "topics": shares.listed(self.model.topic_ids, ("topic", "share")),
-            "status": None,
-        }
-        if inference.labels is not None:
-            columns |= answer_columns(self.model, inference.labels, self.options.top)
-        if self.options.explain:
-            columns["explanation"] = top_attention_words(self.model, batch, inference.shares)
-        return self._judged(columns, evidence, self.model.manifest.calibration.groups)
-
-    def _items(self, inference: Inference, evidence: Array) -> _Columns:
-        assert inference.items is not None
-        beliefs = Ranking.of(inference.items, self.options.top)
-        columns = {
-            "topic": beliefs.best(self.model.topic_ids),
-            "confidence": beliefs.values[:, 0],
-            "topics": beliefs.listed(self.model.topic_ids, ("topic", "share")),
-        }
-        return self._judged(columns, evidence, self.model.manifest.calibration.items)
-
-    def _judged(
-        self, columns: _Columns, evidence: Array, curve: CalibrationCurve | None
-    ) -> _Columns:
-        """With the `confidence` calibrated, and the `status` that follows."""
-        confidence = curve(columns["confidence"]) if curve else columns["confidence"]
-        status = (evidence > 0).astype(np.int8)
-        if least := self.options.least_confidence(curve):
-            status[confidence < least] *= 2
-        return columns | {"confidence": confidence, "status": _STATUS.take(status)}
-
-    def _words(self, inference: Inference, documents: pa.Array, batch: Batch) -> pa.Table:
-        """One row for each distinct word of a document, which is its `item_id`."""
-        bags, vocabulary = inference.words, self.model.vocabulary
-        assert bags is not None
-        assert vocabulary is not None
-        ids = {"item_id": vocabulary.words.take(bags.ids), "group_id": documents.take(bags.rows)}
-        items = self._items(inference, batch.weights[bags.rows])
-        return pa.table(ids | items | {"count": bags.counts.astype(np.int64)})
-
-
-def _sizes(batch: Batch) -> Array:
-    """(2, G) each group's rows, and those of them that have evidence."""
-    return np.diff([batch.offsets, offsets_from_lengths(batch.weights > 0)[batch.offsets]])
-
-
-def _table(columns: _Columns, kept: dict[str, pa.ChunkedArray]) -> pa.Table:
-    columns = dict(columns)
-    for name, values in kept.items():
-        columns[unused_name(name, columns)] = values
-    return pa.table(columns)
-
-
-def unused_name(name: str, taken: Container[str]) -> str:
-    """A kept column whose name is taken, such as the user's own `label`, gets a prefix."""
-    return unused_name(f"input_{name}", taken) if name in taken else name
+            yield ScoredBatch(rows, batch, inference, tables.build(rows, batch, inference, sizes))

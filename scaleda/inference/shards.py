@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import date
 from typing import Literal
 
 import numpy as np
@@ -17,10 +18,12 @@ from scaleda.batching.source import DataSource, ShardReader
 from scaleda.dataset.shard import Shard
 from scaleda.inference.group_memory import GroupMemory, bucket_file, write_counts
 from scaleda.inference.manifest import ScoreCounts
-from scaleda.inference.predictor import Scored, Scorer, Scores
+from scaleda.inference.predictor import Predictor, ScoredBatch
+from scaleda.inference.tables import Scores
 from scaleda.models.base import Inference
 from scaleda.storage.location import Location
 from scaleda.storage.output import OutputFolder
+from scaleda.text import tokeniser
 
 Format = Literal["parquet", "csv", "xlsx"]
 _FILTERED = ["item_id", "group_id", "topic", "label", "confidence", "status"]
@@ -47,11 +50,12 @@ class _Writers(ExitStack):
 
 @dataclass(frozen=True)
 class ScoreShard:
-    scorer: Scorer
+    predictor: Predictor
     source: DataSource
     output: OutputFolder
     memory: GroupMemory | None = None
     format: Format = "parquet"
+    night: date | None = None
 
     def part(self, table: str, shard: str) -> Location:
         """Parts are Parquet. For another format they stay unpublished, and are joined later."""
@@ -60,11 +64,11 @@ class ScoreShard:
 
     def __call__(self, number: int, device: str) -> ScoreCounts:
         shard = ShardReader(self.source, number)
-        self.scorer.model.network.to(device)
-        return self.output.run_once(shard.shard.info.name, ScoreCounts, lambda: self._score(shard))
+        task = replace(self, predictor=replace(self.predictor, device=device))
+        return self.output.run_once(shard.shard.info.name, ScoreCounts, lambda: task._score(shard))
 
     def _score(self, source: ShardReader) -> ScoreCounts:
-        model, info = self.scorer.model, source.shard.info
+        model, info = self.predictor.model, source.shard.info
         notes, masses, statuses, cut, remembered = [], [], Counter[str](), 0, 0
         with _Writers(lambda table: self.part(table, info.name)) as writers:
             for rows, batch, inference, scores in self._scored(source):
@@ -97,26 +101,48 @@ class ScoreShard:
             else {},
         )
 
-    def _scored(self, source: ShardReader) -> Iterator[Scored]:
-        shard, shards, counts = source.shard, self.source.dataset.manifest.shard_count, None
+    def _scored(self, reader: ShardReader) -> Iterator[ScoredBatch]:
+        shard, dataset, counts = reader.shard, self.source.dataset.manifest, None
         if self.memory:
             ids = contiguous(shard.groups["group_id"])
-            counts = self.memory.read(self.scorer.model, ids, shard.info.number, shards)
-        for run in source.runs():
-            yield from self.scorer.run(
-                run, None if counts is None else counts[run.groups].toarray()
+            counts = self.memory.read(
+                self.predictor.model, ids, shard.info.number, dataset.shard_count
             )
+        for scored in self.predictor.score_shard(reader, memory=counts):
+            if self.night and not dataset.columns.id:
+                scored = scored._replace(scores=self._with_dated_ids(scored.scores))
+            yield scored
+
+    def _with_dated_ids(self, scores: Scores) -> Scores:
+        """Default ids are `file:row`, and every night may have a file of the same name."""
+
+        def dated(table: pa.Table, name: str) -> pa.Table:
+            ids, night = table[name].cast(pa.string()), str(self.night)
+            ids = pc.if_else(
+                pc.match_substring(ids, night), ids, pc.utf8_replace_slice(ids, 0, 0, f"{night}/")
+            )
+            return table.set_column(table.column_names.index(name), name, ids)
+
+        groups, items = scores.groups, scores.items
+        if items is not None and not self.predictor.model.reads_documents:
+            items = dated(items, "item_id")
+        if not self.source.dataset.manifest.columns.group:
+            groups, items = (
+                dated(groups, "group_id"),
+                None if items is None else dated(items, "group_id"),
+            )
+        return Scores(groups, items)
 
     def _mass(self, batch: Batch, inference: Inference) -> Array:
         sizes, probabilities = batch.weights, inference.items
-        if self.scorer.model.reads_documents or probabilities is None:
+        if self.predictor.model.reads_documents or probabilities is None:
             sizes, probabilities = batch.words.lengths * batch.weights, inference.shares
         return np.asarray(sizes @ probabilities.cpu().numpy())
 
     def _count_words(self, shard: Shard) -> tuple[int, int]:
         """All but stop words, and those that the model does not know."""
-        model = self.scorer.model
-        if model.vocabulary is None:
+        model = self.predictor.model
+        if model.vocabulary is None or self.source.dataset.manifest.tokeniser != tokeniser.VERSION:
             return 0, 0
         counts = shard.counts().filter(~pc.field("word").isin(model.stop_words))
         unknown = 0

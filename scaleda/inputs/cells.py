@@ -1,7 +1,5 @@
 """One column of the user's as ids, labels, texts, vectors or images."""
 
-from typing import Any
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,11 +8,9 @@ from scaleda.arrays.dense import Array, contiguous, to_mask
 from scaleda.arrays.ragged import offsets_from_lengths
 from scaleda.errors import ScaledaError
 
-RowErrors = dict[str, Array]  # a reason, and the mask of the rows that it holds for
 TAGS = "list of "  # before the type of a tag
 _ROUNDED_ID = r"^-?\d(?:[.,]\d+)?[eE]\+\d+$"
-_NUMBER = r"^[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?$"
-_DECIMAL_COMMAS = r"^[^\s;,]+(?:,\d[^\s;,]*)?(?:[\s;]+[^\s;,]+(?:,\d[^\s;,]*)?)+$"  # 0,5; 0,25
+NUMBER_PATTERN = r"^[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?$"
 _SPELLINGS = (
     (r"^\((.*)\)$|^(.*)-$|^[−–](.*)$", r"-\1\2\3"),
     # Marks between thousands, where they cannot be taken for a decimal mark
@@ -29,7 +25,7 @@ _SPELLINGS = (
 def type_name(values: pa.Array) -> str:
     """The type that the text of these ids or labels is turned back into on the way out."""
     kind = values.type
-    if _is_list(kind):
+    if is_list(kind):
         return TAGS + type_name(values.flatten())
     is_plain = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
     return str(kind) if is_plain else "string"
@@ -78,7 +74,7 @@ def as_ids(values: pa.Array, column: str) -> pa.Array:
 
 def as_labels(values: pa.Array, column: str) -> pa.Array:
     """Labels as trimmed text, or as sorted lists of distinct tags; null where unknown."""
-    if _is_list(values.type):
+    if is_list(values.type):
         return _as_tags(values, as_labels(values.flatten(), column))
     labels = pc.utf8_trim_whitespace(as_text(values, column)).cast(pa.string())
     return pc.if_else(pc.equal(labels, ""), None, labels)
@@ -86,7 +82,7 @@ def as_labels(values: pa.Array, column: str) -> pa.Array:
 
 def split_tags(values: pa.Array, column: str, separator: str) -> pa.Array:
     """Cells such as `a|b`, `['a', 'b']` or `[]` as lists. Lists stay as they are."""
-    if _is_list(values.type):
+    if is_list(values.type):
         return values
     inner = pc.replace_substring_regex(as_labels(values, column), r"(?s)^\[(.*)\]$", r"\1")
     lists = pc.split_pattern(inner, separator)
@@ -118,64 +114,18 @@ def as_numbers(labels: pa.Array) -> Array:
     if labels.type != pa.string():
         return np.full(len(labels), np.nan)
     texts = labels
-    if not pc.all(pc.match_substring_regex(labels, _NUMBER)).as_py():
+    if not pc.all(pc.match_substring_regex(labels, NUMBER_PATTERN)).as_py():
         texts = pc.utf8_normalize(labels, "NFKC")
         for pattern, replacement in _SPELLINGS:
             texts = pc.replace_substring_regex(texts, pattern, replacement)
-    parsed = pc.if_else(pc.match_substring_regex(texts, _NUMBER), texts, None).cast(pa.float64())
+    parsed = pc.if_else(pc.match_substring_regex(texts, NUMBER_PATTERN), texts, None).cast(
+        pa.float64()
+    )
     numbers = parsed.to_numpy(zero_copy_only=False)
     return np.where(np.isfinite(numbers), numbers, np.nan)
 
 
-def as_dates(values: pa.Array, column: str) -> pa.Array:
-    """As YYYY-MM-DD; null for what is no date. A time with a zone counts in UTC."""
-    if pa.types.is_timestamp(values.type):
-        return values.cast(pa.timestamp(values.type.unit)).cast(pa.date32()).cast(pa.string())
-    text = pc.utf8_slice_codeunits(pc.utf8_ltrim_whitespace(as_text(values, column)), 0, 10)
-    text = pc.replace_substring_regex(text, "[/.]", "-")
-    is_date = pc.match_substring_regex(text, r"^\d{4}-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])$")
-    return pc.if_else(is_date, text, None).cast(pa.string())
-
-
-def vector_length(values: pa.Array, column: str) -> int:
-    """The commonest length; 0 if no row has a vector."""
-    lengths = pc.list_value_length(_number_lists(values, column))
-    commonest = pc.mode(lengths.filter(pc.greater(lengths, 0)))
-    return int(commonest[0]["mode"].as_py()) if len(commonest) else 0
-
-
-def as_vectors(values: pa.Array, column: str, length: int) -> tuple[pa.Array, RowErrors]:
-    lists = _number_lists(values, column)
-    fits = to_mask(pc.equal(pc.list_value_length(lists), length))
-    numbers = (lists if fits.all() else lists.filter(fits)).flatten()
-    vectors = fitting = numbers.to_numpy(zero_copy_only=False).reshape(fits.sum(), length)
-    if not fits.all():
-        vectors = np.zeros((len(lists), length), np.float32)
-        vectors[fits] = fitting
-    faults: dict[str, Any] = {
-        f"{column!r} is not a vector of {length} numbers": ~fits,
-        f"{column!r} holds NaN, infinity or what is not a number": ~np.isfinite(vectors).all(1),
-    }
-    return pa.FixedSizeListArray.from_arrays(vectors.ravel(), length), faults
-
-
-def _number_lists(values: pa.Array, column: str) -> pa.Array:
-    """Lists of float32 from lists of numbers, or from text such as `[0.1, 0.2]`."""
-    floats = pa.large_list(pa.float32())
-    if _is_list(values.type) and not is_text(values.type.value_type):
-        return values.cast(floats, safe=False)
-    if not _is_list(values.type):
-        text = pc.utf8_trim(as_text(values, column).fill_null(""), "[](){} \t\r\n")
-        has_decimal_commas = pc.match_substring_regex(text, _DECIMAL_COMMAS)
-        text = pc.if_else(has_decimal_commas, pc.replace_substring(text, ",", "."), text)
-        values = pc.split_pattern_regex(text, r"\s*[,;]\s*|\s+")
-    cells = values.flatten()
-    numbers = pc.if_else(pc.match_substring_regex(cells, _NUMBER), cells, None).cast(pa.float32())
-    lengths = pc.list_value_length(values).fill_null(0).to_numpy()
-    return pa.LargeListArray.from_arrays(np.append(0, lengths.cumsum()), numbers)
-
-
-def _is_list(kind: pa.DataType) -> bool:
+def is_list(kind: pa.DataType) -> bool:
     return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
 
 

@@ -1,17 +1,20 @@
-"""Which of the user's columns plays which part."""
+"""Which of the user's columns holds the text, the group, the label and so on."""
 
-from typing import Any, Literal
+from typing import Any
 
-from pydantic import field_validator
+from pydantic import ConfigDict, field_validator
 
 from scaleda.errors import ScaledaError, suggest
+from scaleda.inputs import KINDS, REPEATABLE, input_kind
+from scaleda.inputs.base import InputKind
 from scaleda.records import Record
-
-Kind = Literal["document", "text", "vector", "image"]
-_CONTENT = ("text", "vector", "image")
 
 
 class Columns(Record):
+    """The name of the user's column for each role. A kind of input has a role of its own name."""
+
+    model_config = ConfigDict(extra="allow")  # for kinds of input that have no field below
+
     text: tuple[str, ...] = ()
     vector: str | None = None
     image: str | None = None
@@ -28,14 +31,13 @@ class Columns(Record):
         return (names,) if isinstance(names, str) else names or ()
 
     @classmethod
-    def named(cls, roles: dict[str, Any]) -> "Columns":
-        """From a user's keyword arguments."""
+    def from_arguments(cls, roles: dict[str, Any]) -> "Columns":
+        """Check a user's keyword arguments, such as `text="body"`, and build the columns."""
+        known = {*cls.model_fields, *KINDS}
         for role, names in roles.items():
-            if role not in cls.model_fields:
-                raise ScaledaError(
-                    f"There is no argument {role!r}. {suggest(role, cls.model_fields)}"
-                )
-            several = role in ("text", "keep") and isinstance(names, list | tuple)
+            if role not in known:
+                raise ScaledaError(f"There is no argument {role!r}. {suggest(role, known)}")
+            several = role in ("keep", *REPEATABLE) and isinstance(names, list | tuple)
             if not all(isinstance(name, str | None) for name in (names if several else [names])):
                 raise ScaledaError(
                     f"`{role}` takes the name of a column, not a {type(names).__name__}."
@@ -43,7 +45,8 @@ class Columns(Record):
         return cls(**roles)
 
     def check(self) -> None:
-        if self.kind == "document" and self.item_label:
+        """Refuse columns that do not describe items, or that label items which are only words."""
+        if self.item_kind == "document" and self.item_label:
             raise ScaledaError(
                 "Without --group each text is a document, whose items are its words. "
                 "Give its label with --label, not --item-label."
@@ -51,19 +54,37 @@ class Columns(Record):
 
     @property
     def given(self) -> dict[str, Any]:
-        return self.model_dump(exclude_defaults=True)
+        """The roles that have a column."""
+        return self.model_dump(exclude_defaults=True, exclude_none=True)
 
     @property
-    def kind(self) -> Kind:
-        if sum(role in self.given for role in _CONTENT) != 1:
-            raise ScaledaError("Name the items with exactly one of --text, --vector and --image.")
-        if self.text:
-            return "text" if self.group else "document"
-        return "vector" if self.vector else "image"
+    def inputs(self) -> dict[str, list[str]]:
+        """The columns of each kind of input that was named."""
+        named = {kind: names for kind in KINDS if (names := getattr(self, kind, None))}
+        return {
+            kind: [*names] if isinstance(names, list | tuple) else [names]
+            for kind, names in named.items()
+        }
+
+    @property
+    def item_kind(self) -> str:
+        """The name of the kind of input, or "document" for texts that have no group."""
+        if len(self.inputs) != 1:
+            *others, last = (f"--{kind}" for kind in KINDS)
+            raise ScaledaError(
+                f"Name the items with exactly one of {', '.join(others)} and {last}."
+            )
+        return "document" if self.text and not self.group else next(iter(self.inputs))
+
+    @property
+    def kind(self) -> InputKind:
+        """The kind of input that the items are."""
+        return input_kind("text" if self.item_kind == "document" else self.item_kind)
 
     @property
     def content(self) -> list[str]:
-        return [name for name in (*self.text, self.vector, self.image) if name]
+        """The columns that a model reads."""
+        return [name for names in self.inputs.values() for name in names]
 
     @property
     def required(self) -> list[str]:
@@ -73,7 +94,9 @@ class Columns(Record):
 
     @property
     def labels(self) -> list[str]:
+        """The columns of group labels and of item labels, as far as they are named."""
         return [name for name in (self.label, self.item_label) if name]
 
     def replace(self, **roles: Any) -> "Columns":
+        """A copy with other columns for these roles. None removes a role."""
         return Columns(**self.given | roles)

@@ -1,14 +1,18 @@
 """A column of pictures, given as bytes or as paths."""
 
+import base64
 import io
 import threading
+from collections.abc import Iterable, Iterator
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
 from scaleda.errors import ScaledaError
-from scaleda.inputs.cells import RowErrors, is_text
+from scaleda.inputs.base import Converted, InputKind, NamedColumn, ReadContext
+from scaleda.inputs.cells import is_text
 from scaleda.limits import Limits
 from scaleda.storage.location import Location
 
@@ -16,22 +20,39 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 _OPENING = threading.Lock()
+_THUMBNAIL = 96, 96
 
 
-def as_images(
-    values: pa.Array, column: str, folder: Location, limits: Limits
-) -> tuple[pa.Array, RowErrors]:
-    """The bytes of each picture. A path may start from `folder`."""
-    if pa.types.is_struct(values.type) and values.type.get_field_index("bytes") >= 0:
-        values = values.field("bytes")  # as Hugging Face's data sets store pictures
-    if is_text(values.type):
-        values = pa.array([_read(path, folder, limits) for path in values.to_pylist()])
-    try:
-        images = values.cast(pa.large_binary())
-    except pa.ArrowNotImplementedError:
-        raise ScaledaError(f"Column {column!r} holds {values.type}, not bytes or paths.") from None
-    faults = np.array([_fault(image.as_py(), limits) for image in images], str)
-    return images, {f"{column!r} {fault}": faults == fault for fault in set(faults) - {""}}
+class ImageInput(InputKind):
+    """Stores the bytes of each picture as the column `image`, for a network to embed."""
+
+    noun, embedder_backend, default_embedder = "images", "images", "timm/resnet18.a1_in1k"
+
+    def convert(self, columns: list[NamedColumn], context: ReadContext) -> Converted:
+        ((column, values),) = columns
+        if pa.types.is_struct(values.type) and values.type.get_field_index("bytes") >= 0:
+            values = values.field("bytes")  # as Hugging Face's data sets store pictures
+        if is_text(values.type):
+            values = pa.array([_read(path, context) for path in values.to_pylist()])
+        try:
+            images = values.cast(pa.large_binary())
+        except pa.ArrowNotImplementedError:
+            raise ScaledaError(
+                f"Column {column!r} holds {values.type}, not bytes or paths."
+            ) from None
+        faults = np.array([_fault(image.as_py(), context.limits) for image in images], str)
+        errors = {f"{column!r} {fault}": faults == fault for fault in set(faults) - {""}}
+        return {"image": images}, errors
+
+    def linked_files(self, chunks: Iterable[pa.Array], folder: Location) -> Iterator[Location]:
+        for paths in takewhile(lambda values: is_text(values.type), chunks):
+            yield from filter(None, (_locate(path, folder) for path in paths.to_pylist()))
+
+    def preview(self, rows: pa.Table, row: int) -> dict[str, str]:
+        picture = open_upright(rows["image"][row].as_py())
+        picture.thumbnail(_THUMBNAIL)
+        picture.save(jpeg := io.BytesIO(), "JPEG", quality=80)
+        return {"thumbnail": base64.b64encode(jpeg.getvalue()).decode()}
 
 
 def open_upright(content: bytes) -> "Image":
@@ -41,11 +62,15 @@ def open_upright(content: bytes) -> "Image":
     return ImageOps.exif_transpose(_open(content)).convert("RGB")
 
 
-def _read(path: str | None, folder: Location, limits: Limits) -> bytes | None:
+def _locate(path: str | None, folder: Location) -> Location | None:
     places = (folder / path, Location.of(path)) if path else ()
-    if place := next((place for place in places if place.info().is_file), None):
+    return next((place for place in places if place.info().is_file), None)
+
+
+def _read(path: str | None, context: ReadContext) -> bytes | None:
+    if place := _locate(path, context.folder):
         with place.open() as file:
-            return bytes(file.read(min(file.size(), limits.row_bytes + 1)))
+            return bytes(file.read(min(file.size(), context.limits.row_bytes + 1)))
     return None
 
 
@@ -77,3 +102,6 @@ def _open(content: bytes) -> "Image":
             return Image.open(io.BytesIO(content))
         finally:
             Image.MAX_IMAGE_PIXELS = theirs
+
+
+KIND = ImageInput()

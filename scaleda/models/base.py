@@ -10,10 +10,11 @@ from torch import Tensor, nn
 from scaleda.arrays.dense import Array
 from scaleda.arrays.ragged import Ragged
 from scaleda.batching.batch import Batch
-from scaleda.dataset.stats import DatasetStats, Task
+from scaleda.dataset.stats import DatasetStats, TaskName
 from scaleda.errors import ScaledaError
 from scaleda.ops.bags import BagsOfWords
 from scaleda.records import Record
+from scaleda.tasks import build_task
 from scaleda.text.vocabulary import Vocabulary
 
 
@@ -55,14 +56,11 @@ class IdMaps:
     classes: Array
 
 
-Axes = dict[str, tuple[Array, ...] | None]
-
-
 class TopicModel(nn.Module, ABC):
     """A model is written as if for one device, and must accept an empty batch."""
 
     Settings: ClassVar[type[Record]]
-    TASKS: ClassVar[tuple[Task, ...]]  # that it can learn; none if it reads no labels
+    TASKS: ClassVar[tuple[TaskName, ...]]  # that it can learn; none if it reads no labels
     LABELS_ARE_TOPICS: ClassVar[bool] = False  # so that items may have labels too
     USES_GROUP_MEMORY: ClassVar[bool] = (
         False  # takes `Batch.memory`, and then gives `Inference.counts`
@@ -73,7 +71,7 @@ class TopicModel(nn.Module, ABC):
 
     def __init__(self, settings: Any, stats: DatasetStats) -> None:
         super().__init__()
-        self.settings, self.stats = settings, stats
+        self.settings, self.stats, self.task = settings, stats, build_task(stats)
 
     @classmethod
     @abstractmethod
@@ -93,11 +91,12 @@ class TopicModel(nn.Module, ABC):
         """Set the first weights, on the CPU, from a sample of the training groups."""
 
     @abstractmethod
-    def axes(self, earlier: Self, maps: IdMaps) -> Axes:
-        """For the weights whose first axes run over words, topics or classes, the old places.
+    def inherit(self, old: Self, maps: IdMaps) -> None:
+        """Take over the weights of an earlier model, as far as they still mean the same."""
 
-        A warm start copies other weights whole, and none that is given as None.
-        """
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        """The trainable parameters, as for `torch.optim`. A group may set its own `lr`."""
+        return [{"params": [p for p in self.parameters() if p.requires_grad]}]
 
     @abstractmethod
     def loss(self, batch: Batch, context: StepContext) -> Tensor:

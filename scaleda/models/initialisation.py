@@ -27,8 +27,8 @@ def guess_topics(sample: Batch, features: Array, labels: Array, topics: int, see
     votes = (members @ one_hot(labels, topics)).toarray()
     known = np.where(votes.any(1), votes.argmax(1), UNKNOWN)
     first = unit_rows(one_hot(known, topics).T @ points)
-    if sample.earlier is not None:  # topics start where an earlier model had them
-        earlier = unit_rows((members @ one_hot(sample.earlier, topics)).T @ points)
+    if sample.parent_topics is not None:  # topics start where an earlier model had them
+        earlier = unit_rows((members @ one_hot(sample.parent_topics, topics)).T @ points)
         first = np.where(first.any(1, keepdims=True), first, earlier)
     held = known if has_free else np.full_like(known, UNKNOWN)
     guesses = cluster(points, held, first, seed)[owners]
@@ -64,12 +64,22 @@ def _k_means(points: Array, held: Array, centres: Array, random: np.random.Gener
     return centres
 
 
-def naive_bayes(rows: scipy.sparse.csr_array, topics: Array, width: int, smoothing: float) -> Array:
-    """(V, K) log p(word | topic), centred for each word; 0 for a word of no labelled row."""
-    mass = (rows.T @ one_hot(topics, width)).toarray()
-    logits = np.log((mass + smoothing) / (mass + smoothing).sum(0))
-    centred: Array = (logits - logits.mean(1, keepdims=True)) * mass.any(1, keepdims=True)
-    return centred
+def naive_bayes(rows: scipy.sparse.csr_array, topics: Array, smoothing: float, out: Array) -> None:
+    """Fill `out` (V, K) with log p(word | topic), centred for each word.
+
+    A word that stands in no labelled row gets zeros. The table can be large, so it is the only copy.
+    """
+    (rows.T @ one_hot(topics, out.shape[1])).tocsr().astype(out.dtype).toarray(out=out)
+    is_seen = out.any(1, keepdims=True)
+    out += smoothing
+    np.log(np.divide(out, out.sum(0), out=out), out=out)
+    out -= out.mean(1, keepdims=True)
+    out *= is_seen
+
+
+def row_labels(sample: Batch, item_labels: Array) -> Array:
+    """(N,) each row's own label, or else its group's."""
+    return np.where(item_labels != UNKNOWN, item_labels, sample.labels[sample.groups])
 
 
 def nearest_centre(features: Array, topics: Array, width: int) -> tuple[Array, Array]:

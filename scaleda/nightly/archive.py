@@ -3,9 +3,10 @@
 import json
 import math
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from datetime import date
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -21,16 +22,15 @@ from scaleda.inference.group_memory import (
     write_counts,
 )
 from scaleda.inference.manifest import ScoresManifest
-from scaleda.integrations.resources import Resources
 from scaleda.records import fingerprint
 from scaleda.storage.location import Location
-from scaleda.storage.manifest import Manifest
+from scaleda.storage.manifest import Manifest, damaged_files
 from scaleda.storage.output import OutputFolder
-from scaleda.workflows.parallel import map_shards
 
 SNAPSHOT_NIGHTS = 7
 BUCKET_ROWS = 2_000_000
 _KEPT_SNAPSHOTS = 2
+MapBuckets = Callable[[Any, int], Iterable[tuple[int, int]]]  # runs a task on each of n buckets
 
 
 class SnapshotManifest(Manifest):
@@ -76,7 +76,9 @@ class NightArchive:
         ]
         return fingerprint(nights, half_life)
 
-    def memory(self, day: date, half_life: float | None, resources: Resources) -> GroupMemory:
+    def memory(
+        self, day: date, half_life: float | None, map_buckets: MapBuckets | None = None
+    ) -> GroupMemory:
         """Of the nights before `day`: the latest snapshot that still holds, and those after it."""
         parts = [part for part in self._stored_counts(day) if part.day < day]
         sound = [
@@ -87,7 +89,9 @@ class NightArchive:
         if latest := max(sound, key=lambda part: part.day, default=None):
             parts = [latest, *(part for part in parts if part.day > latest.day)]
         if len(parts) > SNAPSHOT_NIGHTS:
-            parts = [self._snapshot(GroupMemory(parts[-1].day, half_life, tuple(parts)), resources)]
+            parts = [
+                self._snapshot(GroupMemory(parts[-1].day, half_life, tuple(parts)), map_buckets)
+            ]
         keys = [int(key) for key, until in self._read_forgotten().items() if str(day) <= until]
         return GroupMemory(day, half_life, tuple(parts), tuple(keys))
 
@@ -121,25 +125,24 @@ class NightArchive:
         """Those that are whole. Any other is removed."""
         root, found = self.folder / "_memory", {}
         for name in root.listing(recursive=False):
-            if SnapshotManifest.is_at(root / name):
+            if SnapshotManifest.is_at(root / name) and not damaged_files(root / name):
                 found[root / name] = SnapshotManifest.read(root / name)
             elif name.startswith("snapshot-"):
                 (root / name).delete_folder()
         return found
 
-    def _snapshot(self, summed: GroupMemory, resources: Resources) -> StoredCounts:
+    def _snapshot(self, summed: GroupMemory, map_buckets: MapBuckets | None) -> StoredCounts:
         older = sorted(self._snapshots().items(), key=lambda pair: pair[1].day, reverse=True)
         request = self.history(summed.day, summed.half_life)
         folder = self.folder / f"_memory/snapshot-{summed.day}-{request}"
-        output = OutputFolder.claim(folder, SnapshotManifest, request, overwrite=True)
         rows = sum(sum(part.buckets.rows.values()) for part in summed.parts)
         count = 2 ** math.ceil(math.log2(max(1, rows / BUCKET_ROWS)))
-        if count == 1:
-            resources = replace(resources, engine="local", workers=1)
-        task = _MergeBucket(summed, count, output)
-        written = map_shards(task, count, replace(resources, gpu=False))
-        buckets = MemoryBuckets(count=count, rows=dict(sorted(written)))
-        output.publish(SnapshotManifest(day=summed.day, buckets=buckets))
+        with OutputFolder.claim(folder, SnapshotManifest, request, overwrite=True) as output:
+            task = _MergeBucket(summed, count, output)
+            in_process = (task(number, "cpu") for number in range(count))
+            written = map_buckets(task, count) if map_buckets and count > 1 else in_process
+            buckets = MemoryBuckets(count=count, rows=dict(sorted(written)))
+            output.publish(SnapshotManifest(day=summed.day, buckets=buckets))
         for stale, _ in older[_KEPT_SNAPSHOTS - 1 :]:
             (stale / "manifest.json").delete()
             stale.delete_folder()

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numba
 import numpy as np
 import pyarrow as pa
-from torch import Tensor
 
 from scaleda.arrays.dense import Array
 
@@ -18,10 +17,10 @@ class Ranking:
     values: Array
 
     @classmethod
-    def of(cls, probabilities: Tensor, top: int | None) -> "Ranking":
+    def of(cls, probabilities: Array, top: int | None) -> "Ranking":
         """`top=None` ranks all."""
         width = probabilities.shape[1]
-        return cls(*_largest(probabilities.cpu().numpy(), min(top or width, width)))
+        return cls(*_largest(np.ascontiguousarray(probabilities), min(top or width, width)))
 
     def best(self, names: pa.Array) -> pa.Array:
         return names.take(self.indices[:, 0])

@@ -17,7 +17,7 @@ _Kernel = Callable[..., None]
 
 
 def run_on_threads(
-    plain: _Kernel, threaded: _Kernel, work: Array, problem: object, *out: Array
+    plain: _Kernel, threaded: _Kernel, work: Array, inputs: object, *out: Array
 ) -> None:
     """Give each thread groups of about equal work. Small work takes one thread.
 
@@ -27,11 +27,13 @@ def run_on_threads(
     wanted = torch.get_num_threads()
     threads = min(wanted, numba.config.NUMBA_NUM_THREADS, work[-1] // _THREAD_WORK)
     if threads < 2:
-        plain(problem, 0, len(work) - 1, *out)
+        plain(inputs, 0, len(work) - 1, *out)
         return
     cuts = work.searchsorted(np.arange(threads + 1) * work[-1] // threads)
     with _POOL_LOCK:
+        before = numba.get_num_threads()
         numba.set_num_threads(threads)
-        threaded(problem, cuts, *out)
+        threaded(inputs, cuts, *out)
+        numba.set_num_threads(before)
     if torch.get_num_threads() != wanted:  # they share OpenMP, whose count Numba sets on starting
         torch.set_num_threads(wanted)

@@ -2,6 +2,8 @@
 
 import csv
 import io
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -23,11 +25,21 @@ class Layout:
     lines: int  # and the lines
 
 
+@contextmanager
+def long_cells() -> Iterator[None]:
+    """Lift the `csv` module's limit on a cell's size, which is global. Rows have a limit of ours."""
+    limit = csv.field_size_limit(2**31 - 1)
+    try:
+        yield
+    finally:
+        csv.field_size_limit(limit)
+
+
+@long_cells()
 def find_layout(file_range: FileRange, wanted: list[str]) -> Layout:
     """The header is the first line that, cut at some delimiter, names the most wanted columns."""
     with streams.open_text(file_range.location, file_range.dialect.encoding) as file:
         lines = split_lines(file.read(_HEAD_BYTES))
-    csv.field_size_limit(max(csv.field_size_limit(), file_range.limits.row_bytes, _HEAD_BYTES))
     delimiters = file_range.dialect.delimiter or (
         "\t,;|" if file_range.format == "tsv" else ",;\t|"
     )

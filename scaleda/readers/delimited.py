@@ -19,7 +19,7 @@ import pyarrow.csv
 
 from scaleda.readers import grid, streams
 from scaleda.readers.chunk import Chunk, FileRange
-from scaleda.readers.csv_layout import Layout, find_layout, split_lines
+from scaleda.readers.csv_layout import Layout, find_layout, long_cells, split_lines
 
 _CELL_LINES = 1000
 _QUOTING: dict[str, dict[str, Any]] = {
@@ -105,6 +105,7 @@ def _regular_length(data: bytes, delimiter: str) -> int:
     return end if pc.match_substring_regex(pa.array([data[:end]]), regular)[0].as_py() else 0
 
 
+@long_cells()
 def _read_each(data: bytes, layout: Layout, is_last: bool) -> _Parsed:
     lines, width = split_lines(data), len(layout.header)
     rows, starts, broken, end = [], list[int](), {}, 0

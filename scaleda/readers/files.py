@@ -97,7 +97,7 @@ def _common(folders: Iterable[Location]) -> str:
     return posixpath.commonpath([folder.path or "/" for folder in folders]).rstrip("/")
 
 
-def _stamp(file: Location, info: FileInfo) -> str:
+def file_stamp(file: Location, info: FileInfo) -> str:
     return f"{file}:{info.size}:{info.mtime_ns}"
 
 
@@ -111,7 +111,7 @@ def _table_ranges(files: _Files, dialect: Dialect) -> Iterator[FileRange]:
         is_packed = COMPRESSED.search(file.name) or kind == "xlsx"
         size = info.size * (_COMPRESSION_RATIO if is_packed else 1)
         name = file.path[len(common) + 1 :]
-        file_range = FileRange(file, name, kind, size, _stamp(file, info), dialect, limits)
+        file_range = FileRange(file, name, kind, size, file_stamp(file, info), dialect, limits)
         yield from _by_row_groups(file_range) if kind == "parquet" else [file_range]
 
 
@@ -129,7 +129,7 @@ def _per_file_ranges(
         some = {file: files[file] for file in run}
         members = tuple(file.path[len(common) + 1 :] for file in some)
         size = sum(info.size for info in some.values())
-        stamp = fingerprint([_stamp(*pair) for pair in some.items()])
+        stamp = fingerprint([file_stamp(*pair) for pair in some.items()])
         yield FileRange(
             Location(root, common), "", kind, size, stamp, dialect, limits, None, members
         )

@@ -1,5 +1,6 @@
 """Tables that are already in memory: pandas, Polars, Arrow, or a dict of columns."""
 
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,7 +12,7 @@ from scaleda.inputs.columns import Columns
 from scaleda.readers import require
 from scaleda.readers.chunk import Chunk, match_name
 from scaleda.readers.columnar import leaf_names, select
-from scaleda.readers.jsonl import to_array
+from scaleda.readers.jsonl import as_arrow
 
 
 def as_table(data: Any, labels: Any, name: str | None = None) -> tuple[Any, dict[str, str]]:
@@ -63,12 +64,13 @@ def as_chunk(table: Any, columns: Columns) -> Chunk:
     return Chunk(select(arrow, wanted), np.arange(len(arrow)))
 
 
-def convert_like(table: Any, result: pa.Table) -> Any:
-    """`result` as the kind of table that `table` is."""
-    library = type(table).__module__.partition(".")[0]
-    if library == "polars":
-        return type(table)(result)
-    return result.to_pandas() if library == "pandas" else result
+def convert_like(table: Any, result: pa.Table, keep_index: bool = False) -> Any:
+    """`result` as the kind of table that `table` is, with its pandas index if asked."""
+    if type(table).__module__.partition(".")[0] == "polars":
+        return sys.modules["polars"].DataFrame(result)
+    if not hasattr(table, "iloc"):
+        return result
+    return result.to_pandas().set_axis(table.index) if keep_index else result.to_pandas()
 
 
 def _has_items(table: Any) -> bool:
@@ -92,4 +94,4 @@ def _column(values: Any) -> pa.Array | pa.ChunkedArray:
     try:
         return pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError, UnicodeEncodeError):
-        return to_array(list(values))
+        return as_arrow(list(values))

@@ -123,7 +123,7 @@ def _read_fast(block: bytes, keys: list[str], lines: int, limits: Limits) -> Chu
 
 def _read_each(lines: list[bytes], keys: list[str], limits: Limits) -> Chunk:
     records, broken = _parse(lines, limits)
-    columns = {key: to_array([_get(record, key) for record in records.values()]) for key in keys}
+    columns = {key: as_arrow([_get(record, key) for record in records.values()]) for key in keys}
     return Chunk(pa.table(columns), np.array(list(records), np.int64), broken)
 
 
@@ -168,7 +168,7 @@ def _is_null(value: Any) -> bool:
     )
 
 
-def to_array(values: list[Any]) -> pa.Array:
+def as_arrow(values: list[Any]) -> pa.Array:
     """Python values as a column; as text if they are of mixed types."""
     try:
         return pa.array(values, from_pandas=True)
@@ -176,7 +176,7 @@ def to_array(values: list[Any]) -> pa.Array:
         if any(isinstance(value, list) for value in values):  # a lone tag is a list of one
             lists = [v if isinstance(v, list) or _is_null(v) else [v] for v in values]
             rows = (
-                to_array(list(map(str, v))).to_pylist() if isinstance(v, list) else None
+                as_arrow(list(map(str, v))).to_pylist() if isinstance(v, list) else None
                 for v in lists
             )
             return pa.array(rows, pa.list_(pa.string()))

@@ -10,14 +10,15 @@ import pyarrow as pa
 from scaleda.arrays.dense import Array
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.evaluation.counts import TITLES, figures
-from scaleda.evaluation.metrics import Pairs
 from scaleda.inputs.cells import as_numbers
 from scaleda.report import charts
 from scaleda.report.charts import Plot
 from scaleda.report.sample import Point, ReportSample
+from scaleda.tasks.base import PairCounts
+from scaleda.tasks.classes import Classes
 
 MARK = b'<meta name="generator" content="scaleda">'
-_NAMED_CLUSTERS, _MATRIX_LABELS, _MISTAKES = 24, 25, 12
+_MAPPED_TOPICS, _NAMED_CLUSTERS, _MATRIX_LABELS, _MISTAKES = 500, 24, 25, 12
 
 
 def page(model: SavedModel, sample: ReportSample, title: str, scope: str) -> str:
@@ -29,7 +30,11 @@ def page(model: SavedModel, sample: ReportSample, title: str, scope: str) -> str
         lstrip_blocks=True,
     )
     measured, counts = figures(model, sample.counts), sample.counts
-    levels = {"groups": counts.group_labels, "items": model.network.named and counts.item_topics}
+    has_classes = isinstance(model.task, Classes)
+    levels = {
+        "groups": has_classes and counts.group_labels,
+        "items": model.network.named and counts.item_topics,
+    }
     return templates.get_template("report.html").render(
         title=title,
         scope=scope,
@@ -51,9 +56,9 @@ def page(model: SavedModel, sample: ReportSample, title: str, scope: str) -> str
 def _maps(model: SavedModel, points: list[Point]) -> dict[str, Any]:
     """Figure 2 of the TAM paper. Roots make the distance between shares Hellinger's."""
     roots = np.sqrt([point.shares for point in points])
-    topics, groups = charts.lay_out(roots.T - roots.mean(0)[:, None]), charts.lay_out(roots)
     sizes = np.array([topic.size for topic in model.topics])
-    largest = np.argsort(-sizes)
+    largest = np.argsort(-sizes)[:_MAPPED_TOPICS]
+    topics, groups = charts.lay_out((roots - roots.mean(0)).T[largest]), charts.lay_out(roots)
     names, kinds = [topic.name for topic in model.topics], roots.argmax(1)
     by_label = model.manifest.stats.task == "multiclass" and all(p.truth for p in points)
     if by_label:
@@ -62,8 +67,11 @@ def _maps(model: SavedModel, points: list[Point]) -> dict[str, Any]:
     legend = list(places) if by_label else names
     common = [kind for kind, _ in Counter(kinds.tolist()).most_common(_NAMED_CLUSTERS)]
     return {
-        "topics": [(k, *topics[k], min(34, 2 + 60 * sizes[k] ** 0.5)) for k in largest],
-        "topic_labels": charts.place_labels([names[k] for k in largest], topics[largest]),
+        "topics": [
+            (k, *place, min(34, 2 + 60 * sizes[k] ** 0.5))
+            for k, place in zip(largest, topics, strict=True)
+        ],
+        "topic_labels": charts.place_labels([names[k] for k in largest], topics),
         "groups": list(zip(points, kinds.tolist(), groups.tolist(), strict=True)),
         "group_labels": charts.place_labels(
             [legend[kind] for kind in common],
@@ -82,7 +90,7 @@ def _medoid(places: Array) -> Array:
     return medoid
 
 
-def _confusions(pairs: Pairs) -> dict[str, Any]:
+def _confusions(pairs: PairCounts) -> dict[str, Any]:
     totals = Counter[str]()
     for (truth, _), count in pairs.items():
         totals[truth] += count

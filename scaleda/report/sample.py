@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-import pyarrow as pa
 
 from scaleda.arrays.dense import Array
 from scaleda.artifact.saved_model import SavedModel
@@ -13,8 +12,7 @@ from scaleda.batching.source import DataSource
 from scaleda.dataset.splits import Split
 from scaleda.evaluation.counts import EvaluationCounts, count_batch
 from scaleda.inference.options import ScoreOptions
-from scaleda.inference.predictor import Scorer
-from scaleda.topics.examples import snippet
+from scaleda.inference.predictor import Predictor, ScoredBatch
 
 _ROWS, _POINTS = 100_000, 1200
 _PASSAGES, _PASSAGE_WORDS, _PASSAGE_TOPICS = 4, 70, 2
@@ -49,14 +47,13 @@ class ReportSample:
 
     @classmethod
     def draw(cls, model: SavedModel, source: DataSource, split: Split) -> Self:
-        scorer = Scorer(model, source.dataset.manifest.types, ScoreOptions(top=1))
+        predictor = Predictor(model, ScoreOptions(top=1))
         counts, keyed, passages = EvaluationCounts(), list[tuple[int, Point]](), list[Passage]()
         for rows, batch in source.sample(split, _ROWS):
-            inference = scorer.infer(batch)
-            scores, shares = scorer.tables(rows, batch, inference), inference.shares.cpu().numpy()
-            counts += count_batch(model, rows, batch, scores)
+            scored = predictor.score_batch(rows, batch, source.dataset.manifest.types)
+            counts += count_batch(model, scored)
             chosen = np.argsort(batch.group_keys)[:_POINTS].tolist()  # keys are random
-            points = [_point(rows, batch, scores.groups, shares, group) for group in chosen]
+            points = [_point(model, scored, group) for group in chosen]
             keyed += zip(batch.group_keys[chosen].tolist(), points, strict=True)
             keyed = sorted(keyed, key=lambda pair: pair[0])[:_POINTS]
             if model.max_words and not passages:
@@ -66,18 +63,18 @@ class ReportSample:
         return cls(counts, [point for _, point in keyed], [p for p in passages if p.words])
 
 
-def _point(rows: pa.Table, batch: Batch, groups: pa.Table, shares: Array, group: int) -> Point:
-    first = int(batch.offsets[group])
-    name, truth = (rows[column][first].as_py() for column in ("group_id", "label"))
-    return Point(
-        name, snippet(rows, first)[:100], truth, groups["label"][group].as_py(), shares[group]
-    )
+def _point(model: SavedModel, scored: ScoredBatch, group: int) -> Point:
+    first, kind = int(scored.batch.offsets[group]), model.manifest.columns.kind
+    name, truth = (scored.rows[column][first].as_py() for column in ("group_id", "label"))
+    text = kind.preview(scored.rows, first).get("text", "") if model.vocabulary else ""
+    answer, shares = scored.scores.groups["label"][group].as_py(), scored.inference.shares[group]
+    return Point(name, text[:100], truth, answer, shares.numpy().copy())
 
 
 def _passage(model: SavedModel, batch: Batch, group: int, point: Point) -> Passage:
     assert model.vocabulary is not None
     attention, shown = (
-        model.network.attend(batch.piece(group, group + 1)),
+        model.network.attend(batch.slice(group, group + 1)),
         slice(2 * _PASSAGE_WORDS),
     )
 

@@ -14,6 +14,7 @@ from contextlib import suppress
 from typing import Self
 
 from scaleda.errors import ScaledaError
+from scaleda.limits import LEASE_SECONDS
 from scaleda.records import Record
 from scaleda.storage.location import Location
 
@@ -44,10 +45,11 @@ class _Claim(Record):
 
 
 class Lease:
-    def __init__(self, folder: Location, seconds: float) -> None:
-        self._folder, self._seconds = folder, seconds
+    def __init__(self, folder: Location, seconds: float = LEASE_SECONDS) -> None:
+        self._folder, self.seconds = folder, seconds
         self._file = folder / f"_lease/{uuid.uuid4().hex}.json"
         self._expires, self._is_over = 0.0, threading.Event()
+        self._own_folders = [self._file.parent] + [folder] * (not folder.exists())
         self._renewer = threading.Thread(target=self._renew, daemon=True)
 
     def __enter__(self) -> Self:
@@ -69,6 +71,9 @@ class Lease:
         self._is_over.set()
         self._renewer.join()
         self._file.delete()
+        for folder in self._own_folders if self._folder.is_local else ():
+            with suppress(OSError):
+                os.rmdir(folder.path)  # which fails if it holds an output, or another run's claim
 
     def check(self) -> None:
         if time.time() >= self._expires:
@@ -78,15 +83,15 @@ class Lease:
             )
 
     def _write(self) -> None:
-        expires = time.time() + self._seconds
+        expires = time.time() + self.seconds
         claim = _Claim(host=_processes(), pid=os.getpid(), expires=expires)
         self._file.write(claim.model_dump_json().encode())
         if not self._renewer.is_alive() or time.time() < self._expires:
             self._expires = expires  # a lease that lapsed during the write stays lost
 
     def _renew(self) -> None:
-        while not self._is_over.wait(self._seconds / 4) and time.time() < self._expires:
-            with suppress(OSError):
+        while not self._is_over.wait(self.seconds / 4) and time.time() < self._expires:
+            with suppress(OSError, ScaledaError):
                 self._write()
 
     def _rival(self) -> _Claim | None:

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import tempfile
 import uuid
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ from pyarrow import fs
 from scaleda.errors import ScaledaError
 
 _LOCAL = fs.LocalFileSystem(use_mmap=True)
+_OPTIONS = re.compile(r"(\?\w+=[^?]*)$")  # any other question mark belongs to a glob
 
 
 @cache
@@ -62,9 +64,9 @@ class Location:
         scheme, is_uri, rest = text.partition("://")
         if not is_uri:
             return cls("", os.path.abspath(os.path.expanduser(text)).replace(os.sep, "/"))
-        address, mark, options = rest.partition("?")
+        address, options, *_ = *_OPTIONS.split(rest), ""
         bucket, slash, path = address.rstrip("/").partition("/")
-        return cls(f"{scheme}://{bucket}{mark}{options}", slash + path)
+        return cls(f"{scheme}://{bucket}{options}", slash + path)
 
     def __truediv__(self, name: str) -> "Location":
         return Location(self.root, f"{self.path.rstrip('/')}/{name}")

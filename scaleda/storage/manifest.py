@@ -10,6 +10,7 @@ from scaleda.records import Record
 from scaleda.storage.location import Location
 
 MANIFEST = "manifest.json"
+_LAST_BYTES = {"parquet": b"PAR1", "arrow": b"ARROW1"}
 
 
 class Manifest(Record):
@@ -63,3 +64,17 @@ def published_files(folder: Location) -> list[str]:
     """Those of scaleda's output in `folder`, with its manifest; none if there is no such output."""
     content = read_manifest_json(folder / MANIFEST)
     return [MANIFEST, *content.get("files", ())] if content else []
+
+
+def damaged_files(folder: Location) -> list[str]:
+    """The files that the manifest in `folder` lists, but that are missing or were cut short."""
+    return [name for name in published_files(folder) if not _is_whole(folder / name)]
+
+
+def _is_whole(file: Location) -> bool:
+    ending = _LAST_BYTES.get(file.name.rpartition(".")[2], b"")
+    if not file.info().is_file:
+        return False
+    with file.open() as content:
+        content.seek(max(0, content.size() - len(ending)))
+        return bool(content.read() == ending)

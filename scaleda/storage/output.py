@@ -1,15 +1,21 @@
 """Write-once outputs: files are staged, then moved into place, and the manifest comes last."""
 
 import json
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel
 
 from scaleda.errors import ScaledaError, examples
+from scaleda.limits import LEASE_SECONDS
+from scaleda.storage.lease import Lease
 from scaleda.storage.location import Location
-from scaleda.storage.manifest import MANIFEST, Manifest, read_manifest_json
+from scaleda.storage.manifest import MANIFEST, Manifest, damaged_files, read_manifest_json
+
+log = logging.getLogger(__name__)
 
 _STAGING = "_scaleda-staging-"
 _Result = TypeVar("_Result", bound=BaseModel)
@@ -22,25 +28,38 @@ class OutputFolder:
     folder: Location
     request: str
     is_published: bool  # the folder already holds the answer to this very request
+    lease: Lease | None = (
+        None  # held by the process that claimed the folder, and not sent to workers
+    )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return OutputFolder, (self.folder, self.request, self.is_published)
 
     @classmethod
-    def claim(cls, folder: Location, kind: type[Manifest], request: str, overwrite: bool) -> Self:
-        """Check, before any work is done, that `folder` may take this output."""
+    @contextmanager
+    def claim(
+        cls,
+        folder: Location,
+        kind: type[Manifest],
+        request: str,
+        overwrite: bool,
+        lease_seconds: float = LEASE_SECONDS,
+    ) -> Iterator[Self]:
+        """Check that `folder` may take this output, and keep other writers out until the block ends.
+
+        A folder that already holds the whole output is only read, so it needs no lease.
+        """
         if folder.info().is_file:
             raise ScaledaError(f"{folder} is a file. Give a folder for the output.")
-        cls.recover(folder)
-        old = read_manifest_json(folder / MANIFEST)
-        if (folder / MANIFEST).exists() and old.get("format") != kind.FORMAT:
-            raise ScaledaError(
-                f"{folder} holds a {old.get('format', f'{MANIFEST} that scaleda did not write')}. "
-                "Choose another folder for the output."
-            )
-        if old and old["request"] != request and not overwrite:
-            raise ScaledaError(
-                f"{folder} already holds a {kind.FORMAT} made from other inputs or settings. "
-                "Choose another folder, or replace it with --overwrite."
-            )
-        return cls(folder, request, is_published=bool(old) and not overwrite)
+        if not (overwrite or _stagings(folder)) and _holds(folder, kind, request, overwrite):
+            yield cls(folder, request, is_published=True)
+            return
+        with Lease(folder, lease_seconds) as lease:
+            cls.recover(folder)
+            is_published = _holds(folder, kind, request, overwrite)
+            if not (is_published or overwrite) and (damaged := damaged_files(folder)):
+                log.warning("%s has lost %s, so it is written again.", folder, examples(damaged))
+            yield cls(folder, request, is_published, lease)
 
     @staticmethod
     def recover(folder: Location) -> None:
@@ -73,11 +92,11 @@ class OutputFolder:
 
     def run_once(self, name: str, kind: type[_Result], work: Callable[[], _Result]) -> _Result:
         """Do a piece of work, unless an earlier attempt at this request left its receipt."""
-        receipt = self.staging / f"receipts/{name}.json"
-        if receipt.exists():
-            return kind.model_validate_json(receipt.read())
+        record = self.staging / f"receipts/{name}.json"
+        if record.exists():
+            return kind.model_validate_json(record.read())
         result = work()
-        receipt.write(result.model_dump_json().encode())
+        record.write(result.model_dump_json().encode())
         return result
 
     def publish(self, manifest: Manifest) -> None:
@@ -95,9 +114,27 @@ class OutputFolder:
             "request": self.request,
             "files": files,
         }
+        if self.lease:
+            self.lease.check()
         (self.staging / MANIFEST).write(json.dumps(content, indent=1).encode())
         _move_into_place(self.staging, self.folder)
         self.abandon(self.folder)
+
+
+def _holds(folder: Location, kind: type[Manifest], request: str, overwrite: bool) -> bool:
+    """Whether `folder` has the whole output of `request`. What must not be replaced is refused."""
+    old = read_manifest_json(folder / MANIFEST)
+    if (folder / MANIFEST).exists() and old.get("format") != kind.FORMAT:
+        raise ScaledaError(
+            f"{folder} holds a {old.get('format', f'{MANIFEST} that scaleda did not write')}. "
+            "Choose another folder for the output."
+        )
+    if old and old["request"] != request and not overwrite:
+        raise ScaledaError(
+            f"{folder} already holds a {kind.FORMAT} made from other inputs or settings. "
+            "Choose another folder, or replace it with --overwrite."
+        )
+    return bool(old) and not overwrite and not damaged_files(folder)
 
 
 def _stagings(folder: Location) -> list[Location]:

@@ -9,6 +9,7 @@ from scaleda.records import Record
 _GRID = np.linspace(0.05, 0.95, 37)
 _POOLING = 200  # a tag with this many validation groups gets half of the way to its own threshold
 _QUANTILES = 200
+MIN_CALIBRATION_LABELS = 20
 
 
 class TagThresholds(Record):
@@ -108,3 +109,9 @@ class Calibration(Record):
     tags: TagThresholds = TagThresholds()
     groups: CalibrationCurve | None = None
     items: CalibrationCurve | None = None
+
+
+def fit_curve(probabilities: Array, is_right: Array) -> CalibrationCurve | None:
+    """A curve for these answers, or None if they are too few to learn one from."""
+    is_enough = len(is_right) >= MIN_CALIBRATION_LABELS
+    return CalibrationCurve.fit(probabilities, is_right) if is_enough else None

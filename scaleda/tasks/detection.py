@@ -1,25 +1,26 @@
 """What is to be predicted, classes, tags or a number, which follows from the labels."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pyarrow as pa
 
 from scaleda.arrays.dense import Array
-from scaleda.dataset.stats import DatasetStats, Task
+from scaleda.dataset.stats import DatasetStats, TaskName
 from scaleda.errors import ScaledaError, examples
 from scaleda.inputs import cells
 from scaleda.limits import Limits
 
-TASKS: tuple[Task, ...] = ("multiclass", "multilabel", "regression")
 _SEPARATORS = re.compile(r"\s*[,;|]\s*")
 _THOUSANDS = re.compile(r"[-+−–(]?[1-9]\d{0,2}([,.]\d{3})+[-)]?")
 _UNITS = " %$€£¥"
 _TO_TAM = "This model predicts classes. For tags or numbers, train the TAM model: scaleda train tam"
 
 
-def resolve_task(stats: DatasetStats, asked: Task | None, possible: Sequence[Task]) -> DatasetStats:
+def resolve_task(
+    stats: DatasetStats, asked: TaskName | None, possible: Collection[TaskName]
+) -> DatasetStats:
     """The shape for a model that has these `possible` tasks. With none, it reads no labels."""
     if not possible:
         return stats.model_copy(update={"classes": (), "labelled_groups": 0, "labelled_items": 0})
@@ -63,7 +64,7 @@ def check_numbers(labels: Sequence[str]) -> None:
             )
 
 
-def _implied(stats: DatasetStats, possible: Sequence[Task]) -> Task:
+def _implied(stats: DatasetStats, possible: Collection[TaskName]) -> TaskName:
     if cells.is_tags(stats.label_type):
         return "multilabel"
     labels, numbers = stats.classes, _numbers([label.strip(_UNITS) for label in stats.classes])

@@ -6,17 +6,12 @@ from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pydantic import Field
 
-from scaleda.arrays.dense import Array, contiguous, to_mask
-from scaleda.arrays.hashing import hash_bytes, splitmix64
-from scaleda.dataset.dataset import Dataset
-from scaleda.errors import ScaledaError
+from scaleda.arrays.dense import Array
+from scaleda.arrays.lookup import StringIndex
 from scaleda.records import Record
-from scaleda.text.stop_words import ENGLISH, NEGATIONS
-
-_COUNTED_SHARDS = 64  # shards are random samples of the groups, and this many settle the ranking
+from scaleda.text.stop_words import ENGLISH
 
 
 class VocabularySettings(Record):
@@ -38,36 +33,6 @@ class Vocabulary:
     counted_rows: int
     vectors: Array | None = None  # from the user's file, for the start of training
 
-    @classmethod
-    def build(cls, dataset: Dataset, settings: VocabularySettings, holdout: bool) -> "Vocabulary":
-        shards = [dataset.shard(number) for number in range(min(len(dataset), _COUNTED_SHARDS))]
-        total, counted_rows = None, 0
-        for shard in shards:
-            counts = shard.counts()
-            if holdout:
-                counts = counts.set_column(
-                    2, "rows", pc.subtract(counts[2], counts["holdout_rows"])
-                )
-            counts = counts.drop_columns("holdout_rows")
-            total = counts if total is None else _merge(total, counts, 4 * settings.vocabulary_size)
-            counted_rows += shard.rows_outside_holdout() if holdout else shard.info.rows
-        assert total is not None
-        stops = pa.array(stop_words(settings), pa.string())
-        total = total.filter(pc.field("rows") >= settings.min_count)
-        if settings.drop_stop_words:
-            shown = NEGATIONS if settings.keep_negations else frozenset()
-            hidden = pa.array(set(stop_words(settings)) - shown, pa.string())
-            total = total.filter(~pc.field("word").isin(hidden))
-        total = _commonest(total, settings.vocabulary_size)
-        is_stop = to_mask(pc.is_in(contiguous(total["word"]), stops))
-        if is_stop.all():
-            raise ScaledaError(
-                f"No word is left to learn from in {', '.join(dataset.manifest.columns.text)}: "
-                f"the texts are empty, stop words, or rarer than min_count={settings.min_count}."
-            )
-        columns, rows = total["column"].to_numpy(), total["rows"].to_numpy()
-        return cls(contiguous(total["word"]), columns, rows, is_stop, counted_rows)
-
     def __len__(self) -> int:
         return len(self.words)
 
@@ -77,20 +42,12 @@ class Vocabulary:
         return idf
 
     def lookup(self, column: int, dictionary: pa.Array) -> Array:
-        """The id of each of a column's tokens; -1 if it is unknown."""
-        keys, ids = self._by_key
-        found = ids[keys[:-1].searchsorted(splitmix64(hash_bytes(dictionary), column))]
-        is_same = to_mask(pc.equal(self.words.take(found), dictionary)) & (
-            self.columns[found] == column
-        )
-        return np.where(is_same, found, np.int32(-1))
+        """The id of each token in `dictionary` as a word of that text column, or `UNKNOWN`."""
+        return self._index.find(dictionary, column)
 
     @cached_property
-    def _by_key(self) -> tuple[Array, Array]:
-        """Sorted hashes and their ids, so that a lookup's time follows the tokens alone."""
-        keys = splitmix64(hash_bytes(self.words), self.columns)
-        ids = np.argsort(keys).astype(np.int32)
-        return keys[ids], ids
+    def _index(self) -> StringIndex:
+        return StringIndex(self.words, self.columns)
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -113,15 +70,3 @@ def stop_words(settings: VocabularySettings) -> list[str]:
     if isinstance(settings.stop_words, str):
         return sorted(ENGLISH) if settings.stop_words == "english" else []
     return [word.lower() for word in settings.stop_words]
-
-
-def _merge(total: pa.Table, counts: pa.Table, most: int) -> pa.Table:
-    both = pa.concat_tables([total, counts]).group_by(["column", "word"])
-    merged = both.aggregate([("rows", "sum")]).rename_columns({"rows_sum": "rows"})
-    most = max(most, 1_000_000)
-    return _commonest(merged, most) if len(merged) > most else merged
-
-
-def _commonest(counts: pa.Table, most: int) -> pa.Table:
-    order = [("rows", "descending"), ("word", "ascending"), ("column", "ascending")]
-    return counts.sort_by(order).slice(0, most)

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,20 +14,20 @@ from pydantic import Field
 from scaleda.arrays.dense import UNKNOWN, Array
 from scaleda.arrays.ragged import Ragged
 from scaleda.artifact.saved_model import SavedModel
-from scaleda.artifact.topic import Example, LabelShare, Topic
+from scaleda.artifact.topic import Example, Topic
 from scaleda.batching.batch import Batch
 from scaleda.batching.source import DataSource
-from scaleda.dataset.stats import DatasetStats
 from scaleda.models.base import Inference
+from scaleda.ops.ranking import Ranking
 from scaleda.records import Record
-from scaleda.topics.examples import example
 from scaleda.topics.health import flag_wasted_topics
 from scaleda.topics.top_words import top_words
 
 log = logging.getLogger(__name__)
 _SAMPLE_ROWS = 300_000
-_LABELS = 3
 _RANKED_WORDS = 30_000  # the commonest
+# With more pairs of a word and a topic than this, an item counts only for its likeliest topics.
+_DENSE_CELLS, _SPARSE_TOPICS = 10_000_000, 10
 _FULL_DOCUMENT = 30  # words; a shorter one is too easily pure to be typical
 
 
@@ -37,78 +38,113 @@ class ReportSettings(Record):
 
 
 def describe(model: SavedModel, source: DataSource, settings: ReportSettings) -> SavedModel:
-    """The model with its `topics` and `centres`."""
-    names, vocabulary = model.network.topics, model.vocabulary
-    lineage = model.fingerprint if model.network.named < len(names) else ""
-    mass = np.zeros(len(names))
-    word_mass = np.zeros((min(_RANKED_WORDS, len(vocabulary or ())), len(names)), np.float32)
-    vector_mass = np.zeros((model.manifest.stats.vector_length, len(names)))
-    typical: list[list[tuple[float, Example]]] = [[] for _ in names]
-    stats, label_masses, groups, cut = model.manifest.stats, [], 0, 0
+    """The model with its `topics` and `centres` filled in, from a sample of the training data."""
+    sums = _TopicSums(model, settings.typical_items)
     for rows, batch in source.sample(model.manifest.trained_on, _SAMPLE_ROWS):
-        with torch.no_grad():
-            inference = model.network.infer(batch, items=True)
-        assert inference.items is not None
-        probabilities, shares = inference.items.cpu().numpy(), inference.shares.cpu().numpy()
-        label_masses.append(_label_mass(batch, shares, stats))
-        groups, cut = groups + len(batch), cut + batch.count_longer(model.max_words)
-        mass += (inference.words.counts if inference.words else batch.weights) @ probabilities
-        if vocabulary:
-            word_mass += _word_counts(batch, inference, len(word_mass)) @ probabilities
-        if inference.words:
-            length = np.minimum(1, batch.words.lengths / _FULL_DOCUMENT)
-            probabilities = shares * length[:, None]
-        vector_mass += (batch.vectors.T * batch.weights) @ probabilities
-        _note_typical(typical, rows, probabilities * batch.weights[:, None], settings.typical_items)
-
-    if cut:
+        sums.add(rows, batch)
+    if sums.cut:
         log.info(
             "%d of %d groups have more than max_words=%d known words, and were cut.",
-            *(cut, groups, model.max_words),
+            *(sums.cut, sums.groups, model.max_words),
         )
-    words = top_words(word_mass, vocabulary) if vocabulary else [()] * len(names)
-    named, label_mass = model.network.named, np.sum(label_masses, 0)
-    mass = np.maximum(mass, 1e-9)
-    topics = []
+    names, named, vocabulary = model.network.topics, model.network.named, model.vocabulary
+    lineage = model.fingerprint if named < len(names) else ""
+    words = top_words(sums.words, vocabulary) if vocabulary else [()] * len(names)
+    mass, topics = np.maximum(sums.items, 1e-9), []
     for k, name in enumerate(names):
-        examples = tuple(item for _, item in typical[k])
-        title = name if k < named else _name(words[k], examples) or name
-        fields = {"size": mass[k] / mass.sum(), "words": words[k], "typical": examples}
-        labels = {} if k < named else _label_fields(label_mass[k], stats) | {"lineage": lineage}
-        topics.append(Topic(topic=name, name=title, **fields, **labels))
-    features = (
-        vector_mass
-        if len(vector_mass) or not vocabulary
-        else word_mass * vocabulary.idf[: len(word_mass), None]
+        examples = tuple(item for _, item in sums.typical[k])
+        fields = {
+            "name": name,
+            "size": mass[k] / mass.sum(),
+            "words": words[k],
+            "typical": examples,
+        }
+        if k >= named:
+            fields |= {"name": _name(words[k], examples) or name, "lineage": lineage}
+            if labelled := sums.labelled[k - named]:
+                fields |= model.task.describe(sums.labels[k - named] / labelled)
+        topics.append(Topic(topic=name, **fields))
+    centres = np.ascontiguousarray(sums.vectors.T / mass[:, None], np.float32)
+    if named < len(names):
+        features = sums.features()
+        topics = flag_wasted_topics(
+            topics, features.T / mass[:, None] - features.sum(1) / mass.sum(), named
+        )
+    return replace(model, topics=tuple(topics), centres=centres if centres.size else None)
+
+
+class _TopicSums:
+    """Sums over the items of the sample, each weighted by its probability of each topic."""
+
+    def __init__(self, model: SavedModel, typical_items: int) -> None:
+        self._model, self._most_typical = model, typical_items
+        topics, named = len(model.network.topics), model.network.named
+        shape = min(_RANKED_WORDS, len(model.vocabulary or ())), topics
+        self._is_sparse = shape[0] * topics > _DENSE_CELLS
+        self.words: Any = scipy.sparse.csc_array(shape, dtype=np.float32)
+        self.items, self.groups, self.cut = np.zeros(topics), 0, 0
+        self.vectors = np.zeros((model.manifest.stats.vector_length, topics))
+        self.labelled = np.zeros(topics - named)  # like `labels`, for discovered topics alone
+        self.labels: Any = 0
+        self.typical: list[list[tuple[float, Example]]] = [[] for _ in range(topics)]
+
+    @torch.no_grad()
+    def add(self, rows: pa.Table, batch: Batch) -> None:
+        model = self._model
+        inference = model.network.infer(batch, items=True)
+        assert inference.items is not None
+        items, shares = inference.items.cpu().numpy(), inference.shares.cpu().numpy()
+        self.groups, self.cut = (
+            self.groups + len(batch),
+            self.cut + batch.count_longer(model.max_words),
+        )
+        known = batch.labels != UNKNOWN
+        discovered = shares[known, model.network.named :].T
+        self.labelled += discovered.sum(1)
+        self.labels += discovered @ model.task.label_matrix(batch.targets[known]).astype(float)
+        self.items += (inference.words.counts if inference.words else batch.weights) @ items
+        if model.vocabulary:
+            counts = _word_counts(batch, inference, self.words.shape[0])
+            self.words = self.words + counts @ (_likeliest(items) if self._is_sparse else items)
+        if inference.words:
+            items = shares * np.minimum(1, batch.words.lengths / _FULL_DOCUMENT)[:, None]
+        self.vectors += (batch.vectors.T * batch.weights) @ items
+        self._add_typical(rows, items * batch.weights[:, None])
+
+    def features(self) -> Array:
+        """(D, K) each topic's summed vectors, or else the TF-IDF of the commonest words."""
+        if len(self.vectors) or not self._model.vocabulary:
+            return self.vectors
+        words = scipy.sparse.csr_array(self.words)[: _DENSE_CELLS // len(self.items)].toarray()
+        return np.asarray(words * self._model.vocabulary.idf[: len(words), None])
+
+    def _add_typical(self, rows: pa.Table, fit: Array) -> None:
+        most, kind = self._most_typical, self._model.manifest.columns.kind
+        values, best = (
+            each.T.tolist() for each in torch.from_numpy(fit).topk(min(most, len(rows)), 0)
+        )
+
+        @cache
+        def example(row: int) -> Example:
+            return Example(id=rows["item_id"][row].as_py(), **kind.preview(rows, row))
+
+        for kept, fits, places in zip(self.typical, values, best, strict=True):
+            least = kept[-1][0] if kept and len(kept) == most else 0
+            kept += [(v, example(row)) for v, row in zip(fits, places, strict=True) if v > least]
+            kept[:] = sorted(kept, key=lambda pair: -pair[0])[:most]
+
+
+def _likeliest(probabilities: Array) -> scipy.sparse.csr_array:
+    """The same matrix with only the largest few entries of each row."""
+    top = Ranking.of(probabilities, _SPARSE_TOPICS)
+    offsets = np.arange(len(probabilities) + 1) * top.indices.shape[1]
+    return scipy.sparse.csr_array(
+        (top.values.ravel(), top.indices.ravel(), offsets), probabilities.shape
     )
-    means = np.ascontiguousarray(features.T / mass[:, None], np.float32)
-    marked = flag_wasted_topics(topics, means - features.sum(1) / mass.sum(), named)
-    return replace(model, topics=marked, centres=means if len(vector_mass) else None)
 
 
 def _name(words: tuple[str, ...], typical: tuple[Example, ...]) -> str:
     return ", ".join(words[:3]) or "".join(f"like {item.id}" for item in typical[:1])
-
-
-def _label_mass(batch: Batch, shares: Array, stats: DatasetStats) -> Array:
-    """(K, 1 + C) each topic's mass among labelled groups, and its part of each label's."""
-    known = batch.labels != UNKNOWN
-    labels = batch.targets[known]
-    if stats.task == "multiclass":
-        labels = batch.labels[known, None] == np.arange(len(stats.classes))
-    mass: Array = shares[known].T @ np.column_stack([np.ones(len(labels)), labels])
-    return mass
-
-
-def _label_fields(mass: Array, stats: DatasetStats) -> dict[str, Any]:
-    """Table 4 of the TAM paper, for one topic."""
-    if not mass[0]:
-        return {}
-    means = mass[1:] / mass[0]
-    if stats.task == "regression":
-        return {"mean_label": means[0]}
-    commonest = np.argsort(-means, kind="stable")[:_LABELS]
-    return {"labels": [LabelShare(label=stats.classes[c], share=means[c]) for c in commonest]}
 
 
 def _word_counts(batch: Batch, inference: Inference, words: int) -> scipy.sparse.csc_array:
@@ -121,18 +157,3 @@ def _word_counts(batch: Batch, inference: Inference, words: int) -> scipy.sparse
     return scipy.sparse.csc_array(
         (counts[is_common], common.values, common.offsets), (words, len(common))
     )
-
-
-def _note_typical(
-    typical: list[list[tuple[float, Example]]], rows: pa.Table, fit: Array, most: int
-) -> None:
-    most_here = min(most, len(rows))
-    if not most_here:
-        return
-    values, best = torch.from_numpy(fit).topk(most_here, dim=0)
-    for topic, kept in enumerate(typical):
-        least = kept[-1][0] if len(kept) == most else 0
-        for value, row in zip(values[:, topic].tolist(), best[:, topic].tolist(), strict=True):
-            if value > least:
-                kept.append((value, example(rows, row)))
-        kept[:] = sorted(kept, key=lambda pair: -pair[0])[:most]

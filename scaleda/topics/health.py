@@ -10,23 +10,24 @@ _DEAD = 0.05  # of an even share
 _ALIKE = 0.9  # the cosine between two topics' mean features
 
 
-def flag_wasted_topics(topics: Sequence[Topic], profiles: Array, named: int) -> tuple[Topic, ...]:
+def flag_wasted_topics(topics: Sequence[Topic], profiles: Array, named: int) -> list[Topic]:
     """Mark the discovered topics, which follow the `named` ones.
 
     `profiles` (K, D) are the topics' mean features, less the mean of all.
     """
-    alike = unit_rows(profiles) @ unit_rows(profiles).T
+    directions = unit_rows(profiles)
     marked = list(topics)
     sound = list(range(named))
     for k in sorted(range(named, len(topics)), key=lambda k: -topics[k].size):
-        twin = max(sound, key=lambda other: alike[k, other], default=None)
+        alike = directions @ directions[k]
+        twin = sound[alike[sound].argmax()] if sound else None
         if topics[k].size < _DEAD / len(topics):
             marked[k] = topics[k].model_copy(update={"is_dead": True})
-        elif twin is not None and alike[k, twin] > _ALIKE:
+        elif twin is not None and alike[twin] > _ALIKE:
             marked[k] = topics[k].model_copy(update={"duplicate_of": topics[twin].topic})
         else:
             sound.append(k)
-    return tuple(marked)
+    return marked
 
 
 def health_warnings(topics: Sequence[Topic]) -> list[str]:

@@ -4,13 +4,16 @@ import zlib
 from dataclasses import dataclass
 
 import safetensors.torch
+import torch
 from pydantic import BaseModel, ValidationError
 from torch import Tensor
 
+from scaleda.artifact.migrations import migrate_tensors
 from scaleda.errors import ScaledaError
+from scaleda.ops.weights import separate_tensors
 from scaleda.storage.location import Location
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 Weights = dict[str, Tensor]
 
 
@@ -37,11 +40,9 @@ class Checkpoint:
 
     def write(self, location: Location) -> None:
         parts = {"model": self.model, "optimiser": self.optimiser, "best": self.best}
-        tensors = {
-            f"{part}/{name}": value.cpu().contiguous()
-            for part, weights in parts.items()
-            for name, value in weights.items()
-        }
+        tensors = separate_tensors(
+            {f"{part}/{name}": v for part, weights in parts.items() for name, v in weights.items()}
+        )
         metadata = {
             "format_version": str(FORMAT_VERSION),
             "position": self.state.model_dump_json(),
@@ -60,7 +61,7 @@ class Checkpoint:
             with location.local_copy() as path, safetensors.safe_open(path, "pt") as file:
                 metadata = file.metadata() or {}
                 tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-            if int(metadata["format_version"]) > FORMAT_VERSION:
+            if (version := int(metadata["format_version"])) > FORMAT_VERSION:
                 raise ScaledaError(
                     f"A newer scaleda wrote the checkpoint {location}. Upgrade scaleda."
                 )
@@ -70,7 +71,7 @@ class Checkpoint:
         if metadata["crc32"] != str(_checksum(tensors)):
             raise damaged
         parts: dict[str, Weights] = {"model": {}, "optimiser": {}, "best": {}}
-        for key, value in tensors.items():
+        for key, value in migrate_tensors(tensors, version).items():
             part, _, name = key.partition("/")
             parts[part][name] = value
         return cls(state, **parts)
@@ -79,5 +80,5 @@ class Checkpoint:
 def _checksum(tensors: Weights) -> int:
     crc = 0
     for name in sorted(tensors):
-        crc = zlib.crc32(tensors[name].numpy().ravel().data, crc)
+        crc = zlib.crc32(tensors[name].reshape(-1).view(torch.uint8).numpy().data, crc)
     return crc

@@ -36,7 +36,7 @@ class Communicator:
         return tensor.detach()
 
     def all_reduce_many(self, tensors: list[Tensor]) -> list[Tensor]:
-        """`all_reduce_sum` of many float32 tensors in one exchange."""
+        """`all_reduce_sum` of many tensors in one exchange."""
         return tensors
 
     def all_gather_gradient(self, gradient: TableGradient, table: int) -> TableGradient:
@@ -75,7 +75,10 @@ class _ProcessGroup(Communicator):
         flat = torch.cat([tensor.reshape(-1) for tensor in tensors])
         dist.all_reduce(flat, group=self._group(flat))
         pieces = torch.split(flat, [tensor.numel() for tensor in tensors])
-        return [piece.view(tensor.shape) for piece, tensor in zip(pieces, tensors, strict=True)]
+        return [
+            piece.view(tensor.shape).to(tensor.dtype)
+            for piece, tensor in zip(pieces, tensors, strict=True)
+        ]
 
     def all_gather_gradient(self, gradient: TableGradient, table: int) -> TableGradient:
         """Word ids are known on the host. Gathering them there spares a wait for the GPU."""

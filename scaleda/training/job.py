@@ -45,7 +45,7 @@ class TrainingJob:
 
     def plan(self, split: Split, budget: int | None = None) -> BatchPlan:
         """The steps of training or, with a `budget`, random samples of that size."""
-        unit = "words" if self.stats.kind == "document" else "rows"
+        unit = "words" if self.stats.words_are_items else "rows"
         max_words = 0 if budget else self.model_class.max_words(self.model_settings)
         return BatchPlan(
             self.source.dataset, split, budget or self.settings.batch_items, unit, max_words

@@ -10,7 +10,6 @@ from torch import Tensor
 from scaleda.batching.batch import Batch
 from scaleda.errors import ScaledaError
 from scaleda.models.base import StepContext
-from scaleda.training.allocator import keep_freed_memory
 from scaleda.training.batches import WorkerBatches
 from scaleda.training.checkpoint import Checkpoint, TrainingState, Weights
 from scaleda.training.distributed import Communicator
@@ -33,7 +32,6 @@ class Trainer:
     ) -> None:
         self._job, self._settings, self._comm, self._listener = job, job.settings, comm, listener
         self._batches = WorkerBatches(job, comm)
-        keep_freed_memory()
         self._saved_at = self._reported_at = time.monotonic()
         self._best: Weights = {}  # on the first worker alone
         self._state = TrainingState()
@@ -64,13 +62,13 @@ class Trainer:
     def _initialise(self) -> None:
         job, settings, warm = self._job, self._settings, self._job.warm_start
         sample = self._batches.sample(job.training(self._state.refit))
-        sample = warm.advise(sample) if warm else sample
+        sample = warm.add_parent_topics(sample) if warm else sample
         self.model.initialise(sample, job.source.featuriser.vocabulary, settings.seed)
         if warm and warm.keeps_weights:
             # Weights that have seen the validation groups wait for the refit, if there is one.
             would_leak = warm.trained_on.low < settings.validation and not self._state.refit
             if not (would_leak and settings.refit):
-                warm.transplant(self.model)
+                self.model.inherit(warm.network, warm.maps)
 
     def _resume(self, checkpoint: Checkpoint) -> None:
         self._state = checkpoint.state

@@ -1,41 +1,62 @@
-"""Gradients summed over the workers, and the update: AdamW, and row-wise Adagrad for words."""
+"""One optimiser step: PyTorch's AdamW for dense weights, and row-wise Adagrad for word tables."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.optim.adamw import adamw
 
+from scaleda.models.base import TopicModel
 from scaleda.ops.rows import adagrad
 from scaleda.ops.tensors import can_use_kernels, to_array, to_tensor
 from scaleda.ops.word_table import TableGradient, WordTable
 from scaleda.training.distributed import Communicator
 from scaleda.training.settings import TrainingSettings
 
-_BETAS, _EPSILON = (0.9, 0.999), 1e-8
+_ADAMW: dict[str, Any] = {
+    "beta1": 0.9,
+    "beta2": 0.999,
+    "eps": 1e-8,
+    "amsgrad": False,
+    "maximize": False,
+}
+_EPSILON = 1e-8
 
 
 @dataclass(frozen=True)
 class Gradient:
-    """Of the whole global batch, and the same on every worker."""
+    """The loss and gradient of a step's whole global batch, which every worker holds."""
 
     loss: Tensor
     dense: list[Tensor]  # one for each parameter
     tables: list[TableGradient]
 
     def is_finite(self) -> Tensor:
+        """Whether all of it is finite, as a tensor, so that a GPU need not be waited for."""
         parts = self.loss, *self.dense, *(table.rows for table in self.tables)
         return torch.stack([part.sum() for part in parts]).isfinite().all()
 
 
 class Optimiser:
-    """Not `torch.optim`, which has no row-wise update and takes seconds to import."""
+    """Sums gradients over the workers, and updates each of the model's parameter groups.
 
-    def __init__(self, model: nn.Module, settings: TrainingSettings, comm: Communicator) -> None:
+    It calls the functional form of `torch.optim.AdamW`. Constructing the class would import
+    PyTorch's compiler, which adds about two seconds to every command and every worker.
+    """
+
+    def __init__(self, model: TopicModel, settings: TrainingSettings, comm: Communicator) -> None:
         self._settings, self._comm = settings, comm
-        self._parameters: list[Tensor] = [p for p in model.parameters() if p.requires_grad]
+        defaults: dict[str, Any] = {
+            "lr": settings.learning_rate,
+            "weight_decay": settings.weight_decay,
+        }
+        self._groups = [defaults | group for group in model.parameter_groups() if group["params"]]
+        self._parameters: list[Tensor] = [p for group in self._groups for p in group["params"]]
         self._tables = [module for module in model.modules() if isinstance(module, WordTable)]
-        self._means = [torch.zeros_like(parameter) for parameter in self._parameters]
-        self._squares = [torch.zeros_like(parameter) for parameter in self._parameters]
+        self._exp_avg = {p: torch.zeros_like(p) for p in self._parameters}
+        self._exp_avg_sq = {p: torch.zeros_like(p) for p in self._parameters}
         self._row_squares = [
             comm.share_table(t.weight.new_zeros(len(t.weight))) for t in self._tables
         ]
@@ -44,10 +65,16 @@ class Optimiser:
 
     @property
     def state(self) -> dict[str, Tensor]:
-        kinds = {"mean": self._means, "square": self._squares, "row_square": self._row_squares}
+        """The tensors that a checkpoint must hold, and that resuming writes into."""
+        kinds: dict[str, Iterable[Tensor]] = {
+            "exp_avg": self._exp_avg.values(),
+            "exp_avg_sq": self._exp_avg_sq.values(),
+            "row_square": self._row_squares,
+        }
         return {f"{kind}.{i}": t for kind, tensors in kinds.items() for i, t in enumerate(tensors)}
 
     def gradient(self, loss: Tensor) -> Gradient:
+        """Backpropagate this worker's part of the loss, and sum the result over all workers."""
         loss.backward()  # type: ignore[no-untyped-call]
         dense = [torch.zeros_like(p) if p.grad is None else p.grad for p in self._parameters]
         for parameter in self._parameters:
@@ -60,25 +87,33 @@ class Optimiser:
 
     @torch.no_grad()
     def update(self, gradient: Gradient, step: int, scale: float) -> None:
-        """Take step number `step`, from 1, at `scale` times the learning rates."""
-        if self._parameters:
-            self._adamw(gradient.dense, step, scale * self._settings.learning_rate)
+        """Take step number `step`, counted from 1, at `scale` times the learning rates."""
+        dense = dict(zip(self._parameters, self._clipped(gradient.dense), strict=True))
+        for group in self._groups:
+            weights = group["params"]
+            adamw(
+                weights,
+                [dense[p] for p in weights],
+                [self._exp_avg[p] for p in weights],
+                [self._exp_avg_sq[p] for p in weights],
+                max_exp_avg_sqs=[],
+                state_steps=[torch.full((), step - 1.0, device=p.device) for p in weights],
+                lr=scale * group["lr"],
+                weight_decay=group["weight_decay"],
+                fused=all(p.is_contiguous() and dense[p].is_contiguous() for p in weights),
+                **_ADAMW,
+            )
         for table, squares, terms in zip(
             self._tables, self._row_squares, gradient.tables, strict=True
         ):
             with self._comm.own_terms(terms) as mine:
                 _adagrad(table, squares, mine, scale * self._settings.word_learning_rate)
 
-    def _adamw(self, grads: list[Tensor], step: int, rate: float) -> None:
-        first, second = _BETAS
-        torch._foreach_lerp_(self._means, grads, 1 - first)
-        torch._foreach_lerp_(self._squares, torch._foreach_mul(grads, grads), 1 - second)
-        spreads = torch._foreach_sqrt(self._squares)
-        torch._foreach_add_(spreads, _EPSILON)
-        if self._settings.weight_decay:
-            torch._foreach_mul_(self._parameters, 1 - rate * self._settings.weight_decay)
-        corrected = rate * (1 - second**step) ** 0.5 / (1 - first**step)
-        torch._foreach_addcdiv_(self._parameters, self._means, spreads, -corrected)
+    def _clipped(self, dense: list[Tensor]) -> list[Tensor]:
+        if not (limit := self._settings.max_gradient_norm):
+            return dense
+        factor = (limit / nn.utils.get_total_norm(dense)).clamp(max=1)
+        return [part * factor for part in dense]
 
 
 def _adagrad(table: WordTable, squares: Tensor, gradient: TableGradient, rate: float) -> None:

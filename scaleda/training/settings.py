@@ -14,6 +14,9 @@ class TrainingSettings(Record):
     learning_rate: float = Field(3e-3, ge=0, description="Of AdamW. Falls to 0 over `epochs`.")
     word_learning_rate: float = Field(0.05, ge=0, description="Of word tables, with Adagrad.")
     weight_decay: float = Field(0.0, ge=0, description="Of AdamW.")
+    max_gradient_norm: float | None = Field(
+        None, gt=0, description="Clips the gradient of the dense weights to this norm."
+    )
     validation: float = Field(
         0.1, ge=0, le=0.5, description="The share of groups that chooses the stopping point."
     )

@@ -44,14 +44,14 @@ def embed(dataset: Dataset, embedder: Embedder | None, resources: Resources) -> 
     is_stale = (
         EmbeddingsManifest.is_at(folder) and EmbeddingsManifest.read(folder).request != request
     )
-    output = OutputFolder.claim(folder, EmbeddingsManifest, request, overwrite=is_stale)
-    if not output.is_published:
-        log.info("Embedding %s rows.", f"{dataset.manifest.rows:,}")
-        task = _EmbedShard(dataset, embedder, output)
-        shards = dict(sorted(map_shards(task, len(dataset), use_available_gpus(resources))))
-        output.publish(
-            EmbeddingsManifest(embedder=embedder.fingerprint, dataset=request, shards=shards)
-        )
+    with OutputFolder.claim(folder, EmbeddingsManifest, request, overwrite=is_stale) as output:
+        if not output.is_published:
+            log.info("Embedding %s rows.", f"{dataset.manifest.rows:,}")
+            task = _EmbedShard(dataset, embedder, output)
+            shards = dict(sorted(map_shards(task, len(dataset), use_available_gpus(resources))))
+            output.publish(
+                EmbeddingsManifest(embedder=embedder.fingerprint, dataset=request, shards=shards)
+            )
     return Embeddings(folder, EmbeddingsManifest.read(folder))
 
 

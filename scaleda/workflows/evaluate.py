@@ -12,7 +12,8 @@ from scaleda.evaluation.counts import EvaluateShard, EvaluationCounts, figures
 from scaleda.evaluation.scope import evaluation_scope
 from scaleda.integrations.resources import Resources
 from scaleda.storage import home
-from scaleda.tasks.detection import TASKS, resolve_task
+from scaleda.tasks import TASKS
+from scaleda.tasks.detection import resolve_task
 from scaleda.workflows.embed import data_source
 from scaleda.workflows.inputs import InputSpec
 from scaleda.workflows.parallel import check_shared_storage, map_shards, shared_cluster

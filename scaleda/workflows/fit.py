@@ -12,18 +12,22 @@ from scaleda.batching.source import DataSource
 from scaleda.dataset.dataset import Dataset
 from scaleda.dataset.label_files import LabelFiles
 from scaleda.dataset.splits import EVERYTHING, HOLDOUT, Split
-from scaleda.dataset.stats import DatasetStats, compute_stats
-from scaleda.encoders.pretrained.embedder import DEFAULT_FOR_IMAGES, Embedder
+from scaleda.dataset.stats import compute_stats
+from scaleda.dataset.word_counts import build_vocabulary
+from scaleda.encoders.pretrained.embedder import Embedder
 from scaleda.errors import ScaledaError
+from scaleda.inputs.base import InputKind
 from scaleda.integrations.resources import Resources
 from scaleda.models import model_class
 from scaleda.readers.word_vectors import read_word_vectors, vector_width
 from scaleda.storage.location import Location
+from scaleda.tasks import build_task
 from scaleda.tasks.detection import resolve_task
 from scaleda.text import tokeniser
 from scaleda.text.vocabulary import Vocabulary
 from scaleda.topics.describe import describe
 from scaleda.topics.health import health_warnings
+from scaleda.topics.lineage import inherit_topic_ids
 from scaleda.training.calibrate import calibrate
 from scaleda.training.checkpoint import Checkpoint
 from scaleda.training.distributed import Communicator
@@ -32,14 +36,14 @@ from scaleda.training.loop import ProgressListener, Trainer
 from scaleda.workflows.embed import embed
 from scaleda.workflows.parallel import check_shared_storage
 from scaleda.workflows.retrain import ParentModel
-from scaleda.workflows.settings import PretrainedSettings, Settings
+from scaleda.workflows.settings import Settings
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class PreparedFit:
-    """A training whose settings are all settled."""
+    """A training whose settings are all resumed_settings."""
 
     model: str
     job: TrainingJob
@@ -57,9 +61,9 @@ class PreparedFit:
         given: dict[str, Any],
         resources: Resources,
         parent: ParentModel | None = None,
-        settled: dict[str, Any] | None = None,
+        resumed_settings: dict[str, Any] | None = None,
     ) -> Self:
-        """`settled` has an interrupted run's settings, for defaults may have changed since."""
+        """`resumed_settings` has an interrupted run's settings, for defaults may have changed since."""
         kind = model_class(model)
         if parent and parent.model.manifest.model == model:
             given = parent.settings | given
@@ -71,12 +75,14 @@ class PreparedFit:
         stats = resolve_task(stats, getattr(asked.model, "task", None), kind.TASKS)
         if parent:
             parent.check(model, dataset, stats)
-        embedder, implied = _pretrained(asked.pretrained, stats, parent)
+        embedder, implied = _pretrained(asked, dataset.manifest.columns.kind, parent)
         if embedder:  # an embedded document is one item
-            items = "text" if stats.kind == "document" else stats.kind
+            items = "text" if stats.words_are_items else stats.kind
             stats = stats.model_copy(update={"kind": items, "vector_length": embedder.length})
         inherited = parent.topics(stats, given.get("seed_words", ())) if parent else {}
-        settings = Settings.resolve(kind, stats, inherited | given | implied | (settled or {}))
+        settings = Settings.resolve(
+            kind, stats, inherited | given | implied | (resumed_settings or {})
+        )
         vocabulary = _vocabulary(dataset, settings)
         if vocabulary:
             stops = int(vocabulary.is_stop.sum())
@@ -84,7 +90,8 @@ class PreparedFit:
                 update={"vocabulary_size": len(vocabulary), "stop_words": stops}
             )
         check_shared_storage(resources, reads=dataset.folder)
-        featuriser = Featuriser(vocabulary, stats)
+        topics = max(len(stats.classes), getattr(settings.model, "topics", None) or 0)
+        featuriser = Featuriser(vocabulary, stats, build_task(stats), topics)
         source = DataSource(dataset, featuriser, files, embed(dataset, embedder, resources))
         job = TrainingJob(source, stats, kind, settings.model, settings.training)
         if parent:
@@ -137,7 +144,11 @@ class PreparedFit:
         model = SavedModel(manifest, network, job.source.featuriser.vocabulary, self.embedder)
         model = describe(model, job.source, self.settings.report)
         network.cpu().eval()  # which also lets go of what it has cached
-        model = self.parent.assign_topic_ids(model) if self.parent else model
+        model = (
+            inherit_topic_ids(model, parent.model, parent.name, parent.next_topic)
+            if (parent := self.parent)
+            else model
+        )
         for warning in health_warnings(model.topics):
             log.warning(warning)
         return model
@@ -150,26 +161,33 @@ def _next_number(discovered: tuple[str, ...]) -> int:
 def _vocabulary(dataset: Dataset, settings: Settings) -> Vocabulary | None:
     if not dataset.manifest.columns.text:
         return None
-    vocabulary = Vocabulary.build(dataset, settings.vocabulary, settings.training.holdout)
+    vocabulary = build_vocabulary(dataset, settings.vocabulary, settings.training.holdout)
     if path := settings.pretrained.word_vectors:
         return replace(vocabulary, vectors=read_word_vectors(Location.of(path), vocabulary))
     return vocabulary
 
 
 def _pretrained(
-    asked: PretrainedSettings, stats: DatasetStats, parent: ParentModel | None
+    settings: Settings, kind: InputKind, parent: ParentModel | None
 ) -> tuple[Embedder | None, dict[str, Any]]:
     """The embedder, if any, and the settings that follow from what is pretrained."""
-    name = asked.embedder or (DEFAULT_FOR_IMAGES if stats.kind == "image" else None)
-    if name and stats.kind == "vector":
-        raise ScaledaError("The items are vectors already, so they take no embedder.")
-    if asked.word_vectors and (name or stats.kind == "vector"):
+    name, word_vectors = (
+        settings.pretrained.embedder or kind.default_embedder,
+        settings.pretrained.word_vectors,
+    )
+    if name and not kind.embedder_backend:
+        raise ScaledaError(f"The items are {kind.noun} already, so they take no embedder.")
+    if word_vectors and (name or kind.stores_vectors):
         raise ScaledaError("word_vectors are for texts that have no embedder.")
+    if word_vectors and not hasattr(settings.model, "word_dimensions"):
+        raise ScaledaError(
+            "This model counts words, so it has no use for word_vectors. Leave them out, or train logistic-lda or tam."
+        )
     if parent and name != parent.model.manifest.settings["embedder"]:
         raise ScaledaError(f"A model from {parent.name} must keep its embedder.")
     if name:
         kept = parent.model.embedder if parent else None
-        return kept or Embedder.fetch(name, for_images=stats.kind == "image"), {"embedder": name}
-    if asked.word_vectors:
-        return None, {"word_dimensions": vector_width(Location.of(asked.word_vectors))}
-    return None, {}
+        return kept or Embedder.fetch(name, str(kind.embedder_backend)), {"embedder": name}
+    return None, {
+        "word_dimensions": vector_width(Location.of(word_vectors))
+    } if word_vectors else {}

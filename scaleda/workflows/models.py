@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.errors import ScaledaError, suggest
 from scaleda.storage import home
+from scaleda.storage.lease import Lease
 from scaleda.storage.location import Location
 
 if TYPE_CHECKING:
@@ -52,8 +53,9 @@ def rename_topic(reference: str, topic: str, name: str, trust_code: bool = False
         aliases.name_topic(loaded.registered.name, keys[topic], name.strip())
     else:
         folder = Location.of(home.input_path(reference))
-        names = _names(folder) | {keys[topic]: name.strip()}
-        (folder / _NAMES).write(json.dumps(names, indent=1, ensure_ascii=False).encode())
+        with Lease(folder):
+            names = _names(folder) | {keys[topic]: name.strip()}
+            (folder / _NAMES).write(json.dumps(names, indent=1, ensure_ascii=False).encode())
 
 
 def _names(folder: Location) -> dict[str, str]:

@@ -4,27 +4,29 @@ import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
+from functools import partial
 
 from scaleda.dataset.validation import DateFilter
-from scaleda.errors import NoRowsError, ScaledaError
+from scaleda.errors import NoRowsError, ScaledaError, examples
 from scaleda.inference.manifest import ScoresManifest
 from scaleda.limits import LEASE_SECONDS
 from scaleda.nightly.archive import NightArchive
 from scaleda.storage import home
 from scaleda.storage.lease import Lease
 from scaleda.storage.location import Location
+from scaleda.storage.manifest import damaged_files
 from scaleda.storage.output import OutputFolder
 from scaleda.workflows.inputs import InputSpec
-from scaleda.workflows.parallel import shared_cluster
-from scaleda.workflows.score import Scoring
+from scaleda.workflows.parallel import map_shards, shared_cluster
+from scaleda.workflows.score import ScoreRequest, score
 
 log = logging.getLogger(__name__)
 _LOGGED = "rows groups no_evidence low_confidence rejected remembered seconds unknown_words drift"
 
 
 @dataclass(frozen=True)
-class Nightly:
-    scoring: Scoring  # whose model was resolved once, for every night
+class NightlyRequest:
+    scoring: ScoreRequest  # whose model was resolved once, for every night
     out: Location
     date_column: str | None = None
     remember: bool = True
@@ -33,120 +35,142 @@ class Nightly:
     track: bool = True
     overwrite: bool = False
 
-    def run(self, days: list[date]) -> Iterator[tuple[Location, ScoresManifest]]:
-        """Each night that has rows, oldest first. If none has, that is an error."""
-        self._check(days)
-        found = False
-        with Lease(self.out, self.lease_seconds) as lease, shared_cluster(self.scoring.resources):
-            archive = NightArchive(self.out)
-            for day in days:
-                try:
-                    yield archive.night(day), self._night(archive, day, lease)
-                    found = True
-                except NoRowsError as error:
-                    OutputFolder.abandon(archive.night(day))
-                    archive.night(day).delete_if_empty()
-                    stays = ", so its earlier scores stay" if day in archive.nights else ""
-                    log.warning("Nothing is published for %s%s. %s", day, stays, error)
-        if not found:
-            raise ScaledaError(f"The input has no rows from {days[0]} to {days[-1]}.")
-
     @property
-    def _is_dated(self) -> bool:
+    def is_dated(self) -> bool:
         rows = self.scoring.input
         return bool(self.date_column) or all("{date}" in f"{p}{rows.where}" for p in rows.paths)
 
-    def _check(self, days: list[date]) -> None:
-        if len(days) > 1 and not self._is_dated:
-            raise ScaledaError(
-                "Every date would get the same rows. Put {date} in INPUT, or give --date-column."
-            )
-        if self.half_life is not None and not self.half_life > 0:
-            raise ScaledaError("--half-life must be a number of days above 0.")
-        if self.out.info().is_file:
-            raise ScaledaError(f"{self.out} is a file. Give a folder for the output.")
 
-    def _night(self, archive: NightArchive, day: date, lease: Lease) -> ScoresManifest:
-        rows = self.scoring.input
-        paths = [path.replace("{date}", str(day)) for path in rows.paths]
-        where = rows.where and rows.where.replace("{date}", str(day))
-        chosen = DateFilter(self.date_column, day) if self.date_column else None
-        rows = replace(rows, paths=paths, where=where, day=chosen)
-        if (published := archive.nights.get(day)) and not self.overwrite:
-            self._check_unchanged(published, rows, day)
+def score_nights(
+    request: NightlyRequest, days: list[date]
+) -> Iterator[tuple[Location, ScoresManifest]]:
+    """Each night that has rows, oldest first. If none has, that is an error."""
+    _check(request, days)
+    found = False
+    with (
+        Lease(request.out, request.lease_seconds) as lease,
+        shared_cluster(request.scoring.resources),
+    ):
+        archive = NightArchive(request.out)
+        for day in days:
+            try:
+                yield archive.night(day), _night(request, archive, day, lease)
+                found = True
+            except NoRowsError as error:
+                OutputFolder.abandon(archive.night(day))
+                archive.night(day).delete_if_empty()
+                stays = ", so its earlier scores stay" if day in archive.nights else ""
+                log.warning("Nothing is published for %s%s. %s", day, stays, error)
+    if not found:
+        raise ScaledaError(f"The input has no rows from {days[0]} to {days[-1]}.")
+
+
+def _check(request: NightlyRequest, days: list[date]) -> None:
+    if len(days) > 1 and not request.is_dated:
+        raise ScaledaError(
+            "Every date would get the same rows. Put {date} in INPUT, or give --date-column."
+        )
+    if request.half_life is not None and not request.half_life > 0:
+        raise ScaledaError("--half-life must be a number of days above 0.")
+    if request.out.info().is_file:
+        raise ScaledaError(f"{request.out} is a file. Give a folder for the output.")
+
+
+def _night(
+    request: NightlyRequest, archive: NightArchive, day: date, lease: Lease
+) -> ScoresManifest:
+    rows = request.scoring.input
+    paths = [path.replace("{date}", str(day)) for path in rows.paths]
+    where = rows.where and rows.where.replace("{date}", str(day))
+    chosen = DateFilter(request.date_column, day) if request.date_column else None
+    rows = replace(rows, paths=paths, where=where, day=chosen)
+    if (published := archive.nights.get(day)) and not request.overwrite:
+        _check_unchanged(request, published, rows, day)
+        if not (damaged := damaged_files(archive.night(day))):
             log.info("%s is already published, and stays as it is.", day)
             return published
-        scoring, history = replace(self.scoring, input=rows), None
-        if self._has_memory(rows):
-            if not self._is_dated and set(archive.nights) - {day}:
-                log.warning(
-                    "All of the input counts as new on %s. If an earlier night had some of it, the "
-                    "memory counts that twice: put {date} in INPUT, or give --date-column.",
-                    day,
-                )
-            memory = archive.memory(day, self.half_life, scoring.resources)
-            scoring = replace(scoring, memory=memory)
-            history = archive.history(day - timedelta(1), self.half_life)
-        manifest = scoring.run(archive.night(day), self.overwrite, history, lease.check)
-        archive.nights[day] = manifest
-        if self.track:
-            before = max((night for night in archive.nights if night < day), default=None)
-            self._track(day, manifest, archive.nights[before] if before else None)
-        return manifest
-
-    def _has_memory(self, rows: InputSpec) -> bool:
-        model = self.scoring.loaded.model
-        is_grouped = bool(rows.columns_for(model).group)
-        return self.remember and model.network.USES_GROUP_MEMORY and is_grouped
-
-    def _check_unchanged(self, published: ScoresManifest, rows: InputSpec, day: date) -> None:
-        """Late rows are never dropped in silence. Input that has since been removed is no fault."""
-        model = self.scoring.loaded.model
-        try:
-            if rows.fingerprint_for(model) == published.input:
-                return
-            with home.scratch() as scratch:
-                now = rows.for_model(model, scratch, 1, labels=False).manifest
-        except NoRowsError:
-            return
-        if now.content != published.dataset_content:
-            raise ScaledaError(
-                f"{day} was published with {published.rows:,} rows, but its input has changed and "
-                f"now has {now.rows:,}. Score it again, in place of the old, with --overwrite."
+        log.warning("%s has lost %s, so it is scored again.", day, examples(damaged))
+    scoring, history = replace(request.scoring, input=rows, night=day), None
+    if _has_memory(request, rows):
+        if not request.is_dated and set(archive.nights) - {day}:
+            log.warning(
+                "All of the input counts as new on %s. If an earlier night had some of it, the "
+                "memory counts that twice: put {date} in INPUT, or give --date-column.",
+                day,
             )
+        on_cpus = partial(map_shards, resources=replace(scoring.resources, gpu=False))
+        memory = archive.memory(day, request.half_life, on_cpus)
+        scoring = replace(scoring, memory=memory)
+        history = archive.history(day - timedelta(1), request.half_life)
+    manifest = score(
+        scoring, archive.night(day), request.overwrite or bool(published), history, lease
+    )
+    archive.nights[day] = manifest
+    if request.track:
+        before = max((night for night in archive.nights if night < day), default=None)
+        _track(request, day, manifest, archive.nights[before] if before else None)
+    return manifest
 
-    def _track(self, day: date, night: ScoresManifest, before: ScoresManifest | None) -> None:
-        from scaleda.integrations.mlflow import aliases
-        from scaleda.integrations.mlflow.runs import Run
 
-        metrics = {name: v for name in _LOGGED.split() if (v := getattr(night, name)) is not None}
-        metrics["rows_per_second"] = night.rows / max(night.seconds, 1e-3)
-        if before:
-            now, then = night.topic_shares, before.topic_shares
-            moved = sum(abs(now.get(topic, 0) - then.get(topic, 0)) for topic in now | then)
-            metrics["drift_since_last_night"] = moved / 2
-        parameters = {
-            "date": day,
-            "model": night.model,
-            "out": self.out,
-            "half_life": self.half_life,
-        }
-        try:
-            run = Run(f"nightly {day}")
-            run.describe(parameters, "scoring", " ".join(self.scoring.input.shown), night.dataset)
-            run.log(metrics, step=0)
-            run.attach("manifest.json", night.model_dump_json(indent=1))
-            run.end("FINISHED")
-            if version := self.scoring.loaded.registered:
-                aliases.record_champion(version.name)
-        except ScaledaError as error:
-            log.warning("%s is published, but was not tracked. %s", day, error)
+def _has_memory(request: NightlyRequest, rows: InputSpec) -> bool:
+    model = request.scoring.loaded.model
+    is_grouped = bool(rows.columns_for(model).group)
+    return request.remember and model.network.USES_GROUP_MEMORY and is_grouped
+
+
+def _check_unchanged(
+    request: NightlyRequest, published: ScoresManifest, rows: InputSpec, day: date
+) -> None:
+    """Late rows are never dropped in silence. Input that has since been removed is no fault."""
+    model = request.scoring.loaded.model
+    try:
+        if rows.fingerprint_for(model) == published.input:
+            return
+        with home.scratch() as scratch:
+            now = rows.for_model(model, scratch, 1, labels=False).manifest
+    except NoRowsError:
+        return
+    if now.content != published.dataset_content:
+        raise ScaledaError(
+            f"{day} was published with {published.rows:,} rows, but its input has changed and "
+            f"now has {now.rows:,}. Score it again, in place of the old, with --overwrite."
+        )
+
+
+def _track(
+    request: NightlyRequest, day: date, night: ScoresManifest, before: ScoresManifest | None
+) -> None:
+    from scaleda.integrations.mlflow import aliases
+    from scaleda.integrations.mlflow.runs import Run
+
+    metrics = {name: v for name in _LOGGED.split() if (v := getattr(night, name)) is not None}
+    metrics["rows_per_second"] = night.rows / max(night.seconds, 1e-3)
+    if before:
+        now, then = night.topic_shares, before.topic_shares
+        moved = sum(abs(now.get(topic, 0) - then.get(topic, 0)) for topic in now | then)
+        metrics["drift_since_last_night"] = moved / 2
+    parameters = {
+        "date": day,
+        "model": night.model,
+        "out": request.out,
+        "half_life": request.half_life,
+    }
+    try:
+        run = Run(f"nightly {day}")
+        run.describe(parameters, "scoring", " ".join(request.scoring.input.shown), night.dataset)
+        run.log(metrics, step=0)
+        run.attach("manifest.json", night.model_dump_json(indent=1))
+        run.end("FINISHED")
+        if version := request.scoring.loaded.registered:
+            aliases.record_champion(version.name)
+    except ScaledaError as error:
+        log.warning("%s is published, but was not tracked. %s", day, error)
 
 
 def forget(out: Location, group_ids: list[str]) -> list[str]:
     """Erase groups from the memory in `out`, and return those that were in it."""
     if not any(name.startswith("date=") for name in out.listing(recursive=False)):
         raise ScaledaError(f"{out} holds no nightly scores.")
-    with Lease(out, LEASE_SECONDS):
+    with Lease(out):
         archive = NightArchive(out)
         return archive.forget(group_ids) if archive.nights else []

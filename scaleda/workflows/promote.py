@@ -4,7 +4,6 @@ import logging
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import reduce
-from typing import Any
 
 from scaleda.artifact.compatibility import check_columns
 from scaleda.artifact.saved_model import SavedModel
@@ -12,23 +11,19 @@ from scaleda.dataset.dataset import Dataset
 from scaleda.dataset.splits import EVERYTHING, HOLDOUT, Split
 from scaleda.dataset.stats import DatasetStats, compute_stats
 from scaleda.errors import ScaledaError
-from scaleda.evaluation.comparison import Comparison, Metric, ResampleShard, add
+from scaleda.evaluation.comparison import Comparison, ResampleShard, add_sums
 from scaleda.integrations.mlflow import aliases, versions
 from scaleda.integrations.mlflow.versions import CHALLENGER, Version
 from scaleda.integrations.resources import Resources
 from scaleda.storage import home
-from scaleda.tasks.detection import TASKS, resolve_task
+from scaleda.tasks import TASKS
+from scaleda.tasks.detection import resolve_task
 from scaleda.workflows.embed import data_source
 from scaleda.workflows.inputs import InputSpec
 from scaleda.workflows.models import open_model
 from scaleda.workflows.parallel import check_shared_storage, map_shards, shared_cluster
 
 log = logging.getLogger(__name__)
-_METRICS: dict[Any, Metric] = {
-    "multiclass": "accuracy",
-    "multilabel": "micro_f1",
-    "regression": "r2",
-}
 
 
 @dataclass(frozen=True)
@@ -40,7 +35,7 @@ class Decision:
 
 
 @dataclass(frozen=True)
-class Promotion:
+class PromotionRequest:
     name: str
     input: InputSpec | None
     resources: Resources
@@ -50,62 +45,66 @@ class Promotion:
     holdout: bool = False  # the input may hold training rows
     trust_code: bool = False
 
-    def run(self) -> Decision:
-        if self.input is None and not self.force:
-            raise ScaledaError("Give labelled data to compare on, or promote unseen with --force.")
-        which = f"/{self.version}" if self.version else f"@{CHALLENGER}"
-        new, old = versions.resolve(f"models:/{self.name}{which}"), aliases.champion(self.name)
-        if old and old.number == new.number:
-            raise ScaledaError(f"Version {new.number} of {self.name} is the champion already.")
-        aliases.record_champion(self.name)
-        challenger, comparison = open_model(new.uri, self.trust_code).model, None
-        try:
-            if old and self.input:
-                champion = open_model(old.uri, self.trust_code).model
-                comparison = self._compare(champion, challenger, self.input)
-        except ScaledaError as error:
-            if not self.force:
-                raise
-            log.warning("There is no comparison. %s", error)
-        has_won = old is None or bool(comparison and comparison.lower_bound > self.margin)
-        if has_won or self.force:
-            aliases.set_champion(new, old)
-        facts = {
-            "outcome": "promoted" if has_won else "forced" if self.force else "refused",
-            "time": datetime.now(UTC).isoformat(timespec="seconds"),
-            "against_version": old and old.number,
-            "input": self.input and " ".join(self.input.shown),
-            "margin": self.margin,
-        }
-        figures = comparison.model_dump() if comparison else dict.fromkeys(Comparison.model_fields)
-        aliases.record(new, facts | figures)
-        return Decision(new, old, comparison, has_won or self.force)
 
-    def _compare(self, champion: SavedModel, challenger: SavedModel, rows: InputSpec) -> Comparison:
-        old, new = (m.manifest.columns.replace(**rows.columns) for m in (champion, challenger))
-        if (old.content, old.group) != (new.content, new.group) and not rows.dataset():
-            raise ScaledaError(
-                f"The champion reads {old.required} and the challenger {new.required}. "
-                "Name the columns that both should read, or use --force."
+def promote(request: PromotionRequest) -> Decision:
+    if request.input is None and not request.force:
+        raise ScaledaError("Give labelled data to compare on, or promote unseen with --force.")
+    which = f"/{request.version}" if request.version else f"@{CHALLENGER}"
+    new, old = versions.resolve(f"models:/{request.name}{which}"), aliases.champion(request.name)
+    if old and old.number == new.number:
+        raise ScaledaError(f"Version {new.number} of {request.name} is the champion already.")
+    aliases.record_champion(request.name)
+    challenger, comparison = open_model(new.uri, request.trust_code).model, None
+    try:
+        if old and request.input:
+            champion = open_model(old.uri, request.trust_code).model
+            comparison = _compare(request, champion, challenger, request.input)
+    except ScaledaError as error:
+        if not request.force:
+            raise
+        log.warning("There is no comparison. %s", error)
+    has_won = old is None or bool(comparison and comparison.lower_bound > request.margin)
+    if has_won or request.force:
+        aliases.set_champion(new, old)
+    facts = {
+        "outcome": "promoted" if has_won else "forced" if request.force else "refused",
+        "time": datetime.now(UTC).isoformat(timespec="seconds"),
+        "against_version": old and old.number,
+        "input": request.input and " ".join(request.input.shown),
+        "margin": request.margin,
+    }
+    figures = comparison.model_dump() if comparison else dict.fromkeys(Comparison.model_fields)
+    aliases.record(new, facts | figures)
+    return Decision(new, old, comparison, has_won or request.force)
+
+
+def _compare(
+    request: PromotionRequest, champion: SavedModel, challenger: SavedModel, rows: InputSpec
+) -> Comparison:
+    old, new = (m.manifest.columns.replace(**rows.columns) for m in (champion, challenger))
+    if (old.content, old.group) != (new.content, new.group) and not rows.dataset():
+        raise ScaledaError(
+            f"The champion reads {old.required} and the challenger {new.required}. "
+            "Name the columns that both should read, or use --force."
+        )
+    with home.scratch() as scratch, shared_cluster(request.resources):
+        dataset = rows.for_model(challenger, scratch, request.resources.workers, labels=True)
+        check_columns(champion, dataset.manifest.columns, dataset.manifest.vector_length)
+        check_shared_storage(request.resources, reads=dataset.folder)
+        files, split = (
+            rows.label_files(dataset.manifest.columns),
+            _unseen(dataset, request.holdout, champion, challenger),
+        )
+        stats = compute_stats(dataset, files, split)
+        metric = _metric(stats, champion, challenger)
+        sums = []
+        for model in (champion, challenger):
+            source = data_source(model, dataset, files, request.resources)
+            task = ResampleShard(
+                model, source, split, metric, "groups" if stats.labelled_groups else "items"
             )
-        with home.scratch() as scratch, shared_cluster(self.resources):
-            dataset = rows.for_model(challenger, scratch, self.resources.workers, labels=True)
-            check_columns(champion, dataset.manifest.columns, dataset.manifest.vector_length)
-            check_shared_storage(self.resources, reads=dataset.folder)
-            files, split = (
-                rows.label_files(dataset.manifest.columns),
-                _unseen(dataset, self.holdout, champion, challenger),
-            )
-            stats = compute_stats(dataset, files, split)
-            metric = _metric(stats, champion, challenger)
-            sums = []
-            for model in (champion, challenger):
-                source = data_source(model, dataset, files, self.resources)
-                task = ResampleShard(
-                    model, source, split, metric, "groups" if stats.labelled_groups else "items"
-                )
-                sums.append(reduce(add, map_shards(task, len(dataset), self.resources)))
-        return Comparison.of(task, *sums)
+            sums.append(reduce(add_sums, map_shards(task, len(dataset), request.resources)))
+    return Comparison.of(task, *sums)
 
 
 def _unseen(dataset: Dataset, holdout: bool, *models: SavedModel) -> Split:
@@ -121,7 +120,7 @@ def _unseen(dataset: Dataset, holdout: bool, *models: SavedModel) -> Split:
     return HOLDOUT
 
 
-def _metric(stats: DatasetStats, *models: SavedModel) -> Metric:
+def _metric(stats: DatasetStats, *models: SavedModel) -> str:
     if not (stats.labelled_groups or stats.labelled_items):
         raise ScaledaError(
             f"None of the {stats.groups} groups to compare on has a label. Name labels with "
@@ -135,4 +134,4 @@ def _metric(stats: DatasetStats, *models: SavedModel) -> Metric:
     if not stats.labelled_groups and kind != "multiclass":
         raise ScaledaError("These models are compared on the labels of groups, and there are none.")
     is_named = stats.labelled_groups or all(model.network.named for model in models)
-    return _METRICS[kind] if is_named and None not in tasks else "nmi"
+    return TASKS[kind].METRIC if is_named and None not in tasks else "nmi"

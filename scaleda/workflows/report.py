@@ -10,7 +10,8 @@ from scaleda.report.page import MARK, page
 from scaleda.report.sample import ReportSample
 from scaleda.storage import home
 from scaleda.storage.location import Location
-from scaleda.tasks.detection import TASKS, resolve_task
+from scaleda.tasks import TASKS
+from scaleda.tasks.detection import resolve_task
 from scaleda.workflows.embed import data_source
 from scaleda.workflows.inputs import InputSpec
 from scaleda.workflows.models import LoadedModel

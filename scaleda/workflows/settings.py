@@ -122,7 +122,7 @@ def _by_size(stats: DatasetStats) -> dict[str, Any]:
     validation = min(0.1, round(_MOST_VALIDATION / max(1, judged), 6))
     per_group = stats.items / max(1, stats.groups)
     groups = min(64 * max(1, stats.groups / 20_000), max(8, stats.groups / 16))
-    most = _MOST_WORDS if stats.kind == "document" else _MOST_ROWS
+    most = _MOST_WORDS if stats.words_are_items else _MOST_ROWS
     return {
         "validation": validation if validation * judged >= _LEAST_VALIDATION else 0.0,
         "refit": judged < _REFIT_BELOW,

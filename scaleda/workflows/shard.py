@@ -11,14 +11,13 @@ from scaleda.arrays.dense import contiguous
 from scaleda.dataset import spellings
 from scaleda.dataset.dataset import Dataset, DatasetManifest
 from scaleda.dataset.sharding import Sharder, ShardResult, shard_count
-from scaleda.dataset.validation import DateFilter, RowValidator
+from scaleda.dataset.validation import DateFilter, RowValidator, decode_column
 from scaleda.errors import ScaledaError, examples
-from scaleda.inputs import cells
 from scaleda.inputs.columns import Columns
 from scaleda.limits import Limits
 from scaleda.readers import header, read, require
 from scaleda.readers.chunk import Chunk, Dialect, FileRange, match_name
-from scaleda.readers.files import InputFiles
+from scaleda.readers.files import InputFiles, file_stamp
 from scaleda.readers.in_memory import as_chunk
 from scaleda.records import fingerprint
 from scaleda.storage.location import Location
@@ -41,7 +40,7 @@ class FileTables:
 
     @cached_property
     def found(self) -> InputFiles:
-        return InputFiles.at(self.paths, self.dialect, images=bool(self.columns.image))
+        return InputFiles.at(self.paths, self.dialect, images="image" in self.columns.inputs)
 
     def present(self, names: list[str]) -> list[str]:
         """Those of `names` that at least one file has."""
@@ -53,9 +52,19 @@ class FileTables:
         return [name for name in names if name not in absent]
 
     def fingerprint(self) -> str:
+        self.columns.check()
         stamps = [(file_range.name, file_range.stamp) for file_range in self.found.ranges]
         choices = self.skip_errors and repr(Limits.current()), repr(self.day)
-        return fingerprint(stamps, self.columns, self.dialect, *choices)
+        return fingerprint(stamps + self._linked_files(), self.columns, self.dialect, *choices)
+
+    def _linked_files(self) -> list[tuple[str, str]]:
+        """The stamps of the files that rows name, such as pictures that are given by path."""
+        stamps, name = [], self.columns.content[0]
+        for file_range in (r for r in self.found.ranges if not r.members):
+            values = (decode_column(chunk.table[name]) for chunk in read(file_range, self.columns))
+            files = self.columns.kind.linked_files(values, file_range.location.parent)
+            stamps += [(name, file_stamp(file, file.info())) for file in files]
+        return stamps
 
 
 def shard(
@@ -78,11 +87,11 @@ def shard(
     if least_shards:  # in a power of two, so that a shard meets few buckets of any group memory
         shards = 1 << (max(shards, least_shards) - 1).bit_length()
     request = fingerprint(tables.fingerprint(), shards, validator.vector_length, tokeniser.VERSION)
-    output = OutputFolder.claim(out, DatasetManifest, request, overwrite)
-    if output.is_published:
-        return Dataset.open(out)
-    sharder = Sharder(validator, shards, output)
-    dataset = sharder.publish(shuffle(sharder))
+    with OutputFolder.claim(out, DatasetManifest, request, overwrite) as output:
+        if output.is_published:
+            return Dataset.open(out)
+        sharder = Sharder(validator, shards, output)
+        dataset = sharder.publish(shuffle(sharder))
     if tables.columns.group:
         spellings.check_groups(contiguous(dataset.shard(0).groups["group_id"]))
     if dataset.manifest.rejected:
@@ -100,10 +109,8 @@ def shard_table(table: Any, columns: Columns, out: Location, vector_length: int 
         Chunk(whole.table[i : i + size], whole.rows[i : i + size])
         for i in range(0, len(whole.rows), size)
     ]
-    if columns.vector and not vector_length:
-        vector_length = _common_length(chunks, columns.vector)
-    output = OutputFolder.claim(out, DatasetManifest, "memory", overwrite=False)
-    sharder = Sharder(RowValidator(columns, vector_length), shards, output)
+    validator = RowValidator(columns, vector_length or _vector_length(chunks, columns))
+    sharder = Sharder(validator, shards, OutputFolder(out, "memory", is_published=False))
     return sharder.publish(
         sharder.shuffle_locally(p for chunk in chunks for p in sharder.route(chunk, None))
     )
@@ -115,7 +122,7 @@ def _plan(
     """The input's bytes and vector length, and how to shuffle it. Fails before an engine starts."""
     if isinstance(tables, CatalogTable):
         rows = tables.rows()
-        return *rows.measure(tables.columns.vector), rows.shuffle
+        return *rows.measure(tables.columns), rows.shuffle
     ranges, columns = tables.found.ranges, tables.columns
     if others := tables.found.ignored:
         log.warning("Not read, being of another kind: %s.", examples(others))
@@ -123,15 +130,18 @@ def _plan(
     absent = sorted(set(columns.labels) - set(tables.present(columns.labels)))
     require(columns.required + absent, known, ranges[0].location)
     chunks = (chunk for file_range in ranges for chunk in read(file_range, columns))
-    length = _common_length(chunks, columns.vector) if columns.vector and must_measure else 0
+    length = _vector_length(chunks, columns) if must_measure else 0
     return sum(s.size for s in ranges), length, lambda sharder: _engine(engine)(sharder, ranges)
 
 
-def _common_length(chunks: Iterable[Chunk], column: str) -> int:
+def _vector_length(chunks: Iterable[Chunk], columns: Columns) -> int:
+    if not columns.kind.stores_vectors:
+        return 0
+    name = columns.content[0]
     for chunk in islice(chunks, 100):
-        if length := cells.vector_length(contiguous(chunk.table[column]), column):
+        if length := columns.kind.vector_length(decode_column(chunk.table[name]), name):
             return length
-    raise ScaledaError(f"Column {column!r} holds no vector in the first rows.")
+    raise ScaledaError(f"Column {name!r} holds no vector in the first rows.")
 
 
 def _engine(name: str) -> Callable[[Sharder, list[FileRange]], list[ShardResult]]:

@@ -3,12 +3,13 @@
 import json
 import logging
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from scaleda.artifact.manifest import ModelManifest
 from scaleda.artifact.saved_model import SavedModel
+from scaleda.batching.source import DataSource
 from scaleda.errors import ScaledaError
 from scaleda.integrations.resources import Resources
 from scaleda.models import model_class
@@ -21,6 +22,7 @@ from scaleda.training.loop import ProgressListener
 from scaleda.workflows.fit import PreparedFit
 from scaleda.workflows.inputs import InputSpec
 from scaleda.workflows.models import LoadedModel
+from scaleda.workflows.named_files import digests_of_named_files
 from scaleda.workflows.parallel import shared_cluster
 from scaleda.workflows.report import render
 from scaleda.workflows.retrain import ParentModel
@@ -35,14 +37,14 @@ _CHECKPOINT = "checkpoint.safetensors"
 
 
 @dataclass(frozen=True)
-class Trained:
+class TrainResult:
     model: SavedModel
     folder: Location | None  # None if the model lives in the registry alone
     version: "Version | None"
 
 
 @dataclass(frozen=True)
-class Training:
+class TrainRequest:
     model: str
     input: InputSpec
     settings: dict[str, Any]
@@ -53,120 +55,148 @@ class Training:
     overwrite: bool = False
     parent: LoadedModel | None = None
 
-    def run(self, listener: ProgressListener) -> Trained:
-        """Run, or resume where the same request was interrupted."""
-        settings = {"holdout": bool(self.register)} | read_seed_words(self.settings)
-        self._check(settings)
-        origin = [self.parent.model.fingerprint, self.parent.model.topics] if self.parent else []
-        content = self.input.fingerprint()
-        request = fingerprint(self.model, content, settings, *origin)
-        work = home.home() / f"checkpoints/{fingerprint(request, self.out, self.register)}"
-        folder = work / "model" if self.register else home.home() / f"models/{request}"
-        folder = home.output_location(self.out) if self.out else folder
-        output = OutputFolder.claim(folder, ModelManifest, request, self.overwrite)
+
+def train(request: TrainRequest, listener: ProgressListener) -> TrainResult:
+    """Train, save and register a model, or resume where the same request was interrupted."""
+    settings = {"holdout": bool(request.register)} | read_seed_words(request.settings)
+    _check(request, settings)
+    key = _fingerprint(request, settings)
+    work = home.home() / f"checkpoints/{fingerprint(key, request.out, request.register)}"
+    folder = work / "model" if request.register else home.home() / f"models/{key}"
+    folder, version = home.output_location(request.out) if request.out else folder, None
+    with (
+        OutputFolder.claim(folder, ModelManifest, key, request.overwrite) as output,
+        shared_cluster(request.resources),
+    ):
         if output.is_published:
             log.info("%s already holds this model.", folder)
-
-        version = None
-        with ExitStack() as stack:
-            stack.enter_context(shared_cluster(self.resources))
-            fit = None if output.is_published else self._prepare(settings, work)
-            run = stack.enter_context(self._tracked(work, is_wanted=bool(fit or self.register)))
+        fit = None if output.is_published else _prepare(request, settings, work)
+        with _tracked(request, work, is_wanted=bool(fit or request.register)) as run:
             if fit:
-                self._fit(fit, run, work, listener).save(output)
+                _fit(request, fit, run, work, listener).save(output)
             model = SavedModel.load(folder, trust_code=True)
             if run and fit:
-                run.attach(
-                    "report.html", render(model, fit.job.source, self.register or self.model)
-                )
-            if run and self.register:
-                version = self._register(model, self.register, run, folder)
-        work.delete_folder()
-        return Trained(model, folder if self.out or not version else None, version)
+                _attach_report(run, model, fit.job.source, request.register or request.model)
+            if run and request.register:
+                version = _register(model, request.register, run, folder)
+    work.delete_folder()
+    return TrainResult(model, folder if request.out or not version else None, version)
 
-    def _check(self, settings: dict[str, Any]) -> None:
-        Settings.parse(model_class(self.model), settings)
-        if self.register and (set(self.register) & set("/:@'\"") or not self.track):
-            raise ScaledaError("--register needs tracking, and a name without / : @ or quotes.")
-        if not self.resources.on_ray:
-            self.resources.local_device()
 
-    def _prepare(self, settings: dict[str, Any], work: Location) -> PreparedFit:
-        record, is_resumed = work / "settings.json", (work / _CHECKPOINT).exists()
+def _fingerprint(request: TrainRequest, settings: dict[str, Any]) -> str:
+    """A hash of everything that decides which model the request gives."""
+    parent = request.parent.model if request.parent else None
+    origin = [parent.fingerprint, parent.topics] if parent else []
+    files = digests_of_named_files((parent.manifest.asked if parent else {}) | settings)
+    return fingerprint(request.model, request.input.fingerprint(), settings, *origin, *files)
+
+
+def _attach_report(run: "Run", model: SavedModel, source: DataSource, title: str) -> None:
+    try:
+        run.attach("report.html", render(model, source, title))
+    except Exception as error:  # whatever the cause, a finished model must still be registered
+        log.warning("The run has no report, since making it failed: %r", error)
+
+
+def _check(request: TrainRequest, settings: dict[str, Any]) -> None:
+    Settings.parse(model_class(request.model), settings)
+    if request.register and (set(request.register) & set("/:@'\"") or not request.track):
+        raise ScaledaError("--register needs tracking, and a name without / : @ or quotes.")
+    if not request.resources.on_ray:
+        request.resources.local_device()
+
+
+def _prepare(request: TrainRequest, settings: dict[str, Any], work: Location) -> PreparedFit:
+    record, is_resumed = work / "settings.json", (work / _CHECKPOINT).exists()
+    try:
+        dataset = request.input.for_training(work / "dataset")
+        files = request.input.label_files(dataset.manifest.columns)
+        resumed_settings = json.loads(record.read()) if is_resumed and record.exists() else None
+        choices = (
+            settings,
+            request.resources,
+            _parent(
+                request,
+            ),
+            resumed_settings,
+        )
+        fit = PreparedFit.prepare(request.model, dataset, files, *choices)
+    except ScaledaError:
+        if not is_resumed:
+            work.delete_folder()
+        raise
+    record.write(json.dumps(fit.settings.flat()).encode())
+    return fit
+
+
+def _parent(request: TrainRequest) -> ParentModel | None:
+    if not request.parent:
+        return None
+    registered = request.parent.registered
+    names = {name for name in (request.register, registered and registered.name) if name}
+    if not names:
+        return ParentModel(request.parent.model, request.parent.name)
+    from scaleda.integrations.mlflow.aliases import next_topic
+
+    return ParentModel(request.parent.model, request.parent.name, max(map(next_topic, names)))
+
+
+def _fit(
+    request: TrainRequest,
+    fit: PreparedFit,
+    run: "Run | None",
+    work: Location,
+    listener: ProgressListener,
+) -> SavedModel:
+    def report_progress(progress: Progress) -> None:
+        listener(progress)
+        if run and progress.metrics:
+            prefix = "refit_" if progress.refit else ""
+            run.log({prefix + name: v for name, v in progress.metrics.items()}, progress.step)
+
+    checkpoint = work / _CHECKPOINT
+    if checkpoint.exists():
+        log.info("Resuming from %s.", checkpoint)
+    if run:
+        data = fit.job.source.dataset.manifest
+        facts = {"model": request.model} | ({"from": request.parent.name} if request.parent else {})
+        source = " ".join(request.input.shown)
+        run.describe(facts | fit.settings.flat(), "training", source, data.fingerprint)
+    return fit.run(request.resources, report_progress, checkpoint)
+
+
+@contextmanager
+def _tracked(request: TrainRequest, work: Location, is_wanted: bool) -> Iterator["Run | None"]:
+    """Only a run that must register its model needs MLflow to answer."""
+    run = None
+    if request.track and is_wanted:
+        from scaleda.integrations.mlflow.runs import Run
+
         try:
-            dataset = self.input.for_training(work / "dataset")
-            files = self.input.label_files(dataset.manifest.columns)
-            settled = json.loads(record.read()) if is_resumed and record.exists() else None
-            choices = settings, self.resources, self._parent(), settled
-            fit = PreparedFit.prepare(self.model, dataset, files, *choices)
-        except ScaledaError:
-            if not is_resumed:
-                work.delete_folder()
-            raise
-        record.write(json.dumps(fit.settings.flat()).encode())
-        return fit
-
-    def _parent(self) -> ParentModel | None:
-        if not self.parent:
-            return None
-        registered = self.parent.registered
-        names = {name for name in (self.register, registered and registered.name) if name}
-        if not names:
-            return ParentModel(self.parent.model, self.parent.name)
-        from scaleda.integrations.mlflow.aliases import next_topic
-
-        return ParentModel(self.parent.model, self.parent.name, max(map(next_topic, names)))
-
-    def _fit(
-        self, fit: PreparedFit, run: "Run | None", work: Location, listener: ProgressListener
-    ) -> SavedModel:
-        def hear(progress: Progress) -> None:
-            listener(progress)
-            if run and progress.metrics:
-                prefix = "refit_" if progress.refit else ""
-                run.log({prefix + name: v for name, v in progress.metrics.items()}, progress.step)
-
-        checkpoint = work / _CHECKPOINT
-        if checkpoint.exists():
-            log.info("Resuming from %s.", checkpoint)
-        if run:
-            data = fit.job.source.dataset.manifest
-            facts = {"model": self.model} | ({"from": self.parent.name} if self.parent else {})
-            source = " ".join(self.input.shown)
-            run.describe(facts | fit.settings.flat(), "training", source, data.fingerprint)
-        return fit.run(self.resources, hear, checkpoint)
-
-    @contextmanager
-    def _tracked(self, work: Location, is_wanted: bool) -> Iterator["Run | None"]:
-        """Only a run that must register its model needs MLflow to answer."""
-        run = None
-        if self.track and is_wanted:
-            from scaleda.integrations.mlflow.runs import Run
-
-            try:
-                run = Run(self.register or self.model, work / "mlflow-run")
-            except ScaledaError as error:
-                if self.register:
-                    raise
-                log.warning("Training goes on untracked. %s", error)
-        status = "FAILED"
-        try:
-            yield run
-            status = "FINISHED"
-        finally:
-            if run:
-                run.end(status)
-
-    def _register(self, model: SavedModel, name: str, run: "Run", folder: Location) -> "Version":
-        from scaleda.integrations.mlflow.aliases import record_champion
-        from scaleda.integrations.mlflow.versions import register
-
-        try:
-            version = register(model, name, run.id)
-            record_champion(name)
+            run = Run(request.register or request.model, work / "mlflow-run")
         except ScaledaError as error:
-            raise ScaledaError(
-                f"The model is safe at {folder}, but was not registered. Run the same command "
-                f"again to register it, without training. {error}"
-            ) from None
-        return version
+            if request.register:
+                raise
+            log.warning("Training goes on untracked. %s", error)
+    status = "FAILED"
+    try:
+        yield run
+        status = "FINISHED"
+    finally:
+        if run:
+            run.end(status)
+
+
+def _register(model: SavedModel, name: str, run: "Run", folder: Location) -> "Version":
+    from scaleda.integrations.mlflow.aliases import record_champion
+    from scaleda.integrations.mlflow.versions import register
+
+    try:
+        version = register(model, name, run.id)
+        record_champion(name)
+    except ScaledaError as error:
+        raise ScaledaError(
+            f"The model is safe at {folder}, but was not registered. Run the same command "
+            f"again to register it, without training. {error}"
+        ) from None
+    return version

@@ -26,3 +26,12 @@ def test_words_of_another_tokeniser_are_not_used(
         dataset = make_dataset(new, tmp_path, text="text", group="author", id="id")
     cli("score", tweet_model_folder, dataset.folder, "--out", tmp_path / "scores")
     assert_same_scores(read_scores(tmp_path / "scores", "items"), tweet_model.assign(new).items)
+
+
+def test_another_version_of_the_tokeniser_is_refused_where_it_would_decide_the_words(
+    tweet_model_folder, cli, tmp_path, monkeypatch
+):
+    dataset = make_dataset(tweets(8), tmp_path, text="text", group="author", label="topic")
+    monkeypatch.setattr(tokeniser, "VERSION", 2)
+    assert "Shard the rows again" in cli("train", "logistic-lda", dataset.folder, status=2).err
+    assert "version 1 of the tokeniser" in cli("topics", tweet_model_folder, status=2).err

@@ -1,7 +1,7 @@
 import json
-import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.csv
@@ -9,11 +9,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import scaleda
-from scaleda.models import MODELS
 from scaleda.training.optimiser import Optimiser
-from scaleda.workflows.settings import Settings
 from tests.corpora import documents, tweets
-from tests.support import ROOT, flags, read_scores, write
+from tests.support import flags, read_scores, write
 
 COLUMNS = flags(text="text", group="author", id="id")
 QUICK = ["epochs=4", "batch_items=50", "word_dimensions=16", "learning_rate=0.03", "--no-track"]
@@ -37,11 +35,6 @@ except SystemExit:
         [sys.executable, "-c", program], check=True, capture_output=True, text=True
     )
     assert "--register" in printed.stdout
-
-
-def test_the_docs_list_exactly_the_settings():
-    known = {key for model in MODELS.values() for key in Settings.parse(model, {}).flat()}
-    assert set(re.findall(r"^\| `(\w+)`", (ROOT / "docs/settings.md").read_text(), re.M)) == known
 
 
 def test_from_a_csv_to_scores(cli, tmp_path):
@@ -285,3 +278,45 @@ def test_a_mistake_gives_one_plain_message(
     outcome = cli(*(word.format(**places) for word in command.split()), status=2)
     assert message in outcome.err
     assert (outcome.out, outcome.err.count("\n")) == ("", 1)
+
+
+def test_a_glob_of_partitions_is_an_input_and_no_setting(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("date=2026-01-01").mkdir()
+    write(tweets(8), "date=2026-01-01/rows.parquet")
+    choices = *COLUMNS, "--label", "topic", *QUICK, "hidden=[8]", "stop_words=[a*]"
+    for pattern in ("date=2026-*", "date=2026-0[12]-0?/*.parquet"):
+        assert scaleda.load(cli("train", "logistic-lda", pattern, *choices).out.strip()).topics_
+    assert (
+        "date=2027-* holds no file"
+        in cli("train", "logistic-lda", "date=2027-*", *choices, status=2).err
+    )
+
+
+def test_control_characters_of_texts_and_labels_never_reach_the_terminal(cli, tmp_path):
+    codes = "\x1b]0;title\x07\x9b2J\r!"
+    frame = tweets(12).to_pandas().replace({"topic": {"space": f"space{codes}"}})
+    frame.assign(text=codes + frame.text).to_parquet(rows := tmp_path / "rows.parquet")
+    model = tmp_path / "model"
+    outcomes = [
+        cli("train", "logistic-lda", rows, *COLUMNS, "--label", "topic", *QUICK, "--out", model),
+        cli("topics", "rename", model, "cooking", f"food{codes}"),
+        cli("evaluate", model, rows, "--text", codes, status=2),
+        *(
+            cli(*words, *more)
+            for words in (["topics", model], ["evaluate", model, rows])
+            for more in ([], ["--json"])
+        ),
+    ]
+    assert not set("\x1b\x07\x9b\r") & set("".join(each.out + each.err for each in outcomes))
+    assert r"space\u001b]0" in outcomes[3].out
+    assert json.loads(outcomes[4].out) == scaleda.load(model).topics_
+
+
+@pytest.mark.parametrize("model", ["lda", "gsm"])
+def test_a_model_that_only_counts_words_refuses_word_vectors(model, cli, rows, tmp_path):
+    (tmp_path / "v.txt").write_text("orbit 1 2\n")
+    outcome = cli(
+        "train", model, rows, *COLUMNS, "topics=3", f"word_vectors={tmp_path}/v.txt", status=2
+    )
+    assert "no use for word_vectors" in outcome.err

@@ -6,7 +6,7 @@ import pytest
 import scaleda
 from scaleda.batching.source import DataSource
 from scaleda.dataset.splits import EVERYTHING
-from scaleda.evaluation.comparison import Comparison, ResampleShard, add
+from scaleda.evaluation.comparison import Comparison, ResampleShard, add_sums
 from tests.corpora import reviews, tweets
 from tests.support import make_dataset
 
@@ -20,7 +20,7 @@ def compare(models, dataset, metric, level):
         ResampleShard(m, DataSource(dataset, m.featuriser), EVERYTHING, metric, level)
         for m in saved
     ]
-    sums = (reduce(add, (task(n, "cpu") for n in range(len(dataset)))) for task in tasks)
+    sums = (reduce(add_sums, (task(n, "cpu") for n in range(len(dataset)))) for task in tasks)
     return Comparison.of(tasks[0], *sums)
 
 

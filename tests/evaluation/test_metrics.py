@@ -3,12 +3,12 @@ import math
 import numpy as np
 import pyarrow as pa
 import pytest
-import torch
 from sklearn.metrics import f1_score, normalized_mutual_info_score
 
 from scaleda.evaluation.coherence import Cooccurrence, diversity
-from scaleda.evaluation.metrics import classification, count_pairs, nmi
+from scaleda.evaluation.metrics import nmi
 from scaleda.ops.ranking import Ranking
+from scaleda.tasks.classes import Classes, count_pairs
 from scaleda.text.tokeniser import tokenise
 
 
@@ -17,7 +17,7 @@ def test_figures_from_counts_are_scikit_learns():
     truths = random.choice(list("abcd"), 300)
     answers = np.where(random.random(300) < 0.6, truths, random.choice(list("abce"), 300))
     pairs = count_pairs(pa.array([*truths, None]), pa.array([*answers, "a"]))
-    figures = classification(pairs, "abcde")
+    figures = Classes(tuple("abcde")).figures(pairs)
     assert figures["accuracy"] == pytest.approx(np.mean(truths == answers))
     assert figures["macro_f1"] == pytest.approx(f1_score(truths, answers, average="macro"))
     assert nmi(pairs) == pytest.approx(normalized_mutual_info_score(truths, answers))
@@ -45,6 +45,6 @@ def test_diversity_is_the_share_of_distinct_words():
 
 
 def test_ties_go_to_the_lowest_index():
-    probabilities = torch.tensor([[0.1, 0.4, 0.4, 0.1], [0.25, 0.25, 0.25, 0.25]])
+    probabilities = np.array([[0.1, 0.4, 0.4, 0.1], [0.25, 0.25, 0.25, 0.25]], np.float32)
     assert Ranking.of(probabilities, 3).indices.tolist() == [[1, 2, 0], [0, 1, 2]]
     assert Ranking.of(probabilities, None).indices.tolist() == [[1, 2, 0, 3], [0, 1, 2, 3]]

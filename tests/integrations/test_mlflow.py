@@ -180,3 +180,36 @@ def test_tams_pyfunc_gives_tags_and_numbers(label, cli, tmp_path):
         answer.group_label.tolist()
         == scaleda.load(uri).assign(pa.table(new)).groups["label"].to_pylist()
     )
+
+
+@pytest.mark.parametrize("authors", [None, [None, None, None], ["a", None, "a"]], ids=str)
+def test_served_rows_with_no_group_are_each_scored_alone(authors):
+    from mlflow.pyfunc.scoring_server import invocations
+
+    served, texts = (
+        load_pyfunc("models:/topics/1"),
+        ["great pitch", "investor funding", "umpire bat"],
+    )
+    rows = {"text": texts} | ({"author": authors} if authors else {})
+    request = json.dumps({"dataframe_records": pa.table(rows).to_pylist()})
+    reply = invocations(request, "application/json", served, served.metadata.get_input_schema())
+    answers = json.loads(reply.response)["predictions"]
+    groups = [author or f"alone {n}" for n, author in enumerate(authors or [None] * 3)]
+    expected = scaleda.load("models:/topics/1").assign({"text": texts, "author": groups}).items
+    assert [a["confidence"] for a in answers] == pytest.approx(expected["confidence"].to_pylist())
+    assert [(a["item_id"], a["group_id"]) for a in answers] == list(
+        enumerate(authors or [None] * 3)
+    )
+
+
+def test_a_failure_of_the_report_does_not_block_registration(cli, home, monkeypatch):
+    monkeypatch.setattr("scaleda.workflows.train.render", lambda *arguments: 1 / 0)
+    choices = *COLUMNS, "epochs=1", "--register", "unreported"
+    outcome = cli("train", "logistic-lda", home / "1.parquet", *choices)
+    assert (outcome.out, "has no report" in outcome.err) == ("models:/unreported/1\n", True)
+
+
+def test_loading_a_registered_model_leaves_the_environment_alone():
+    before = dict(os.environ)
+    assert scaleda.load("models:/topics/1").topics_
+    assert dict(os.environ) == before

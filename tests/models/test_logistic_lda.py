@@ -16,7 +16,7 @@ from scaleda.training.distributed import Communicator
 from scaleda.training.loop import Trainer
 from tests.corpora import CORPORA, TOPICS, WORDS, documents, pins, sentence, tweets
 from tests.models.paper import literal_updates
-from tests.support import ROOT, make_dataset, prepare, write
+from tests.support import ROOT, flags, make_dataset, prepare, write
 
 TWEETS = CORPORA["tweets"][1]
 
@@ -261,3 +261,29 @@ def test_no_default_layer_is_narrower_than_the_classes(classes, hidden):
         kind="vector", vector_length=8, classes=list(map(str, range(classes))), **sizes
     )
     assert defaults(stats, Settings())["hidden"] == hidden
+
+
+class Tied(torch.nn.Module):
+    def __init__(self, inputs, topics, dtype="float32"):
+        super().__init__()
+        self.first, self.second = torch.nn.Linear(inputs, inputs), torch.nn.Linear(inputs, inputs)
+        self.second.weight, self.out = self.first.weight, torch.nn.Linear(inputs, topics)
+        self.to(getattr(torch, dtype))
+
+    def forward(self, x):
+        return self.out(x + self.second(self.first(x).relu()))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_tied_and_bfloat16_weights_are_checkpointed_and_saved(dtype, cli, tmp_path):
+    rows, columns = (
+        write(pins(), tmp_path / "rows.parquet"),
+        flags(**CORPORA["pins"][1], label="topic"),
+    )
+    own = f"encoder={__name__}:Tied", f"encoder_arguments={{dtype: {dtype}}}", "learning_rate=0.02"
+    folder = cli(
+        "train", "logistic-lda", rows, *columns, *own, "epochs=3", "--no-track"
+    ).out.strip()
+    model = scaleda.load(folder, trust_code=True)
+    assert model.score(pins(seed=1)) > 0.95
+    assert model._model.network.encoder.network.own.out.weight.dtype == getattr(torch, dtype)

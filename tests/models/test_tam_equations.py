@@ -125,14 +125,14 @@ def test_attention_and_answers_follow_equations_2_to_5(case):
     torch.testing.assert_close(attention.by_topic, torch.cat(a))
     torch.testing.assert_close(attention.weights, torch.cat(alpha))
     torch.testing.assert_close(alpha[0].sum(), torch.tensor(1 - 5 * 0.1))
-    expected = model.head.answer(torch.stack(outputs))
+    expected = model.head.predictions(torch.stack(outputs))
     torch.testing.assert_close(inference.labels, expected, atol=1e-5, rtol=1e-5)
 
 
 def test_the_loss_is_minus_equation_9_with_its_gradient(case):
     model, batch = case
     context, documents = StepContext(3, 0.5, lambda x: x.detach()), words_of(batch)
-    bags = BagsOfWords.of(model._own(batch.group_words))
+    bags = BagsOfWords.of(model._topic_words(batch.group_words))
     mu, log_variance = model.encoder(bags, model.idf.values, None, context.all_reduce_sum)
     epsilon = torch.from_numpy(KeyedNoise(3, batch.group_keys).normal(5, 7))
     bound = 0

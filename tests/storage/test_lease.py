@@ -20,7 +20,7 @@ def test_a_lease_on_another_machine_holds_until_it_expires(tmp_path):
     claim(-1)
     with Lease(Location.of(tmp_path), 60) as lease:
         lease.check()
-    assert not list((tmp_path / "_lease").iterdir())
+    assert not list(tmp_path.iterdir())
 
 
 def test_of_many_claimants_at_once_no_two_hold_it_together(tmp_path):

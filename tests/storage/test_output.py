@@ -12,10 +12,15 @@ class Notes(Manifest):
 
 
 def publish(folder, request, files, overwrite=False):
-    output = OutputFolder.claim(Location.of(folder), Notes, request, overwrite)
-    for name, content in files.items():
-        output.file(name).write(content.encode())
-    output.publish(Notes())
+    with OutputFolder.claim(Location.of(folder), Notes, request, overwrite) as output:
+        for name, content in files.items():
+            output.file(name).write(content.encode())
+        output.publish(Notes())
+
+
+def is_done(folder, request):
+    with OutputFolder.claim(Location.of(folder), Notes, request, overwrite=False) as output:
+        return output.is_published
 
 
 def contents(folder):
@@ -25,7 +30,7 @@ def contents(folder):
 
 def test_the_same_request_is_done_and_another_is_refused(tmp_path):
     publish(tmp_path, "one", {"a": "1"})
-    assert OutputFolder.claim(Location.of(tmp_path), Notes, "one", overwrite=False).is_published
+    assert is_done(tmp_path, "one")
     with pytest.raises(ScaledaError, match="--overwrite"):
         publish(tmp_path, "two", {"a": "2"})
 
@@ -51,7 +56,7 @@ def test_a_publication_that_stops_halfway_never_looks_whole_and_is_finished_late
     moves, tmp_path, monkeypatch
 ):
     publish(tmp_path, "one", {"a": "1", "b": "1"})
-    output = OutputFolder.claim(Location.of(tmp_path), Notes, "two", overwrite=True)
+    output = OutputFolder(Location.of(tmp_path), "two", is_published=False)
     output.file("a").write(b"2")
     output.file("c").write(b"2")
     move, allowed = Location.move, iter(range(moves))
@@ -66,12 +71,12 @@ def test_a_publication_that_stops_halfway_never_looks_whole_and_is_finished_late
         with pytest.raises(OSError, match="disk full"):
             output.publish(Notes())
     assert Notes.is_at(Location.of(tmp_path)) == (moves == 0)
-    assert OutputFolder.claim(Location.of(tmp_path), Notes, "two", overwrite=False).is_published
+    assert is_done(tmp_path, "two")
     assert contents(tmp_path) == {"a": "2", "c": "2"}
 
 
 def test_finished_work_is_not_repeated(tmp_path):
-    output, calls = OutputFolder.claim(Location.of(tmp_path), Notes, "one", overwrite=False), []
+    output, calls = OutputFolder(Location.of(tmp_path), "one", is_published=False), []
     for _ in range(2):
         output.run_once("part", Notes, lambda: calls.append(1) or Notes())
     assert calls == [1]
@@ -91,3 +96,9 @@ def test_outputs_outlive_a_ray_jobs_folder(tmp_path, monkeypatch):
     assert home.output_location(str(tmp_path / "scores")).path == str(tmp_path / "scores")
     (tmp_path / "home/outputs/scores").mkdir(parents=True)
     assert home.input_path("scores") == str(tmp_path / "home/outputs/scores")
+
+
+@pytest.mark.parametrize("options", ["", "?region=x&endpoint_override=http://127.0.0.1:1"])
+def test_a_question_mark_in_a_glob_is_not_the_start_of_options(options):
+    location = Location.of(uri := f"s3://bucket/day=0?/part-?.csv{options}")
+    assert (location.path, location.uri) == ("/day=0?/part-?.csv", uri)

@@ -6,7 +6,6 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 import safetensors.torch
-import torch
 
 import scaleda
 from scaleda.inference.manifest import ScoresManifest
@@ -53,8 +52,8 @@ def test_the_group_memory_informs_the_next_night(cli):
 def test_a_checkpoint_resumes_where_it_stood(cli):
     (file,) = Path("home/checkpoints").glob("*/checkpoint.safetensors")
     stored, raw = Checkpoint.read(Location.of(file)), safetensors.torch.load_file(file)
-    weights = {f"model/{name}": value for name, value in stored.model.items()}
-    torch.testing.assert_close(weights, {k: v for k, v in raw.items() if k.startswith("model/")})
+    opened = [*stored.model.values(), *stored.optimiser.values(), *stored.best.values()]
+    assert sorted(str(t.tolist()) for t in opened) == sorted(str(t.tolist()) for t in raw.values())
     outcome = cli(*INTERRUPTED)
     assert "Resuming" in outcome.err
     assert "Epoch 1/3" not in outcome.err

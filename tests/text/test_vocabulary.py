@@ -2,9 +2,10 @@ import pyarrow as pa
 import pytest
 
 from scaleda import ScaledaError
+from scaleda.dataset.word_counts import build_vocabulary
 from scaleda.readers.word_vectors import read_word_vectors
 from scaleda.storage.location import Location
-from scaleda.text.vocabulary import Vocabulary, VocabularySettings
+from scaleda.text.vocabulary import VocabularySettings
 from tests.support import make_dataset
 
 
@@ -14,7 +15,7 @@ def build(tmp_path):
         {"subject": ["Cat", "cat", "dog"], "body": ["the cat cat", "the bird", "the bird"]}
     )
     dataset = make_dataset(table, tmp_path, shards=2, text=("subject", "body"))
-    return lambda **settings: Vocabulary.build(
+    return lambda **settings: build_vocabulary(
         dataset, VocabularySettings(**settings), holdout=False
     )
 

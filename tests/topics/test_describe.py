@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -48,3 +50,32 @@ def test_training_warns_of_surplus_topics_only(caplog):
     topics = scaleda.LogisticLDA(6).fit(texts).topics_
     assert sum(not (topic["is_dead"] or topic["duplicate_of"]) for topic in topics) == 2
     assert "Try fewer topics" in caplog.text
+
+
+def test_thousands_of_classes_are_described_in_little_memory():
+    """A dense table of these words and topics, in the two precisions used, would take 1 GB."""
+    classes = np.arange(6000) // 2
+    texts = [" ".join(f"w{c}x{n}" for n in range(10)) for c in classes]
+    frame = {"text": texts, "author": classes, "topic": classes}
+    settings = {
+        "epochs": 2,
+        "batch_items": 500,
+        "validation": 0,
+        "word_dimensions": 32,
+        "learning_rate": 0.1,
+    }
+    tracemalloc.start()
+    try:
+        model = scaleda.LogisticLDA(**settings).fit(
+            frame, text="text", group="author", label="topic"
+        )
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 300e6
+    assert (
+        np.mean(
+            ["".join(topic["words"]).startswith(f"w{topic['topic']}x") for topic in model.topics_]
+        )
+        > 0.9
+    )

@@ -111,23 +111,33 @@ def test_a_damaged_checkpoint_is_refused(dataset, tmp_path):
             Trainer(job, Communicator())
 
 
-def test_the_dense_update_is_adamw():
+def optimiser_of(module, groups=None, **settings):
+    module.parameter_groups = lambda: groups or [{"params": list(module.parameters())}]
+    return Optimiser(module, TrainingSettings(**settings), Communicator())
+
+
+@pytest.mark.parametrize("limit", [None, 0.5])
+def test_the_dense_update_is_adamw_with_parameter_groups_and_clipping(limit):
+    def groups(layer):
+        return [{"params": [layer.weight]}, {"params": [layer.bias], "lr": 0.02}]
+
     ours, theirs = torch.nn.Linear(3, 2), torch.nn.Linear(3, 2)
     theirs.load_state_dict(ours.state_dict())
-    optimiser = Optimiser(
-        ours, TrainingSettings(learning_rate=0.1, weight_decay=0.2), Communicator()
+    optimiser = optimiser_of(
+        ours, groups(ours), learning_rate=0.1, weight_decay=0.2, max_gradient_norm=limit
     )
-    reference = torch.optim.AdamW(theirs.parameters(), 0.1, weight_decay=0.2)
+    reference = torch.optim.AdamW(groups(theirs), 0.1, weight_decay=0.2)
     for step, x in enumerate(torch.randn(5, 4, 3), 1):
         optimiser.update(optimiser.gradient(ours(x).square().sum()), step, scale=1)
         reference.zero_grad()
         theirs(x).square().sum().backward()
+        torch.nn.utils.clip_grad_norm_(theirs.parameters(), limit or torch.inf)
         reference.step()
-    torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), atol=1e-4, rtol=0)
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
 
 
 def test_only_the_words_of_a_step_are_updated():
     table = WordTable(5, 2)
-    optimiser = Optimiser(table, TrainingSettings(word_learning_rate=0.5), Communicator())
+    optimiser = optimiser_of(table, word_learning_rate=0.5)
     optimiser.update(optimiser.gradient(table(torch.tensor([3, 1]).numpy()).sum()), 1, scale=1)
     torch.testing.assert_close(table.weight[:, 0], torch.tensor([0, -0.5, 0, -0.5, 0]))

@@ -15,7 +15,6 @@ import pytest
 
 import scaleda
 from scaleda.inference.shards import ScoreShard
-from scaleda.integrations.resources import Resources
 from scaleda.nightly import archive
 from scaleda.nightly.archive import NightArchive
 from scaleda.storage.location import Location
@@ -55,7 +54,7 @@ class Nights:
 
     def recalled(self, number, half_life=None, model=None):
         """How many items the night would know of each author."""
-        memory = NightArchive(Location.of(self.out)).memory(day(number), half_life, Resources())
+        memory = NightArchive(Location.of(self.out)).memory(day(number), half_life)
         counts = memory.read(scaleda.load(model or self.model)._model, pa.array(PAST), 0, 1)
         return pytest.approx(counts.sum(1).tolist(), abs=0.1)
 
@@ -303,3 +302,17 @@ def test_a_skipped_row_with_no_date_does_not_stop_a_backfill(nights, cli, tmp_pa
     command[2] = write(table, tmp_path / "rows.parquet")
     cli(*command, "--date-column", "at", "--on-error", "skip")
     assert (nights.manifest(1)["rows"], nights.manifest(1)["rejected"]) == (1, 1)
+
+
+@pytest.mark.parametrize("group", ["author", ""])
+def test_default_ids_differ_between_nights_whose_files_have_one_name(group, nights, tmp_path):
+    for number in (0, 1):
+        (tmp_path / str(day(number))).mkdir()
+        write(pa.table({"author": ["a"], "text": ["oven"]}), tmp_path / f"{day(number)}/p.parquet")
+    command = nights.command(0, 1)
+    command[2] = tmp_path / "{date}"
+    nights.cli(*command, "--group", group)
+    items = pa.concat_tables(map(pq.read_table, sorted(nights.out.glob("date=*/items"))))
+    ids = [f"{day(number)}/p.parquet:0" for number in (0, 1)]
+    assert items["item_id"].to_pylist() == ids
+    assert items["group_id"].to_pylist() == (["a", "a"] if group else ids)

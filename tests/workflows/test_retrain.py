@@ -131,3 +131,36 @@ def test_groups_that_inherited_weights_have_seen_are_no_holdout(tweet_model):
     model = scaleda.LogisticLDA(epochs=1, holdout=True)
     model.fit(tweets(), text="text", group="author", label="topic", start_from=tweet_model)
     assert model.evaluate(tweets())["scope"] == "training"
+
+
+def layers_after_a_frozen_retraining(before, after, rename=None):
+    """Each weight of the new network, and whether it holds any value of the old one."""
+    make, columns = CORPORA["pins"]
+    frame = make(24).to_pandas()
+    first = scaleda.LogisticLDA(epochs=1, **before).fit(frame, **columns, label="topic")
+    frozen = scaleda.LogisticLDA(learning_rate=0, seed=1, **after)
+    frozen.fit(frame.replace({"topic": rename or {}}), **columns, label="topic", start_from=first)
+    old, new = (model._model.network.encoder.network.state_dict() for model in (first, frozen))
+    known = torch.cat([weight.ravel() for weight in old.values()])
+    return {
+        name.rpartition(".")[0] for name, weight in new.items() if torch.isin(weight, known).any()
+    }
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "inherited"),
+    [
+        ([8, 6], [8, 6], {"layers.0", "layers.1", "layers.2"}),
+        ([8, 6], [8], {"layers.0"}),  # the second hidden layer is not the new output layer
+        ([8], [8, 4], {"layers.0"}),  # nor is the old output layer a hidden one of its shape
+        ([8, 6], [9, 6], set()),
+    ],
+)
+def test_a_layer_is_inherited_only_where_it_means_the_same(before, after, inherited):
+    assert layers_after_a_frozen_retraining({"hidden": before}, {"hidden": after}) == inherited
+
+
+def test_an_own_encoders_output_is_not_inherited_when_the_labels_change_places():
+    own = {"encoder": "tests.models.test_logistic_lda:Gated"}
+    assert layers_after_a_frozen_retraining(own, {}) == {"own.gates", "own.out"}
+    assert layers_after_a_frozen_retraining(own, {}, {"baseball": "zoo"}) == {"own.gates"}

@@ -16,7 +16,6 @@ import torch
 from scaleda.arrays.dense import Array
 from scaleda.errors import ScaledaError
 
-DEFAULT_FOR_IMAGES = "timm/resnet18.a1_in1k"
 _LIBRARIES = {"images": "timm", "sentences": "sentence-transformers"}  # by the extra's name
 
 
@@ -24,13 +23,12 @@ _LIBRARIES = {"images": "timm", "sentences": "sentence-transformers"}  # by the 
 class Embedder:
     """Held as its files, which a model stores, so that scoring downloads nothing."""
 
-    extra: str
+    extra: str  # the name of its module in this folder, and of the extra that installs it
     files: dict[str, bytes]
 
     @classmethod
-    def fetch(cls, name: str, for_images: bool) -> "Embedder":
+    def fetch(cls, name: str, extra: str) -> "Embedder":
         """By its name on the Hugging Face Hub, or from a folder."""
-        extra = "images" if for_images else "sentences"
         backend = _backend(extra)
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch)
@@ -39,7 +37,7 @@ class Embedder:
             except (OSError, RuntimeError, ValueError, KeyError) as error:
                 cause = str(error).partition("\n")[0]
                 raise ScaledaError(
-                    f"{_LIBRARIES[extra]} cannot load the embedder {name!r}: {cause}"
+                    f"{_LIBRARIES.get(extra, extra)} cannot load the embedder {name!r}: {cause}"
                 ) from None
             paths = sorted(path for path in folder.rglob("*") if path.is_file())
             return cls(
@@ -51,7 +49,7 @@ class Embedder:
 
     @property
     def library(self) -> str:
-        return _LIBRARIES[self.extra]
+        return _LIBRARIES.get(self.extra, self.extra)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -85,6 +83,6 @@ def _backend(extra: str) -> ModuleType:
         return importlib.import_module(f"{__package__}.{extra}")
     except ImportError as error:
         raise ScaledaError(
-            f"Embedding {extra} needs {_LIBRARIES[extra]} ({error}). In scaleda's checkout, run: "
+            f"Embedding {extra} needs {_LIBRARIES.get(extra, extra)} ({error}). In scaleda's checkout, run: "
             f'pip install ".[{extra}]"'
         ) from None

@@ -6,31 +6,32 @@ from mlflow.types import ColSpec, DataType, ParamSchema, ParamSpec, Schema
 from mlflow.types.schema import AnyType, Array, Object, Property
 
 from scaleda.artifact.saved_model import SavedModel
-from scaleda.inference.in_memory import one_row_per_input, score_table
-from scaleda.inference.options import DEFAULT_TOP, ScoreOptions
+from scaleda.inference.options import DEFAULT_TOP
+from scaleda.inference.predictor import Predictor
 
 
 def signature(model: SavedModel) -> ModelSignature:
     """Ids may be of any type. Texts are optional to MLflow, which otherwise refuses a null."""
     columns, types = model.manifest.columns, model.manifest.types
     inputs = {name: ColSpec(DataType.string, name, required=False) for name in columns.text}
-    inputs |= {
-        name: ColSpec(AnyType(), name)
-        for name in (columns.vector, columns.image, columns.group)
-        if name
-    }
-    if columns.id and columns.id not in inputs:
-        inputs[columns.id] = ColSpec(AnyType(), columns.id, required=False)
+    inputs |= {name: ColSpec(AnyType(), name) for name in columns.content if name not in inputs}
+    for key in filter(None, (columns.group, columns.id)):
+        inputs.setdefault(key, ColSpec(AnyType(), key, required=False))
 
     empty = {name: pa.array([], pa.string()) for name in columns.content}
     for name, part in ((columns.id, "item_id"), (columns.group, "group_id")):
         if name:
             empty[name] = pa.array([], pa.type_for_alias(types[part]))
-    answer = one_row_per_input(score_table(model, empty, {}, ScoreOptions()))
+    answer = Predictor(model).predict(empty, {}).one_row_per_input()
     limits = [ParamSpec(name, DataType.double, 0.0) for name in ("min_confidence", "precision")]
     return ModelSignature(
         Schema(list(inputs.values())),
-        Schema([ColSpec(_type(field.type), field.name) for field in answer.schema]),
+        Schema(
+            [
+                ColSpec(_type(field.type), field.name, field.name != "group_id")
+                for field in answer.schema
+            ]
+        ),
         ParamSchema([ParamSpec("top", DataType.long, DEFAULT_TOP), *limits]),
     )
 

@@ -8,10 +8,10 @@ from urllib.parse import urlsplit
 
 import mlflow
 from mlflow.exceptions import MlflowException
-from mlflow.tracking._tracking_service.utils import _use_tracking_uri
 from sqlalchemy.exc import SQLAlchemyError
 
 from scaleda.errors import ScaledaError
+from scaleda.integrations.environment import mlflow_defaults, variables
 from scaleda.storage import home
 
 FAILURES = (MlflowException, SQLAlchemyError)
@@ -41,16 +41,13 @@ def shown(uri: str) -> str:
 
 @contextmanager
 def connect() -> Iterator[mlflow.MlflowClient]:
-    """A client. Inside, MLflow's functions use the same store, and its errors are made plain."""
-    uri, given = tracking_uri(), os.environ.get(_VARIABLE)
+    """A client. Inside the block, MLflow's functions use the same store, and its errors are ours."""
+    uri = tracking_uri()
     try:
-        with _use_tracking_uri(uri):  # `set_tracking_uri` would outlast the call
+        with variables(mlflow_defaults(), MLFLOW_TRACKING_URI=uri):
             yield mlflow.MlflowClient(uri)
     except FAILURES as error:
         raise ScaledaError(f"MLflow at {shown(uri)}: {str(error).splitlines()[0][:300]}") from None
-    finally:
-        if given:  # MLflow removes it on the way out
-            os.environ[_VARIABLE] = given
 
 
 def ui_command(host: str, port: int) -> list[str]:

@@ -13,13 +13,11 @@ import mlflow
 from mlflow.entities.model_registry import ModelVersion
 
 import scaleda
-from scaleda.artifact.manifest import ModelManifest
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.errors import ScaledaError
 from scaleda.integrations.mlflow import store
 from scaleda.integrations.mlflow.signature import signature
 from scaleda.storage.location import Location
-from scaleda.storage.output import OutputFolder
 
 CHAMPION, CHALLENGER = "champion", "challenger"
 NEXT_TOPIC = "scaleda.next_topic"  # a tag of the registered model
@@ -66,7 +64,7 @@ def _log(client: mlflow.MlflowClient, model: SavedModel, name: str, run_id: str)
         warnings.catch_warnings(record=True),
     ):
         folder = Location.of(scratch) / _FOLDER
-        model.save(OutputFolder.claim(folder, ModelManifest, model.fingerprint, overwrite=False))
+        model.save_to(folder)
         logged = mlflow.pyfunc.log_model(
             name="model",
             python_model=str(Path(__file__).with_name("pyfunc.py")),

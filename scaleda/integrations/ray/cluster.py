@@ -2,33 +2,26 @@
 
 import logging
 import os
-import secrets
-import socket
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
-from unittest import mock
+
+import ray
+from ray.util.placement_group import placement_group, remove_placement_group
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from scaleda.errors import ScaledaError, examples
+from scaleda.integrations.environment import (
+    forget_ray_token,
+    is_verbose,
+    private_ray,
+    ray_defaults,
+    variables,
+)
 from scaleda.integrations.resources import Resources
 from scaleda.limits import wait_seconds
 
-IS_VERBOSE = bool(os.environ.get("SCALEDA_VERBOSE"))
 _EMBEDDED = "SCALEDA_EMBEDDED_RAY"
-
-# Ray reads these as it is imported.
-os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
-os.environ.setdefault("RAY_TRAIN_HEALTH_CHECK_INTERVAL_S", "0.5")
-if not IS_VERBOSE:
-    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
-if not os.environ.get("RAY_ADDRESS"):
-    os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # loopback, on Linux too
-
-import ray  # noqa: E402
-from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]  # noqa: E402
-from ray.util.placement_group import placement_group, remove_placement_group  # noqa: E402
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy  # noqa: E402
-
 _scopes: list[ExitStack] = []
 
 
@@ -47,24 +40,22 @@ def shared() -> Iterator[None]:
 def connect() -> Iterator[None]:
     """Use the cluster that this process is in, else the one at RAY_ADDRESS, else a new one."""
     with shared():
+        scope = _scopes[0]
+        scope.enter_context(variables(ray_defaults()))
         if not ray.is_initialized():
-            _scopes[0].enter_context(_own_environment())
-            _scopes[0].callback(ray.shutdown)
-            options = {} if IS_VERBOSE else {"log_to_driver": False, "logging_level": logging.ERROR}
-            (_join if os.environ.get("RAY_ADDRESS") else _start_embedded)(options)
+            forget_ray_token()
+            scope.callback(forget_ray_token)
+            options: dict[str, Any] = (
+                {} if is_verbose() else {"log_to_driver": False, "logging_level": logging.ERROR}
+            )
+            if os.environ.get("RAY_ADDRESS"):
+                _join(options)
+            else:
+                scope.enter_context(private_ray())
+                os.environ[_EMBEDDED] = "1"
+                ray.init("local", include_dashboard=False, _node_ip_address="127.0.0.1", **options)
+            scope.callback(ray.shutdown)
         yield
-
-
-@contextmanager
-def _own_environment() -> Iterator[None]:
-    """Ray keeps the first token that it reads, which no other cluster would accept."""
-    tokens = AuthenticationTokenLoader.instance()
-    tokens.reset_cache()
-    try:
-        with mock.patch.dict(os.environ):
-            yield
-    finally:
-        tokens.reset_cache()
 
 
 def _join(options: dict[str, Any]) -> None:
@@ -75,23 +66,6 @@ def _join(options: dict[str, Any]) -> None:
         raise ScaledaError(
             f"Cannot join the Ray cluster at RAY_ADDRESS={address}: {error}"
         ) from None
-
-
-def _start_embedded(options: dict[str, Any]) -> None:
-    loopback = next(name for _, name in socket.if_nameindex() if name.lower().startswith("lo"))
-    os.environ.update(
-        {
-            _EMBEDDED: "1",
-            "RAY_USAGE_STATS_ENABLED": "0",
-            "RAY_AUTH_TOKEN": secrets.token_hex(32),
-            "GLOO_SOCKET_IFNAME": loopback,
-            "NCCL_SOCKET_IFNAME": loopback,
-        }
-    )
-    # Even with the dashboard and usage stats off, Ray's API server asks the clouds' metadata
-    # addresses where it runs. Nothing here needs that server, so it is not started.
-    with mock.patch("ray._private.node.Node.start_api_server"):
-        ray.init("local", include_dashboard=False, _node_ip_address="127.0.0.1", **options)
 
 
 def is_embedded() -> bool:
@@ -123,32 +97,30 @@ def require_on_all_nodes(path: str) -> None:
         )
 
 
-def here() -> NodeAffinitySchedulingStrategy:
+def on_this_node() -> NodeAffinitySchedulingStrategy:
     return NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
 
 
-def reserve(resources: Resources, workers: int, after_loss: bool = False) -> dict[str, float]:
-    """What each worker gets. Ray would wait for ever for resources that do not exist.
-
-    For a while `after_loss`, it still counts those of a dead node.
-    """
-    present = ray.cluster_resources()
-    cpus = max(1, int(present.get("CPU", 0)) // workers) if is_embedded() else 1
+def reserve(resources: Resources, workers: int) -> dict[str, float]:
+    """The resources that each worker gets. Ray would wait for ever for some that do not exist."""
+    cpus = max(1, int(ray.cluster_resources().get("CPU", 0)) // workers) if is_embedded() else 1
     bundle = {"CPU": float(resources.cpus_per_worker or cpus)} | (
         {"GPU": 1.0} if resources.gpu else {}
     )
-    exists = all(present.get(name, 0) >= workers * amount for name, amount in bundle.items())
-    if exists and (is_embedded() or not after_loss):
-        return bundle
-    if not is_embedded():  # an autoscaler may yet add nodes
+    if shortage(bundle, workers) and not is_embedded():  # an autoscaler may yet add nodes
         group = placement_group([bundle] * workers)
-        is_ready = group.wait(wait_seconds())
+        group.wait(wait_seconds())
         remove_placement_group(group)
-        if is_ready:
-            return bundle
-        present = ray.cluster_resources()
+    if lacking := shortage(bundle, workers):
+        raise ScaledaError(lacking)
+    return bundle
+
+
+def shortage(bundle: dict[str, float], workers: int) -> str | None:
+    """A message if the cluster is too small for so many workers with `bundle` each."""
+    present = ray.cluster_resources()
+    if all(present.get(name, 0) >= workers * amount for name, amount in bundle.items()):
+        return None
     asked = " and ".join(f"{workers * amount:g} {name}s" for name, amount in bundle.items())
     has = " and ".join(f"{present.get(name, 0):g} {name}s" for name in bundle)
-    raise ScaledaError(
-        f"{workers} workers need {asked}, but Ray has {has}. Ask for less, or add nodes."
-    )
+    return f"{workers} workers need {asked}, but Ray has {has}. Ask for less, or add nodes."

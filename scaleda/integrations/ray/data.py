@@ -4,9 +4,6 @@ import logging
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-from scaleda.integrations.ray import cluster
-
-# isort: split
 import numpy as np
 import ray
 import ray.data
@@ -14,6 +11,8 @@ import torch
 from ray import cloudpickle
 
 from scaleda.errors import ScaledaError
+from scaleda.integrations.environment import is_verbose
+from scaleda.integrations.ray import cluster
 from scaleda.integrations.resources import Resources
 
 _T = TypeVar("_T")
@@ -56,7 +55,7 @@ class _Worker:
 
 
 def _quieten() -> None:
-    if not cluster.IS_VERBOSE:
+    if not is_verbose():
         context = ray.data.DataContext.get_current()
         context.enable_progress_bars = context.print_on_execution_start = False
         logging.getLogger("ray.data").setLevel(logging.ERROR)

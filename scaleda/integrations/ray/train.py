@@ -8,120 +8,122 @@ import uuid
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from scaleda.integrations.ray import cluster
-
-# isort: split
 import ray
 import ray.train
 import torch
 import torch.distributed as dist
 from ray.train.backend import Backend
+from ray.train.collective import broadcast_from_rank_zero
 from ray.train.torch import TorchConfig, TorchTrainer, get_device
 from ray.util.queue import Queue
 
 from scaleda.errors import ScaledaError
+from scaleda.integrations.ray import cluster
 from scaleda.integrations.resources import Resources
+from scaleda.storage.location import Location
+from scaleda.training.allocator import keep_freed_memory
 from scaleda.training.checkpoint import Checkpoint
 from scaleda.training.distributed import Communicator
-from scaleda.training.job import Progress, TrainingJob
+from scaleda.training.job import TrainingJob
 from scaleda.training.loop import ProgressListener, Trainer
 
 log = logging.getLogger(__name__)
-_RESTARTS = 3
+_RESTARTS, _STARTED = 3, b"started"
+
+
+@dataclass(frozen=True)
+class _WorkerConfig:
+    job: "ray.ObjectRef[TrainingJob]"
+    progress: Queue  # of pickles, or the queue's process would have to import PyTorch
+    error: Location  # where a worker leaves a mistake of the user's, which no restart can mend
+    rendezvous: str | None  # a folder, if the workers are to meet through a file
+    cpus: int
 
 
 def train_on_ray(job: TrainingJob, resources: Resources, listener: ProgressListener) -> Checkpoint:
-    """Train until the job's checkpoint is the finished one. Lost workers resume from the last."""
+    """Train to the end. If a worker is lost, Ray restarts them all from the job's checkpoint."""
     assert job.checkpoint is not None
-    with cluster.connect(), redirect_stdout(sys.stderr):  # where Ray tells of a dead node
-        for restarts in range(_RESTARTS + 1):
-            bundle = cluster.reserve(resources, resources.workers, after_loss=restarts > 0)
-            try:
-                _attempt(job, resources.workers, bundle, listener)
-                break
-            except ray.train.TrainingFailedError as error:
-                if restarts == _RESTARTS:
-                    raise
-                log.warning(
-                    "A worker failed; resuming from the last checkpoint. %s", str(error)[-300:]
-                )
+    name = f"ray-{uuid.uuid4().hex[:8]}"  # under an old name Ray would resume a state of its own
+    with (
+        cluster.connect(),
+        redirect_stdout(sys.stderr),  # where Ray tells of a dead node
+        tempfile.TemporaryDirectory() as scratch,
+    ):
+        bundle = cluster.reserve(resources, resources.workers)
+        config = _WorkerConfig(
+            ray.put(job),
+            Queue(actor_options={"num_cpus": 0, "scheduling_strategy": cluster.on_this_node()}),
+            job.checkpoint.parent / f"{name}.error",
+            Path(scratch).as_uri() if cluster.is_embedded() else None,
+            int(bundle["CPU"]),
+        )
+        failures = ray.train.FailureConfig(_RESTARTS, controller_failure_limit=1)  # type: ignore[call-arg]
+        trainer = TorchTrainer(
+            _work,
+            train_loop_config={"config": config},
+            torch_config=_FileRendezvous() if config.rendezvous else TorchConfig(),
+            scaling_config=ray.train.ScalingConfig(
+                num_workers=resources.workers, use_gpu="GPU" in bundle, resources_per_worker=bundle
+            ),
+            run_config=ray.train.RunConfig(
+                name, job.checkpoint.parent.uri, failure_config=failures
+            ),
+        )
+        try:
+            with _relayed(config.progress, listener):
+                trainer.fit()
+        except ray.train.ControllerError as error:
+            cause = f"Ray could not start the workers: {error.controller_failure}"
+            raise ScaledaError(cluster.shortage(bundle, resources.workers) or cause) from None
+    if config.error.exists():
+        raise ScaledaError(config.error.read().decode())
     return Checkpoint.read(job.checkpoint)
 
 
-def _attempt(
-    job: TrainingJob, workers: int, bundle: dict[str, float], listener: ProgressListener
-) -> None:
-    assert job.checkpoint is not None
-    messages = Queue(actor_options={"num_cpus": 0, "scheduling_strategy": cluster.here()})
-    with tempfile.TemporaryDirectory() as scratch:
-        rendezvous = Path(scratch, "meeting").as_uri() if cluster.is_embedded() else None
-        trainer = TorchTrainer(
-            _work,
-            train_loop_config={
-                "job": ray.put(job),
-                "news": messages,
-                "meeting": rendezvous,
-                "cpus": bundle["CPU"],
-            },
-            torch_config=_FileRendezvous() if rendezvous else TorchConfig(),
-            scaling_config=ray.train.ScalingConfig(
-                num_workers=workers, use_gpu="GPU" in bundle, resources_per_worker=bundle
-            ),
-            # A new name each time: under an old one Ray would resume a state of its own.
-            run_config=ray.train.RunConfig(
-                f"ray-{uuid.uuid4().hex[:8]}", job.checkpoint.parent.uri
-            ),
-        )
-        with _relayed(messages, listener):
-            trainer.fit()
-
-
 @contextmanager
-def _relayed(messages: Queue, listener: ProgressListener) -> Iterator[None]:
-    """Pass the workers' progress on, and raise their `ScaledaError` instead of Ray's own."""
+def _relayed(progress: Queue, listener: ProgressListener) -> Iterator[None]:
+    """Pass the workers' progress on to the `listener`, in a thread."""
 
-    def relay() -> list[ScaledaError]:
-        errors = []
-        for message in map(pickle.loads, iter(messages.get, None)):
-            if isinstance(message, Progress):
-                listener(message)
-            else:
-                errors.append(message)
-        return errors
+    def relay() -> None:
+        for number, message in enumerate(iter(progress.get, None)):
+            if message != _STARTED:
+                listener(pickle.loads(message))
+            elif number:
+                log.warning("A worker failed, so training resumes from the last checkpoint.")
 
     with ThreadPoolExecutor(1) as pool:
         relayed = pool.submit(relay)
         try:
             yield
         finally:
-            messages.put(None)
-            errors = relayed.result()
-            messages.shutdown(force=True)
-            if errors:
-                raise errors[0] from None
+            progress.put(None)
+            relayed.result()
+            progress.shutdown(force=True)
 
 
-def _work(config: dict[str, Any]) -> None:
-    context, device, messages = ray.train.get_context(), get_device(), config["news"]
-    torch.set_num_threads(int(config["cpus"]))
-    if config["meeting"]:
+def _work(arguments: dict[str, _WorkerConfig]) -> None:
+    config, context, device = arguments["config"], ray.train.get_context(), get_device()
+    if config.error.exists():
+        return
+    torch.set_num_threads(config.cpus)
+    keep_freed_memory()
+    if config.rendezvous:
         dist.init_process_group(
             "nccl" if device.type == "cuda" else "gloo",
-            config["meeting"],
+            f"{config.rendezvous}/{broadcast_from_rank_zero(uuid.uuid4().hex)}",  # new for a restart
             rank=context.get_world_rank(),
             world_size=context.get_world_size(),
         )
-
-    def send(message: Progress | ScaledaError) -> None:
-        messages.put(pickle.dumps(message))  # as bytes, or the queue's process would import PyTorch
-
+    if context.get_world_rank() == 0:
+        config.progress.put(_STARTED)
     try:
-        Trainer(ray.get(config["job"]), Communicator.current(device), send).run()
+        comm = Communicator.current(device)
+        Trainer(ray.get(config.job), comm, lambda p: config.progress.put(pickle.dumps(p))).run()
     except ScaledaError as error:
-        send(error)
+        config.error.write(str(error).encode())
         raise
 
 

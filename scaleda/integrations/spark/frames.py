@@ -14,7 +14,6 @@ from scaleda.dataset.dataset import Dataset
 from scaleda.dataset.sharding import Sharder, ShardResult, ShuffleBlock, shard_count
 from scaleda.dataset.validation import RowValidator
 from scaleda.errors import ScaledaError
-from scaleda.inputs import cells
 from scaleda.inputs.columns import Columns
 from scaleda.integrations.spark.session import process_session
 from scaleda.integrations.spark.shuffle import RecordBatches, shuffle, unwrap_task_errors
@@ -26,7 +25,6 @@ if TYPE_CHECKING:
     from scaleda.artifact.saved_model import SavedModel
     from scaleda.inference.options import ScoreOptions
 
-__all__ = ["DataFrame", "SelectedColumns", "column_names", "score", "shard", "table"]
 _ROW, _BUCKET = "scaleda_row", "scaleda_bucket"
 
 
@@ -54,13 +52,14 @@ class SelectedColumns:
         total = functions.sum(functions.xxhash64(text).cast("decimal(38,0)"))
         return f"{self.frame.schema.simpleString()} {self.frame.select(total).collect()[0][0]}"
 
-    def measure(self, vector: str | None) -> tuple[int, int]:
+    def measure(self, columns: Columns) -> tuple[int, int]:
         """The rows' bytes and the vectors' commonest length, counted on the executors."""
-        alias = vector and self.alias(vector)
+        kind, name = columns.kind, columns.content[0]
+        alias = self.alias(name)
 
         def measure(batches: RecordBatches) -> Iterator[pa.RecordBatch]:
             for batch in batches:
-                length = cells.vector_length(batch[alias], vector) if vector else 0
+                length = kind.vector_length(batch[alias], name)
                 yield pa.record_batch({"length": [length], "size": [batch.nbytes]})
 
         with unwrap_task_errors():
@@ -95,7 +94,7 @@ def shard(
     frame: DataFrame, columns: Columns, output: OutputFolder, shards: int | None, skip_errors: bool
 ) -> Dataset:
     rows = SelectedColumns.of(frame, columns)
-    size, length = rows.measure(columns.vector) if columns.vector or not shards else (0, 0)
+    size, length = rows.measure(columns) if columns.kind.stores_vectors or not shards else (0, 0)
     sharder = Sharder(
         RowValidator(columns, length, skip_errors), shards or shard_count(size), output
     )
@@ -106,7 +105,7 @@ def score(
     frame: DataFrame, model: "SavedModel", given: dict[str, Any], options: "ScoreOptions"
 ) -> DataFrame:
     from scaleda.artifact.compatibility import scoring_columns
-    from scaleda.inference.in_memory import one_row_per_input, score_table
+    from scaleda.inference.predictor import Predictor
 
     columns = scoring_columns(model, given, column_names(frame))
     chosen, named = (
@@ -117,7 +116,11 @@ def score(
     shared = frame.sparkSession.sparkContext.broadcast(model)
 
     def score_groups(table: pa.Table) -> pa.Table:
-        return one_row_per_input(score_table(shared.value, _restore(table, names), named, options))
+        return (
+            Predictor(shared.value, options)
+            .predict(_restore(table, names), named)
+            .one_row_per_input()
+        )
 
     def score_rows(batches: RecordBatches) -> Iterator[pa.RecordBatch]:
         for batch in batches:

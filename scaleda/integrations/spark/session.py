@@ -13,6 +13,7 @@ from pyspark.errors import PySparkRuntimeError
 from pyspark.sql import SparkSession
 
 from scaleda.errors import ScaledaError
+from scaleda.integrations.environment import LOCAL_SPARK, is_verbose, variables
 
 _LOCAL = {
     "spark.master": "local[*,2]",  # a task whose process dies is tried once more
@@ -36,18 +37,16 @@ def session() -> Iterator[SparkSession]:
     if active := SparkSession.getActiveSession():
         yield active
         return
-    builder = SparkSession.builder.appName("scaleda")
+    builder, defaults = SparkSession.builder.appName("scaleda"), {"PYSPARK_PYTHON": sys.executable}
     if "PYSPARK_GATEWAY_PORT" not in os.environ:
         if not has_java():
             raise ScaledaError(
                 "Spark needs Java 17 or later, and none was found on PATH or in JAVA_HOME. "
                 "Install it, or use `scaleda shard` without --engine spark: the result is the same."
             )
-        os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
-        builder = builder.config(map=dict(_LOCAL))
-    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+        builder, defaults = builder.config(map=dict(_LOCAL)), defaults | LOCAL_SPARK
     warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")  # none is used
-    with _quiet_start():
+    with variables(defaults), _quiet_start():
         spark = builder.getOrCreate()
     try:
         yield spark
@@ -65,7 +64,7 @@ def process_session() -> SparkSession:
 @contextmanager
 def _quiet_start() -> Iterator[None]:
     """The JVM greets on the stderr that it inherits. Show that only if it fails to start."""
-    if os.environ.get("SCALEDA_VERBOSE"):
+    if is_verbose():
         yield
         return
     with tempfile.TemporaryFile() as greeting:

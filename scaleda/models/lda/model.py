@@ -15,20 +15,21 @@ from torch import Tensor
 from scaleda.arrays.dense import UNKNOWN
 from scaleda.batching.batch import Batch
 from scaleda.dataset.stats import DatasetStats
-from scaleda.encoders.word_vectors import learn_word_vectors
-from scaleda.errors import ScaledaError
-from scaleda.models import initialisation
-from scaleda.models.base import Axes, IdMaps, StepContext
-from scaleda.models.logistic_lda.base import DirichletModel
-from scaleda.models.logistic_lda.encoders import (
-    GUESS_DIMENSIONS,
-    Items,
-    row_labels,
+from scaleda.encoders.word_vectors import (
+    CLUSTERING_DIMENSIONS,
+    learn_word_vectors,
+    sum_word_vectors,
 )
+from scaleda.errors import ScaledaError
+from scaleda.models.base import IdMaps, StepContext
+from scaleda.models.initialisation import guess_topics, naive_bayes, row_labels
+from scaleda.models.logistic_lda.base import DirichletModel
+from scaleda.models.logistic_lda.items import Items
 from scaleda.models.logistic_lda.settings import DirichletSettings, check_topics, topic_names
 from scaleda.ops.bags import BagsOfWords
 from scaleda.ops.layers import CachingModule
 from scaleda.ops.tensors import to_tensor
+from scaleda.ops.weights import copy_weights
 from scaleda.ops.word_table import WordTable, weighted_sums
 from scaleda.text.vocabulary import Vocabulary
 
@@ -44,7 +45,7 @@ class _LogBeta(CachingModule):
 
     def __init__(self, stats: DatasetStats, topics: int) -> None:
         super().__init__()
-        self._is_document = stats.kind == "document"
+        self._is_document = stats.words_are_items
         self.theta = WordTable(stats.vocabulary_size, topics)
         self.register_buffer("counts", torch.ones(stats.vocabulary_size))
 
@@ -92,7 +93,7 @@ class LDA(DirichletModel):
         return {
             "alpha": 0.1,
             "label_weight": 3.0 if stats.classes else 0.0,
-            "iterations": 20 if stats.kind == "document" else 5,
+            "iterations": 20 if stats.words_are_items else 5,
             "word_learning_rate": 0.3,
             "min_count": 2 if stats.rows > 2000 else 1,
         }
@@ -102,19 +103,19 @@ class LDA(DirichletModel):
         bags, count = BagsOfWords.of(sample.words), len(self.topics)
         topics = row_labels(sample, sample.item_labels)
         if count > len(self.stats.classes):
-            vectors = learn_word_vectors(sample, vocabulary, GUESS_DIMENSIONS, seed)
-            features = bags.matrix(bags.tfidf(vocabulary.idf), len(vocabulary)) @ vectors
-            topics = initialisation.guess_topics(sample, features, topics, count, seed)
+            vectors = learn_word_vectors(sample, vocabulary, CLUSTERING_DIMENSIONS, seed)
+            features = sum_word_vectors(sample.words, vocabulary, vectors)
+            topics = guess_topics(sample, features, topics, count, seed)
         words = bags.matrix(bags.counts, len(vocabulary))
-        theta = initialisation.naive_bayes(words, topics, count, self.settings.eta)
-        self.encoder.theta.weight.copy_(
-            torch.from_numpy(theta - np.log(np.exp(theta).mean(1, keepdims=True)))
+        naive_bayes(
+            words, topics, self.settings.eta, out=(theta := self.encoder.theta.weight.numpy())
         )
+        theta -= np.log(np.exp(theta).mean(1, keepdims=True))
         counts = np.maximum(words.sum(0) * self.stats.groups / len(sample), vocabulary.rows)
         self.encoder.counts.copy_(torch.from_numpy(counts))
 
-    def axes(self, earlier: Self, maps: IdMaps) -> Axes:
-        return {"encoder.theta.weight": (maps.words, maps.topics), "encoder.counts": None}
+    def inherit(self, old: Self, maps: IdMaps) -> None:
+        copy_weights(self.encoder.theta.weight, old.encoder.theta.weight, maps.words, maps.topics)
 
     def loss(self, batch: Batch, context: StepContext) -> Tensor:
         """-sum_dn w_n p_dn . g(x_dn) - eta sum_kw log beta_kw, for each word of the batch."""

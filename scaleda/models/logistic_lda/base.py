@@ -13,7 +13,7 @@ from scaleda.arrays.dense import UNKNOWN, Array
 from scaleda.arrays.ragged import segment_ids
 from scaleda.batching.batch import Batch
 from scaleda.models.base import Inference, TopicModel
-from scaleda.models.logistic_lda.encoders import Items
+from scaleda.models.logistic_lda.items import Items
 from scaleda.models.logistic_lda.updates import GroupConstants, digamma, item_probabilities, update
 from scaleda.ops.tensors import to_tensor
 

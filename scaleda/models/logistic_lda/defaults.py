@@ -9,7 +9,7 @@ from scaleda.models.logistic_lda.settings import Settings, check_topics
 _LARGE_CORPUS = 200_000  # words; from here on, a word that stands in one row is noise
 _MOSTLY_LABELLED = 0.5
 
-_LABELLED: dict[str, dict[str, Any]] = {
+_WITH_LABELS: dict[str, dict[str, Any]] = {
     "words": {
         "alpha": 0.6,
         "label_weight": 3.0,
@@ -73,13 +73,13 @@ _DISCOVERY: dict[str, dict[str, Any]] = {
 
 def defaults(stats: DatasetStats, asked: Settings) -> dict[str, Any]:
     topics = check_topics(stats, asked, asked.seed_words)
-    items = "vectors" if stats.vector_length else "words" if stats.kind == "document" else "texts"
-    values = {"alpha": round(min(1.0, max(0.3, 10 / topics)), 2)} | _LABELLED[items]
+    items = "vectors" if stats.vector_length else "words" if stats.words_are_items else "texts"
+    values = {"alpha": round(min(1.0, max(0.3, 10 / topics)), 2)} | _WITH_LABELS[items]
     if (items == "texts" or not stats.classes) and stats.words > _LARGE_CORPUS:
         values["min_count"] = 2
     if items == "words" and (asked.hidden or asked.encoder or not asked.word_logits):
         values["word_dimensions"] = 300
-    if items == "vectors" and len(stats.classes) > _LABELLED[items]["hidden"][-1]:
+    if items == "vectors" and len(stats.classes) > _WITH_LABELS[items]["hidden"][-1]:
         values["hidden"] = ()  # through a layer narrower than the classes, learning hardly starts
     if topics > len(stats.classes):
         values |= _DISCOVERY[items]

@@ -10,11 +10,11 @@ from scaleda.arrays.dense import UNKNOWN, Array
 from scaleda.arrays.ragged import segment_ids
 from scaleda.batching.batch import Batch
 from scaleda.dataset.stats import DatasetStats
-from scaleda.models.base import Axes, IdMaps, StepContext
+from scaleda.models.base import IdMaps, StepContext
 from scaleda.models.initialisation import MIN_UNLABELLED_SHARE
 from scaleda.models.logistic_lda.base import DirichletModel
 from scaleda.models.logistic_lda.defaults import defaults
-from scaleda.models.logistic_lda.encoders import Encoder, Items, build_encoder
+from scaleda.models.logistic_lda.items import Items, RowLogits, WordLogits
 from scaleda.models.logistic_lda.settings import Settings as _Settings
 from scaleda.models.logistic_lda.settings import topic_names
 from scaleda.models.logistic_lda.updates import cross_entropies, digamma, update_and_losses
@@ -25,13 +25,15 @@ from scaleda.text.vocabulary import Vocabulary
 class LogisticLDA(DirichletModel):
     Settings = _Settings
     settings: _Settings
-    encoder: Encoder
+    encoder: RowLogits
 
     def __init__(self, settings: _Settings, stats: DatasetStats) -> None:
         super().__init__(settings, stats)
         self.topics = topic_names(stats, settings.topics, settings.seed_words)
         self.named = len({*stats.classes, *settings.seed_words})
-        self.encoder = build_encoder(settings, stats, len(self.topics))
+        self.encoder = (WordLogits if stats.words_are_items else RowLogits)(
+            settings, stats, self.topics
+        )
 
     @classmethod
     def defaults(cls, stats: DatasetStats, asked: _Settings) -> dict[str, Any]:
@@ -40,14 +42,8 @@ class LogisticLDA(DirichletModel):
     def initialise(self, sample: Batch, vocabulary: Vocabulary | None, seed: int) -> None:
         self.encoder.initialise(sample, vocabulary, seed)
 
-    def axes(self, earlier: Self, maps: IdMaps) -> Axes:
-        last = f"layers.{len(self.settings.hidden)}"
-        outputs = [f"{layer}.{part}" for layer in ("linear", last) for part in ("weight", "bias")]
-        return {
-            "encoder.table.weight": (maps.words, maps.topics),
-            "encoder.vectors.weight": (maps.words,),
-            **{f"encoder.network.{name}": (maps.topics,) for name in outputs},
-        }
+    def inherit(self, old: Self, maps: IdMaps) -> None:
+        self.encoder.inherit(old.encoder, maps)
 
     def loss(self, batch: Batch, context: StepContext) -> Tensor:
         """Which terms there are follows from the dataset, so that all workers take the same."""

@@ -4,9 +4,11 @@ from collections.abc import Iterable
 from itertools import count, islice
 from typing import Any, Literal
 
-from pydantic import Field, JsonValue, PositiveInt, field_validator
+from pydantic import Field, field_validator
 
-from scaleda.dataset.stats import DatasetStats, Task
+from scaleda.dataset.stats import DatasetStats, TaskName
+from scaleda.encoders.network import NetworkSettings
+from scaleda.encoders.words import WordSettings
 from scaleda.errors import ScaledaError
 from scaleda.records import Record
 
@@ -19,7 +21,7 @@ class DirichletSettings(Record):
     topics: int | None = Field(
         None, ge=2, le=_MOST_TOPICS, description="K. By default, one per label."
     )
-    task: Task | None = Field(
+    task: TaskName | None = Field(
         None, description="`multiclass` takes numbers with fractions as classes."
     )
     alpha: float = Field(1.0, ge=1e-6, description="The Dirichlet prior on a group's topics.")
@@ -32,7 +34,7 @@ class DirichletSettings(Record):
     )
 
 
-class Settings(DirichletSettings):
+class Settings(NetworkSettings, WordSettings, DirichletSettings):
     loss: Literal["cross-entropy", "variational"] = Field(
         "cross-entropy", description="For labelled groups: `cross-entropy` or `variational`."
     )
@@ -46,16 +48,7 @@ class Settings(DirichletSettings):
     seed_words: dict[str, tuple[str, ...]] = Field(
         {}, description="Some words for each named topic."
     )
-    weighting: Literal["counts", "log-counts", "tfidf"] = Field(
-        "tfidf", description="A word's weight: `tfidf`, `log-counts` or `counts`."
-    )
-    word_dropout: float = Field(0.0, ge=0, lt=1, description="Share of words left out in training.")
-    word_dimensions: int = Field(0, ge=0, description="The length of word vectors; 0 for none.")
     word_logits: bool = Field(True, description="Documents: a table of logits for each word.")
-    hidden: tuple[PositiveInt, ...] = Field((), description="The widths of the hidden layers.")
-    dropout: float = Field(0.0, ge=0, lt=1, description="Before each of the encoder's layers.")
-    encoder: str | None = Field(None, description="Your own torch.nn.Module, as module:Class.")
-    encoder_arguments: dict[str, JsonValue] = Field({}, description="For its constructor.")
 
     @field_validator("seed_words", mode="before")
     @classmethod
@@ -63,13 +56,6 @@ class Settings(DirichletSettings):
         if not isinstance(seeds, dict):
             return seeds
         return {str(k): [words] if isinstance(words, str) else words for k, words in seeds.items()}
-
-    @field_validator("encoder", mode="before")
-    @classmethod
-    def _as_path(cls, encoder: Any) -> Any:
-        return (
-            f"{encoder.__module__}:{encoder.__qualname__}" if isinstance(encoder, type) else encoder
-        )
 
 
 def topic_names(

@@ -8,25 +8,27 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from scaleda.arrays.dense import UNKNOWN, Array
 from scaleda.arrays.ragged import Ragged
 from scaleda.batching.batch import Batch
-from scaleda.dataset.stats import DatasetStats, Task
-from scaleda.models.base import Axes, IdMaps, Inference, StepContext, TopicModel
+from scaleda.dataset.stats import DatasetStats, TaskName
+from scaleda.models.base import IdMaps, Inference, StepContext, TopicModel
 from scaleda.models.tam.defaults import gsm_defaults
 from scaleda.models.tam.initialisation import initial_topics
-from scaleda.models.tam.networks import Decoder, Encoder
+from scaleda.models.tam.networks import Decoder, InferenceNetwork
 from scaleda.models.tam.settings import TopicSettings
 from scaleda.ops.bags import BagsOfWords
 from scaleda.ops.layers import HostArray
 from scaleda.ops.noise import KeyedNoise
 from scaleda.ops.tensors import to_tensor
+from scaleda.ops.weights import copy_weights, named_tensors
 from scaleda.records import Record
 from scaleda.text.vocabulary import Vocabulary
 
 
 class GSM(TopicModel):
     Settings: ClassVar[type[Record]] = TopicSettings
-    TASKS: ClassVar[tuple[Task, ...]] = ()
+    TASKS: ClassVar[tuple[TaskName, ...]] = ()
     MIXED_PRECISION = False  # its layers are too small to gain, and its likelihoods need the digits
     settings: TopicSettings
 
@@ -36,7 +38,7 @@ class GSM(TopicModel):
         words = min(settings.topic_words, stats.vocabulary_size - stats.stop_words)
         self.places = HostArray(np.full(stats.vocabulary_size, -1, np.int32))  # among those words
         self.idf = HostArray(np.ones(words, np.float32))
-        self.encoder, self.decoder = Encoder(settings, words), Decoder(settings, words)
+        self.encoder, self.decoder = InferenceNetwork(settings, words), Decoder(settings, words)
 
     @classmethod
     def defaults(cls, stats: DatasetStats, asked: Any) -> dict[str, Any]:
@@ -47,20 +49,29 @@ class GSM(TopicModel):
         count = len(self.idf.values)
         ids = np.flatnonzero(~vocabulary.is_stop)[:count]
         self.places.values[ids], self.idf.values = np.arange(count), vocabulary.idf[ids]
-        bags = BagsOfWords.of(self._own(sample.group_words))
+        bags = BagsOfWords.of(self._topic_words(sample.group_words))
         counts, tfidf = (bags.matrix(v, count) for v in (bags.counts, bags.tfidf(self.idf.values)))
-        earlier = None if sample.earlier is None else sample.earlier[sample.offsets[:-1]]
-        self.decoder.start(initial_topics(counts, tfidf, earlier, len(self.topics), seed))
+        earlier = (
+            None if sample.parent_topics is None else sample.parent_topics[sample.offsets[:-1]]
+        )
+        self.decoder.initialise(initial_topics(counts, tfidf, earlier, len(self.topics), seed))
 
-    def axes(self, earlier: Self, maps: IdMaps) -> Axes:
-        own = np.append(earlier.places.values, -1)[maps.words[self.places.values >= 0]]
-        return {"encoder.words": (own,), "decoder.word_vectors": (own,)}
+    def inherit(self, old: Self, maps: IdMaps) -> None:
+        theirs, axes = named_tensors(old), self._axes(old, maps)
+        for name, weight in named_tensors(self).items():
+            if name in theirs:
+                copy_weights(weight, theirs[name], *axes.get(name, ()))
+
+    def _axes(self, old: Self, maps: IdMaps) -> dict[str, tuple[Array, ...]]:
+        """For the weights whose first axis runs over words or classes, their old positions."""
+        places = np.append(old.places.values, UNKNOWN)[maps.words[self.places.values >= 0]]
+        return {"encoder.words": (places,), "decoder.word_vectors": (places,)}
 
     def loss(self, batch: Batch, context: StepContext) -> Tensor:
-        return self._draw(batch, context)[1]
+        return self._sample_topics(batch, context)[1]
 
     def validation_sums(self, batch: Batch) -> dict[str, Tensor]:
-        return {"completion": self._completion(self._own(batch.group_words))}
+        return {"completion": self._completion(self._topic_words(batch.group_words))}
 
     def validation_metrics(self, totals: dict[str, Tensor]) -> dict[str, float]:
         total, count = totals["completion"].tolist()
@@ -77,7 +88,7 @@ class GSM(TopicModel):
         size = len(self.idf.values)
         counts = np.zeros(size, np.float32)
         for piece in pieces():
-            counts += np.bincount(self._own(piece.words).values, minlength=size)
+            counts += np.bincount(self._topic_words(piece.words).values, minlength=size)
         ids = np.flatnonzero(counts)
         bag = BagsOfWords(np.array([0, len(ids)]), np.arange(len(ids)), counts[ids], ids)
         t = self.decoder.shares(self.encoder(bag, self.idf.values)[0])
@@ -93,14 +104,14 @@ class GSM(TopicModel):
         # p(z | word, t). A word outside the topic model's vocabulary has its group's shares.
         joint = t[groups[rows]] * torch.where(is_own, self.decoder.beta()[places] + 1e-30, 1)
         words = joint / joint.sum(1, keepdim=True)
-        if self.stats.kind == "document":
+        if self.stats.words_are_items:
             return Inference(t, None, words, bags)
         counts = to_tensor(bags.counts, t.device)[:, None] * is_own
         texts = (1e-6 * t[groups]).index_add(0, rows, counts * words)
         return Inference(t, None, functional.normalize(texts, 1))
 
     def word_likelihoods(self, batch: Batch) -> dict[str, Tensor]:
-        words = self._own(batch.group_words)
+        words = self._topic_words(batch.group_words)
         whole = self.decoder.log_likelihoods(self._posterior_mean(words), BagsOfWords.of(words))
         lengths = to_tensor(words.lengths, whole.device)
         return {
@@ -112,21 +123,21 @@ class GSM(TopicModel):
     def _device(self) -> torch.device:
         return self.decoder.topic_vectors.device
 
-    def _own(self, words: Ragged) -> Ragged:
+    def _topic_words(self, words: Ragged) -> Ragged:
         """The words of the topic model's vocabulary, by their places in it."""
         places = self.places.values[words.values]
         return Ragged(words.offsets, places).filter(places >= 0)
 
     def _shares(self, words: Ragged) -> Tensor:
-        return self._posterior_mean(self._own(words))
+        return self._posterior_mean(self._topic_words(words))
 
     def _posterior_mean(self, own: Ragged) -> Tensor:
         return self.decoder.shares(self.encoder(BagsOfWords.of(own), self.idf.values)[0])
 
-    def _draw(self, batch: Batch, context: StepContext) -> tuple[Tensor, Tensor]:
+    def _sample_topics(self, batch: Batch, context: StepContext) -> tuple[Tensor, Tensor]:
         """One sample of t, and minus the topic model's terms of equation 9 for each document."""
         settings, noise = self.settings, KeyedNoise(context.seed, batch.group_keys)
-        words = self._own(batch.group_words)
+        words = self._topic_words(batch.group_words)
         seen = noise.drop_values(
             words, 2 * settings.topic_word_dropout * noise.uniform(1, 5)[:, 0], 6
         )

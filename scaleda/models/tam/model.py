@@ -13,16 +13,15 @@ from scaleda.arrays.dense import UNKNOWN, Array, unit_rows
 from scaleda.arrays.ragged import Ragged
 from scaleda.batching.batch import Batch
 from scaleda.dataset.stats import DatasetStats
-from scaleda.encoders.word_vectors import learn_word_vectors
-from scaleda.models.base import AttentionWeights, Axes, IdMaps, Inference, StepContext
+from scaleda.encoders.word_vectors import inherit_word_vectors, learn_word_vectors
+from scaleda.models.base import AttentionWeights, IdMaps, Inference, StepContext
 from scaleda.models.tam.attention import AttentionOutput, SequenceEncoder
 from scaleda.models.tam.defaults import tam_defaults
 from scaleda.models.tam.gsm import GSM
-from scaleda.models.tam.heads import build_head
 from scaleda.models.tam.settings import Settings as _Settings
 from scaleda.ops.noise import KeyedNoise
 from scaleda.ops.tensors import to_tensor
-from scaleda.tasks.detection import TASKS
+from scaleda.tasks import TASKS
 from scaleda.text.vocabulary import Vocabulary
 
 _PIECE_WORDS = 16_384  # read at once in scoring, which bounds its memory
@@ -30,7 +29,7 @@ _PIECE_WORDS = 16_384  # read at once in scoring, which bounds its memory
 
 class TAM(GSM):
     Settings = _Settings
-    TASKS = TASKS
+    TASKS = tuple(TASKS)
     settings: _Settings
 
     def __init__(self, settings: _Settings, stats: DatasetStats) -> None:
@@ -38,7 +37,7 @@ class TAM(GSM):
         self.reader = SequenceEncoder(settings, stats.vocabulary_size)
         is_normalised = settings.normalisation == "layer"
         self.norm = nn.LayerNorm(2 * settings.gru_size) if is_normalised else nn.Identity()
-        self.head = build_head(settings, stats)
+        self.head = self.task.head(2 * settings.gru_size, settings.label_noise)
 
     @classmethod
     def defaults(cls, stats: DatasetStats, asked: Any) -> dict[str, Any]:
@@ -57,20 +56,20 @@ class TAM(GSM):
             trust = vocabulary.rows / (vocabulary.rows + settings.vector_shrinkage)
             vectors = unit_rows(vectors) * (settings.vector_norm * trust[:, None])
         self.reader.vectors.weight.copy_(torch.from_numpy(vectors))
-        self.head.start(self._truths(sample, sample.labels != UNKNOWN).numpy())
+        self.head.initialise(sample.targets[sample.labels != UNKNOWN])
 
-    def axes(self, earlier: Self, maps: IdMaps) -> Axes:
-        labels = (maps.classes,) if self.stats.classes else ()
-        own = {
-            "reader.vectors.weight": (maps.words,),
-            "head.weight": labels,
-            "head.bias": labels,
-        }
-        return super().axes(earlier, maps) | own
+    def inherit(self, old: Self, maps: IdMaps) -> None:
+        inherit_word_vectors(self.reader.vectors.weight, old.reader.vectors.weight, maps.words)
+        super().inherit(old, maps)
+
+    def _axes(self, old: Self, maps: IdMaps) -> dict[str, tuple[Array, ...]]:
+        classes = (maps.classes,) if self.stats.classes else ()
+        own = {"reader.vectors.weight": (maps.words,), "head.weight": classes, "head.bias": classes}
+        return super()._axes(old, maps) | own
 
     def loss(self, batch: Batch, context: StepContext) -> Tensor:
         """Minus equation 9, for each document. Those with no label train the topic model alone."""
-        t, topic_loss = self._draw(batch, context)
+        t, topic_loss = self._sample_topics(batch, context)
         known = np.flatnonzero(batch.labels != UNKNOWN)
         noise = KeyedNoise(context.seed, batch.group_keys[known])
         sequences = noise.drop_values(
@@ -79,7 +78,7 @@ class TAM(GSM):
         t = t.index_select(0, to_tensor(known, t.device))
         s = self.norm(self._read(sequences, t, context.seed).documents)
         outputs = self.head(noise.dropout(s, self.settings.dropout, 4))
-        losses = self.head.losses(outputs, self._truths(batch, known))
+        losses = self.head.losses(outputs, self._targets(batch, known))
         count = context.all_reduce_sum(torch.ones_like(losses).sum()).clamp(min=1)
         return topic_loss + self.settings.label_weight * losses.sum() / count
 
@@ -87,17 +86,17 @@ class TAM(GSM):
         known = np.flatnonzero(batch.labels != UNKNOWN)
         t = self._shares(batch.group_words)[to_tensor(known, self._device)]
         outputs = self._outputs(self._sequences(batch).take(known), t)
-        labels = self.head.validation_sums(outputs, self._truths(batch, known))
+        labels = self.head.validation_sums(outputs, self._targets(batch, known))
         return super().validation_sums(batch) | {"labels": labels}
 
     def validation_metrics(self, totals: dict[str, Tensor]) -> dict[str, float]:
-        name, score = self.head.validation_metrics(totals["labels"])
-        return super().validation_metrics(totals) | {name: score, "score": score}
+        score = self.head.validation_score(totals["labels"])
+        return super().validation_metrics(totals) | {self.task.METRIC: score, "score": score}
 
     def infer(self, batch: Batch, items: bool) -> Inference:
         inference = super().infer(batch, items)
         outputs = self._outputs(self._sequences(batch), inference.shares)
-        return replace(inference, labels=self.head.answer(outputs))
+        return replace(inference, labels=self.head.predictions(outputs))
 
     def infer_streaming(
         self, pieces: Callable[[], Iterable[Batch]]
@@ -106,7 +105,7 @@ class TAM(GSM):
         for piece in pieces():
             words = np.append(words, piece.words.values)[: self.settings.max_words]
         outputs = self._outputs(Ragged(np.array([0, len(words)]), words), infer(piece).shares)
-        return lambda piece: replace(infer(piece), labels=self.head.answer(outputs))
+        return lambda piece: replace(infer(piece), labels=self.head.predictions(outputs))
 
     @torch.no_grad()
     def attend(self, batch: Batch) -> AttentionWeights:
@@ -118,9 +117,8 @@ class TAM(GSM):
     def _sequences(self, batch: Batch) -> Ragged:
         return batch.group_words.head(self.settings.max_words)
 
-    def _truths(self, batch: Batch, groups: Array) -> Tensor:
-        truths = batch.labels if self.stats.task == "multiclass" else batch.targets
-        return to_tensor(truths[groups], self._device)
+    def _targets(self, batch: Batch, groups: Array) -> Tensor:
+        return to_tensor(batch.targets[groups], self._device)
 
     def _read(self, sequences: Ragged, t: Tensor, seed: int | None) -> AttentionOutput:
         queries = self.settings.attention_scale * self.decoder.topic_vectors

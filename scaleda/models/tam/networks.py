@@ -16,7 +16,7 @@ from scaleda.ops.tensors import to_tensor
 from scaleda.ops.word_table import weighted_sums
 
 
-class Encoder(nn.Module):
+class InferenceNetwork(nn.Module):
     """f, g1 and g2. It sees a bag as TF-IDF of length 1, and the bag's size beside it."""
 
     def __init__(self, settings: TopicSettings, words: int) -> None:
@@ -64,7 +64,7 @@ class Decoder(nn.Module):
         nn.init.eye_(self.mixing.weight)
         nn.init.zeros_(self.mixing.bias)
 
-    def start(self, log_beta: Tensor) -> None:
+    def initialise(self, log_beta: Tensor) -> None:
         """Factorise first topics, with topic vectors as nearly orthonormal as L allows."""
         rank = min(*log_beta.shape, self.topic_vectors.shape[1])
         centred = log_beta - log_beta.mean(1, keepdim=True)

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from scaleda.dataset.stats import Task
+from scaleda.dataset.stats import TaskName
 from scaleda.records import Record
 
 
@@ -29,7 +29,7 @@ class TopicSettings(Record):
 
 
 class Settings(TopicSettings):
-    task: Task | None = Field(
+    task: TaskName | None = Field(
         None, description="`multiclass`, `multilabel` or `regression`, if the labels leave a doubt."
     )
     max_words: int = Field(500, ge=1, description="The GRU reads so many known words of a group.")

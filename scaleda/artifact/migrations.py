@@ -1,0 +1,22 @@
+"""Reading the weights that earlier format versions of models and checkpoints stored."""
+
+import re
+
+from torch import Tensor
+
+_RENAMED = {  # by version, the names that it gave its tensors, and those of the next version
+    1: {
+        r"^(model/|best/|)encoder\.(idf|vectors)\.": r"\1encoder.inputs.words.\2.",
+        r"^(model/|best/|)encoder\.(centre|scale)$": r"\1encoder.inputs.vector.\2",
+        r"^optimiser/mean\.": "optimiser/exp_avg.",
+        r"^optimiser/square\.": "optimiser/exp_avg_sq.",
+    }
+}
+
+
+def migrate_tensors(tensors: dict[str, Tensor], version: int) -> dict[str, Tensor]:
+    """The tensors that a file of this format version holds, under today's names."""
+    for renamed in (names for since, names in _RENAMED.items() if since >= version):
+        for old, new in renamed.items():
+            tensors = {re.sub(old, new, name): tensor for name, tensor in tensors.items()}
+    return tensors

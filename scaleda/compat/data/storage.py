@@ -1,0 +1,1 @@
+from scaleda.storage.location import Location as Location

@@ -1,0 +1,3 @@
+from scaleda.inference.options import ScoreOptions
+
+Options = ScoreOptions

@@ -1,0 +1,1 @@
+from scaleda.artifact.saved_model import SavedModel as SavedModel

@@ -1,0 +1,70 @@
+"""The interface of an encoder, and the concatenation of several. Shapes: N rows, K topics."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from scaleda.arrays.dense import Array
+from scaleda.batching.batch import Batch
+from scaleda.dataset.stats import DatasetStats
+from scaleda.ops.layers import CachingModule
+
+
+class Encoder(CachingModule, ABC):
+    """Turns one named input of a batch into `width` features for each row."""
+
+    INPUT: ClassVar[str]  # the key of `Batch.inputs` that it reads
+    width: int
+
+    def __init__(self, settings: Any, stats: DatasetStats) -> None:
+        super().__init__()
+
+    @staticmethod
+    @abstractmethod
+    def is_used(stats: DatasetStats) -> bool:
+        """Whether a model of this dataset should have this encoder."""
+
+    @abstractmethod
+    def initialise(self, sample: Batch, vocabulary: Any, seed: int) -> None:
+        """Set the first weights from a sample of the training data."""
+
+    @abstractmethod
+    def inherit(self, old: Self, words: Array) -> None:
+        """Take over the weights of an earlier model's encoder, given the old id of each word."""
+
+    @abstractmethod
+    def forward(self, batch: Batch, seed: int | None) -> Tensor:
+        """(N, width) features. A training step passes the `seed` of its dropout."""
+
+    def clustering_features(self, sample: Batch, vocabulary: Any, seed: int) -> Array:
+        """(N, any width) features in which to look for the first topics."""
+        return np.asarray(self(sample, None))
+
+    def project(self, batch: Batch, weight: Tensor) -> Tensor:
+        """(N, K) the features times `weight` (K, width), for scoring. There may be a faster way."""
+        return functional.linear(self(batch, None), weight)
+
+
+class Concatenation(nn.ModuleDict):
+    """Several encoders, by the name of their input, whose features stand side by side."""
+
+    def __init__(self, encoders: list[Encoder]) -> None:
+        super().__init__({encoder.INPUT: encoder for encoder in encoders})
+        self.encoders = encoders
+        self.widths = [encoder.width for encoder in encoders]
+
+    def forward(self, batch: Batch, seed: int | None) -> Tensor:
+        features: list[Tensor] = [encoder(batch, seed) for encoder in self.encoders]
+        return torch.cat(features, 1) if len(features) > 1 else features[0]
+
+    def project(self, batch: Batch, layer: nn.Linear) -> Tensor:
+        """The result of `layer(self(batch, None))`, with no gradient."""
+        weights = zip(
+            self.encoders, torch.split(layer.weight.detach(), self.widths, 1), strict=True
+        )
+        first, *others = (encoder.project(batch, weight) for encoder, weight in weights)
+        return sum(others, first).add_(layer.bias)

@@ -1,0 +1,99 @@
+"""The encoder of texts: a weighted sum of trainable word vectors."""
+
+import logging
+from typing import Literal, Self
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from scaleda.arrays.dense import Array
+from scaleda.arrays.hashing import splitmix64
+from scaleda.batching.batch import Batch
+from scaleda.dataset.stats import DatasetStats
+from scaleda.encoders.base import Encoder
+from scaleda.encoders.word_vectors import (
+    CLUSTERING_DIMENSIONS,
+    inherit_word_vectors,
+    learn_word_vectors,
+    sum_word_vectors,
+)
+from scaleda.ops.bags import BagsOfWords
+from scaleda.ops.layers import HostArray
+from scaleda.ops.word_table import WordTable, weighted_sums
+from scaleda.records import Record
+from scaleda.text.vocabulary import Vocabulary
+
+log = logging.getLogger(__name__)
+
+
+class WordSettings(Record):
+    """How logistic LDA weighs and embeds words."""
+
+    weighting: Literal["counts", "log-counts", "tfidf"] = Field(
+        "tfidf",
+        description="How much a word counts in its text: `tfidf`, `log-counts` or `counts`.",
+    )
+    word_dropout: float = Field(
+        0.0, ge=0, lt=1, description="The share of words that is left out at random in training."
+    )
+    word_dimensions: int = Field(
+        0, ge=0, description="The length of each word's vector. With 0 there are none."
+    )
+
+
+class WordEncoder(Encoder):
+    """Reads each row as a bag of words. With `word_dimensions=0` it can only weigh them."""
+
+    INPUT = "words"
+
+    def __init__(self, settings: WordSettings, stats: DatasetStats) -> None:
+        super().__init__(settings, stats)
+        self._settings, self.width = settings, settings.word_dimensions
+        self.idf = HostArray(np.ones(stats.vocabulary_size, np.float32))
+        if self.width:
+            self.vectors = WordTable(stats.vocabulary_size, self.width)
+
+    @staticmethod
+    def is_used(stats: DatasetStats) -> bool:
+        """An embedder's vectors take the place of the words."""
+        return stats.vocabulary_size > 0 and not stats.vector_length
+
+    def initialise(self, sample: Batch, vocabulary: Vocabulary, seed: int) -> None:
+        self.idf.values = vocabulary.idf
+        if self.width:
+            vectors = vocabulary.vectors
+            if vectors is None:
+                vectors = learn_word_vectors(sample, vocabulary, self.width, seed)
+            self.vectors.weight.copy_(torch.from_numpy(vectors))
+
+    def inherit(self, old: Self, words: Array) -> None:
+        if self.width and old.width:
+            inherit_word_vectors(self.vectors.weight, old.vectors.weight, words)
+
+    def weigh(self, batch: Batch, seed: int | None) -> tuple[BagsOfWords, Array]:
+        """Each row's distinct words and their weights. With a `seed`, some are dropped."""
+        bags = BagsOfWords.of(batch.words)
+        if seed is not None and self._settings.word_dropout:
+            bags = bags.drop(self._settings.word_dropout, splitmix64(batch.keys, seed))
+        if self._settings.weighting == "tfidf":
+            return bags, bags.tfidf(self.idf.values)
+        return bags, bags.counts if self._settings.weighting == "counts" else bags.log_counts
+
+    def forward(self, batch: Batch, seed: int | None) -> Tensor:
+        return self.vectors.sums(*self.weigh(batch, seed))
+
+    def clustering_features(self, sample: Batch, vocabulary: Vocabulary, seed: int) -> Array:
+        if self.width:
+            return sum_word_vectors(sample.words, vocabulary, self.vectors.weight.numpy())
+        vectors = learn_word_vectors(sample, vocabulary, CLUSTERING_DIMENSIONS, seed)
+        return sum_word_vectors(sample.words, vocabulary, vectors)
+
+    def project(self, batch: Batch, weight: Tensor) -> Tensor:
+        """The map of a sum is the sum of the maps, so each word's logits are computed only once."""
+        if len(weight) > self.width:  # the table of logits would be larger than that of vectors
+            return super().project(batch, weight)
+        bags, weights = self.weigh(batch, None)
+        logits = self.cached(lambda: self.vectors.weight @ weight.T, weight.device)
+        return weighted_sums(logits, bags.offsets, bags.ids, weights)

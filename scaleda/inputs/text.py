@@ -1,0 +1,36 @@
+"""Input of one or more columns of text."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scaleda.inputs import cells
+from scaleda.inputs.base import Converted, InputKind, NamedColumn, ReadContext
+
+_PREVIEW_CHARACTERS = 200
+
+
+class TextInput(InputKind):
+    """Stores each column unchanged, as `text_0`, `text_1` and so on."""
+
+    noun, embedder_backend = "short texts", "sentences"
+
+    def convert(self, columns: list[NamedColumn], context: ReadContext) -> Converted:
+        texts = [cells.as_text(values, name) for name, values in columns]
+        sizes = sum(pc.binary_length(text).fill_null(0).to_numpy() for text in texts)
+        reason = f"the text has more bytes than {context.limits.describe('row_bytes')}"
+        errors = {reason: np.greater(sizes, context.limits.row_bytes)}
+        return {f"text_{i}": text for i, text in enumerate(texts)}, errors
+
+    def preview(self, rows: pa.Table, row: int) -> dict[str, str]:
+        texts = [rows[name][row].as_py() for name in text_columns(rows)]
+        text = " ".join(" ".join(filter(None, texts)).split())[:_PREVIEW_CHARACTERS]
+        return {"text": text} if text else {}
+
+
+def text_columns(rows: pa.Table) -> list[str]:
+    """The names of the stored text columns, in the order in which the user named them."""
+    return [name for name in rows.column_names if name.startswith("text_")]
+
+
+KIND = TextInput()

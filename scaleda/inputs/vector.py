@@ -1,0 +1,57 @@
+"""Input of a column of vectors, such as embeddings that the user has computed."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scaleda.arrays.dense import to_mask
+from scaleda.arrays.ragged import offsets_from_lengths
+from scaleda.inputs.base import Converted, InputKind, NamedColumn, ReadContext
+from scaleda.inputs.cells import NUMBER_PATTERN, as_text, is_list, is_text
+
+_DECIMAL_COMMAS = r"^[^\s;,]+(?:,\d[^\s;,]*)?(?:[\s;]+[^\s;,]+(?:,\d[^\s;,]*)?)+$"  # 0,5; 0,25
+
+
+class VectorInput(InputKind):
+    """Stores lists of numbers as the column `vector`. The commonest length is the right one."""
+
+    noun, stores_vectors = "vectors", True
+
+    def parse(self, values: pa.Array, column: str) -> pa.Array:
+        """Lists of float32, from lists of numbers or from text such as `[0.1, 0.2]`."""
+        if is_list(values.type) and not is_text(values.type.value_type):
+            return values.cast(pa.large_list(pa.float32()), safe=False)
+        if not is_list(values.type):
+            text = pc.utf8_trim(as_text(values, column).fill_null(""), "[](){} \t\r\n")
+            has_decimal_commas = pc.match_substring_regex(text, _DECIMAL_COMMAS)
+            text = pc.if_else(has_decimal_commas, pc.replace_substring(text, ",", "."), text)
+            values = pc.split_pattern_regex(text, r"\s*[,;]\s*|\s+")
+        parts = values.flatten()
+        numbers = pc.if_else(pc.match_substring_regex(parts, NUMBER_PATTERN), parts, None)
+        offsets = offsets_from_lengths(pc.list_value_length(values).fill_null(0))
+        return pa.LargeListArray.from_arrays(offsets, numbers.cast(pa.float32()))
+
+    def vector_length(self, values: pa.Array, column: str) -> int:
+        lengths = pc.list_value_length(self.parse(values, column))
+        commonest = pc.mode(lengths.filter(pc.greater(lengths, 0)))
+        return int(commonest[0]["mode"].as_py()) if len(commonest) else 0
+
+    def convert(self, columns: list[NamedColumn], context: ReadContext) -> Converted:
+        ((column, values),), length = columns, context.vector_length
+        lists = self.parse(values, column)
+        fits = to_mask(pc.equal(pc.list_value_length(lists), length))
+        numbers = (lists if fits.all() else lists.filter(fits)).flatten()
+        vectors = fitting = numbers.to_numpy(zero_copy_only=False).reshape(fits.sum(), length)
+        if not fits.all():
+            vectors = np.zeros((len(lists), length), np.float32)
+            vectors[fits] = fitting
+        errors: dict[str, Any] = {
+            f"{column!r} is not a vector of {length} numbers": ~fits,
+            f"{column!r} holds NaN, infinity or what is not a number": ~np.isfinite(vectors).all(1),
+        }
+        return {"vector": pa.FixedSizeListArray.from_arrays(vectors.ravel(), length)}, errors
+
+
+KIND = VectorInput()

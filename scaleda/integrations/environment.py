@@ -1,0 +1,83 @@
+"""What keeps Ray, Spark and MLflow quiet and from calling home, set only while scaleda uses them.
+
+This is the one place that relies on Ray's private names. tests/integrations/test_environment.py
+fails when they move.
+"""
+
+import importlib
+import os
+import secrets
+import socket
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from unittest import mock
+
+from scaleda.limits import wait_seconds
+
+LOCAL_SPARK = {"SPARK_LOCAL_IP": "127.0.0.1"}
+
+
+def is_verbose() -> bool:
+    """Whether the user has asked for the engines' logs and for tracebacks."""
+    return bool(os.environ.get("SCALEDA_VERBOSE"))
+
+
+@contextmanager
+def variables(defaults: Mapping[str, str], **overrides: str) -> Iterator[None]:
+    """Set environment variables for a block, and afterwards undo whatever the block changed.
+
+    A value that the user has set wins over `defaults`, but not over `overrides`.
+    """
+    before = dict(os.environ)
+    os.environ.update({k: v for k, v in defaults.items() if k not in before} | overrides)
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before.items() - os.environ.items())
+
+
+def mlflow_defaults() -> dict[str, str]:
+    """No telemetry, no progress bars, and a bounded wait for a server that does not answer."""
+    return {
+        "MLFLOW_DISABLE_TELEMETRY": "true",
+        "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+        "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+        "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
+        "MLFLOW_HTTP_REQUEST_TIMEOUT": str(max(1, wait_seconds() // 3)),
+    } | ({} if is_verbose() else {"MLFLOW_LOGGING_LEVEL": "ERROR"})
+
+
+def ray_defaults() -> dict[str, str]:
+    """A bounded wait for workers and, unless there is a cluster to join, loopback only."""
+    values = {
+        "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+        "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
+        "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": str(wait_seconds()),
+    }
+    values |= {} if is_verbose() else {"RAY_BACKEND_LOG_LEVEL": "fatal"}
+    return values | (
+        {} if os.environ.get("RAY_ADDRESS") else {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+    )
+
+
+@contextmanager
+def private_ray() -> Iterator[None]:
+    """For starting a Ray cluster that has a token of its own and contacts nothing outside.
+
+    Even with the dashboard and usage stats off, Ray's API server asks the clouds' metadata
+    addresses where it runs. Nothing here needs that server, so it is not started.
+    """
+    loopback = next(name for _, name in socket.if_nameindex() if name.lower().startswith("lo"))
+    sockets = dict.fromkeys(["GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"], loopback)
+    with (
+        variables({}, RAY_USAGE_STATS_ENABLED="0", RAY_AUTH_TOKEN=secrets.token_hex(32), **sockets),
+        mock.patch("ray._private.node.Node.start_api_server"),
+    ):
+        yield
+
+
+def forget_ray_token() -> None:
+    """Ray keeps the first token that it reads, which no other cluster would accept."""
+    importlib.import_module("ray._raylet").AuthenticationTokenLoader.instance().reset_cache()

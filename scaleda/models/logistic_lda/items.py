@@ -1,0 +1,144 @@
+"""The paper's function f, which gives each item K logits. An item is a row, or a document's word."""
+
+from dataclasses import dataclass
+from typing import Any, Self, cast
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from scaleda.arrays.dense import UNKNOWN, Array
+from scaleda.batching.batch import Batch
+from scaleda.dataset.stats import DatasetStats
+from scaleda.encoders import build_encoders
+from scaleda.encoders.network import ItemNetwork
+from scaleda.encoders.words import WordEncoder
+from scaleda.models.base import IdMaps
+from scaleda.models.initialisation import guess_topics, naive_bayes, nearest_centre, row_labels
+from scaleda.models.logistic_lda import seeds
+from scaleda.models.logistic_lda.settings import Settings
+from scaleda.ops.bags import BagsOfWords
+from scaleda.ops.layers import HostArray
+from scaleda.ops.noise import KeyedNoise
+from scaleda.ops.tensors import to_tensor
+from scaleda.ops.weights import copy_weights
+from scaleda.ops.word_table import WordTable
+from scaleda.text.vocabulary import Vocabulary
+
+_SMOOTHING, _TEMPERING = 0.01, 0.35  # of the naive Bayes start, which on its own is overconfident
+
+
+@dataclass(frozen=True)
+class Items:
+    """The items of a batch: its rows or, for documents, each distinct word of each row."""
+
+    logits: Tensor  # (N, K)
+    offsets: Array  # (G + 1,)
+    weights: Array  # (N,)
+    labels: Array  # (N,)
+    words: BagsOfWords | None = None
+
+
+class RowLogits(nn.Module):
+    """Each row is an item: the encoders give it features, and a network maps those to logits."""
+
+    def __init__(self, settings: Settings, stats: DatasetStats, topics: tuple[str, ...]) -> None:
+        super().__init__()
+        self._settings, self._topics = settings, topics
+        self._discovers = len(topics) > len(stats.classes)
+        self.inputs = build_encoders(settings, stats)
+        if "words" in self.inputs:
+            self.seeds = HostArray(np.full(stats.vocabulary_size, UNKNOWN, np.int32))
+        if width := sum(self.inputs.widths):
+            self.network = ItemNetwork(width, len(topics), settings, self._discovers)
+
+    @property
+    def words(self) -> WordEncoder:
+        """The encoder of the words, which only a model of texts has."""
+        return cast(WordEncoder, self.inputs["words"])
+
+    def initialise(self, sample: Batch, vocabulary: Any, seed: int) -> Array:
+        """Set the first weights, and return each row's label or a first guess at its topic."""
+        if self._settings.seed_words:
+            self.seeds.values = seeds.seed_topics(
+                self._settings.seed_words, self._topics, vocabulary
+            )
+        for encoder in self.inputs.encoders:
+            encoder.initialise(sample, vocabulary, seed)
+        topics = row_labels(sample, self._item_labels(sample, None))
+        if not self._discovers:
+            return topics
+        parts = [e.clustering_features(sample, vocabulary, seed) for e in self.inputs.encoders]
+        features = np.hstack(parts) if len(parts) > 1 else parts[0]
+        topics = guess_topics(sample, features, topics, len(self._topics), seed)
+        if sum(self.inputs.widths):
+            weight, bias = map(
+                torch.from_numpy, nearest_centre(features, topics, len(self._topics))
+            )
+            self.network.get_submodule("linear").load_state_dict({"weight": weight, "bias": bias})
+        return topics
+
+    def inherit(self, old: Self, maps: IdMaps) -> None:
+        """Take over an earlier model's weights, as far as they still mean the same."""
+        for new, earlier in zip(self.inputs.encoders, old.inputs.encoders, strict=True):
+            new.inherit(earlier, maps.words)
+        if sum(self.inputs.widths) and sum(old.inputs.widths):
+            self.network.inherit(old.network, maps.topics)
+
+    def forward(self, batch: Batch, seed: int | None) -> Items:
+        """The batch's items with their logits. A training step passes the `seed` of its dropout."""
+        if self.network.linear and self.network.is_linear and not self.training:
+            logits = self.inputs.project(batch, self.network.linear)
+        else:
+            noise = None if seed is None else KeyedNoise(seed, batch.keys)
+            logits = self.network(self.inputs(batch, seed), noise)
+        return Items(logits, batch.offsets, batch.weights, self._item_labels(batch, seed))
+
+    def _item_labels(self, batch: Batch, seed: int | None) -> Array:
+        """A row that has no label of its own takes the topic of its seed words."""
+        if not self._settings.seed_words:
+            return batch.item_labels
+        bags, _ = self.words.weigh(batch, seed)
+        seeded = seeds.row_topics(bags, self.seeds.values, len(self._topics))
+        return np.where(batch.item_labels != UNKNOWN, batch.item_labels, seeded)
+
+
+class WordLogits(RowLogits):
+    """Each word of a document is an item.
+
+    Its logits come from a table, from a network over its vector, or from the sum of both.
+    """
+
+    def __init__(self, settings: Settings, stats: DatasetStats, topics: tuple[str, ...]) -> None:
+        super().__init__(settings, stats, topics)
+        if settings.word_logits:
+            self.table = WordTable(stats.vocabulary_size, len(topics))
+
+    def initialise(self, sample: Batch, vocabulary: Vocabulary, seed: int) -> Array:
+        topics = super().initialise(sample, vocabulary, seed)
+        if self._settings.word_logits:
+            bags = BagsOfWords.of(sample.words)
+            rows = bags.matrix(bags.tfidf(vocabulary.idf), len(vocabulary))
+            naive_bayes(rows, topics, _SMOOTHING, out=self.table.weight.numpy())
+            self.table.weight *= _TEMPERING
+        return topics
+
+    def inherit(self, old: Self, maps: IdMaps) -> None:
+        super().inherit(old, maps)
+        if self._settings.word_logits and old._settings.word_logits:
+            copy_weights(self.table.weight, old.table.weight, maps.words, maps.topics)
+
+    def forward(self, batch: Batch, seed: int | None) -> Items:
+        bags, weights = self.words.weigh(batch, seed)
+        parts = [self.table(bags.distinct)] if self._settings.word_logits else []
+        if self.words.width:
+            noise = None if seed is None else KeyedNoise(seed, bags.distinct.view(np.uint64))
+            parts.append(self.network(self.words.vectors(bags.distinct), noise))
+        logits = sum(parts[1:], parts[0])
+        return Items(
+            logits.index_select(0, to_tensor(bags.entries, logits.device)),
+            bags.offsets[batch.offsets],
+            weights * batch.weights[bags.rows],
+            self.seeds.values[bags.ids].astype(np.int64),
+            bags,
+        )

@@ -1,0 +1,123 @@
+"""The interface of a task. Shapes: N rows, G groups, C classes or tags."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from torch import Tensor, nn
+
+from scaleda.arrays.dense import UNKNOWN, Array
+from scaleda.arrays.ragged import Ragged
+from scaleda.tasks.calibration import Calibration
+
+PairCounts = Counter[tuple[str, str]]
+COMMONEST_LABELS = 3  # that describe a topic
+
+
+class Head(nn.Linear, ABC):
+    """The output layer of a task, with its loss and its validation metric."""
+
+    def initialise(self, targets: Array) -> None:
+        """Set the first weights from a sample of the targets."""
+
+    @abstractmethod
+    def predictions(self, outputs: Tensor) -> Tensor:
+        """(G, C) probabilities, or (G, 1) numbers, from the layer's outputs."""
+
+    @abstractmethod
+    def losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        """(G,) the negative log likelihood of each target, less any constant."""
+
+    @abstractmethod
+    def validation_sums(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        """The sums that `validation_score` needs, which add up across batches and workers."""
+
+    @abstractmethod
+    def validation_score(self, sums: Tensor) -> float:
+        """The task's `METRIC`, which chooses the best epoch."""
+
+
+@dataclass(frozen=True)
+class Task(ABC):
+    """Everything that depends on the kind of label: targets, loss, decoding and metrics."""
+
+    METRIC: ClassVar[str]  # the figure by which epochs and models are compared
+    HAS_CONFIDENCE: ClassVar[bool] = True
+    classes: tuple[str, ...]  # the classes or tags, as text
+
+    def class_ids(self, labels: pa.Array) -> Array:
+        """The position of each label in `classes`, or `UNKNOWN` for any other value."""
+        if labels.type != pa.string():
+            return np.full(len(labels), UNKNOWN, np.int32)
+        return np.asarray(pc.index_in(labels, self._class_array).fill_null(UNKNOWN))
+
+    @cached_property
+    def _class_array(self) -> pa.Array:
+        return pa.array(self.classes, pa.string())
+
+    @abstractmethod
+    def encode(self, labels: pa.Array) -> tuple[Array, Ragged]:
+        """For each stored label, an id that is `UNKNOWN` if it is blank, and any list of values.
+
+        A label that does not suit the task counts as blank, since scoring takes any input.
+        """
+
+    @abstractmethod
+    def targets(self, labels: Array, lists: Ragged, first_rows: Array) -> Array:
+        """Each group's target, from its id in `labels` and the list of its first row."""
+
+    @abstractmethod
+    def head(self, inputs: int, label_noise: float | None) -> Head:
+        """A new output layer for vectors of `inputs` numbers."""
+
+    @abstractmethod
+    def decode(
+        self, predictions: Array, names: pa.Array, calibration: Calibration, top: int | None
+    ) -> dict[str, pa.Array]:
+        """The columns `label`, `labels` if there are classes, and the uncalibrated `confidence`."""
+
+    def calibration_sample(self, predictions: Array, targets: Array) -> tuple[Array, Array]:
+        """As much of a validation batch as `calibrate` needs."""
+        return predictions, targets
+
+    def calibrate(self, predictions: Array, targets: Array) -> Calibration:
+        """Fit thresholds and confidence to the joined results of `calibration_sample`."""
+        return Calibration()
+
+    @abstractmethod
+    def count(self, truths: pa.Array, answers: pa.Array) -> tuple[Any, Array | None]:
+        """Counts for `figures` that add up across shards, and which answers are right."""
+
+    @abstractmethod
+    def figures(self, counts: Any) -> dict[str, Any]:
+        """The figures that `scaleda evaluate` shows."""
+
+    @abstractmethod
+    def metric_terms(self, truths: pa.Array, answers: pa.Array) -> dict[str, Array]:
+        """What each answer adds to each of the sums that `METRIC` is computed from."""
+
+    @staticmethod
+    @abstractmethod
+    def metric(sums: dict[str, Any]) -> Any:
+        """`METRIC` from the sums of `metric_terms` and their `count`, elementwise."""
+
+    def label_matrix(self, targets: Array) -> Any:
+        """The targets as a matrix with one row for each group, which may be sparse."""
+        return targets
+
+    def describe(self, means: Array) -> dict[str, Any]:
+        """The fields that describe a topic, from the mean row of `label_matrix` within it."""
+        commonest = np.argsort(-means, kind="stable")[:COMMONEST_LABELS]
+        return {"labels": [{"label": self.classes[c], "share": means[c]} for c in commonest]}
+
+
+def per_label_figures(labels: list[str], *columns: Array) -> dict[str, dict[str, float]]:
+    return {
+        label: {"precision": float(p), "recall": float(r), "f1": float(f1), "count": int(n)}
+        for label, p, r, f1, n in zip(labels, *columns, strict=True)
+    }

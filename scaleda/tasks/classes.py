@@ -1,0 +1,107 @@
+"""The task of giving each group exactly one of several classes."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from scaleda.arrays.dense import Array, one_hot, to_mask
+from scaleda.arrays.ragged import NO_LISTS, Ragged
+from scaleda.inputs.cells import as_text
+from scaleda.ops.ranking import Ranking
+from scaleda.tasks.base import Head, PairCounts, Task, per_label_figures
+from scaleda.tasks.calibration import Calibration, fit_curve
+
+
+class Classes(Task):
+    """Targets are (G,) positions in `classes`, and predictions are a softmax."""
+
+    METRIC = "accuracy"
+
+    def encode(self, labels: pa.Array) -> tuple[Array, Ragged]:
+        return self.class_ids(labels), NO_LISTS
+
+    def targets(self, labels: Array, lists: Ragged, first_rows: Array) -> Array:
+        return labels
+
+    def head(self, inputs: int, label_noise: float | None) -> Head:
+        return ClassHead(inputs, len(self.classes))
+
+    def decode(
+        self, predictions: Array, names: pa.Array, calibration: Calibration, top: int | None
+    ) -> dict[str, pa.Array]:
+        ranking = Ranking.of(predictions, top)
+        listed = ranking.listed(names, ("label", "probability"))
+        return {"label": ranking.best(names), "confidence": ranking.values[:, 0], "labels": listed}
+
+    def calibration_sample(self, predictions: Array, targets: Array) -> tuple[Array, Array]:
+        """The largest probability of each row, and whether it is that of the row's class."""
+        return predictions.max(1), predictions.argmax(1) == targets
+
+    def calibrate(self, predictions: Array, targets: Array) -> Calibration:
+        return Calibration(groups=fit_curve(predictions, targets))
+
+    def count(self, truths: pa.Array, answers: pa.Array) -> tuple[PairCounts, Array]:
+        answers = as_text(answers, "label").cast(pa.string())
+        return count_pairs(truths, answers), to_mask(pc.equal(truths, answers))
+
+    def figures(self, counts: PairCounts) -> dict[str, Any]:
+        """A label that the model never saw counts as a miss, and is named."""
+        from sklearn.metrics import precision_recall_fscore_support
+
+        truths, answers = map(list, zip(*sorted(counts), strict=True))
+        weights = [counts[pair] for pair in sorted(counts)]
+        labels = sorted(set(truths) | (set(answers) & set(self.classes)))
+        *figures, support = precision_recall_fscore_support(
+            truths, answers, labels=labels, sample_weight=weights, zero_division=0
+        )
+        accuracy = (
+            sum(n for (truth, answer), n in counts.items() if truth == answer) / counts.total()
+        )
+        return {
+            "accuracy": accuracy,
+            "micro_f1": accuracy,  # they are the same when each row has one label
+            "macro_f1": float(figures[2].mean()),
+            "unseen_labels": sorted(set(truths) - set(self.classes)),
+            "per_topic": per_label_figures(labels, *figures, support),
+        }
+
+    def metric_terms(self, truths: pa.Array, answers: pa.Array) -> dict[str, Array]:
+        return {"right": self.count(truths, answers)[1]}
+
+    @staticmethod
+    def metric(sums: dict[str, Any]) -> Any:
+        return sums["right"] / np.maximum(sums["count"], 1)
+
+    def label_matrix(self, targets: Array) -> Any:
+        return one_hot(targets, len(self.classes))
+
+
+class ClassHead(Head):
+    def predictions(self, outputs: Tensor) -> Tensor:
+        return outputs.softmax(1)
+
+    def losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return functional.cross_entropy(outputs, targets, reduction="none")
+
+    def validation_sums(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        is_right = outputs.argmax(1) == targets
+        return torch.stack([is_right, torch.ones_like(is_right)]).sum(1)
+
+    def validation_score(self, sums: Tensor) -> float:
+        right, count = sums.tolist()
+        return float(Classes.metric({"right": right, "count": count}))
+
+
+def count_pairs(truths: pa.ChunkedArray, answers: pa.ChunkedArray) -> PairCounts:
+    """Rows with no truth are left out, as are all if the truths are not classes."""
+    if truths.type != pa.string():
+        return Counter()
+    table = pa.table({"truth": truths, "answer": answers}).drop_null()
+    counted = table.group_by(["truth", "answer"]).aggregate([([], "count_all")])
+    return Counter({(row["truth"], row["answer"]): row["count_all"] for row in counted.to_pylist()})

@@ -1,0 +1,99 @@
+"""The task of predicting one number for each group, such as a rating."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import torch
+from torch import Tensor
+
+from scaleda.arrays.dense import UNKNOWN, Array
+from scaleda.arrays.ragged import Ragged
+from scaleda.inputs.cells import as_numbers
+from scaleda.tasks.base import Head, Task
+from scaleda.tasks.calibration import Calibration
+
+
+class Numbers(Task):
+    """Targets and predictions are (G, 1) numbers."""
+
+    METRIC, HAS_CONFIDENCE = "r2", False
+
+    def encode(self, labels: pa.Array) -> tuple[Array, Ragged]:
+        numbers = as_numbers(labels)
+        lists = Ragged(np.arange(len(labels) + 1), np.nan_to_num(numbers))
+        return np.where(np.isnan(numbers), UNKNOWN, 0), lists
+
+    def targets(self, labels: Array, lists: Ragged, first_rows: Array) -> Array:
+        return lists.values[first_rows, None].astype(np.float64)
+
+    def head(self, inputs: int, label_noise: float | None) -> Head:
+        return NumberHead(inputs, label_noise)
+
+    def decode(
+        self, predictions: Array, names: pa.Array, calibration: Calibration, top: int | None
+    ) -> dict[str, pa.Array]:
+        confidence = pa.nulls(len(predictions), pa.float32())
+        return {"label": pa.array(predictions[:, 0]), "confidence": confidence}
+
+    def count(self, truths: pa.Array, answers: pa.Array) -> tuple[dict[str, float], None]:
+        terms = self.metric_terms(truths, answers)
+        terms |= {"count": np.ones(len(truths)), "distance": np.sqrt(terms["error"])}
+        return {name: float(values.sum()) for name, values in terms.items()}, None
+
+    def figures(self, counts: dict[str, float]) -> dict[str, Any]:
+        """R² is predictive: 1 less the squared error over the evaluated labels' own variance."""
+        labels_differ = (
+            counts["squares"] - counts["y"] ** 2 / counts["count"] > 1e-12 * counts["squares"]
+        )
+        return {
+            "labelled": int(counts["count"]),
+            "r2": float(self.metric(counts)) if labels_differ else None,
+            "rmse": (counts["error"] / counts["count"]) ** 0.5,
+            "mae": counts["distance"] / counts["count"],
+        }
+
+    def metric_terms(self, truths: pa.Array, answers: pa.Array) -> dict[str, Array]:
+        y = as_numbers(truths)
+        return {"y": y, "squares": y**2, "error": (y - answers.to_numpy()) ** 2}
+
+    @staticmethod
+    def metric(sums: dict[str, Any]) -> Any:
+        spread = sums["squares"] - sums["y"] ** 2 / np.maximum(sums["count"], 1)
+        return 1 - sums["error"] / np.maximum(spread, 1e-30)
+
+    def describe(self, means: Array) -> dict[str, Any]:
+        return {"mean_label": means[0]}
+
+
+class NumberHead(Head):
+    """The network predicts the standardised number."""
+
+    mean: Tensor
+    spread: Tensor
+
+    def __init__(self, inputs: int, noise: float | None) -> None:
+        super().__init__(inputs, 1)
+        self._noise = noise
+        self.register_buffer("mean", torch.zeros((), dtype=torch.float64))
+        self.register_buffer("spread", torch.ones((), dtype=torch.float64))
+
+    def initialise(self, targets: Array) -> None:
+        if len(targets):
+            self.mean.fill_(float(np.mean(targets)))
+            self.spread.fill_(float(np.std(targets)) or 1)
+
+    def predictions(self, outputs: Tensor) -> Tensor:
+        return self.mean + self.spread * outputs.double()
+
+    def losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        errors = (targets - self.predictions(outputs))[:, 0] / (self._noise or self.spread)
+        return errors.float().square() / 2
+
+    def validation_sums(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        y = (targets - self.mean) / self.spread
+        return torch.cat([torch.ones_like(y), y, y.square(), (y - outputs).square()], 1).sum(0)
+
+    def validation_score(self, sums: Tensor) -> float:
+        names = "count", "y", "squares", "error"
+        return float(Numbers.metric(dict(zip(names, sums.tolist(), strict=True))))

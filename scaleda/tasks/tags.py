@@ -1,0 +1,126 @@
+"""The task of giving each group any number of tags."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from scaleda.arrays.dense import UNKNOWN, Array, to_mask
+from scaleda.arrays.ragged import Ragged, offsets_from_lengths, segment_ids
+from scaleda.inputs.cells import as_labels, as_tag_lists
+from scaleda.ops.ranking import Ranking
+from scaleda.tasks.base import Head, PairCounts, Task, per_label_figures
+from scaleda.tasks.calibration import MIN_CALIBRATION_LABELS, Calibration, TagThresholds, fit_curve
+
+_SIDES = ("truth", "answer", "both")
+
+
+class Tags(Task):
+    """Targets are (G, C) ones and zeros, and predictions are a sigmoid for each tag."""
+
+    METRIC = "micro_f1"
+
+    def encode(self, labels: pa.Array) -> tuple[Array, Ragged]:
+        lists = as_tag_lists(labels)
+        ids = self.class_ids(lists.flatten())
+        tags = Ragged(offsets_from_lengths(pc.list_value_length(lists).fill_null(0)), ids)
+        return np.where(to_mask(labels.is_valid()), 0, UNKNOWN), tags.filter(ids != UNKNOWN)
+
+    def targets(self, labels: Array, lists: Ragged, first_rows: Array) -> Array:
+        targets = np.zeros((len(first_rows), len(self.classes)), np.float32)
+        tags = lists.take(first_rows)
+        targets[segment_ids(tags.offsets), tags.values] = 1
+        return targets
+
+    def head(self, inputs: int, label_noise: float | None) -> Head:
+        return TagHead(inputs, len(self.classes))
+
+    def decode(
+        self, predictions: Array, names: pa.Array, calibration: Calibration, top: int | None
+    ) -> dict[str, pa.Array]:
+        chosen = calibration.tags.choose(predictions)
+        groups, tags = np.nonzero(chosen)
+        likeliest_first = tags[np.lexsort((-predictions[chosen], groups))]
+        offsets = offsets_from_lengths(chosen.sum(1)).astype(np.int32)
+        return {
+            "label": pa.ListArray.from_arrays(offsets, names.take(likeliest_first)),
+            "confidence": calibration.tags.probability(predictions),
+            "labels": Ranking.of(predictions, top).listed(names, ("label", "probability")),
+        }
+
+    def calibrate(self, predictions: Array, targets: Array) -> Calibration:
+        if len(targets) < MIN_CALIBRATION_LABELS:
+            return Calibration()
+        rule = TagThresholds.fit(predictions, targets)
+        is_right = (rule.choose(predictions) == targets).all(1)
+        return Calibration(tags=rule, groups=fit_curve(rule.probability(predictions), is_right))
+
+    def count(self, truths: pa.Array, answers: pa.Array) -> tuple[PairCounts, Array]:
+        """Counts are by tag and side: "truth", "answer" or "both". The tag "" counts whole rows."""
+        tables, counts = _tag_tables(truths, answers), PairCounts()
+        for side, table in zip(_SIDES, tables, strict=True):
+            counted = table.group_by("tag").aggregate([([], "count_all")]).to_pylist()
+            counts.update({(row["tag"], side): row["count_all"] for row in counted})
+        truth, answer, both = (np.bincount(t["row"], minlength=len(truths)) for t in tables)
+        is_right = truth + answer == 2 * both
+        counts["", "truth"], counts["", "both"] = len(truths), int(is_right.sum())
+        return counts, is_right
+
+    def figures(self, counts: PairCounts) -> dict[str, Any]:
+        """`accuracy` is the share of rows whose whole set of tags is right."""
+        tags = sorted({tag for tag, _ in counts} - {""})
+        truth, answer, both = (np.array([counts[tag, side] for tag in tags]) for side in _SIDES)
+        precision, recall = both / np.maximum(answer, 1), both / np.maximum(truth, 1)
+        f1 = 2 * both / (truth + answer)
+        return {
+            "labelled": counts["", "truth"],
+            "accuracy": counts["", "both"] / counts["", "truth"],
+            "micro_f1": float(2 * both.sum() / (truth + answer).sum()) if tags else 1.0,
+            "macro_f1": float(f1.mean()) if tags else 1.0,
+            "unseen_labels": sorted(set(tags) - set(self.classes)),
+            "per_topic": per_label_figures(tags, precision, recall, f1, truth),
+        }
+
+    def metric_terms(self, truths: pa.Array, answers: pa.Array) -> dict[str, Array]:
+        tables = _tag_tables(truths, answers)
+        truth, answer, both = (np.bincount(t["row"], minlength=len(truths)) for t in tables)
+        return {"both": both, "either": truth + answer}
+
+    @staticmethod
+    def metric(sums: dict[str, Any]) -> Any:
+        return 2 * sums["both"] / np.maximum(sums["either"], 1)
+
+
+class TagHead(Head):
+    def initialise(self, targets: Array) -> None:
+        """At the tags' rates: from one half, the first steps only learn that most are absent."""
+        self.bias.copy_(torch.from_numpy((targets.sum(0) + 1) / (len(targets) + 2)).logit())
+
+    def predictions(self, outputs: Tensor) -> Tensor:
+        return outputs.sigmoid()
+
+    def losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return functional.binary_cross_entropy_with_logits(outputs, targets, reduction="none").sum(
+            1
+        )
+
+    def validation_sums(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return torch.stack([((outputs > 0) * targets).sum(), (outputs > 0).sum() + targets.sum()])
+
+    def validation_score(self, sums: Tensor) -> float:
+        both, either = sums.tolist()
+        return float(Tags.metric({"both": both, "either": either}))
+
+
+def _tag_tables(truths: pa.Array, answers: pa.Array) -> tuple[pa.Table, ...]:
+    truth, answer = _tag_rows(as_tag_lists(truths)), _tag_rows(answers)
+    return truth, answer, truth.join(answer, ["row", "tag"], join_type="inner")
+
+
+def _tag_rows(lists: pa.Array) -> pa.Table:
+    rows = np.repeat(np.arange(len(lists)), lists.value_lengths())
+    return pa.table({"row": rows, "tag": as_labels(lists.flatten(), "label")})

@@ -1,0 +1,91 @@
+"""Matching a retrained model's topics with the old ones, so that ids and names carry over."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import count
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scaleda.arrays.dense import UNKNOWN, Array, unit_rows
+from scaleda.artifact.saved_model import SavedModel
+from scaleda.artifact.topic import Topic, TopicChange
+
+_SAME_WORDS, _SAME_VECTORS = 0.3, 0.7  # the least cosine between a topic and its successor
+
+
+def inherit_topic_ids(
+    model: SavedModel, old: SavedModel, parent: str, next_topic: int
+) -> SavedModel:
+    """Give each new topic the id and name of the old one that it continues, or a new id."""
+    named = model.network.named
+    labelled = {topic.topic: topic for topic in old.topics[: old.network.named]}
+    predecessors: dict[int, tuple[Topic, float | None]] = {
+        k: (labelled[t.topic], None)
+        for k, t in enumerate(model.topics[:named])
+        if t.topic in labelled
+    }
+    predecessors |= _match(old, model)
+    start = max(next_topic, old.manifest.next_topic)
+    numbers = _free_numbers(start, [topic.topic for topic in model.topics[:named]])
+    topics, changes = [], []
+    for k, topic in enumerate(model.topics):
+        was, similarity = predecessors.get(k, (None, None))
+        if was:
+            kept = ["topic", "lineage", *(["name", "is_renamed"] if was.is_renamed else [])]
+            topic = topic.model_copy(update={key: getattr(was, key) for key in kept})
+        elif k >= named:
+            start = next(numbers) + 1
+            topic = topic.model_copy(update={"topic": f"t{start - 1}"})
+        topics.append(topic)
+        sizes = {"size_before": was.size if was else None, "size": topic.size}
+        changes.append(
+            TopicChange(topic=topic.topic, name=topic.name, similarity=similarity, **sizes)
+        )
+    ids = {first.topic: final.topic for first, final in zip(model.topics, topics, strict=True)}
+    changes += [
+        TopicChange(topic=topic.topic, name=topic.name, size_before=topic.size)
+        for topic in old.topics
+        if topic.topic not in ids.values()
+    ]
+    topics = [t.model_copy(update={"duplicate_of": ids.get(t.duplicate_of or "")}) for t in topics]
+    facts = {"parent": parent, "next_topic": start, "changes": tuple(changes)}
+    return replace(model, manifest=model.manifest.model_copy(update=facts), topics=tuple(topics))
+
+
+def positions_in(new: Sequence[str], old: Sequence[str]) -> Array:
+    found = pc.index_in(pa.array(new, pa.string()), pa.array(old, pa.string()))
+    return np.asarray(found.fill_null(UNKNOWN), np.int64)
+
+
+def _free_numbers(start: int, labels: list[str]) -> Iterator[int]:
+    return (number for number in count(start) if f"t{number}" not in labels)
+
+
+def _match(old: SavedModel, new: SavedModel) -> dict[int, tuple[Topic, float]]:
+    """The pairs of discovered topics that are most alike in all, if they are alike enough."""
+    from scipy.optimize import linear_sum_assignment
+
+    profiles, least = _word_profiles(old.topics, new.topics), _SAME_WORDS
+    if old.centres is not None and new.centres is not None:
+        middle = np.array([topic.size for topic in old.topics]) @ old.centres
+        profiles, least = (old.centres - middle, new.centres - middle), _SAME_VECTORS
+    first, start = old.network.named, new.network.named
+    cosines = unit_rows(profiles[0][first:]) @ unit_rows(profiles[1][start:]).T
+    pairs = zip(*linear_sum_assignment(cosines * (cosines >= least), maximize=True), strict=True)
+    return {
+        start + int(j): (old.topics[first + i], round(float(cosines[i, j]), 3))
+        for i, j in pairs
+        if cosines[i, j] >= least
+    }
+
+
+def _word_profiles(*models: Sequence[Topic]) -> tuple[Array, ...]:
+    """For each model, (K, W): its topics' top words, weighing less with each rank."""
+    words = sorted({word for topics in models for topic in topics for word in topic.words})
+    profiles = tuple(np.zeros((len(topics), len(words)), np.float32) for topics in models)
+    for profile, topics in zip(profiles, models, strict=True):
+        for row, topic in zip(profile, topics, strict=True):
+            row[positions_in(topic.words, words)] = 1 / (4 + np.arange(len(topic.words)))
+    return profiles
