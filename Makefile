@@ -2,16 +2,19 @@
 PYTHON ?= python3
 # A command to run the tests under, such as a sandbox with no network.
 WRAP ?=
-PIP = pip install --quiet --no-compile -c constraints.txt
+PIP = pip install --quiet --disable-pip-version-check --no-compile -c constraints.txt
 # Without bytecode, each of Ray's processes takes six times as long to start.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test test-core test-services lint test-embedders
+.PHONY: install demo docs test test-core test-services test-ray lint test-embedders
 
 install: .venv/compiled
 
 demo: .venv/compiled
-	.venv/bin/scaleda demo
+	@.venv/bin/scaleda demo
+
+docs: .venv/installed
+	.venv/bin/python -m docs.settings_page
 
 # Ray comes last, since it wants the cores to itself. With --jobs, the other parts share them.
 test: test-core test-services
@@ -34,14 +37,15 @@ test-embedders: .venv-embedders/installed .venv/installed
 	$(WRAP) .venv-embedders/bin/python -m pytest tests/models/test_embedders.py
 
 .venv/installed: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
-	.venv/bin/$(PIP) torch==2.13.0 -e ".[dev]"
-	touch $@
+	@echo "Installing scaleda into .venv, which takes a few minutes."
+	@$(PYTHON) -m venv .venv
+	@.venv/bin/$(PIP) torch==2.13.0 -e ".[dev]"
+	@touch $@
 
 # Some packages ship files that do not compile and are never imported.
 .venv/compiled: .venv/installed
-	.venv/bin/python -W ignore -m compileall -qq -j0 .venv/lib scaleda || true
-	touch $@
+	@.venv/bin/python -W ignore -m compileall -qq -j0 .venv/lib scaleda || true
+	@touch $@
 
 # timm needs torchvision, whose wheels on PyPI do not import beside a CPU-only PyTorch.
 # Whatever else this environment needs, it finds in the main one.

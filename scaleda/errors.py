@@ -1,4 +1,4 @@
-"""What scaleda raises when the cause is the user's to mend."""
+"""The errors that scaleda raises when the user can fix the cause, and help for wording them."""
 
 import difflib
 from collections.abc import Iterable

@@ -102,7 +102,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             item_labels: Labels by item id, in the same forms.
             start_from: An earlier model, whose topics keep their ids and names.
             **columns: The names of the columns, as `text`, `vector` or `image`, and `group`, `id`,
-                `label` and `item_label`. `label_separator` splits tags that are written as one text.
+                `label` and `item_label`. `label_separator` splits a text into tags.
         """
         settings = read_seed_words(
             self._settings | ({} if self.topics is None else {"topics": self.topics})
@@ -358,6 +358,7 @@ def load(model: str | os.PathLike[str], *, trust_code: bool = False) -> _Estimat
 
 
 def saved_model(model: "_Estimator | str | os.PathLike[str]") -> SavedModel:
+    """The trained model inside an estimator, in a folder or in the registry."""
     return (model if isinstance(model, _Estimator) else load(model))._model
 
 

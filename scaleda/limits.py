@@ -11,7 +11,7 @@ LEASE_SECONDS = 300
 
 @dataclass(frozen=True)
 class Limits:
-    """Read where a command starts, and sent along with its tasks."""
+    """Upper bounds on the size of the input. A command reads them and sends them to its tasks."""
 
     row_bytes: int = 64 << 20
     json_depth: int = 100
@@ -21,10 +21,11 @@ class Limits:
 
     @classmethod
     def current(cls) -> Self:
+        """The limits that the `SCALEDA_MAX_*` environment variables set now."""
         return cls(*(_whole_number(_variable(f.name), getattr(cls, f.name)) for f in fields(cls)))
 
     def describe(self, name: str) -> str:
-        """For a message: the limit, and what raises it."""
+        """Words for an error message that give a limit and the variable that raises it."""
         return f"the limit of {getattr(self, name):,} ({_variable(name)})"
 
 

@@ -8,6 +8,8 @@ from pydantic import BaseModel, ConfigDict
 
 
 class Record(BaseModel):
+    """An immutable pydantic model that refuses unknown fields, NaN and infinity."""
+
     model_config = ConfigDict(
         frozen=True,
         extra="forbid",
@@ -21,3 +23,9 @@ def fingerprint(*parts: Any) -> str:
     """Sixteen hex digits that change whenever one of the records or JSON values does."""
     text = json.dumps(parts, sort_keys=True, default=lambda part: part.model_dump(mode="json"))
     return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+class SettingsRecord(Record):
+    """A group of settings. The docstring under each field describes it in docs/settings.md."""
+
+    model_config = ConfigDict(use_attribute_docstrings=True)

@@ -28,6 +28,8 @@ def shard(
     """Write the dataset that `scaleda shard` would, and return its path.
 
     Columns are named by `text`, `vector`, `image`, `group`, `id`, `label`, `item_label` and `keep`.
+
+    >>> shard(df, "data/tweets", text="tweet", group="user.id", label="topic")
     """
     named = Columns.from_arguments(columns)
     named.check()
@@ -52,6 +54,8 @@ def score(
 
     `model` is a fitted estimator, a folder or a `models:/` reference. Columns are those that it was
     trained with, unless named again; `keep` carries others through.
+
+    >>> score(df, "models:/topics@champion", keep=["tweet"]).show()
     """
     from scaleda.estimators import saved_model
     from scaleda.inference.options import ScoreOptions

@@ -30,7 +30,8 @@ from tests.corpora import tweets
 df = tweets().to_pandas()
 df[["author", "topic"]].to_csv(sys.argv[1], index=False)
 def state():
-    return dict(os.environ), csv.field_size_limit(), torch.get_rng_state().tolist(), torch.get_num_threads()
+    of_torch = torch.get_rng_state().tolist(), torch.get_num_threads()
+    return dict(os.environ), csv.field_size_limit(), of_torch
 before = state()
 with mock.patch.object(ctypes.CDLL, "mallopt", create=True) as mallopt:
     import scaleda

@@ -26,17 +26,19 @@ def contiguous(column: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 
 def to_mask(condition: pa.Array) -> Array:
+    """An Arrow array of booleans as a NumPy mask, in which null counts as false."""
     values: Array = condition.fill_null(False).to_numpy(zero_copy_only=False)
     return values
 
 
 def one_hot(labels: Array, width: int) -> scipy.sparse.csr_array:
-    """A row of zeros for an unknown label."""
+    """A sparse matrix with a 1 at each row's label, and none where the label is `UNKNOWN`."""
     known = np.flatnonzero(labels != UNKNOWN)
     ones = np.ones(len(known), np.float32)
     return scipy.sparse.csr_array((ones, (known, labels[known])), (len(labels), width))
 
 
 def unit_rows(points: Array) -> Array:
+    """The matrix with each row scaled to length 1. A row of zeros stays as it is."""
     scaled: Array = points / np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1e-6)
     return scaled

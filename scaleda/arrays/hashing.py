@@ -1,4 +1,4 @@
-"""The hash behind a group's shard and split, and randomness that is keyed instead of drawn.
+"""Stable hashes that decide a group's shard and split, and that stand in for random numbers.
 
 These functions are part of the dataset format (docs/formats.md): changing one moves groups.
 """
@@ -58,9 +58,10 @@ def uniform(keys: Array, salt: int | Array) -> Array:
 
 
 def shard_of(keys: Array, shards: int) -> Array:
+    """The number of the shard that each group key belongs to."""
     return (splitmix64(keys, _SHARD_SALT) % np.uint64(shards)).astype(np.int64)
 
 
 def split_position(keys: Array) -> Array:
-    """Where each group lies in [0, 1), which is cut into validation, training and holdout."""
+    """Each group key as a number in [0, 1), which decides the group's `Split`."""
     return uniform(keys, _SPLIT_SALT)

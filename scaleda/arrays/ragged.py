@@ -10,6 +10,7 @@ from scaleda.arrays.dense import Array, contiguous
 
 
 def offsets_from_lengths(lengths: Array) -> Array:
+    """Where each list starts, and where the last one ends, given their lengths."""
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=offsets[1:])
     return offsets
@@ -23,7 +24,7 @@ def ranges(starts: Array, lengths: Array) -> Array:
 
 
 def segment_ids(offsets: Array) -> Array:
-    """For each value, the number of the list that holds it."""
+    """The number of the list that holds each value, given the lists' offsets."""
     return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
 
 
@@ -60,11 +61,14 @@ def _expand(offsets: Array, values: Array, starts: Array, lists: Array) -> tuple
 
 @dataclass(frozen=True)
 class Ragged:
+    """Lists of unequal length, stored as one array of values and the offsets that divide it."""
+
     offsets: Array  # (lists + 1,), from 0
     values: Array  # (offsets[-1],)
 
     @classmethod
     def from_arrow(cls, column: pa.Array | pa.ChunkedArray) -> "Ragged":
+        """View an Arrow column of lists that has no nulls."""
         lists = contiguous(column)
         if len(lists) == 0:
             return NO_LISTS
@@ -76,9 +80,11 @@ class Ragged:
 
     @property
     def lengths(self) -> Array:
+        """The length of each list."""
         return np.diff(self.offsets)
 
     def take(self, lists: Array) -> "Ragged":
+        """The lists with these numbers, in that order."""
         return self.expand(Ragged(np.arange(len(lists) + 1), lists.astype(np.int32)))
 
     def expand(self, outer: "Ragged") -> "Ragged":
@@ -88,7 +94,7 @@ class Ragged:
 
     @property
     def positions(self) -> Array:
-        """Of each value within its list."""
+        """The position of each value within its own list."""
         return ranges(np.zeros(len(self), np.int64), self.lengths)
 
     def head(self, most: int) -> "Ragged":

@@ -28,6 +28,7 @@ def scoring_columns(
 
 
 def check_columns(model: SavedModel, columns: Columns, vector_length: int = 0) -> None:
+    """Refuse an input whose kind, columns or vector length the model cannot read."""
     trained = model.manifest.columns
     if _content(columns) != _content(trained):
         raise ScaledaError(

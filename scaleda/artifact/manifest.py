@@ -14,6 +14,8 @@ from scaleda.tasks.calibration import Calibration
 
 
 class ModelManifest(Manifest):
+    """A model's settings, the data that it was trained on, and how its training went."""
+
     FORMAT, VERSION = "scaleda model", 2
 
     model: str

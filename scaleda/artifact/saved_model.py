@@ -37,6 +37,8 @@ _TOPICS = TypeAdapter(tuple[Topic, ...])
 
 @dataclass(frozen=True)
 class SavedModel:
+    """A trained network with all that it needs to score raw rows and to describe its topics."""
+
     manifest: ModelManifest
     network: TopicModel
     vocabulary: Vocabulary | None
@@ -45,7 +47,7 @@ class SavedModel:
     centres: Array | None = None  # (K, D) each topic's mean vector, if items are vectors
 
     def renamed(self, names: dict[str, str]) -> "SavedModel":
-        """`names` are by `Topic.key`."""
+        """A copy whose topics have the user's `names`, which are listed by `Topic.key`."""
         topics = (
             t.model_copy(update={"name": names[t.key], "is_renamed": True}) if t.key in names else t
             for t in self.topics
@@ -59,16 +61,18 @@ class SavedModel:
 
     @cached_property
     def classes(self) -> pa.Array:
-        """In the type that the labels came in."""
+        """The classes or tags, in the type that the training labels had."""
         stats = self.manifest.stats
         return restore_type(pa.array(stats.classes, pa.string()), stats.label_type)
 
     @cached_property
     def topic_ids(self) -> pa.Array:
+        """Each topic's id, as the scores show it."""
         return pa.array([topic.topic for topic in self.topics], pa.string())
 
     @property
     def reads_documents(self) -> bool:
+        """Whether each input row is a whole group, whose items are its words."""
         return self.manifest.stats.words_are_items
 
     @property
@@ -81,20 +85,23 @@ class SavedModel:
 
     @cached_property
     def stop_words(self) -> pa.Array:
+        """The words that are no evidence on their own."""
         settings = VocabularySettings(stop_words=self.manifest.settings["stop_words"])
         return pa.array(stop_words(settings), pa.string())
 
     @property
     def max_words(self) -> int:
+        """How many words of a group the model reads; 0 if it reads them all."""
         return self.network.max_words(self.network.settings)
 
     @property
     def raw_vector_length(self) -> int:
-        """Of the input's own vectors; 0 if it has none."""
+        """The length that the input's own vectors must have; 0 if it has none."""
         return 0 if self.embedder else self.manifest.stats.vector_length
 
     @cached_property
     def featuriser(self) -> Featuriser:
+        """The object that turns stored rows into this model's batches."""
         return Featuriser(self.vocabulary, self.manifest.stats, self.task, len(self.network.topics))
 
     @cached_property

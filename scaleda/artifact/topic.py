@@ -6,17 +6,23 @@ from scaleda.records import Record
 
 
 class Example(Record):
+    """A training item that is typical of a topic, as it is shown to people."""
+
     id: str
     text: str | None = None
     thumbnail: str | None = None  # a JPEG, in base 64
 
 
 class LabelShare(Record):
+    """A label, and the share of a topic's labelled groups that have it."""
+
     label: str
     share: float
 
 
 class Topic(Record):
+    """One topic's id, name, size, top words and examples."""
+
     topic: str  # as in the scores
     name: str
     size: float  # its share of the training items
@@ -31,10 +37,11 @@ class Topic(Record):
 
     @property
     def key(self) -> str:
-        """The same in two models only if one's topic continues the other's."""
+        """An id that two models share only if the topic of one continues that of the other."""
         return f"{self.lineage}/{self.topic}"
 
     def public(self) -> dict[str, Any]:
+        """The fields that `scaleda topics --json` shows."""
         hidden: Any = {"lineage": True, "is_renamed": True, "typical": {"__all__": {"thumbnail"}}}
         return self.model_dump(mode="json", exclude=hidden)
 
@@ -50,4 +57,5 @@ class TopicChange(Record):
 
     @property
     def outcome(self) -> str:
+        """Whether the topic is "new", "kept" or "retired"."""
         return "new" if self.size_before is None else "retired" if self.size is None else "kept"

@@ -1,4 +1,4 @@
-"""What a model is given: whole groups, as numbers."""
+"""The batch that a model is given: whole groups, as numbers."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +14,7 @@ Input = Ragged | Array
 
 @dataclass(frozen=True)
 class Batch:
-    """G groups of N rows in all. It may be empty."""
+    """G whole groups with N rows in all. A batch may be empty."""
 
     offsets: Array  # (G + 1,) where each group's rows start
     keys: Array  # (N,) a hash of each row's identity, to key its noise
@@ -52,6 +52,7 @@ class Batch:
 
     @property
     def group_keys(self) -> Array:
+        """(G,) a hash of each group's identity, which keys its dropout."""
         keys: Array = self.keys[self.offsets[:-1]]
         return keys
 
@@ -73,5 +74,5 @@ class Batch:
         )
 
     def count_longer(self, max_words: int) -> int:
-        """The groups that a model with this limit cuts. 0 is no limit."""
+        """The number of groups with more than `max_words` words. 0 means no limit."""
         return int((self.group_words.lengths > max_words).sum()) if max_words else 0

@@ -1,4 +1,4 @@
-"""From the groups of a step to a batch, holding no more than one window of shards."""
+"""Reading the groups of a training step from their shards."""
 
 import numpy as np
 
@@ -11,12 +11,16 @@ from scaleda.batching.source import DataSource, ShardReader
 
 
 class BatchLoader:
+    """Reads the batch of each step. It caches only the blocks of the current window of shards."""
+
     def __init__(self, source: DataSource) -> None:
         self._source = source
         self._open: dict[int, tuple[ShardReader, dict[int, FeaturisedRows]]] = {}
 
     def load(self, step: Step, groups: Array, most_rows: int, seed: int) -> Batch:
-        """Read some of a step's groups. One of over `most_rows` is sampled and reweighted."""
+        """The batch of some of a step's `groups`. A group of over `most_rows` rows is sampled, and
+        its rows weigh more to make up for that.
+        """
         self._open = {shard: held for shard, held in self._open.items() if shard in step.window}
         sizes = np.minimum(groups["rows"], most_rows)
         rows = ranges(groups["start"], sizes)

@@ -27,6 +27,8 @@ _GROUP = np.dtype(
 
 @dataclass(frozen=True)
 class Step:
+    """The groups of one optimiser step, over all workers."""
+
     window: frozenset[int]  # the shards that the steps around this one draw from
     groups: Array  # records of `shard`, `start`, `rows`, `cost`, `work` and `key`
     progress: float  # the share of the epoch that came before
@@ -40,6 +42,8 @@ class Step:
 
 
 class BatchPlan:
+    """Divides the groups of a split into steps, in the same way for any number of workers."""
+
     def __init__(
         self, dataset: Dataset, split: Split, budget: int, unit: str, max_words: int = 0
     ) -> None:
@@ -52,6 +56,7 @@ class BatchPlan:
         self._groups_of = lru_cache(WINDOW_SHARDS)(self._read_groups)
 
     def steps(self, seed: int, epoch: int) -> Iterator[Step]:
+        """The steps of one epoch, in order."""
         random = np.random.default_rng([seed, epoch])
         shards = random.permutation(len(self._dataset))
         done = 0

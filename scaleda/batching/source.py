@@ -1,4 +1,4 @@
-"""A dataset as one model sees it."""
+"""A dataset together with its labels, embeddings and featuriser, ready to give batches."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -21,15 +21,18 @@ from scaleda.text import tokeniser
 
 @dataclass(frozen=True)
 class DataSource:
+    """A dataset as one model reads it, with label files and embeddings joined to its rows."""
+
     dataset: Dataset
     featuriser: Featuriser
     label_files: LabelFiles = field(default_factory=LabelFiles)
     embeddings: Embeddings | None = None
 
     def sample(self, split: Split, rows: int) -> Iterator[tuple[pa.Table, Batch]]:
-        """About so many of the part's rows. A shard is a random sample, so whole ones are read.
+        """Batches with about `rows` rows of a split. A shard is a random sample, so whole ones are
+        read.
 
-        Of a group that fills several blocks, the first stands for all.
+        Of a group that fills several blocks, only the first block is used.
         """
         for number in range(len(self.dataset) if split.share else 0):
             runs = (replace(r, blocks=r.blocks[:1]) for r in ShardReader(self, number).runs(split))
@@ -55,16 +58,18 @@ class ShardReader:
         return self.source.featuriser.lookups(self.shard.file.dictionaries)
 
     def rows(self, block: int) -> pa.Table:
+        """The rows of one block, with their labels and any embeddings."""
         rows = self.source.label_files.join(self.shard.file.read(block))
         if self._vectors:
             rows = rows.append_column("vector", self._vectors.read(block)["vector"])
         return rows
 
     def encode(self, rows: pa.Table) -> FeaturisedRows:
+        """Convert rows of this shard to the model's ids and numbers."""
         return self.source.featuriser.encode(rows, self._lookups)
 
     def runs(self, split: Split = EVERYTHING) -> Iterator["BlockRun"]:
-        """Every group of `split` once, in order."""
+        """Every group of `split` once and in order, in runs of blocks that hold whole groups."""
         inside, first = split.contains(self.shard.groups["key"]), 0
         for blocks, sizes in self.shard.runs():
             chosen = first + np.flatnonzero(inside[first : first + len(sizes)])
@@ -73,6 +78,7 @@ class ShardReader:
             first += len(sizes)
 
     def batches(self, rows: pa.Table, sizes: Array) -> Iterator[tuple[pa.Table, Batch]]:
+        """Batches of rows of this shard that make up groups of these `sizes`."""
         return self.source.featuriser.batches(rows, sizes, self._lookups)
 
 

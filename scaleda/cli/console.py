@@ -28,14 +28,18 @@ def print_result(line: object = "") -> None:
 
 
 def say(message: str) -> None:
+    """Print a line of progress or a summary to stderr."""
     stderr.print(printable(message))
 
 
 def print_error(message: str) -> None:
+    """Print the message of a user's mistake to stderr."""
     stderr.print(printable(f"Error: {message}"), style="red")
 
 
 class LogHandler(logging.Handler):
+    """Shows scaleda's log records as plain lines, and its warnings in yellow."""
+
     def emit(self, record: logging.LogRecord) -> None:
         if record.levelno >= logging.WARNING:
             stderr.print(printable(f"Warning: {record.getMessage()}"), style="yellow")

@@ -48,9 +48,7 @@ def run_demo() -> None:
         "logistic-lda", InputSpec([dataset.folder.uri]), {}, resources, register="demo-topics"
     )
     with shared_cluster(resources):
-        say(
-            f"[2/3] Training on {resources.workers} Ray workers, and registering the model in MLflow."
-        )
+        say(f"[2/3] Training on {resources.workers} Ray workers, tracked in MLflow.")
         with training_progress(quiet=True) as listener:
             version = train(request, listener).version
         assert version is not None
@@ -62,7 +60,7 @@ def run_demo() -> None:
 
     groups = evaluate(loaded.model, test, Resources())["groups"]
     print(
-        f"\nIt got {groups['accuracy']:.0%} of {groups['count']} new modules right. Some docstrings:\n"
+        f"\nIt got {groups['accuracy']:.0%} of {groups['count']} new modules right. For example:\n"
     )
     _show_some(folder / "scores/items")
     print(_NEXT.format(model=version.uri))

@@ -14,7 +14,11 @@ from scaleda.cli.options import is_setting
 
 
 def run_job(script: str, *command: str, engine: str) -> None:
-    """With no arguments, or only settings, a job takes those in `conf/` under its own name."""
+    """Run a command for a script in `jobs/`.
+
+    With no arguments, or only settings, the arguments come from the file in `conf/` that has the
+    script's name.
+    """
     arguments = sys.argv[1:]
     if all(map(is_setting, arguments)):
         path = Path(script).resolve()

@@ -1,4 +1,4 @@
-"""Options that several commands share, in bundles that a command takes as one argument."""
+"""Groups of options that several commands share. A command takes each group as one argument."""
 
 import functools
 import glob
@@ -52,6 +52,8 @@ _InputFlags: Any = make_dataclass("_InputFlags", map(_input_flag, KINDS), frozen
 
 @dataclass(frozen=True)
 class ReadOptions(_InputFlags):  # type: ignore[misc]
+    """The flags that name the input's columns and say how its files were saved."""
+
     group: Annotated[
         str | None, _reading("The author or board. Without it, each row is a group.")
     ] = None
@@ -78,6 +80,7 @@ class ReadOptions(_InputFlags):  # type: ignore[misc]
     ] = "stop"
 
     def input(self, paths: list[str], files: "LabelFileOptions | None" = None) -> "InputSpec":
+        """The input that these flags describe, at the given paths."""
         from scaleda.inputs.columns import Columns
         from scaleda.workflows.inputs import InputSpec
 
@@ -110,6 +113,8 @@ class ReadOptions(_InputFlags):  # type: ignore[misc]
 
 @dataclass(frozen=True)
 class LabelFileOptions:
+    """The flags that name separate files of labels."""
+
     group_labels: Annotated[str | None, _reading("A table of group ids and labels.", "FILE")] = None
     item_labels: Annotated[str | None, _reading("A table of item ids and labels.", "FILE")] = None
 
@@ -123,6 +128,8 @@ Format = Annotated[Literal["parquet", "csv", "xlsx"], _answers("Of the tables of
 
 @dataclass(frozen=True)
 class OutputOptions:
+    """The flags that choose what the scores hold."""
+
     top: Annotated[str, _answers("How many topics to list for each row.", metavar="N|all")] = "3"
     words: Annotated[bool, _answers("Also each document's words, as items.", "--words")] = False
     explain: Annotated[bool, _answers("TAM: the words that weighed most.", "--explain")] = False
@@ -140,6 +147,7 @@ class OutputOptions:
     ] = None
 
     def options(self, model: "SavedModel") -> "ScoreOptions":
+        """These flags, checked against the model that will score."""
         from scaleda.inference.options import ScoreOptions
 
         return ScoreOptions.of(model, **vars(self))
@@ -147,6 +155,8 @@ class OutputOptions:
 
 @dataclass(frozen=True)
 class RunOptions:
+    """The flags that choose between this process and Ray, and between CPU and GPU."""
+
     engine: Annotated[Literal["local", "ray"], _running("This process, or Ray.")] = "local"
     workers: Annotated[int, _running("More than 1 implies Ray.", min=1)] = 1
     gpu: Annotated[bool, _running("One GPU for each worker.", "--gpu")] = False
@@ -156,6 +166,7 @@ class RunOptions:
 
     @property
     def resources(self) -> Resources:
+        """These flags as the workflows take them."""
         return Resources(**vars(self))
 
 

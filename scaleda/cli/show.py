@@ -1,4 +1,4 @@
-"""Results, for people."""
+"""Printing each command's result for people to read."""
 
 import json
 import sys
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 
 def as_json(value: Any) -> None:
+    """Print a value as JSON, with non-ASCII characters escaped only if the terminal needs that."""
     print_result(
         json.dumps(
             value, indent=2, ensure_ascii="utf" not in (sys.stdout.encoding or "utf").lower()
@@ -31,6 +32,7 @@ def as_json(value: Any) -> None:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Print rows of text in aligned columns."""
     grid = Table(box=None, pad_edge=False)
     for title in header:
         grid.add_column(title, overflow="fold")
@@ -43,6 +45,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 
 def dataset(sharded: "Dataset") -> None:
+    """Summarise what `scaleda shard` understood, and print the dataset's path."""
     from scaleda.dataset.label_files import LabelFiles
     from scaleda.dataset.splits import EVERYTHING
     from scaleda.dataset.stats import compute_stats
@@ -71,6 +74,7 @@ def dataset(sharded: "Dataset") -> None:
 
 
 def trained(result: "TrainResult") -> None:
+    """Summarise a training, and print the model's folder and registered version."""
     manifest = result.model.manifest
     say(f"Trained {len(result.model.topics)} topics in {manifest.best_epoch} epochs.")
     if manifest.changes:
@@ -95,6 +99,7 @@ def _changes(manifest: "ModelManifest") -> None:
 
 
 def decision(made: "Decision", margin: float, is_json: bool) -> None:
+    """Explain a promotion or a refusal, and print the version that is now the champion."""
     new, old, compared = made.challenger, made.champion, made.comparison
     if old and compared:
         say(
@@ -116,6 +121,7 @@ def decision(made: "Decision", margin: float, is_json: bool) -> None:
 
 
 def scores(manifest: "ScoresManifest", folder: "Location") -> None:
+    """Summarise a folder of scores, and print its path."""
     say(
         f"Scored {manifest.rows:,} rows in {manifest.groups:,} groups with {manifest.model}: "
         f"{manifest.no_evidence:,} had no evidence, {manifest.rejected:,} more were rejected."
@@ -130,6 +136,8 @@ def scores(manifest: "ScoresManifest", folder: "Location") -> None:
 
 
 def topics(found: Sequence["Topic"]) -> None:
+    """Print a table of topics, without the columns that are empty for this model."""
+
     def typical(topic: "Topic") -> str:
         if topic.typical and topic.typical[0].text:
             return topic.typical[0].text[:80]
@@ -155,6 +163,7 @@ def topics(found: Sequence["Topic"]) -> None:
 
 
 def evaluation(figures: dict[str, Any]) -> None:
+    """Print the figures of an evaluation, for each label and then overall."""
     levels = {name: figures[name] for name in ("groups", "items") if figures[name]["labelled"]}
     for name, level in levels.items():
         if per_topic := level.get("per_topic"):

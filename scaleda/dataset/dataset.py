@@ -9,6 +9,8 @@ from scaleda.storage.manifest import Manifest
 
 
 class DatasetManifest(Manifest):
+    """A dataset's columns, the types of its ids and labels, and a summary of each shard."""
+
     FORMAT = "scaleda dataset"
 
     fingerprint: str  # of the content: the same from either engine
@@ -22,33 +24,40 @@ class DatasetManifest(Manifest):
 
     @property
     def rows(self) -> int:
+        """The number of rows, without the rejected ones."""
         return sum(shard.rows for shard in self.shards)
 
     @property
     def groups(self) -> int:
+        """The number of groups."""
         return sum(shard.groups for shard in self.shards)
 
     @property
     def words(self) -> int:
+        """The number of words in all texts, stop words included."""
         return sum(shard.words for shard in self.shards)
 
     @property
     def content(self) -> str:
-        """The same for any two datasets of the same groups, however labelled or sharded."""
+        """A hash that is equal for two datasets of the same groups, however labelled or sharded."""
         return f"{sum(shard.content for shard in self.shards) % 2**64:016x}"
 
 
 @dataclass(frozen=True)
 class Dataset:
+    """A folder of shards that `scaleda shard` wrote. Its length is the number of shards."""
+
     folder: Location
     manifest: DatasetManifest
 
     @classmethod
     def open(cls, folder: Location) -> "Dataset":
+        """Read the manifest of the dataset in `folder`."""
         return cls(folder, DatasetManifest.read(folder))
 
     def __len__(self) -> int:
         return len(self.manifest.shards)
 
     def shard(self, number: int) -> Shard:
+        """A reader for one shard, counted from 0."""
         return Shard(self.folder, self.manifest.shards[number])

@@ -1,4 +1,4 @@
-"""Vectors beside a dataset's shards, block for block, under their embedder's fingerprint."""
+"""The vectors that an embedder gave a dataset's rows, stored beside the shards."""
 
 from dataclasses import dataclass
 
@@ -8,6 +8,8 @@ from scaleda.storage.manifest import Manifest
 
 
 class EmbeddingsManifest(Manifest):
+    """The fingerprints of the embedder and the dataset, and each shard's blocks of vectors."""
+
     FORMAT = "scaleda embeddings"
 
     embedder: str
@@ -17,8 +19,11 @@ class EmbeddingsManifest(Manifest):
 
 @dataclass(frozen=True)
 class Embeddings:
+    """A folder with one vector for each row of a dataset, in the same shards and blocks."""
+
     folder: Location
     manifest: EmbeddingsManifest
 
     def file(self, shard: str) -> BlockFile:
+        """The vectors of the shard with this name."""
         return BlockFile(self.folder / f"{shard}.arrow", self.manifest.shards[shard])

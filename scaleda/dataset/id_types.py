@@ -8,7 +8,7 @@ from scaleda.inputs import cells
 
 
 def types_of(rows: pa.Table) -> dict[str, str]:
-    """The types in which the ids and labels of these rows came."""
+    """The types that the ids and labels of these validated rows had in the user's table."""
     types: dict[str, str] = json.loads(rows.schema.metadata[b"types"])
     return types
 

@@ -25,6 +25,8 @@ from scaleda.records import fingerprint
 
 @dataclass(frozen=True)
 class LabelFile:
+    """A table of ids and their labels, held in memory."""
+
     path: str
     ids: pa.Array
     labels: pa.Array
@@ -32,7 +34,7 @@ class LabelFile:
 
     @classmethod
     def read(cls, given: Any, like: Columns, encoding: str | None) -> "LabelFile":
-        """From a file, a table in memory, or a mapping from id to label.
+        """Read labels from a file, a table in memory, or a mapping from id to label.
 
         `like` has the input's own names for the id and the label.
         """
@@ -95,7 +97,7 @@ def _two_columns(names: list[str], like: Columns, path: str) -> Columns:
 
 @dataclass(frozen=True)
 class LabelFiles:
-    """A file replaces the dataset's own labels of that level."""
+    """The label files of groups and items. Each replaces the dataset's labels of its level."""
 
     groups: LabelFile | None = None
     items: LabelFile | None = None
@@ -104,6 +106,7 @@ class LabelFiles:
     def read(
         cls, groups: Any, items: Any, columns: Columns, encoding: str | None = None
     ) -> "LabelFiles":
+        """Read whichever of the two was given, for a dataset with these `columns`."""
         if items is not None and columns.item_kind == "document":
             raise ScaledaError("A document's items are its words. Label it with --group-labels.")
         of_groups = Columns(
@@ -130,5 +133,6 @@ class LabelFiles:
 
     @property
     def fingerprint(self) -> str:
+        """A hash of the ids and labels."""
         files = (self.groups, self.items)
         return fingerprint([f and (f.ids.to_pylist(), f.labels.to_pylist()) for f in files])

@@ -18,6 +18,8 @@ from scaleda.text.tokeniser import Tokens, tokenise
 
 
 class ShardInfo(Record):
+    """A shard's name, its sizes, and the checksums of its index and word counts."""
+
     name: str
     rows: int
     groups: int
@@ -29,10 +31,12 @@ class ShardInfo(Record):
 
     @property
     def number(self) -> int:
+        """The number that its groups hash to."""
         return int(self.name.removeprefix("part-"))
 
 
 def tokenise_columns(rows: pa.Table) -> dict[str, Tokens]:
+    """The tokens of each stored text column `text_N`, under the name `words_N`."""
     texts = text_columns(rows)
     return {name.replace("text_", "words_"): tokenise(contiguous(rows[name])) for name in texts}
 
@@ -50,21 +54,26 @@ class Shard:
 
     @cached_property
     def index(self) -> BlockIndex:
+        """Where each block lies in the shard's Arrow file."""
         return BlockIndex.model_validate_json(self.groups.schema.metadata[b"blocks"])
 
     @cached_property
     def file(self) -> BlockFile:
+        """The shard's Arrow file of rows."""
         return BlockFile(self.folder / f"shards/{self.info.name}.arrow", self.index)
 
     @cached_property
     def block_offsets(self) -> Array:
+        """The row at which each block starts, and the number of rows."""
         return offsets_from_lengths(np.array(self.index.rows))
 
     def counts(self) -> pa.Table:
+        """The number of rows that hold each word, and how many of those are holdout rows."""
         assert self.info.counts is not None
         return read_parquet(self.folder / f"counts/{self.info.name}.parquet", self.info.counts)
 
     def rows_outside_holdout(self) -> int:
+        """The number of rows whose groups are not in the holdout split."""
         return int(self.groups["rows"].to_numpy()[~HOLDOUT.contains(self.groups["key"])].sum())
 
     def runs(self) -> Iterator[tuple[range, Array]]:

@@ -1,4 +1,4 @@
-"""From the rows that fell to a shard to its files."""
+"""Writing one shard: its rows in blocks, its index of groups and its word counts."""
 
 from functools import reduce
 from itertools import pairwise, starmap
@@ -29,7 +29,10 @@ _COUNTED_WORDS = 500_000  # per shard and text column
 
 
 def write_shard(output: OutputFolder, name: str, unsorted: pa.Table) -> ShardInfo:
-    """Vectors and images are fetched a block at a time, so `unsorted` may be larger than memory."""
+    """Sort the rows of a shard by group, tokenise them, and write the shard's files.
+
+    Vectors and images are fetched a block at a time, so `unsorted` may be larger than memory.
+    """
     order, sizes = group_order(unsorted)
     offsets, content = offsets_from_lengths(sizes), _content(unsorted)
     texts = text_columns(unsorted)
@@ -144,7 +147,7 @@ def _content(rows: pa.Table) -> int:
 
 
 def block_cuts(offsets: Array, rows_per_block: int) -> list[int]:
-    """Where blocks start and end: between groups. A group too large for one has its own blocks."""
+    """The rows at which blocks start, between groups. A very large group gets several blocks."""
     cuts = [0]
     while cuts[-1] < offsets[-1]:
         last = np.searchsorted(offsets, cuts[-1] + rows_per_block, "right") - 1

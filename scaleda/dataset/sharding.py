@@ -1,7 +1,8 @@
-"""Tables to a dataset, as a map, a shuffle and a reduce that any engine can run.
+"""Building a dataset as a map, a shuffle and a reduce, which any engine can run.
 
-`route` packs rows into parcels addressed to shards, the engine brings each shard's parcels
-together, and `write` makes the shard. A parcel is opaque bytes, so no engine's types touch a row.
+`Sharder.route` packs rows into shuffle blocks that are addressed to shards, the engine brings each
+shard's blocks together, and `Sharder.write` writes the shard. A shuffle block is opaque bytes, so
+no engine converts the type of any value.
 """
 
 import math
@@ -40,12 +41,17 @@ ShuffleBlock = tuple[int, bytes]
 
 
 def shard_count(input_bytes: int) -> int:
-    """Every chunk sends a parcel to every shard, so large input also gets larger shards."""
+    """The number of shards for an input of this size.
+
+    Every chunk sends a block to every shard, so a very large input gets larger shards too.
+    """
     small = input_bytes / _SHARD_BYTES
     return max(1, math.ceil(min(small, math.sqrt(_MANY_SHARDS * small))))
 
 
 class ShardResult(Record):
+    """What the task that wrote a shard reports to the driver."""
+
     shard: ShardInfo | None  # None if no row fell to it
     types: dict[str, str]
     rejected: int
@@ -53,15 +59,19 @@ class ShardResult(Record):
 
 @dataclass(frozen=True)
 class Sharder:
+    """The steps of building one dataset. Engines send it to their tasks."""
+
     validator: RowValidator
     shards: int
     output: OutputFolder
 
     def route_range(self, file_range: FileRange) -> Iterator[ShuffleBlock]:
+        """Read part of a file, and give its rows as shuffle blocks."""
         for chunk in read(file_range, self.validator.reads):
             yield from self.route(chunk, file_range)
 
     def route(self, chunk: Chunk, file_range: FileRange | None) -> Iterator[ShuffleBlock]:
+        """Validate a chunk, and give its rows as shuffle blocks, each with its shard."""
         rows, rejected = self.validator(chunk, file_range)
         yield from self._pack("rows", rows, rows["key"].to_numpy().view(np.uint64))
         yield from self._pack("rejected", rejected, rejected["row"].to_numpy().view(np.uint64))
@@ -82,6 +92,7 @@ class Sharder:
             yield int(shard), sink.getvalue().to_pybytes()
 
     def write(self, shard: int, blocks: Iterable[bytes]) -> ShardResult:
+        """Write one shard from all of its shuffle blocks, unless an earlier attempt did."""
         name = f"part-{shard:05d}"
         return self.output.run_once(name, ShardResult, lambda: self._write(name, blocks))
 
@@ -114,6 +125,7 @@ class Sharder:
             )
 
     def publish(self, results: list[ShardResult]) -> Dataset:
+        """Write the manifest, which makes the dataset whole."""
         shards = sorted((r.shard for r in results if r.shard), key=lambda shard: shard.name)
         rejected = sum(result.rejected for result in results)
         if not shards and rejected:

@@ -1,4 +1,4 @@
-"""Warnings of labels and ids that look like slips of the hand. None is ever changed."""
+"""Warnings about labels and ids that look like typing mistakes. None is ever changed."""
 
 import logging
 
@@ -12,13 +12,17 @@ _BLANKS = pa.array("na n/a nan null - ? #n/a #div/0! #value! #ref! #name? #num!"
 
 
 def check_labels(labels: pa.Array) -> None:
+    """Warn of labels that differ only in case or spacing, and of ones such as `n/a`."""
     _warn_of_twins(labels, "labels")
     if blanks := labels.filter(pc.is_in(_folded(labels), _BLANKS)).to_pylist():
         log.warning("%s counts as a label. For an unknown one, leave it blank.", examples(blanks))
 
 
 def check_groups(ids: pa.Array) -> None:
-    """Twins seldom share a shard, so among many shards it is the spaces that give them away."""
+    """Warn of group ids that differ only in case, or that have spaces around them.
+
+    It sees one shard, which two such ids seldom share, so padded ids draw a warning on their own.
+    """
     padded = ids.filter(pc.not_equal(ids, pc.utf8_trim_whitespace(ids)))
     if not _warn_of_twins(ids, "groups") and len(padded):
         log.warning("The spaces around %s count as part of the id.", examples(padded.to_pylist()))

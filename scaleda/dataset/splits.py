@@ -1,4 +1,4 @@
-"""Validation, training and holdout groups: stretches of [0, 1), where a hash puts each group."""
+"""Training, validation and holdout splits, which follow from a hash of each group's id."""
 
 import numpy as np
 import pyarrow as pa
@@ -9,16 +9,21 @@ from scaleda.records import Record
 
 
 class Split(Record):
-    """Validation groups lie at the bottom and holdout groups at the top."""
+    """The groups whose `split_position` lies in [low, high).
+
+    Validation groups lie at the bottom of [0, 1), and holdout groups at the top.
+    """
 
     low: float = 0.0
     high: float = 1.0
 
     @property
     def share(self) -> float:
+        """The expected share of all groups that lie in the split."""
         return self.high - self.low
 
     def contains(self, keys: pa.ChunkedArray) -> Array:
+        """A mask of the group keys that lie in the split."""
         position = split_position(keys.to_numpy().view(np.uint64))
         return (position >= self.low) & (position < self.high)
 

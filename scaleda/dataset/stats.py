@@ -1,4 +1,4 @@
-"""The shape of a dataset, which defaults follow and models are built for."""
+"""The sizes and labels of a dataset, from which default settings and a model's shape follow."""
 
 import logging
 from typing import Literal
@@ -22,6 +22,8 @@ _NOTED_LABELS = 100_000
 
 
 class DatasetStats(Record):
+    """How many groups, rows, words and labels a split of a dataset has, and of what kind."""
+
     kind: str  # as `Columns.item_kind`, but a document that is embedded counts as "text"
     groups: int
     rows: int
@@ -42,6 +44,7 @@ class DatasetStats(Record):
 
     @property
     def items(self) -> int:
+        """The number of items: words for documents, and rows otherwise."""
         return self.words if self.words_are_items else self.rows
 
 
@@ -83,7 +86,7 @@ class _LabelCounter:
 def compute_stats(
     dataset: Dataset, files: LabelFiles, split: Split, item_labels: bool = True
 ) -> DatasetStats:
-    """Count the groups of `split` and their labels. Rows are read only for a file of item labels."""
+    """Count the groups, rows, words and labels of a split, mostly from the shards' indexes."""
     manifest = dataset.manifest
     groups = _LabelCounter(files.groups, "group_id", "label")
     items = _LabelCounter(files.items, "item_id", "item_label")

@@ -1,4 +1,4 @@
-"""The user's rows in scaleda's own columns, with those that cannot be used set apart."""
+"""Converting the user's rows to scaleda's own columns, and rejecting those that cannot be used."""
 
 import json
 from dataclasses import dataclass, field, replace
@@ -35,6 +35,7 @@ class DateFilter:
     date: date
 
     def apply(self, chunk: Chunk) -> Chunk:
+        """The chunk's rows of that date. Those that have no date are marked as broken."""
         dates = as_dates(decode_column(chunk.table[self.column]), self.column)
         reason = f"{self.column!r} is not a date such as 2026-01-31 or 2026-01-31T23:30+01:00"
         undated = dict.fromkeys(chunk.rows[to_mask(dates.is_null())].tolist(), reason)
@@ -56,12 +57,13 @@ class RowValidator:
     def __post_init__(self) -> None:
         if self.vector_length > self.limits.vector_length:
             raise ScaledaError(
-                f"Column {self.columns.content[0]!r} holds vectors of {self.vector_length:,} numbers, "
-                f"more than {self.limits.describe('vector_length')}."
+                f"Column {self.columns.content[0]!r} holds vectors of {self.vector_length:,} "
+                f"numbers, more than {self.limits.describe('vector_length')}."
             )
 
     @property
     def reads(self) -> Columns:
+        """The columns that a reader must fetch, which include that of any date filter."""
         extra = (self.day.column,) if self.day else ()
         return self.columns.replace(keep=self.columns.keep + extra)
 
@@ -138,9 +140,8 @@ class RowValidator:
             row, reason = int(numbers.min()), reasons[numbers.argmin()]
             if file_range is None:
                 raise ScaledaError(f"Row {row} of the table: {reason}.")
-            raise ScaledaError(
-                f"{file_range.location}, {chunk.place(row)}: {reason}. Mend it, or pass --on-error skip."
-            )
+            place = f"{file_range.location}, {chunk.place(row)}"
+            raise ScaledaError(f"{place}: {reason}. Mend it, or pass --on-error skip.")
         files, numbers = (
             file_range.origins(numbers) if file_range else (pa.nulls(len(numbers)), numbers)
         )
@@ -155,6 +156,7 @@ def content_columns(rows: pa.Table) -> list[str]:
 
 
 def decode_column(column: pa.ChunkedArray) -> pa.Array:
+    """A column in one piece and in a plain type, with any dictionary encoding undone."""
     if pa.types.is_dictionary(column.type):
         kind = column.type.value_type
         if kind == pa.string_view():  # Polars' categories, which Arrow cannot decode as they are

@@ -14,6 +14,7 @@ _COUNTED_SHARDS = 64  # shards are random samples of the groups, and this many s
 
 
 def build_vocabulary(dataset: Dataset, settings: VocabularySettings, holdout: bool) -> Vocabulary:
+    """The commonest words of a dataset. With `holdout`, its holdout groups are not counted."""
     if dataset.manifest.tokeniser != tokeniser.VERSION:
         raise ScaledaError(
             f"{dataset.folder} was sharded with version {dataset.manifest.tokeniser} of the "

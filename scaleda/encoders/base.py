@@ -58,6 +58,7 @@ class Concatenation(nn.ModuleDict):
         self.widths = [encoder.width for encoder in encoders]
 
     def forward(self, batch: Batch, seed: int | None) -> Tensor:
+        """(N, the sum of the widths) the features of all the encoders."""
         features: list[Tensor] = [encoder(batch, seed) for encoder in self.encoders]
         return torch.cat(features, 1) if len(features) > 1 else features[0]
 

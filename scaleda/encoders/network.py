@@ -1,4 +1,4 @@
-"""From an item's features to its logits."""
+"""The network that maps an item's features to its topic logits."""
 
 import importlib
 from itertools import pairwise
@@ -13,22 +13,20 @@ from scaleda.arrays.dense import Array
 from scaleda.errors import ScaledaError
 from scaleda.ops.noise import KeyedNoise
 from scaleda.ops.weights import copy_weights, named_tensors
-from scaleda.records import Record
+from scaleda.records import SettingsRecord
 
 
-class NetworkSettings(Record):
+class NetworkSettings(SettingsRecord):
     """The network between an item's features and its logits."""
 
-    hidden: tuple[PositiveInt, ...] = Field(
-        (), description="The widths of the hidden layers, such as `[256,128]`."
-    )
-    dropout: float = Field(0.0, ge=0, lt=1, description="The dropout rate before each layer.")
-    encoder: str | None = Field(
-        None, description="Your own `torch.nn.Module` in place of these layers, as `module:Class`."
-    )
-    encoder_arguments: dict[str, JsonValue] = Field(
-        {}, description="Keyword arguments for the constructor of your own module."
-    )
+    hidden: tuple[PositiveInt, ...] = ()
+    """The widths of the hidden layers, such as `[256,128]`."""
+    dropout: float = Field(0.0, ge=0, lt=1)
+    """The dropout rate before each layer."""
+    encoder: str | None = None
+    """Your own `torch.nn.Module` in place of these layers, as `module:Class`."""
+    encoder_arguments: dict[str, JsonValue] = Field({})
+    """Keyword arguments for the constructor of your own module."""
 
     @field_validator("encoder", mode="before")
     @classmethod
@@ -57,9 +55,12 @@ class ItemNetwork(nn.Module):
 
     @property
     def is_linear(self) -> bool:
+        """Whether the network is a single linear layer."""
         return not self.layers and self.own is None
 
     def forward(self, features: Tensor, noise: KeyedNoise | None) -> Tensor:
+        """(N, K) logits. Training passes the `noise` of its dropout."""
+
         def activate(x: Tensor, depth: int) -> Tensor:
             if noise:
                 return noise.dropout(x, self._settings.dropout, depth, relu=depth > 0)

@@ -22,25 +22,21 @@ from scaleda.encoders.word_vectors import (
 from scaleda.ops.bags import BagsOfWords
 from scaleda.ops.layers import HostArray
 from scaleda.ops.word_table import WordTable, weighted_sums
-from scaleda.records import Record
+from scaleda.records import SettingsRecord
 from scaleda.text.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
 
 
-class WordSettings(Record):
+class WordSettings(SettingsRecord):
     """How logistic LDA weighs and embeds words."""
 
-    weighting: Literal["counts", "log-counts", "tfidf"] = Field(
-        "tfidf",
-        description="How much a word counts in its text: `tfidf`, `log-counts` or `counts`.",
-    )
-    word_dropout: float = Field(
-        0.0, ge=0, lt=1, description="The share of words that is left out at random in training."
-    )
-    word_dimensions: int = Field(
-        0, ge=0, description="The length of each word's vector. With 0 there are none."
-    )
+    weighting: Literal["counts", "log-counts", "tfidf"] = "tfidf"
+    """How much a word counts in its text: `tfidf`, `log-counts` or `counts`."""
+    word_dropout: float = Field(0.0, ge=0, lt=1)
+    """The share of words that is left out at random in training."""
+    word_dimensions: int = Field(0, ge=0)
+    """The length of each word's vector. With 0 there are none."""
 
 
 class WordEncoder(Encoder):

@@ -70,5 +70,6 @@ def _npmi(shares: Array) -> float:
 
 
 def diversity(topics: TopWords) -> float:
+    """The share of distinct words among all the topics' top words."""
     words = [word for topic in topics for word in topic[:DIVERSITY_WORDS]]
     return len(set(words)) / max(1, len(words))

@@ -31,6 +31,8 @@ _POISSON = np.cumsum(np.exp(-1) / np.cumprod([1, *range(1, 12)]))
 
 
 class Comparison(Record):
+    """Both models' scores on the same groups, and a 95% interval for the challenger's gain."""
+
     metric: str
     level: Literal["groups", "items"]
     labelled: int
@@ -42,6 +44,7 @@ class Comparison(Record):
 
     @classmethod
     def of(cls, task: "ResampleShard", champion: Sums, challenger: Sums) -> "Comparison":
+        """The comparison that follows from both models' sums over all shards."""
         old, new = (_values(task.model.task, task.metric, sums) for sums in (champion, challenger))
         lower, upper = np.quantile((new - old)[1:], [0.025, 0.975])
         figures = {"champion": old[0], "challenger": new[0], "lower_bound": lower}
@@ -57,11 +60,14 @@ class Comparison(Record):
 
 
 def add_sums(first: Sums, second: Sums) -> Sums:
+    """Add the sums of two shards, name by name."""
     return first | second | {name: first[name] + second[name] for name in first if name in second}
 
 
 @dataclass(frozen=True)
 class ResampleShard:
+    """The task that scores one shard, and sums a metric's terms in each bootstrap replicate."""
+
     model: SavedModel
     source: DataSource
     split: Split

@@ -1,4 +1,4 @@
-"""Evaluation: what each shard counts, and the figures that the counts make."""
+"""The counts that evaluation takes of each shard, and the figures that follow from their sum."""
 
 from collections import Counter
 from dataclasses import dataclass, field, fields
@@ -48,6 +48,8 @@ _PERPLEXITIES = {
 
 @dataclass(frozen=True)
 class EvaluationCounts:
+    """All that is counted of some scored groups. The counts of several batches add up with `+`."""
+
     groups: int = 0
     items: int = 0
     cut: int = 0
@@ -74,6 +76,8 @@ def _add(first: Any, second: Any) -> Any:
 
 @dataclass(frozen=True)
 class EvaluateShard:
+    """The task that scores one shard's groups of a split, and counts the results."""
+
     model: SavedModel
     source: DataSource
     split: Split
@@ -86,6 +90,7 @@ class EvaluateShard:
 
 @torch.no_grad()
 def count_batch(model: SavedModel, scored: ScoredBatch) -> EvaluationCounts:
+    """Compare a scored batch with whatever labels its rows have."""
     rows, batch, _, scores = scored
     truths, vocabulary = contiguous(rows["label"].take(batch.offsets[:-1])), model.vocabulary
     topics = [topic.words for topic in model.topics]

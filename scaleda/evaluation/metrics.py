@@ -1,4 +1,4 @@
-"""Metrics from counts and sums, which add up across shards and workers."""
+"""NMI and calibration error, from counts that add up across shards and workers."""
 
 from collections import Counter
 from typing import Any
@@ -12,7 +12,7 @@ _BINS = 15
 
 
 def nmi(pairs: PairCounts) -> float:
-    """Mutual information over the arithmetic mean of the two entropies."""
+    """The mutual information of truths and answers, over the mean of their two entropies."""
     from scipy.stats import entropy
 
     truths, answers = Counter[str](), Counter[str]()

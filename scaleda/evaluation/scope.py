@@ -6,7 +6,11 @@ from scaleda.dataset.splits import EVERYTHING, Split
 
 
 def evaluation_scope(model: SavedModel, dataset: Dataset) -> tuple[str, Split]:
-    """The groups that are fairest to judge the model by, and their name."""
+    """The name and the split of the groups to evaluate on.
+
+    On other data that is all of them. On the training data it is the holdout groups, or else the
+    validation groups, or else, if the model has seen everything, all of them again.
+    """
     trained = model.manifest.trained_on
     if dataset.manifest.content != model.manifest.dataset_content:
         return "all", EVERYTHING

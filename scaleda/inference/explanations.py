@@ -13,9 +13,9 @@ _WORDS = 10
 
 
 def top_attention_words(model: SavedModel, batch: Batch, shares: Tensor) -> pa.ListArray:
-    """For each group, its words with their share of |alpha| and the topic that attends to them.
+    """Each group's words with the most attention, their share of it, and their topic.
 
-    That topic has the largest product of its attention and its share of the group.
+    A word's topic is the one with the largest product of its attention and its share of the group.
     """
     assert model.vocabulary is not None
     attention, size = model.network.attend(batch), len(model.vocabulary)

@@ -30,7 +30,10 @@ _SHEET_ROWS, _SHEET_COLUMNS, _CELL_LENGTH, _DIGITS = 1_048_575, 16_384, 32_767, 
 
 
 def export(tables: Iterable[pa.Table], file: Location, by_name: bool) -> None:
-    """`by_name` gives each topic a column, instead of each rank. It needs every topic listed."""
+    """Write tables of scores as one CSV or xlsx file.
+
+    `by_name` gives each topic a column, instead of each rank. It needs every topic to be listed.
+    """
     flat = (flatten(table, by_name) for table in tables)
     if file.name.endswith(".csv"):
         _write_csv(flat, file)
@@ -46,6 +49,7 @@ def export(tables: Iterable[pa.Table], file: Location, by_name: bool) -> None:
 
 
 def flatten(table: pa.Table, by_name: bool) -> pa.Table:
+    """The table with its nested columns spread or joined into plain ones."""
     columns: dict[str, pa.Array] = {}
     for name in table.column_names:
         values = contiguous(table[name])

@@ -32,10 +32,12 @@ class MemoryBuckets(Record):
 
 
 def bucket_file(number: int) -> str:
+    """The relative path of one bucket's counts."""
     return f"memory/part-{number:05d}.parquet"
 
 
 def read_counts(file: Location) -> pa.Table:
+    """Read a bucket of topic counts. A damaged file is refused by name."""
     try:
         with file.open() as content:
             return pq.ParquetFile(content, page_checksum_verification=True).read().cast(SCHEMA)
@@ -44,6 +46,7 @@ def read_counts(file: Location) -> pa.Table:
 
 
 def write_counts(file: Location, counts: pa.Table) -> int:
+    """Write a bucket of topic counts, and return its number of rows."""
     sink = pa.BufferOutputStream()
     pq.write_table(counts, sink, write_page_checksum=True)
     file.write(sink.getvalue())
@@ -51,19 +54,20 @@ def write_counts(file: Location, counts: pa.Table) -> int:
 
 
 def keys_of(group_ids: pa.Array | pa.ChunkedArray) -> Array:
+    """The hash of each group id, which decides its bucket."""
     return hash_bytes(contiguous(group_ids))
 
 
 @dataclass(frozen=True)
 class StoredCounts:
-    """One night's counts, or a snapshot's."""
+    """The topic counts that one night, or one snapshot of many nights, stored."""
 
     folder: Location
     day: date
     buckets: MemoryBuckets
 
     def files(self, bucket: int, count: int) -> list[Location]:
-        """Those that may hold a group of one of `count` buckets."""
+        """The files that may hold a group that falls in `bucket`, out of `count` buckets."""
         common = math.gcd(count, self.buckets.count)
         numbers = (number for number in self.buckets.rows if (number - bucket) % common == 0)
         return [self.folder / bucket_file(number) for number in numbers]
@@ -71,7 +75,7 @@ class StoredCounts:
 
 @dataclass(frozen=True)
 class GroupMemory:
-    """What a night may know."""
+    """The topic counts of earlier nights that may be used when scoring one day."""
 
     day: date
     half_life: float | None  # in days
@@ -87,7 +91,7 @@ class GroupMemory:
     def read(
         self, model: SavedModel, group_ids: pa.Array, shard: int, shards: int
     ) -> scipy.sparse.csr_array:
-        """(G, K) for the groups of a shard. Topics that the model lacks are passed over."""
+        """(G, K) the counts of a shard's groups. Topics that the model lacks are left out."""
         known = pa.array([topic.key for topic in model.topics])
         total = scipy.sparse.csr_array((len(group_ids), len(known)), dtype=np.float32)
         for table in self._tables(shard, shards):
@@ -101,7 +105,7 @@ class GroupMemory:
         return total
 
     def to_table(self, model: SavedModel, group_ids: pa.Array, counts: Array) -> pa.Table:
-        """A night's own counts (G, K), as they are stored."""
+        """A night's own counts (G, K) as the table that is stored."""
         is_kept = ~np.isin(keys_of(group_ids), np.array(self.forgotten, np.uint64))
         groups, topics = np.nonzero((counts >= _LEAST_COUNT) & is_kept[:, None])
         lineages = pa.array([topic.lineage for topic in model.topics])
@@ -109,7 +113,7 @@ class GroupMemory:
         return pa.table([*columns, counts[groups, topics]], SCHEMA.names).cast(SCHEMA)
 
     def merge(self, bucket: int, count: int) -> pa.Table:
-        """One bucket of a snapshot, as of `day`."""
+        """One bucket of a snapshot: the sum of all the counts, as they have faded by `day`."""
         total = SCHEMA.empty_table()
         for table in self._tables(bucket, count):
             mine = table.filter(shard_of(keys_of(table["group_id"]), count) == bucket)

@@ -1,4 +1,4 @@
-"""Scoring a table in memory, whose groups are taken to be complete."""
+"""Validating a table in memory and batching it by group. Its groups count as complete."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -21,7 +21,7 @@ _ENCODED_BYTES = 32 << 20
 
 
 class GroupedTable:
-    """A table's rows, sorted by group."""
+    """A user's table, validated for a model and sorted by group. `order` is that sorting."""
 
     def __init__(self, model: SavedModel, table: Any, given: dict[str, Any]) -> None:
         self._model = model
@@ -35,7 +35,7 @@ class GroupedTable:
         self.offsets = offsets_from_lengths(self._sizes)
 
     def batches(self, device: str) -> Iterator[tuple[pa.Table, Batch]]:
-        """At least one, so that an empty table gets an answer with the right columns."""
+        """The rows in batches, and at least one, so that an empty table gets an empty answer."""
         featuriser, embedder = self._model.featuriser, self._model.embedder
         if not len(self._rows):
             yield self._rows, featuriser.collate([], self._sizes)

@@ -8,7 +8,7 @@ from scaleda.storage.manifest import Manifest
 
 
 class ScoreCounts(Record):
-    """Of one shard. They add up."""
+    """What was counted while scoring one shard. The counts of several shards add up with `+`."""
 
     rows: int
     groups: int
@@ -28,6 +28,8 @@ class ScoreCounts(Record):
 
 
 class ScoresManifest(Manifest):
+    """Which model scored which input, how many rows it marked, and the shares of the topics."""
+
     FORMAT = "scaleda scores"
 
     model: str  # a folder, or models:/NAME/VERSION

@@ -14,6 +14,8 @@ DEFAULT_TOP = 3
 
 
 class ScoreOptions(Record):
+    """Which columns the scores have, and which answers are marked as `low_confidence`."""
+
     top: int | None = DEFAULT_TOP  # None lists every topic
     words: bool = False
     explain: bool = False
@@ -30,7 +32,7 @@ class ScoreOptions(Record):
         min_confidence: float | None = None,
         precision: float | None = None,
     ) -> "ScoreOptions":
-        """From a user's arguments, checked against the model before any input is read."""
+        """Check a user's arguments against the model, before any input is read."""
         if top != "all" and (not str(top).isdigit() or int(top) < 1):
             raise ScaledaError(f"`top` must be a whole number above 0, or all, not {top!r}.")
         if explain:  # a model with no attention refuses
@@ -41,6 +43,7 @@ class ScoreOptions(Record):
         return cls(top=most, words=words, explain=explain, **limits)
 
     def least_confidence(self, curve: CalibrationCurve | None) -> float:
+        """The confidence below which an answer is marked; 0 to mark none."""
         if self.precision and curve:
             return curve.threshold(self.precision)
         return self.min_confidence or 0.0

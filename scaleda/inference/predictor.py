@@ -46,7 +46,7 @@ class Predictor:
         self.model.network.to(self.device)
 
     def predict(self, table: Any, columns: dict[str, Any]) -> Scores:
-        """The scores of a table: items in the rows' order, and groups in that of their first rows."""
+        """Score a table. Items keep the rows' order, and groups that of their first rows."""
         grouped = GroupedTable(self.model, table, columns)
         scored = (self.score_batch(*pair, grouped.types) for pair in grouped.batches(self.device))
         scores = Scores.join([each.scores for each in scored])

@@ -50,6 +50,8 @@ class _Writers(ExitStack):
 
 @dataclass(frozen=True)
 class ScoreShard:
+    """The task that scores one shard, and writes its scores and its share of the group memory."""
+
     predictor: Predictor
     source: DataSource
     output: OutputFolder
@@ -58,7 +60,10 @@ class ScoreShard:
     night: date | None = None
 
     def part(self, table: str, shard: str) -> Location:
-        """Parts are Parquet. For another format they stay unpublished, and are joined later."""
+        """Where one shard's Parquet file of a table goes.
+
+        For CSV and xlsx it stays unpublished, and all of them are joined afterwards.
+        """
         name = f"{table}/{shard}.parquet"
         return self.output.file(name) if self.format == "parquet" else self.output.staging / name
 

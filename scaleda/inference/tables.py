@@ -1,4 +1,4 @@
-"""Whole groups in, rows of the `items` and `groups` tables out."""
+"""Building the `items` and `groups` tables from a model's raw output."""
 
 from collections.abc import Container
 from dataclasses import dataclass
@@ -26,11 +26,14 @@ _Columns = dict[str, pa.Array]
 
 @dataclass(frozen=True)
 class Scores:
+    """The `groups` and `items` tables of some scored groups."""
+
     groups: pa.Table
     items: pa.Table | None  # a document's words are listed only on request
 
     @classmethod
     def join(cls, parts: "list[Scores]") -> "Scores":
+        """The scores of several batches, one after the other."""
         items = None if parts[0].items is None else pa.concat_tables(part.items for part in parts)
         return cls(pa.concat_tables(part.groups for part in parts), items)
 
@@ -53,6 +56,8 @@ class Scores:
 
 @dataclass(frozen=True)
 class TableBuilder:
+    """Turns a model's output into the columns that users see."""
+
     model: SavedModel
     types: dict[str, str]  # in which the ids came, and go out
     options: ScoreOptions
@@ -60,7 +65,9 @@ class TableBuilder:
     def build(
         self, rows: pa.Table, batch: Batch, inference: Inference, whole: Array | None = None
     ) -> Scores:
-        """`whole` has the sizes of the group that the batch is a piece of."""
+        """The scores of one batch. If it is a piece of a larger group, `whole` has that group's
+        sizes.
+        """
         ids = {
             name: restore_type(contiguous(rows[name]), self.types[name])
             for name in ("item_id", "group_id")
@@ -143,5 +150,5 @@ def _table(columns: _Columns, kept: dict[str, pa.ChunkedArray]) -> pa.Table:
 
 
 def unused_name(name: str, taken: Container[str]) -> str:
-    """A kept column whose name is taken, such as the user's own `label`, gets a prefix."""
+    """A name for a kept column. One that is taken, such as `label`, gets the prefix `input_`."""
     return unused_name(f"input_{name}", taken) if name in taken else name

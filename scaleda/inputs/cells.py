@@ -1,4 +1,4 @@
-"""One column of the user's as ids, labels, texts, vectors or images."""
+"""Converting one of the user's columns to ids, labels, tags, numbers or text."""
 
 import numpy as np
 import pyarrow as pa
@@ -32,6 +32,7 @@ def type_name(values: pa.Array) -> str:
 
 
 def is_tags(name: str) -> bool:
+    """Whether a result of `type_name` stands for lists of tags."""
     return name.startswith(TAGS)
 
 
@@ -126,8 +127,10 @@ def as_numbers(labels: pa.Array) -> Array:
 
 
 def is_list(kind: pa.DataType) -> bool:
+    """Whether an Arrow type is any kind of list."""
     return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
 
 
 def is_text(kind: pa.DataType) -> bool:
+    """Whether an Arrow type is any kind of string."""
     return kind in (pa.string(), pa.large_string(), pa.string_view())

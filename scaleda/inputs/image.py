@@ -1,4 +1,4 @@
-"""A column of pictures, given as bytes or as paths."""
+"""Input of a column of pictures, given as bytes or as paths."""
 
 import base64
 import io
@@ -56,7 +56,7 @@ class ImageInput(InputKind):
 
 
 def open_upright(content: bytes) -> "Image":
-    """In RGB, and turned as its camera says."""
+    """Decode a picture to RGB, and turn it as its EXIF data says."""
     from PIL import ImageOps
 
     return ImageOps.exif_transpose(_open(content)).convert("RGB")

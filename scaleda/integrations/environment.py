@@ -8,8 +8,10 @@ import importlib
 import os
 import secrets
 import socket
+import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import IO
 from unittest import mock
 
 from scaleda.limits import wait_seconds
@@ -64,7 +66,7 @@ def ray_defaults() -> dict[str, str]:
 
 @contextmanager
 def private_ray() -> Iterator[None]:
-    """For starting a Ray cluster that has a token of its own and contacts nothing outside.
+    """Within this block, a new Ray cluster gets its own token and contacts nothing outside.
 
     Even with the dashboard and usage stats off, Ray's API server asks the clouds' metadata
     addresses where it runs. Nothing here needs that server, so it is not started.
@@ -81,3 +83,16 @@ def private_ray() -> Iterator[None]:
 def forget_ray_token() -> None:
     """Ray keeps the first token that it reads, which no other cluster would accept."""
     importlib.import_module("ray._raylet").AuthenticationTokenLoader.instance().reset_cache()
+
+
+@contextmanager
+def captured_stderr() -> Iterator[IO[bytes]]:
+    """Divert the process's stderr to a file, on which the engines greet in native code."""
+    with tempfile.TemporaryFile() as file:
+        stderr = os.dup(2)
+        os.dup2(stderr if is_verbose() else file.fileno(), 2)
+        try:
+            yield file
+        finally:
+            os.dup2(stderr, 2)
+            os.close(stderr)

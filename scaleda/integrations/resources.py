@@ -8,6 +8,8 @@ from scaleda.errors import ScaledaError
 
 @dataclass(frozen=True)
 class Resources:
+    """The engine, the number of workers and the devices that a workflow may use."""
+
     engine: Literal["local", "ray"] = "local"
     workers: int = 1
     gpu: bool = False
@@ -15,9 +17,11 @@ class Resources:
 
     @property
     def on_ray(self) -> bool:
+        """Whether the work runs on Ray, rather than in this process."""
         return self.engine == "ray" or self.workers > 1
 
     def local_device(self) -> str:
+        """The PyTorch device for work in this process. A GPU that is missing is an error."""
         import torch
 
         if self.gpu and not torch.cuda.is_available():

@@ -16,6 +16,7 @@ MODELS: dict[str, type[TopicModel]] = {
 
 
 def model_class(name: str) -> type[TopicModel]:
+    """The class of the model with this name, such as "logistic-lda"."""
     if name not in MODELS:
         raise ScaledaError(f"There is no model {name!r}. {suggest(name, MODELS)}")
     return MODELS[name]

@@ -20,7 +20,7 @@ from scaleda.text.vocabulary import Vocabulary
 
 @dataclass(frozen=True)
 class StepContext:
-    """What a loss may know of the step that it is computed in."""
+    """The seed, the progress and the workers of the training step that a loss is computed in."""
 
     seed: int  # keyed by the run's seed and the step, and the same on every worker
     progress: float  # the share of the planned training that came before
@@ -31,6 +31,8 @@ class StepContext:
 
 @dataclass(frozen=True)
 class Inference:
+    """A model's raw output for one batch."""
+
     shares: Tensor  # (G, K) each group's mix of topics
     labels: Tensor | None  # (G, C) the probability of each class or tag, or (G, 1) the number
     items: Tensor | None  # (N, K); for documents, one row for each entry of `words`
@@ -40,7 +42,7 @@ class Inference:
 
 @dataclass(frozen=True)
 class AttentionWeights:
-    """Over the M words that were read, on the CPU."""
+    """The attention over the M words that a model read of a batch, on the CPU."""
 
     words: Ragged  # (G,) their ids
     by_topic: Tensor  # (M, K) sums to 1 over each group's words
@@ -49,7 +51,7 @@ class AttentionWeights:
 
 @dataclass(frozen=True)
 class IdMaps:
-    """For each of a model's words, topics and classes, its place in an earlier model, or -1."""
+    """The position of each word, topic and class in an earlier model, or `UNKNOWN` if it is new."""
 
     words: Array
     topics: Array
@@ -57,7 +59,7 @@ class IdMaps:
 
 
 class TopicModel(nn.Module, ABC):
-    """A model is written as if for one device, and must accept an empty batch."""
+    """The interface of a model. It is written as if for one device, and takes empty batches."""
 
     Settings: ClassVar[type[Record]]
     TASKS: ClassVar[tuple[TaskName, ...]]  # that it can learn; none if it reads no labels
@@ -108,7 +110,7 @@ class TopicModel(nn.Module, ABC):
 
     @abstractmethod
     def validation_metrics(self, totals: dict[str, Tensor]) -> dict[str, float]:
-        """Validation metrics from the tallies. Training stops where `score` is highest."""
+        """Metrics from the total of `validation_sums`. The best epoch has the highest `score`."""
 
     @abstractmethod
     def infer(self, batch: Batch, items: bool) -> Inference:
@@ -124,10 +126,11 @@ class TopicModel(nn.Module, ABC):
         """
 
     def attend(self, batch: Batch) -> AttentionWeights:
+        """The attention over a batch's words. A model that has none refuses."""
         raise ScaledaError(
             "Only TAM has attention to explain with. For each word's topic, use --words."
         )
 
     def word_likelihoods(self, batch: Batch) -> dict[str, Tensor]:
-        """For each perplexity that the model has, a sum of log p(word) and what divides it."""
+        """The sum of log p(word) and its divisor, for each perplexity that the model has."""
         return {}

@@ -67,7 +67,7 @@ def _k_means(points: Array, held: Array, centres: Array, random: np.random.Gener
 def naive_bayes(rows: scipy.sparse.csr_array, topics: Array, smoothing: float, out: Array) -> None:
     """Fill `out` (V, K) with log p(word | topic), centred for each word.
 
-    A word that stands in no labelled row gets zeros. The table can be large, so it is the only copy.
+    A word that stands in no labelled row gets zeros. No other copy of the table is made.
     """
     (rows.T @ one_hot(topics, out.shape[1])).tocsr().astype(out.dtype).toarray(out=out)
     is_seen = out.any(1, keepdims=True)

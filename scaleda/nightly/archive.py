@@ -34,7 +34,10 @@ MapBuckets = Callable[[Any, int], Iterable[tuple[int, int]]]  # runs a task on e
 
 
 class SnapshotManifest(Manifest):
-    """Its `request` is the fingerprint of the nights that it sums, and of the half-life."""
+    """The manifest of a snapshot, which sums the group memory of many nights.
+
+    Its `request` is the fingerprint of those nights and of the half-life.
+    """
 
     FORMAT = "scaleda memory"
 
@@ -54,7 +57,7 @@ class _MergeBucket:
 
 
 class NightArchive:
-    """Only the holder of the folder's lease may change it."""
+    """The `--out` folder of `scaleda nightly`. Only the holder of its lease may change it."""
 
     def __init__(self, folder: Location) -> None:
         self.folder = folder
@@ -67,10 +70,11 @@ class NightArchive:
                     self.nights[date.fromisoformat(name[5:])] = ScoresManifest.read(folder / name)
 
     def night(self, day: date) -> Location:
+        """The folder of one date's scores."""
         return self.folder / f"date={day}"
 
     def history(self, day: date, half_life: float | None) -> str:
-        """A fingerprint of the memory up to that day and with it."""
+        """A fingerprint of the group memory of all nights up to and including `day`."""
         nights = [
             (str(part.day), self.nights[part.day].request) for part in self._stored_counts(day)
         ]
@@ -79,7 +83,11 @@ class NightArchive:
     def memory(
         self, day: date, half_life: float | None, map_buckets: MapBuckets | None = None
     ) -> GroupMemory:
-        """Of the nights before `day`: the latest snapshot that still holds, and those after it."""
+        """The group memory of the nights before `day`.
+
+        It consists of the latest snapshot that is still valid, and the nights after that. If those
+        are many, they are first summed into a new snapshot, by `map_buckets` if it is large.
+        """
         parts = [part for part in self._stored_counts(day) if part.day < day]
         sound = [
             StoredCounts(folder, manifest.day, manifest.buckets)

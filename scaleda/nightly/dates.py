@@ -6,6 +6,7 @@ from scaleda.errors import ScaledaError
 
 
 def date_range(first: str, last: str | None) -> list[date]:
+    """The dates from `first` to `last`. Each is YYYY-MM-DD, "today" or "yesterday"."""
     start, end = _date(first), _date(last or first)
     if end < start:
         raise ScaledaError(f"--until {end} is before --date {start}.")

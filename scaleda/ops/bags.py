@@ -23,19 +23,23 @@ class BagsOfWords:
 
     @classmethod
     def of(cls, words: Ragged) -> "BagsOfWords":
+        """Count the words of each list of word ids."""
         return cls(*_collapse(words.offsets, np.require(words.values, np.int32, ["C", "W"])))
 
     @cached_property
     def rows(self) -> Array:
+        """(M,) the row of each entry."""
         return segment_ids(self.offsets)
 
     @cached_property
     def ids(self) -> Array:
+        """(M,) the vocabulary's id of each entry."""
         ids: Array = self.distinct[self.entries]
         return ids
 
     @property
     def log_counts(self) -> Array:
+        """(M,) 1 + log(count), which damps repeated words."""
         damped: Array = 1 + np.log(self.counts)
         return damped
 
@@ -54,6 +58,7 @@ class BagsOfWords:
         return _tfidf(self.offsets, self.counts, idf[self.distinct], self.entries)
 
     def matrix(self, values: Array, vocabulary_size: int) -> scipy.sparse.csr_array:
+        """A sparse matrix of rows by words, with one of `values` for each entry."""
         shape = len(self.offsets) - 1, vocabulary_size
         return scipy.sparse.csr_array((values, self.ids, self.offsets), shape, copy=True)
 

@@ -23,6 +23,8 @@ _SPAN = 256  # items summed in float32 before the sum moves to float64
 
 
 class KernelInputs(NamedTuple):
+    """The arguments that `forward` and `backward` share."""
+
     offsets: Array  # (G + 1,)
     logits: Array  # (N, K) f
     weights: Array  # (N,)
@@ -235,7 +237,7 @@ def backward(
 
 @numba.njit(cache=True, nogil=True, parallel=True)
 def forward_threaded(inputs: KernelInputs, cuts: Array, history: Array, losses: Array) -> None:
-    """Thread i takes the groups from `cuts[i]` up to `cuts[i + 1]`."""
+    """`forward` in parallel. Thread i takes the groups from `cuts[i]` up to `cuts[i + 1]`."""
     for i in numba.prange(len(cuts) - 1):
         forward(inputs, cuts[i], cuts[i + 1], history, losses)
 
@@ -249,5 +251,6 @@ def backward_threaded(
     grad_losses: Array,
     grad_logits: Array,
 ) -> None:
+    """`backward` in parallel, with the groups divided as in `forward_threaded`."""
     for i in numba.prange(len(cuts) - 1):
         backward(inputs, cuts[i], cuts[i + 1], history, grad_result, grad_losses, grad_logits)

@@ -23,7 +23,7 @@ def hidden_states(gru: nn.GRU, vectors: Tensor, sequences: Ragged) -> Tensor:
 
 
 def packed(gru: nn.GRU, vectors: Tensor, sequences: Ragged) -> Tensor:
-    """Through PyTorch's own GRU, on any device. The host works out the order of the positions."""
+    """`hidden_states` through PyTorch's own GRU, on any device."""
     owners, steps = segment_ids(sequences.offsets), sequences.positions
     ranks = np.argsort(np.argsort(-sequences.lengths, kind="stable"))
     sizes = np.bincount(steps)
@@ -37,7 +37,7 @@ def packed(gru: nn.GRU, vectors: Tensor, sequences: Ragged) -> Tensor:
 
 
 def fused(gru: nn.GRU, vectors: Tensor, sequences: Ragged) -> Tensor:
-    """Through the kernel, for float32 on the CPU."""
+    """`hidden_states` through the Numba kernel, for float32 on the CPU."""
     directions = []
     for reverse, weights in enumerate(gru.all_weights):
         weight_ih, weight_hh, bias_ih, bias_hh = weights

@@ -20,6 +20,8 @@ _ONE, _TWO = np.float32(1), np.float32(2)
 
 
 class GRUInputs(NamedTuple):
+    """The arguments that `forward` and `backward` share."""
+
     offsets: Array  # (G + 1,)
     entries: Array  # (M,) rows of `inputs`
     inputs: Array  # (U, 3H) x
@@ -103,6 +105,7 @@ def add_rows(rows: Array, first: int, entries: Array, out: Array) -> None:
 
 @numba.njit(cache=True, nogil=True, parallel=True)
 def forward_threaded(problem: GRUInputs, cuts: Array, states: Array, gates: Array) -> None:
+    """`forward` in parallel. Thread i takes the sequences from `cuts[i]` up to `cuts[i + 1]`."""
     for i in numba.prange(len(cuts) - 1):
         forward(problem, cuts[i], cuts[i + 1], states, gates)
 
@@ -111,5 +114,6 @@ def forward_threaded(problem: GRUInputs, cuts: Array, states: Array, gates: Arra
 def backward_threaded(
     problem: GRUInputs, cuts: Array, before: Array, grad_states: Array, gates: Array
 ) -> None:
+    """`backward` in parallel, with the sequences divided as in `forward_threaded`."""
     for i in numba.prange(len(cuts) - 1):
         backward(problem, cuts[i], cuts[i + 1], before, grad_states, gates)

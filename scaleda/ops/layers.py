@@ -1,4 +1,4 @@
-"""Layers whose training does not depend on how a batch is divided among workers."""
+"""Small building blocks of models: a cache, batch norm across workers, and state on the host."""
 
 from collections.abc import Callable
 from typing import Any, Self
@@ -17,6 +17,7 @@ class CachingModule(nn.Module):
         self._cache: list[Tensor] = []
 
     def cached(self, make: Callable[[], Tensor], device: torch.device) -> Tensor:
+        """The result of `make`, which is computed again only after training or loading weights."""
         if self.training or not self._cache:
             self._cache = [make()]
         self._cache = [self._cache[0].to(device)]
@@ -47,7 +48,9 @@ class BatchNorm(nn.Module):
         self.register_buffer("variance", torch.ones(width))
 
     def forward(self, x: Tensor, all_reduce_sum: Callable[[Tensor], Tensor] | None) -> Tensor:
-        """Without a `all_reduce_sum` to sum over the workers, by the running statistics."""
+        """Normalise by the whole step's statistics or, without `all_reduce_sum`, by the running
+        ones.
+        """
         mean, variance = self.mean, self.variance
         if all_reduce_sum:
             moments = torch.stack([torch.ones_like(x), x, x.square()]).sum(1)

@@ -136,7 +136,7 @@ def prefetch(matrix: Array, row: int) -> None:
 
 @numba.njit(inline="always")
 def lanes(size: int) -> Array:
-    """Zeros, with slack."""
+    """A float32 array of zeros, followed by the `SLACK` spare numbers that the products need."""
     return np.zeros(size + SLACK, np.float32)
 
 

@@ -25,7 +25,10 @@ class KeyedNoise:
     keys: Array  # one for each row
 
     def dropout(self, x: Tensor, share: float, layer: int, relu: bool = False) -> Tensor:
-        """Each row picks one of the step's masks, which is far faster than a draw per number."""
+        """Apply dropout, after a ReLU if asked.
+
+        Each row picks one of the step's masks, which is far faster than a draw for each number.
+        """
         if share == 0:
             return x.relu() if relu else x
         draws = np.random.default_rng([self.seed, layer]).random((_MASKS, x.shape[1]), np.float32)
@@ -37,10 +40,11 @@ class KeyedNoise:
         return (x.relu() if relu else x) * factors
 
     def uniform(self, width: int, layer: int) -> Array:
-        """(rows, width) in [0, 1)."""
+        """(rows, width) numbers that are uniform in [0, 1)."""
         return uniform(splitmix64(self.keys, self.seed + layer)[:, None], np.arange(width))
 
     def normal(self, width: int, layer: int) -> Array:
+        """(rows, width) standard normal numbers."""
         draws: Array = ndtri(self.uniform(width, layer).clip(min=1e-12)).astype(np.float32)
         return draws
 

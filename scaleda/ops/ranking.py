@@ -11,21 +11,23 @@ from scaleda.arrays.dense import Array
 
 @dataclass(frozen=True)
 class Ranking:
-    """Both (rows, top), the largest first. Ties go to the lowest index."""
+    """The positions and values of each row's largest entries. Ties go to the lowest position."""
 
     indices: Array
     values: Array
 
     @classmethod
     def of(cls, probabilities: Array, top: int | None) -> "Ranking":
-        """`top=None` ranks all."""
+        """Rank the `top` largest entries of each row, or all of them if `top` is None."""
         width = probabilities.shape[1]
         return cls(*_largest(np.ascontiguousarray(probabilities), min(top or width, width)))
 
     def best(self, names: pa.Array) -> pa.Array:
+        """The name of each row's largest entry."""
         return names.take(self.indices[:, 0])
 
     def listed(self, names: pa.Array, fields: tuple[str, str]) -> pa.ListArray:
+        """For each row, a list of structs whose two `fields` are a name and its value."""
         pairs = pa.StructArray.from_arrays(
             [names.take(self.indices.ravel()), self.values.ravel()], fields
         )

@@ -1,4 +1,4 @@
-"""Passes over the rows of a matrix that PyTorch would make in several, on the CPU."""
+"""Kernels that do in one pass over a matrix's rows what PyTorch would do in several."""
 
 import numpy as np
 
@@ -41,7 +41,7 @@ def shifted_softmax(logits: Array, offsets: Array, shifts: Array) -> Array:
 
 @compiled
 def polygamma(x: Array, is_derivative: bool) -> Array:
-    """digamma, or trigamma."""
+    """The digamma function of each number or, with `is_derivative`, the trigamma function."""
     prefer_wide()
     flat, y = x.ravel(), np.empty(x.size, np.float32)
     if is_derivative:

@@ -32,6 +32,7 @@ def _larger(typing: Any, x: Any, y: Any) -> Any:
 
 @_inline
 def largest(values: Array) -> float:
+    """The largest of some numbers, none of which may be NaN."""
     top = values[0]
     for k in range(len(values)):
         top = _larger(values[k], top)
@@ -50,7 +51,7 @@ def _from_bits(bits: int) -> float:
 
 @_inline
 def exp(x: float) -> np.float32:
-    """For x <= 0, in float32. Below -60 it gives 0, since subnormal numbers are slow."""
+    """exp(x) for x <= 0, in float32. Below -60 it gives 0, since subnormal numbers are slow."""
     y = _F(x)
     n = np.floor(y * _F(1 / _LN2) + _F(0.5))
     r = y - n * _F(_LN2)
@@ -62,14 +63,14 @@ def exp(x: float) -> np.float32:
 
 @_inline
 def sigmoid(x: float) -> np.float32:
-    """In float32."""
+    """1 / (1 + exp(-x)), in float32."""
     small = exp(-abs(x))
     return (small if x < 0 else _F(1)) / (_F(1) + small)
 
 
 @_inline
 def log(x: float) -> float:
-    """For x > 0, as 2**n * m with m between the roots of 1/2 and 2."""
+    """log(x) for x > 0, which is written as 2**n * m with m between the roots of 1/2 and 2."""
     bits = _to_bits(x) + 0x00095F619980C433
     n = np.float64(np.int32((bits >> 52) - 1023))
     m = _from_bits((bits & 0x000FFFFFFFFFFFFF) + 0x3FE6A09E667F3BCD)
@@ -81,7 +82,7 @@ def log(x: float) -> float:
 
 @_inline
 def digamma(x: float) -> float:
-    """For x > 0: six steps of the recurrence, summed in pairs, then the asymptotic series."""
+    """digamma(x) for x > 0, by six steps of the recurrence and then the asymptotic series."""
     a, b, c = x * (x + 5), (x + 1) * (x + 4), (x + 2) * (x + 3)
     shared = 1 / (a * b * c * (x + 6))
     steps = (2 * x + 5) * (a * b + b * c + c * a) * (x + 6) * shared
@@ -93,7 +94,7 @@ def digamma(x: float) -> float:
 
 @_inline
 def trigamma(x: float) -> float:
-    """For x > 0, as the derivative of `digamma`."""
+    """trigamma(x) for x > 0, as the derivative of the formula in `digamma`."""
     a, b, c = x * (x + 5), (x + 1) * (x + 4), (x + 2) * (x + 3)
     shared = 1 / (a * b * c * (x + 6))
     r = a * b * c * shared

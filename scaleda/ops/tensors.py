@@ -1,4 +1,4 @@
-"""From the host's arrays to a device, without making the host wait for it."""
+"""Converting between NumPy arrays and PyTorch tensors."""
 
 import numpy as np
 import torch
@@ -8,6 +8,7 @@ from scaleda.arrays.dense import Array
 
 
 def to_tensor(array: Array, device: torch.device) -> Tensor:
+    """An array as a tensor on `device`. The host does not wait for the copy."""
     tensor = torch.from_numpy(np.require(array, requirements=["C", "W"]))
     if device.type == "cuda":
         tensor = tensor.pin_memory()
@@ -15,9 +16,10 @@ def to_tensor(array: Array, device: torch.device) -> Tensor:
 
 
 def can_use_kernels(tensor: Tensor) -> bool:
+    """Whether a tensor suits the Numba kernels, which take float32 on the CPU."""
     return tensor.device.type == "cpu" and tensor.dtype == torch.float32
 
 
 def to_array(tensor: Tensor) -> Array:
-    """For a kernel, and without a copy."""
+    """A CPU tensor as a contiguous array for a kernel, without a copy if possible."""
     return tensor.detach().contiguous().numpy()

@@ -1,4 +1,4 @@
-"""A row of numbers for each word, of which a step touches only those that it read."""
+"""An embedding table with a sparse gradient, so that a step touches only the words that it read."""
 
 from dataclasses import dataclass
 
@@ -17,9 +17,10 @@ _DIGIT_BITS = 9
 
 @dataclass(frozen=True)
 class TableGradient:
-    """As M terms: that of `words[m]` is `weights[m] * rows[sources[m]]`.
+    """A word table's gradient as M terms, each of which adds to one word's row.
 
-    Where texts are sums of their words, the rows are those of the texts, which are far fewer.
+    Term m adds `weights[m] * rows[sources[m]]` to the row of `words[m]`. Where texts are sums of
+    their words, `rows` are the gradients of the texts, which are far fewer than the terms.
     """
 
     words: Array
@@ -28,6 +29,7 @@ class TableGradient:
     rows: Tensor
 
     def take(self, terms: Array) -> "TableGradient":
+        """The gradient that consists of only these terms."""
         return TableGradient(self.words[terms], self.sources[terms], self.weights[terms], self.rows)
 
     def by_word(self) -> tuple[Array, tuple[Array, Array, Array]]:
@@ -43,7 +45,7 @@ class TableGradient:
 
 
 class WordTable(nn.Module):
-    """A training step may read it once, in either way."""
+    """A trainable row of numbers for each word. A training step may read it only once."""
 
     weight: Tensor
 
@@ -54,6 +56,7 @@ class WordTable(nn.Module):
         self._read: TableGradient | None = None  # with the rows in place of their gradient
 
     def forward(self, words: Array) -> Tensor:
+        """The rows of these distinct word ids."""
         rows = self.weight.index_select(0, to_tensor(words, self.weight.device))
         if torch.is_grad_enabled():
             ones = np.ones(len(words), np.float32)
@@ -68,6 +71,7 @@ class WordTable(nn.Module):
         return rows
 
     def pop_gradient(self) -> TableGradient:
+        """The gradient of the latest read, after `backward`. The table then forgets it."""
         read, self._read = self._read, None
         if read is None or read.rows.grad is None:
             none = np.zeros(0, np.int64)
@@ -76,7 +80,7 @@ class WordTable(nn.Module):
 
 
 def weighted_sums(rows: Tensor, offsets: Array, entries: Array, weights: Array) -> Tensor:
-    """For each list of entries, the sum of those rows with these weights."""
+    """The weighted sum of `rows` for each list of `entries`, as `nn.EmbeddingBag` gives it."""
     places, starts, factors = (to_tensor(a, rows.device) for a in (entries, offsets, weights))
     return functional.embedding_bag(
         places, rows, starts, mode="sum", per_sample_weights=factors, include_last_offset=True

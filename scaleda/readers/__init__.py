@@ -1,4 +1,4 @@
-"""One reader for every engine: files in, Arrow chunks out."""
+"""Reading files of any supported format as Arrow chunks, in the same way on every engine."""
 
 import lzma
 import zipfile
@@ -32,12 +32,13 @@ _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 def header(file_range: FileRange, wanted: list[str]) -> list[str]:
-    """The split's column names. `wanted` helps to tell a header from a title above it."""
+    """A file's column names. `wanted` helps to tell its header from a title above it."""
     own = _own_header(file_range, wanted)
     return own + list(_partitions(file_range, own))
 
 
 def require(names: list[str], known: list[str], where: object) -> None:
+    """Refuse a table, called `where` in the message, that lacks one of these columns."""
     for name in names:
         if not match_name(name, known):
             advice = suggest(name, known) if known else "It holds no readable row."
@@ -45,6 +46,7 @@ def require(names: list[str], known: list[str], where: object) -> None:
 
 
 def read(file_range: FileRange, columns: Columns) -> Iterator[Chunk]:
+    """The named columns of a range of a file, a chunk at a time."""
     wanted = list(dict.fromkeys(columns.required + columns.labels))
     own = _own_header(file_range, wanted)
     partitions = _partitions(file_range, own)
@@ -84,6 +86,5 @@ def _explained(file_range: FileRange) -> Iterator[None]:
         advice = ""
         if isinstance(error, UnicodeError):
             advice = " Name its encoding with --encoding, such as cp1252 or shift_jis."
-        raise ScaledaError(
-            f"Cannot read {file_range.location} as {file_range.format}: {str(error).rstrip('.')}.{advice}"
-        ) from None
+        what = f"{file_range.location} as {file_range.format}"
+        raise ScaledaError(f"Cannot read {what}: {str(error).rstrip('.')}.{advice}") from None

@@ -1,4 +1,4 @@
-"""What every reader takes and gives."""
+"""The part of a file that a reader is given, and the chunks of rows that it returns."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -24,7 +24,7 @@ class Dialect(Record):
 
 @dataclass(frozen=True)
 class FileRange:
-    """The work of one task: a file, some of its row groups, or some files that are a row each."""
+    """What one task reads: a file, some of its row groups, or some files that are a row each."""
 
     location: Location
     name: str  # the path below the inputs' common folder
@@ -45,7 +45,7 @@ class FileRange:
 
 @dataclass(frozen=True)
 class Chunk:
-    """Some rows of a split, under the names that the user gave."""
+    """Some rows of a `FileRange`, with the column names that the user gave."""
 
     table: pa.Table
     rows: Array  # the number of each row within its file, from 0

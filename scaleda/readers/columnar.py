@@ -38,6 +38,7 @@ def _column(table: pa.Table, name: str) -> pa.ChunkedArray:
 
 
 def header(file_range: FileRange, wanted: list[str]) -> list[str]:
+    """The column names of a Parquet or Arrow file."""
     with file_range.location.open() as file:
         if file_range.format == "parquet":
             return leaf_names(pq.ParquetFile(file).schema_arrow)
@@ -45,6 +46,7 @@ def header(file_range: FileRange, wanted: list[str]) -> list[str]:
 
 
 def read(file_range: FileRange, wanted: list[str]) -> Iterator[Chunk]:
+    """The wanted columns of a Parquet or Arrow file, in chunks."""
     with file_range.location.open() as file:
         if file_range.format == "parquet":
             row, batches = _parquet_batches(pq.ParquetFile(file, **_STREAMING), file_range, wanted)

@@ -1,4 +1,4 @@
-"""Where the header of a CSV file stands, and what lies between its cells."""
+"""Finding the header and the delimiter of a CSV file."""
 
 import csv
 import io
@@ -17,6 +17,8 @@ _NO_DELIMITER = "\x1f"  # for one column, whose commas need no quotes
 
 @dataclass(frozen=True)
 class Layout:
+    """A CSV file's delimiter and column names, and where its rows start."""
+
     file_range: FileRange
     delimiter: str
     header: list[str]
@@ -27,7 +29,7 @@ class Layout:
 
 @contextmanager
 def long_cells() -> Iterator[None]:
-    """Lift the `csv` module's limit on a cell's size, which is global. Rows have a limit of ours."""
+    """Lift the `csv` module's global limit on a cell's size, for the length of a block."""
     limit = csv.field_size_limit(2**31 - 1)
     try:
         yield
@@ -37,7 +39,7 @@ def long_cells() -> Iterator[None]:
 
 @long_cells()
 def find_layout(file_range: FileRange, wanted: list[str]) -> Layout:
-    """The header is the first line that, cut at some delimiter, names the most wanted columns."""
+    """Find the first line that, cut at some delimiter, names the most of the wanted columns."""
     with streams.open_text(file_range.location, file_range.dialect.encoding) as file:
         lines = split_lines(file.read(_HEAD_BYTES))
     delimiters = file_range.dialect.delimiter or (
@@ -81,4 +83,5 @@ def _is_followed(layout: Layout, lines: list[str]) -> bool:
 
 
 def split_lines(data: bytes) -> list[str]:
+    """The lines of some UTF-8, with their endings. Invalid bytes become lone surrogates."""
     return io.StringIO(data.decode("utf-8", "surrogateescape"), newline="").readlines()

@@ -45,10 +45,12 @@ class _Parsed:
 
 
 def header(file_range: FileRange, wanted: list[str]) -> list[str]:
+    """The column names of a CSV or TSV file."""
     return find_layout(file_range, wanted).header
 
 
 def read(file_range: FileRange, wanted: list[str]) -> Iterator[Chunk]:
+    """The wanted columns of a CSV or TSV file, in chunks."""
     layout = find_layout(file_range, wanted)
     rest, row, line = b"", 0, layout.lines
     blocks = streams.whole_lines(streams.blocks(file_range, layout.start), file_range, line)

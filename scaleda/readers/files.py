@@ -1,4 +1,4 @@
-"""From the paths that a user gives to the splits that tasks read."""
+"""Choosing the files to read among a user's paths, and dividing them among tasks."""
 
 import posixpath
 from collections.abc import Iterable, Iterator, Sequence
@@ -40,12 +40,14 @@ _Files = dict[Location, FileInfo]
 
 @dataclass(frozen=True)
 class InputFiles:
+    """The ranges of files that some paths hold."""
+
     ranges: list[FileRange]
     ignored: list[str]  # the names of other files in the same folders
 
     @classmethod
     def at(cls, paths: Sequence[str], dialect: Dialect, images: bool = False) -> Self:
-        """Tables, or failing those texts or images, in an order that does not depend on `paths`."""
+        """Find tables or, failing those, texts or images. The order of `paths` is irrelevant."""
         given, per_file = [Location.of(path) for path in paths], "image" if images else "text"
         roots, files, others, absent = [], _Files(), [], []
         for path in given:
@@ -98,6 +100,7 @@ def _common(folders: Iterable[Location]) -> str:
 
 
 def file_stamp(file: Location, info: FileInfo) -> str:
+    """A file's path, size and time of change, by which a rerun knows it for the same."""
     return f"{file}:{info.size}:{info.mtime_ns}"
 
 

@@ -14,10 +14,12 @@ _PLACES = ["path", "name", "folder", "top_folder"]
 
 
 def header(file_range: FileRange, wanted: list[str]) -> list[str]:
+    """The columns that a folder of files has: the content, and parts of each file's path."""
     return [file_range.format, *_PLACES]
 
 
 def read(file_range: FileRange, wanted: list[str]) -> Iterator[Chunk]:
+    """One chunk with a row for each of the range's files."""
     contents, broken = {}, {}
     for row, path in enumerate(file_range.members):
         with open_bytes(file_range.location / path) as file:

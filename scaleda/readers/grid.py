@@ -16,16 +16,18 @@ _AROUND = ' \t\xa0\ufeff"'  # after a byte order mark, a quote is not read as on
 
 
 def matches(header: Sequence[str], wanted: list[str]) -> int:
+    """The number of wanted columns that a header has."""
     return sum(match_name(name, header) is not None for name in wanted)
 
 
 def header_score(header: Sequence[str], wanted: list[str]) -> tuple[int, bool]:
-    """Of a candidate for the header. A lone cell may be a title that is also a column's name."""
+    """How well a row suits as the header. A lone cell may be a title, even if it matches."""
     found = matches(header, wanted)
     return found, found > 0 and sum(bool(cell.strip()) for cell in header) > 1
 
 
 def from_rows(rows: Sequence[Sequence[str]], width: int) -> pa.Table:
+    """A table of text from rows of `width` cells, whose columns are named by position."""
     columns = zip(*rows, strict=True) if rows else [()] * width
     return pa.table([pa.array(c, pa.string()) for c in columns], [str(n) for n in range(width)])
 

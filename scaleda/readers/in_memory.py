@@ -41,12 +41,14 @@ def as_table(data: Any, labels: Any, name: str | None = None) -> tuple[Any, dict
 
 
 def column_names(table: Any) -> list[str]:
+    """The column names of a pandas, Polars or Arrow table, or of a dict of columns."""
     if _has_items(table):
         return [str(name) for name in table]
     return leaf_names(_to_arrow(table).schema)
 
 
 def as_chunk(table: Any, columns: Columns) -> Chunk:
+    """The named columns of a table in memory, as one Arrow chunk."""
     wanted = columns.required + columns.labels
     if _has_items(table):  # only the columns that matter: the others may hold anything
         roots = wanted + [name.partition(".")[0] for name in wanted]

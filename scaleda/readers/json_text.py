@@ -12,7 +12,7 @@ _OPENING, _CLOSING = tuple(b"[{"), tuple(b"]}")
 
 
 def depth(lines: bytes) -> int:
-    """Of the most deeply nested line."""
+    """How deeply the most deeply nested line of JSON Lines is nested."""
     return int(_depth(np.frombuffer(lines, np.uint8)))
 
 

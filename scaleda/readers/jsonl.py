@@ -42,6 +42,7 @@ def header(file_range: FileRange, wanted: list[str]) -> list[str]:
 
 
 def read(file_range: FileRange, wanted: list[str]) -> Iterator[Chunk]:
+    """The wanted keys of JSON Lines or of a JSON array, in chunks."""
     known = header(file_range, wanted)
     found = {name: actual for name in wanted if (actual := match_name(name, known))}
     keys, row = list(dict.fromkeys(found.values())), 0
@@ -85,8 +86,8 @@ def _mentions(block: bytes, key: str) -> bool:
 def _refuse_wrapper(records: _Records, file_range: FileRange, wanted: list[str]) -> None:
     if len(records) == 1 and _is_wrapper(records[min(records)], wanted):
         raise ScaledaError(
-            f"{file_range.location} is one JSON object with the rows inside it. Save them as an array "
-            "of objects, or with one on each line; in pandas, with orient='records'."
+            f"{file_range.location} is one JSON object with the rows inside it. Save them as an "
+            "array of objects, or with one on each line; in pandas, with orient='records'."
         )
 
 

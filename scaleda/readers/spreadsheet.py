@@ -29,11 +29,13 @@ class _Layout:
 
 
 def header(file_range: FileRange, wanted: list[str]) -> list[str]:
+    """The column names of the workbook's sheet that has the wanted ones."""
     with _opened(file_range, wanted) as layout:
         return layout.header
 
 
 def read(file_range: FileRange, wanted: list[str]) -> Iterator[Chunk]:
+    """The wanted columns of a workbook, in chunks."""
     with _opened(file_range, wanted) as layout:
         width, above, row = len(layout.header), layout.rows_above, 0
 
@@ -78,8 +80,8 @@ def _choose(sheets: list[Any], file_range: FileRange, wanted: list[str]) -> _Lay
     best = [layout for layout in layouts if grid.matches(layout.header, wanted) == most]
     if most and len(best) > 1:
         raise ScaledaError(
-            f"In {file_range.location}, the sheets {examples(b.sheet.title for b in best)} all have "
-            "these columns. Choose one with --sheet."
+            f"In {file_range.location}, the sheets {examples(b.sheet.title for b in best)} all "
+            "have these columns. Choose one with --sheet."
         )
     return best[0]
 

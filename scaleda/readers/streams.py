@@ -38,7 +38,7 @@ def open_bytes(location: Location) -> pa.NativeFile:
 
 
 def zipped_name(location: Location) -> str:
-    """Of the one file in a zip; empty if it holds another number of files."""
+    """The name of the one file in a zip; empty if it holds another number of files."""
     with _archive(location) as archive:
         names = _members(archive)
     return names[0] if len(names) == 1 else ""
@@ -83,7 +83,7 @@ def blocks(file_range: FileRange, start: int = 0) -> Iterator[bytes]:
 def whole_lines(
     pieces: Iterable[bytes], file_range: FileRange, lines_above: int = 0
 ) -> Iterator[bytes]:
-    """The same text, cut only at the ends of lines. It ends with one."""
+    """Text that comes in arbitrary `pieces`, cut again so that each piece ends with a line."""
     rest = b""
     for piece in pieces:
         data = rest + piece
@@ -101,6 +101,7 @@ def whole_lines(
 
 
 def count_lines(data: bytes) -> int:
+    """The number of line endings, in the style of Unix, Windows or the old Mac."""
     return data.count(b"\n") + (data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else 0)
 
 

@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 
 
 def vector_width(file: Location) -> int:
+    """The length of the vectors in a GloVe or word2vec text file."""
     _, first = next(_lines(file), (0, ""))
     if len(first.split()) < 2:
         raise ScaledaError(f"{file} must hold a word and its numbers on each line.")
@@ -23,7 +24,9 @@ def vector_width(file: Location) -> int:
 
 
 def read_word_vectors(file: Location, vocabulary: Vocabulary) -> Array:
-    """(V, D); zeros for a word that the file lacks. Lower case wins over other spellings."""
+    """(V, D) each word's vector, or zeros if the file lacks it. Lower case wins over other
+    spellings.
+    """
     width, words = vector_width(file), vocabulary.words.to_pylist()
     wanted, found = set(words), {}
     for number, line in _lines(file):

@@ -1,1 +1,1 @@
-"""Topics for people."""
+"""The HTML report of a model: its topics, maps, mistakes and reliability."""

@@ -1,4 +1,4 @@
-"""Where things go in the report's drawings, in the units of their SVG."""
+"""Positions and colours for the report's SVG drawings."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ _LETTER, _LINE, _LONGEST_LABEL = 6.2, 13, 24
 
 
 def colour(number: int) -> str:
-    """Hues a golden angle apart, so that neighbours in any list differ."""
+    """A colour for each number. Hues lie a golden angle apart, so that neighbours differ."""
     saturation, lightness = (62, 48, 72)[number % 3], (46, 60)[number // 3 % 2]
     return f"hsl({(215 + 137.508 * number) % 360:.0f},{saturation}%,{lightness}%)"
 
@@ -36,13 +36,15 @@ def lay_out(features: Array) -> Array:
 
 @dataclass(frozen=True)
 class Label:
+    """A text on a map, and the position of its middle."""
+
     text: str
     x: float
     y: float
 
 
 def place_labels(texts: Sequence[str], places: Array) -> list[Label]:
-    """In order, each at or near its place; one that would cover an earlier one is left out."""
+    """Put each text at or near its place. One that would cover an earlier one is left out."""
     placed: list[Label] = []
     for whole, (x, y) in zip(texts, places.tolist(), strict=True):
         text = whole if len(whole) <= _LONGEST_LABEL else whole[: _LONGEST_LABEL - 1] + "…"
@@ -59,13 +61,15 @@ def _overlap(a: Label, b: Label) -> bool:
 
 @dataclass(frozen=True)
 class Plot:
+    """The points and the axes' ticks of a chart, in pixels."""
+
     points: list[tuple[float, float]]
     x_ticks: list[tuple[float, str]]
     y_ticks: list[tuple[float, str]]
 
     @classmethod
     def of(cls, x: Sequence[float], y: Sequence[float], span: Sequence[float] = ()) -> "Plot":
-        """With a `span`, both axes cover it, so that the diagonal is where x equals y."""
+        """Lay out points. Both axes cover any `span`, so that the diagonal is where x equals y."""
         (xs, x_ticks), (ys, y_ticks) = (
             _axis(np.array(values, float), np.array(span or values, float), pixels)
             for values, pixels in zip((x, y), _PLOT, strict=True)

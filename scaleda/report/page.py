@@ -22,6 +22,7 @@ _MAPPED_TOPICS, _NAMED_CLUSTERS, _MATRIX_LABELS, _MISTAKES = 500, 24, 25, 12
 
 
 def page(model: SavedModel, sample: ReportSample, title: str, scope: str) -> str:
+    """The HTML of a report. `scope` names the groups that the sample was drawn from."""
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("scaleda.report"),
         autoescape=True,

@@ -20,7 +20,7 @@ _PASSAGES, _PASSAGE_WORDS, _PASSAGE_TOPICS = 4, 70, 2
 
 @dataclass(frozen=True)
 class Point:
-    """A group on the map."""
+    """One group on the report's map, with its label, the model's answer and its topic shares."""
 
     id: str
     text: str
@@ -41,12 +41,15 @@ class Passage:
 
 @dataclass(frozen=True)
 class ReportSample:
+    """The evaluation counts, map points and example texts that a report shows."""
+
     counts: EvaluationCounts
     points: list[Point]
     passages: list[Passage]
 
     @classmethod
     def draw(cls, model: SavedModel, source: DataSource, split: Split) -> Self:
+        """Score a sample of a split's groups."""
         predictor = Predictor(model, ScoreOptions(top=1))
         counts, keyed, passages = EvaluationCounts(), list[tuple[int, Point]](), list[Passage]()
         for rows, batch in source.sample(split, _ROWS):

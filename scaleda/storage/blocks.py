@@ -16,7 +16,7 @@ _MAGIC_BYTES = 8
 
 
 class ByteRange(Record):
-    """A run of bytes within a file."""
+    """A range of bytes within a file, and its checksum."""
 
     offset: int
     length: int
@@ -24,9 +24,11 @@ class ByteRange(Record):
 
     @classmethod
     def of(cls, content: pa.Buffer) -> "ByteRange":
+        """The range of a whole file with this content."""
         return cls(offset=0, length=len(content), crc32=zlib.crc32(content))
 
     def read(self, location: Location) -> pa.Buffer:
+        """Read the range from a file. One that was cut or altered is refused by name."""
         try:
             with location.open() as file:
                 file.seek(self.offset)
@@ -39,6 +41,8 @@ class ByteRange(Record):
 
 
 class BlockIndex(Record):
+    """Where each record batch of an Arrow file lies, and how many rows it has."""
+
     head: ByteRange  # the schema, the dictionaries and an empty batch
     blocks: tuple[ByteRange, ...]
     rows: tuple[int, ...]
@@ -94,5 +98,6 @@ class BlockFile:
         )
 
     def read(self, block: int) -> pa.Table:
+        """The rows of one block, checked against its checksum."""
         content = self._index.blocks[block].read(self._location)
         return pa.table(pa.ipc.read_record_batch(content, self._schema))

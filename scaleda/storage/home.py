@@ -1,4 +1,4 @@
-"""Where state lives, and where a relative output goes."""
+"""scaleda's own folder, SCALEDA_HOME, and relative paths inside a Ray job."""
 
 import logging
 import os
@@ -13,6 +13,7 @@ _DEFAULT = "~/.scaleda"
 
 
 def home() -> Location:
+    """The folder for checkpoints, the MLflow store and other state."""
     return _lasting(os.environ.get("SCALEDA_HOME") or _DEFAULT, Location.of(_DEFAULT))
 
 
@@ -27,7 +28,7 @@ def scratch() -> Iterator[Location]:
 
 
 def output_location(path: str) -> Location:
-    """Where to write `path`. That is itself, unless it would vanish with a Ray job's folder."""
+    """Where to write `path`: that path, unless it would vanish with a Ray job's folder."""
     location = _lasting(path, home() / "outputs")
     if location != Location.of(path):
         log.warning("This job runs in a temporary folder, so %s is written to %s.", path, location)
@@ -35,7 +36,7 @@ def output_location(path: str) -> Location:
 
 
 def input_path(path: str) -> str:
-    """Where to read `path`: itself, or where an earlier Ray job's `output` put it."""
+    """Where to read `path`: that path, or where `output_location` moved an earlier job's output."""
     moved = _lasting(path, home() / "outputs")
     return (
         path

@@ -45,6 +45,8 @@ class _Claim(Record):
 
 
 class Lease:
+    """The sole right to write in a folder, for a `with` block. A thread keeps renewing it."""
+
     def __init__(self, folder: Location, seconds: float = LEASE_SECONDS) -> None:
         self._folder, self.seconds = folder, seconds
         self._file = folder / f"_lease/{uuid.uuid4().hex}.json"
@@ -76,6 +78,7 @@ class Lease:
                 os.rmdir(folder.path)  # which fails if it holds an output, or another run's claim
 
     def check(self) -> None:
+        """Refuse to go on if the lease has expired, as after a long pause of this process."""
         if time.time() >= self._expires:
             raise ScaledaError(
                 f"The lease on {self._folder} ran out, so another run may be at work there, and "

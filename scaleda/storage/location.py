@@ -31,6 +31,7 @@ def _remote(root: str) -> tuple[fs.FileSystem, str]:
 
 @contextmanager
 def explain_write_errors(where: object) -> Iterator[None]:
+    """Turn a full disk or quota into a message that names what could not be written."""
     try:
         yield
     except OSError as error:
@@ -44,6 +45,7 @@ def explain_write_errors(where: object) -> Iterator[None]:
 
 @contextmanager
 def spill_file() -> Iterator[IO[bytes]]:
+    """A temporary file for data that memory should not hold."""
     where = f"a temporary file in {tempfile.gettempdir()} (TMPDIR)"
     with explain_write_errors(where), tempfile.TemporaryFile() as file:
         yield file
@@ -58,6 +60,7 @@ class Location:
 
     @classmethod
     def of(cls, where: "str | os.PathLike[str] | Location") -> "Location":
+        """The location of a path or a URI. A local path is made absolute."""
         if isinstance(where, Location):
             return where
         text = os.fspath(where).removeprefix("file://")
@@ -77,20 +80,23 @@ class Location:
 
     @property
     def uri(self) -> str:
-        """What `of` reads back, with any options and credentials."""
+        """The text that `Location.of` reads back, with any options and credentials."""
         root, mark, options = self.root.partition("?")
         return root + self.path + mark + options
 
     @property
     def name(self) -> str:
+        """The last part of the path."""
         return self.path.rpartition("/")[2]
 
     @property
     def parent(self) -> "Location":
+        """The folder that holds this file or folder."""
         return Location(self.root, self.path.rpartition("/")[0] or ("" if self.root else "/"))
 
     @property
     def is_local(self) -> bool:
+        """Whether it is on this machine's file system."""
         return not self.root
 
     def _resolve(self) -> tuple[fs.FileSystem, str]:
@@ -100,10 +106,12 @@ class Location:
         return filesystem, bucket.rstrip("/") + self.path
 
     def info(self) -> fs.FileInfo:
+        """Its type, size and time of change."""
         filesystem, path = self._resolve()
         return filesystem.get_file_info(path)
 
     def exists(self) -> bool:
+        """Whether there is a file or a folder here."""
         return bool(self.info().type != fs.FileType.NotFound)
 
     def listing(self, *, recursive: bool = True) -> dict[str, fs.FileInfo]:
@@ -120,7 +128,7 @@ class Location:
         return filesystem.open_input_file(path)
 
     def stream(self) -> pa.NativeFile:
-        """Open for one pass."""
+        """Open the file to read it once from start to end."""
         filesystem, path = self._resolve()
         return (fs.LocalFileSystem() if self.is_local else filesystem).open_input_stream(path, None)
 
@@ -136,15 +144,18 @@ class Location:
             yield copy
 
     def read(self) -> bytes:
+        """The file's whole content."""
         with self.open() as file:
             return bytes(file.read())
 
     def write(self, content: bytes | pa.Buffer) -> None:
+        """Write the whole file at once. A failure leaves any earlier file as it was."""
         with self.writer() as file:
             file.write(content)
 
     @contextmanager
     def writer(self) -> Iterator[pa.NativeFile]:
+        """Open a file that takes its place only once the block has ended without an error."""
         with self.atomic_path() as path, pa.OSFile(path, "wb") as file:
             yield file
 
@@ -166,6 +177,7 @@ class Location:
             draft.delete()
 
     def move(self, target: "Location") -> None:
+        """Move the file within its file system."""
         target.parent._create_folder()
         filesystem, path = self._resolve()
         filesystem.move(path, target._resolve()[1])
@@ -183,6 +195,7 @@ class Location:
             filesystem.delete_dir(path)
 
     def delete_if_empty(self) -> None:
+        """Remove this folder if it holds nothing."""
         if not self.listing(recursive=False):
             self.delete_folder()
 

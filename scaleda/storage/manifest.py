@@ -26,10 +26,12 @@ class Manifest(Record):
 
     @classmethod
     def is_at(cls, folder: Location) -> bool:
+        """Whether `folder` holds a published output of this format."""
         return read_manifest_json(folder / MANIFEST).get("format") == cls.FORMAT
 
     @classmethod
     def read(cls, folder: Location) -> Self:
+        """The manifest in `folder`. A missing, foreign, damaged or newer one is refused."""
         content = read_manifest_json(folder / MANIFEST)
         if content.get("format") != cls.FORMAT:
             cause = f"has no valid {MANIFEST}" if folder.exists() else "does not exist"
@@ -61,7 +63,7 @@ def read_manifest_json(manifest: Location) -> dict[str, Any]:
 
 
 def published_files(folder: Location) -> list[str]:
-    """Those of scaleda's output in `folder`, with its manifest; none if there is no such output."""
+    """The files of scaleda's output in `folder`, with its manifest; none if there is none."""
     content = read_manifest_json(folder / MANIFEST)
     return [MANIFEST, *content.get("files", ())] if content else []
 

@@ -23,7 +23,7 @@ _Result = TypeVar("_Result", bound=BaseModel)
 
 @dataclass(frozen=True)
 class OutputFolder:
-    """A folder that is being written for one request."""
+    """A folder that is being written for one `request`, a fingerprint of inputs and settings."""
 
     folder: Location
     request: str
@@ -45,7 +45,7 @@ class OutputFolder:
         overwrite: bool,
         lease_seconds: float = LEASE_SECONDS,
     ) -> Iterator[Self]:
-        """Check that `folder` may take this output, and keep other writers out until the block ends.
+        """Check that `folder` may take this output, and keep other writers out for the block.
 
         A folder that already holds the whole output is only read, so it needs no lease.
         """
@@ -76,10 +76,11 @@ class OutputFolder:
 
     @property
     def staging(self) -> Location:
+        """The folder in which this request's files wait until all are written."""
         return self.folder / f"{_STAGING}{self.request}"
 
     def file(self, name: str) -> Location:
-        """Where to write the file that will be published as `name`."""
+        """The staged file that will be published as `name`."""
         return self.staging / f"files/{name}"
 
     def discard_if_changed(self, division: str) -> None:
@@ -91,7 +92,7 @@ class OutputFolder:
             marker.write(division.encode())
 
     def run_once(self, name: str, kind: type[_Result], work: Callable[[], _Result]) -> _Result:
-        """Do a piece of work, unless an earlier attempt at this request left its receipt."""
+        """Do a piece of `work`, or return its recorded result from an earlier attempt."""
         record = self.staging / f"receipts/{name}.json"
         if record.exists():
             return kind.model_validate_json(record.read())
@@ -100,6 +101,7 @@ class OutputFolder:
         return result
 
     def publish(self, manifest: Manifest) -> None:
+        """Move the staged files into place, and the manifest last."""
         staged = (self.staging / "files").listing()
         files = [name for name, i in staged.items() if i.is_file and not name.endswith(".draft")]
         ours = set(read_manifest_json(self.folder / MANIFEST).get("files", ()))

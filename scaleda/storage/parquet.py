@@ -8,6 +8,7 @@ from scaleda.storage.location import Location
 
 
 def write_parquet(location: Location, table: pa.Table) -> ByteRange:
+    """Write a table as a Parquet file, and return the file's length and checksum."""
     sink = pa.BufferOutputStream()
     pq.write_table(table, sink)
     content = sink.getvalue()
@@ -16,4 +17,5 @@ def write_parquet(location: Location, table: pa.Table) -> ByteRange:
 
 
 def read_parquet(location: Location, extent: ByteRange) -> pa.Table:
+    """Read a Parquet file, and check it against what `write_parquet` returned."""
     return pq.ParquetFile(pa.BufferReader(extent.read(location))).read()

@@ -117,6 +117,7 @@ class Task(ABC):
 
 
 def per_label_figures(labels: list[str], *columns: Array) -> dict[str, dict[str, float]]:
+    """Each label's precision, recall, F1 and count, from one array of each."""
     return {
         label: {"precision": float(p), "recall": float(r), "f1": float(f1), "count": int(n)}
         for label, p, r, f1, n in zip(labels, *columns, strict=True)

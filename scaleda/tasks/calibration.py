@@ -1,4 +1,4 @@
-"""What is chosen on validation groups after training: thresholds of tags, and confidence."""
+"""Tag thresholds and confidence curves, which are fitted on validation groups after training."""
 
 import numpy as np
 from scipy.special import expit
@@ -13,12 +13,14 @@ MIN_CALIBRATION_LABELS = 20
 
 
 class TagThresholds(Record):
+    """The probability from which each tag is given."""
+
     thresholds: tuple[float, ...] = ()  # one for each tag; without them, one half
     at_least_one: bool = False  # no validation group was without tags
 
     @classmethod
     def fit(cls, probabilities: Array, truths: Array) -> "TagThresholds":
-        """For the best micro-F1. Most tags are too rare to leave the threshold that all share."""
+        """Choose thresholds for the best micro-F1. Rare tags stay near the one that all share."""
         found = np.array([(probabilities >= cut).sum(0) for cut in _GRID])
         right = np.array([((probabilities >= cut) * truths).sum(0) for cut in _GRID])
         f1 = 2 * right.sum(1) / np.maximum(found.sum(1) + truths.sum(), 1)
@@ -104,7 +106,7 @@ def _features(probabilities: Array) -> Array:
 
 
 class Calibration(Record):
-    """A level has no curve if too few of its labels were set aside for validation."""
+    """A model's tag thresholds and confidence curves. A level with too few labels has no curve."""
 
     tags: TagThresholds = TagThresholds()
     groups: CalibrationCurve | None = None

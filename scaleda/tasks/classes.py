@@ -83,6 +83,8 @@ class Classes(Task):
 
 
 class ClassHead(Head):
+    """A softmax over the classes, trained by cross-entropy (equation 13 of the TAM paper)."""
+
     def predictions(self, outputs: Tensor) -> Tensor:
         return outputs.softmax(1)
 
@@ -99,7 +101,7 @@ class ClassHead(Head):
 
 
 def count_pairs(truths: pa.ChunkedArray, answers: pa.ChunkedArray) -> PairCounts:
-    """Rows with no truth are left out, as are all if the truths are not classes."""
+    """How often each truth met each answer. Truths that are blank or no classes are left out."""
     if truths.type != pa.string():
         return Counter()
     table = pa.table({"truth": truths, "answer": answers}).drop_null()

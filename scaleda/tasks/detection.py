@@ -1,4 +1,4 @@
-"""What is to be predicted, classes, tags or a number, which follows from the labels."""
+"""Telling from a dataset's labels whether they are classes, tags or numbers."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -21,7 +21,10 @@ _TO_TAM = "This model predicts classes. For tags or numbers, train the TAM model
 def resolve_task(
     stats: DatasetStats, asked: TaskName | None, possible: Collection[TaskName]
 ) -> DatasetStats:
-    """The shape for a model that has these `possible` tasks. With none, it reads no labels."""
+    """`stats` with the task that was `asked` for, or else the one that the labels imply.
+
+    It must be one of the model's `possible` tasks. A model that has none reads no labels.
+    """
     if not possible:
         return stats.model_copy(update={"classes": (), "labelled_groups": 0, "labelled_items": 0})
     if asked and asked not in possible:
@@ -49,6 +52,7 @@ def resolve_task(
 
 
 def check_numbers(labels: Sequence[str]) -> None:
+    """Refuse labels that are not numbers, or in which a comma or a point is ambiguous."""
     if others := np.compress(np.isnan(_numbers(labels)), labels).tolist():
         raise ScaledaError(
             f"Regression needs numbers, but the labels include {examples(others)}. "

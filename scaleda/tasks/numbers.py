@@ -67,7 +67,7 @@ class Numbers(Task):
 
 
 class NumberHead(Head):
-    """The network predicts the standardised number."""
+    """Predicts the standardised number, with a Gaussian likelihood (TAM's equations 15 and 16)."""
 
     mean: Tensor
     spread: Tensor

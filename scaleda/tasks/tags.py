@@ -96,8 +96,10 @@ class Tags(Task):
 
 
 class TagHead(Head):
+    """A sigmoid for each tag, trained by binary cross-entropy (equation 14 of the TAM paper)."""
+
     def initialise(self, targets: Array) -> None:
-        """At the tags' rates: from one half, the first steps only learn that most are absent."""
+        """Start at the tags' rates. From one half, training would first only learn those."""
         self.bias.copy_(torch.from_numpy((targets.sum(0) + 1) / (len(targets) + 2)).logit())
 
     def predictions(self, outputs: Tensor) -> Tensor:

@@ -38,11 +38,13 @@ class Tokens:
     dictionary: pa.Array
 
     def to_arrow(self) -> pa.ListArray:
+        """The words as an Arrow column of lists, with their dictionary."""
         words = pa.DictionaryArray.from_arrays(self.indices.values, self.dictionary)
         return pa.ListArray.from_arrays(self.indices.offsets.astype("int32"), words)
 
 
 def tokenise(texts: pa.Array) -> Tokens:
+    """Split each text into lower-case words. docs/formats.md gives the rules."""
     by_text, distinct, is_rough = scanner.cut(texts)
     chunks = _split(distinct.filter(is_rough))  # at spaces beyond ASCII
     cleaned = pc.utf8_lower(pc.utf8_normalize(chunks.dictionary, "NFKC"))

@@ -10,22 +10,29 @@ from pydantic import Field
 
 from scaleda.arrays.dense import Array
 from scaleda.arrays.lookup import StringIndex
-from scaleda.records import Record
+from scaleda.records import SettingsRecord
 from scaleda.text.stop_words import ENGLISH
 
 
-class VocabularySettings(Record):
-    vocabulary_size: int = Field(200_000, ge=1, description="Keep the commonest words only.")
-    min_count: int = Field(1, ge=1, description="Least number of rows that a word stands in.")
-    stop_words: Literal["english", "none"] | tuple[str, ...] = Field(
-        "english", description="`english`, `none` or a list: no evidence on their own."
-    )
-    drop_stop_words: bool = Field(True, description="Hide stop words from the model entirely.")
-    keep_negations: bool = Field(False, description="But not those such as `not`, `but` and `too`.")
+class VocabularySettings(SettingsRecord):
+    """Which words a model knows."""
+
+    vocabulary_size: int = Field(200_000, ge=1)
+    """The most words that the model knows. The commonest are kept."""
+    min_count: int = Field(1, ge=1)
+    """The least number of rows in which a word must stand."""
+    stop_words: Literal["english", "none"] | tuple[str, ...] = "english"
+    """`english`, `none` or a list. A text of only these words has no evidence."""
+    drop_stop_words: bool = True
+    """Whether the model ignores stop words altogether."""
+    keep_negations: bool = False
+    """Whether words such as `not`, `but` and `too` are kept even so."""
 
 
 @dataclass(frozen=True)
 class Vocabulary:
+    """A model's words, each with its text column and the number of rows that hold it."""
+
     words: pa.Array  # the commonest first
     columns: Array
     rows: Array  # in how many of the counted rows each word stands
@@ -38,6 +45,7 @@ class Vocabulary:
 
     @cached_property
     def idf(self) -> Array:
+        """Each word's smoothed inverse document frequency."""
         idf: Array = np.log((1 + self.counted_rows) / (1 + self.rows)).astype(np.float32) + 1
         return idf
 
@@ -50,6 +58,7 @@ class Vocabulary:
         return StringIndex(self.words, self.columns)
 
     def to_json(self) -> dict[str, Any]:
+        """The content of a model's `vocabulary.json`."""
         return {
             "words": self.words.to_pylist(),
             "columns": self.columns.tolist(),
@@ -60,6 +69,7 @@ class Vocabulary:
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Vocabulary":
+        """Read what `to_json` gave."""
         words = pa.array(content["words"], pa.string())
         is_stop = np.isin(np.arange(len(words)), content["stop_words"])
         columns, rows = np.array(content["columns"]), np.array(content["rows"])
@@ -67,6 +77,7 @@ class Vocabulary:
 
 
 def stop_words(settings: VocabularySettings) -> list[str]:
+    """The list that the setting `stop_words` stands for, in lower case."""
     if isinstance(settings.stop_words, str):
         return sorted(ENGLISH) if settings.stop_words == "english" else []
     return [word.lower() for word in settings.stop_words]

@@ -19,7 +19,7 @@ from scaleda.batching.batch import Batch
 from scaleda.batching.source import DataSource
 from scaleda.models.base import Inference
 from scaleda.ops.ranking import Ranking
-from scaleda.records import Record
+from scaleda.records import SettingsRecord
 from scaleda.topics.health import flag_wasted_topics
 from scaleda.topics.top_words import top_words
 
@@ -31,10 +31,11 @@ _DENSE_CELLS, _SPARSE_TOPICS = 10_000_000, 10
 _FULL_DOCUMENT = 30  # words; a shorter one is too easily pure to be typical
 
 
-class ReportSettings(Record):
-    typical_items: int = Field(
-        5, ge=0, description="Training items that the model keeps for each topic, as examples."
-    )
+class ReportSettings(SettingsRecord):
+    """What a model keeps to describe its topics."""
+
+    typical_items: int = Field(5, ge=0)
+    """How many training items the model keeps as examples of each topic."""
 
 
 def describe(model: SavedModel, source: DataSource, settings: ReportSettings) -> SavedModel:

@@ -31,6 +31,7 @@ def flag_wasted_topics(topics: Sequence[Topic], profiles: Array, named: int) -> 
 
 
 def health_warnings(topics: Sequence[Topic]) -> list[str]:
+    """A warning for the topics that are dead, and one for those that repeat another."""
     dead = [topic.topic for topic in topics if topic.is_dead]
     twins = [f"{topic.topic} of {topic.duplicate_of}" for topic in topics if topic.duplicate_of]
     return [

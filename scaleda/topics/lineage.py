@@ -55,6 +55,7 @@ def inherit_topic_ids(
 
 
 def positions_in(new: Sequence[str], old: Sequence[str]) -> Array:
+    """The position of each of `new` in `old`, or `UNKNOWN` if it is not there."""
     found = pc.index_in(pa.array(new, pa.string()), pa.array(old, pa.string()))
     return np.asarray(found.fill_null(UNKNOWN), np.int64)
 

@@ -7,9 +7,10 @@ _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # as in malloc.h
 
 
 def keep_freed_memory() -> None:
-    """glibc hands a step's arrays back to the kernel, and faults them in again a moment later.
+    """Tell glibc to keep up to 128 MB of freed memory, for the rest of the process.
 
-    That takes a tenth of a step. This holds for the rest of the process, and costs up to 128 MB.
+    Otherwise it hands a step's arrays back to the kernel and faults them in again a moment later.
+    The setting cannot be undone, so only commands and workers call this, and never `fit`.
     """
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)

@@ -1,4 +1,4 @@
-"""One worker's batches."""
+"""The batches that one worker trains on."""
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +18,8 @@ _T = TypeVar("_T")
 
 
 class WorkerBatches:
+    """Reads this worker's share of every step of a job."""
+
     def __init__(self, job: TrainingJob, comm: Communicator) -> None:
         self._job, self._comm = job, comm
         self._loader = BatchLoader(job.source)

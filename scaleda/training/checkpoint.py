@@ -18,7 +18,7 @@ Weights = dict[str, Tensor]
 
 
 class TrainingState(BaseModel):
-    """Where a run stands. The batch plan makes everything else follow from it."""
+    """How far a run has come. The next batches follow from this and the batch plan."""
 
     refit: bool = False
     epoch: int = 0
@@ -33,12 +33,15 @@ class TrainingState(BaseModel):
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """All that a run needs to resume. Its best weights are kept only while there is validation."""
+
     state: TrainingState
     model: Weights
     optimiser: Weights
     best: Weights  # of the first fit, which never saw the validation groups
 
     def write(self, location: Location) -> None:
+        """Write the checkpoint. A failure leaves the previous one as it was."""
         parts = {"model": self.model, "optimiser": self.optimiser, "best": self.best}
         tensors = separate_tensors(
             {f"{part}/{name}": v for part, weights in parts.items() for name, v in weights.items()}
@@ -56,6 +59,7 @@ class Checkpoint:
 
     @classmethod
     def read(cls, location: Location) -> "Checkpoint":
+        """Read a checkpoint of any format version. A damaged one is refused."""
         damaged = ScaledaError(f"The checkpoint {location} is damaged. Delete it to start afresh.")
         try:
             with location.local_copy() as path, safetensors.safe_open(path, "pt") as file:

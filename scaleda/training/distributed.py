@@ -1,4 +1,4 @@
-"""The workers of one run, and the few things that they do together."""
+"""The exchanges between the workers of one training run."""
 
 import os
 import sys
@@ -16,7 +16,7 @@ from scaleda.training import shared_memory
 
 
 class Communicator:
-    """This process alone. Inside a process group, `Communicator.current()` gives all of its workers."""
+    """The collective operations of training. This base class is for a process that is alone."""
 
     def __init__(self, device: torch.device | str = "cpu") -> None:
         self.device = torch.device(device)
@@ -24,6 +24,7 @@ class Communicator:
 
     @staticmethod
     def current(device: torch.device | str = "cpu") -> "Communicator":
+        """The communicator of the present process group, or of this process if there is none."""
         if not (dist.is_available() and dist.is_initialized()):
             return Communicator(device)
         hosts, is_cpu = _host_group(), torch.device(device).type == "cpu"
@@ -40,19 +41,19 @@ class Communicator:
         return tensors
 
     def all_gather_gradient(self, gradient: TableGradient, table: int) -> TableGradient:
-        """The terms of all workers, which last until that table's are gathered again."""
+        """All workers' terms of a word table's gradient, valid until the next call for it."""
         return gradient
 
     def broadcast_weights(self, model: nn.Module) -> None:
         """Give every worker the first one's weights."""
 
     def share_table(self, rows: Tensor) -> Tensor:
-        """Rows of words that all workers have alike, as one copy if they can keep it so."""
+        """The table in memory that all workers share if they can, or else the table itself."""
         return rows
 
     @contextmanager
     def own_terms(self, gradient: TableGradient) -> Iterator[TableGradient]:
-        """The terms that this worker is to apply to what it got from `share_table`."""
+        """The terms of the gradient that this worker must apply to a result of `share_table`."""
         yield gradient
 
 

@@ -1,4 +1,4 @@
-"""What a worker is told to do, and what it tells of its work."""
+"""The description of a training run that each worker gets, and the progress that it reports."""
 
 from dataclasses import dataclass
 
@@ -18,6 +18,8 @@ from scaleda.training.warm_start import WarmStart
 
 @dataclass(frozen=True)
 class TrainingJob:
+    """The data, model and settings of one training run."""
+
     source: DataSource
     stats: DatasetStats
     model_class: type[TopicModel]
@@ -28,9 +30,11 @@ class TrainingJob:
 
     @property
     def validation(self) -> Split:
+        """The groups that choose the best epoch."""
         return Split(high=self.settings.validation)
 
     def training(self, refit: bool) -> Split:
+        """The groups to train on. The refit adds the validation groups."""
         top = HOLDOUT.low if self.settings.holdout else EVERYTHING.high
         return Split(low=0 if refit else self.settings.validation, high=top)
 
@@ -52,12 +56,15 @@ class TrainingJob:
         )
 
     def build_model(self) -> TopicModel:
+        """A new model, whose random weights depend on the job's seed alone."""
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(self.settings.seed)
             return self.model_class(self.model_settings, self.stats)
 
 
 class Progress(Record):
+    """How far training has come, for progress bars and for MLflow."""
+
     refit: bool
     epochs_done: float
     epochs: int

@@ -41,6 +41,7 @@ class Trainer:
             self._start()
 
     def run(self) -> Checkpoint:
+        """Train to the end, and return the finished checkpoint."""
         while not self._state.is_finished:
             metrics = {"loss": self.train_epoch()}
             if not self._state.refit:
@@ -97,6 +98,7 @@ class Trainer:
         return self._optimiser.gradient(loss)
 
     def train_epoch(self) -> float:
+        """Train for the rest of the present epoch, and return its mean loss."""
         state = self._state
         self.model.train()
         for batch, done in self._batches.epoch(
@@ -123,8 +125,8 @@ class Trainer:
     def _check_finite(self) -> None:
         if not self._is_finite:
             raise ScaledaError(
-                f"The loss or its gradient stopped being finite in epoch {self._state.epoch + 1}, so "
-                "training stopped; the last checkpoint is from before that. Try a lower "
+                f"The loss or its gradient stopped being finite in epoch {self._state.epoch + 1}, "
+                "so training stopped; the last checkpoint is from before that. Try a lower "
                 "learning_rate or word_learning_rate."
             )
 

@@ -2,30 +2,35 @@
 
 from pydantic import Field
 
-from scaleda.records import Record
+from scaleda.records import SettingsRecord
 
 
-class TrainingSettings(Record):
-    seed: int = Field(0, ge=0, lt=2**32, description="Keys all randomness.")
-    epochs: int = Field(10, ge=1, description="The most passes over the data.")
-    batch_items: int = Field(
-        1024, ge=1, description="Items in a step over all workers; for documents, words."
-    )
-    learning_rate: float = Field(3e-3, ge=0, description="Of AdamW. Falls to 0 over `epochs`.")
-    word_learning_rate: float = Field(0.05, ge=0, description="Of word tables, with Adagrad.")
-    weight_decay: float = Field(0.0, ge=0, description="Of AdamW.")
-    max_gradient_norm: float | None = Field(
-        None, gt=0, description="Clips the gradient of the dense weights to this norm."
-    )
-    validation: float = Field(
-        0.1, ge=0, le=0.5, description="The share of groups that chooses the stopping point."
-    )
-    patience: int = Field(3, ge=1, description="Stop after this many epochs that did not win.")
-    tolerance: float = Field(
-        0.0, ge=0, description="A later epoch wins unless its score is lower by more than this."
-    )
-    refit: bool = Field(True, description="Then train again with the validation groups too.")
-    holdout: bool = Field(False, description="Keep 5% of the groups untouched, to evaluate on.")
-    checkpoint_seconds: float = Field(
-        60, ge=0, description="Time between checkpoints, besides the one after each epoch."
-    )
+class TrainingSettings(SettingsRecord):
+    """The settings of the training loop, which every model shares."""
+
+    seed: int = Field(0, ge=0, lt=2**32)
+    """The seed of all randomness."""
+    epochs: int = Field(10, ge=1)
+    """The most passes over the data."""
+    batch_items: int = Field(1024, ge=1)
+    """The number of items in one step, over all workers. For documents it counts words."""
+    learning_rate: float = Field(0.003, ge=0)
+    """AdamW's learning rate, which falls to 0 over `epochs`."""
+    word_learning_rate: float = Field(0.05, ge=0)
+    """The learning rate of word vectors and word logits, which use Adagrad."""
+    weight_decay: float = Field(0.0, ge=0)
+    """AdamW's weight decay."""
+    max_gradient_norm: float | None = Field(None, gt=0)
+    """Clips the gradient of the dense weights to this norm."""
+    validation: float = Field(0.1, ge=0, le=0.5)
+    """The share of groups that chooses the best epoch and calibrates confidence."""
+    patience: int = Field(3, ge=1)
+    """Training stops after this many epochs in a row that were worse than the best."""
+    tolerance: float = Field(0.0, ge=0)
+    """An epoch counts as worse only if its validation score is lower by more than this."""
+    refit: bool = True
+    """Whether to train once more, with the validation groups too, for the best epochs."""
+    holdout: bool = False
+    """Whether to leave 5% of the groups untouched for evaluation. `--register` turns it on."""
+    checkpoint_seconds: float = Field(60, ge=0)
+    """The time between checkpoints, besides the one after each epoch."""

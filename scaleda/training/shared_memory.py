@@ -17,6 +17,7 @@ from torch import Tensor
 
 
 def is_possible(group: dist.ProcessGroup) -> bool:
+    """Whether all workers are on one Linux machine, and can map each other's memory."""
     with _file(0, group, OSError) as file:
         missing = torch.tensor(int(file is None))
     dist.all_reduce(missing, group=group)
@@ -24,6 +25,7 @@ def is_possible(group: dist.ProcessGroup) -> bool:
 
 
 def empty(count: int, dtype: torch.dtype, group: dist.ProcessGroup) -> Tensor:
+    """An uninitialised flat tensor whose memory all workers share."""
     with _file(max(1, count) * dtype.itemsize, group) as file:
         assert file is not None
         return torch.frombuffer(mmap.mmap(file.fileno(), 0), dtype=dtype)[:count]

@@ -16,6 +16,8 @@ _GROUPS_AT_ONCE = 2048
 
 @dataclass(frozen=True)
 class WarmStart:
+    """The earlier model that a training starts from, and how its ids map to the new ones."""
+
     network: TopicModel
     maps: IdMaps
     trained_on: Split

@@ -16,6 +16,8 @@ PREFIX = "table:"
 
 @dataclass(frozen=True)
 class CatalogTable:
+    """A table of Spark's catalog, and how to read it."""
+
     name: str
     where: str | None
     columns: Columns
@@ -23,17 +25,19 @@ class CatalogTable:
     day: DateFilter | None = None
 
     def present(self, names: list[str]) -> list[str]:
+        """The ones among `names` that are columns of the table."""
         from scaleda.integrations.spark import frames
 
         known = frames.column_names(frames.table(self.name, self.where))
         return [name for name in names if match_name(name, known)]
 
     def rows(self) -> "SelectedColumns":
+        """The columns to read, as a Spark DataFrame."""
         from scaleda.integrations.spark import frames
 
         reads = RowValidator(self.columns, day=self.day).reads
         return frames.SelectedColumns.of(frames.table(self.name, self.where), reads)
 
     def fingerprint(self) -> str:
-        """A table has no time of its last change, so its rows are read."""
+        """A hash of the rows, which are read for it, since a table has no time of change."""
         return fingerprint(self.rows().checksum(), self.columns, self.skip_errors, repr(self.day))

@@ -58,4 +58,5 @@ def embed(dataset: Dataset, embedder: Embedder | None, resources: Resources) -> 
 def data_source(
     model: SavedModel, dataset: Dataset, files: LabelFiles, resources: Resources
 ) -> DataSource:
+    """A dataset as `model` reads it. Its rows are embedded first if the model needs that."""
     return DataSource(dataset, model.featuriser, files, embed(dataset, model.embedder, resources))

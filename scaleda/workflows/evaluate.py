@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 
 
 def evaluate(model: SavedModel, rows: InputSpec, resources: Resources) -> dict[str, Any]:
+    """The figures of `scaleda evaluate` for a model on some input."""
     with home.scratch() as scratch, shared_cluster(resources):
         dataset = rows.for_model(model, scratch, resources.workers, labels=True)
         return evaluate_dataset(
@@ -32,6 +33,7 @@ def evaluate(model: SavedModel, rows: InputSpec, resources: Resources) -> dict[s
 def evaluate_dataset(
     model: SavedModel, dataset: Dataset, files: LabelFiles, resources: Resources
 ) -> dict[str, Any]:
+    """Score the groups of a dataset that are fair to test on, and compute the figures."""
     scope, split = evaluation_scope(model, dataset)
     if scope == "training":
         log.warning(

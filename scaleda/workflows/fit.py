@@ -1,4 +1,4 @@
-"""From a dataset and settings to a trained model, in this process or on Ray."""
+"""Training a model on a dataset, in this process or on Ray. Commands and estimators share this."""
 
 import logging
 from dataclasses import dataclass, replace
@@ -43,7 +43,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class PreparedFit:
-    """A training whose settings are all resumed_settings."""
+    """A training whose settings, vocabulary and embeddings are all ready."""
 
     model: str
     job: TrainingJob
@@ -63,7 +63,11 @@ class PreparedFit:
         parent: ParentModel | None = None,
         resumed_settings: dict[str, Any] | None = None,
     ) -> Self:
-        """`resumed_settings` has an interrupted run's settings, for defaults may have changed since."""
+        """Check the `given` settings against the data, and fill in the others.
+
+        An interrupted run passes its `resumed_settings`, since the defaults may have changed
+        meanwhile.
+        """
         kind = model_class(model)
         if parent and parent.model.manifest.model == model:
             given = parent.settings | given
@@ -108,7 +112,7 @@ class PreparedFit:
     def run(
         self, resources: Resources, listener: ProgressListener, checkpoint: Location | None = None
     ) -> SavedModel:
-        """Ray needs a `checkpoint` file that all of its nodes can reach."""
+        """Train, calibrate and describe the model. Ray needs a `checkpoint` that nodes share."""
         job = replace(self.job, checkpoint=checkpoint)
         if resources.on_ray:
             from scaleda.integrations.ray.train import train_on_ray
@@ -180,9 +184,7 @@ def _pretrained(
     if word_vectors and (name or kind.stores_vectors):
         raise ScaledaError("word_vectors are for texts that have no embedder.")
     if word_vectors and not hasattr(settings.model, "word_dimensions"):
-        raise ScaledaError(
-            "This model counts words, so it has no use for word_vectors. Leave them out, or train logistic-lda or tam."
-        )
+        raise ScaledaError("This model counts words, so it has no use for word_vectors.")
     if parent and name != parent.model.manifest.settings["embedder"]:
         raise ScaledaError(f"A model from {parent.name} must keep its embedder.")
     if name:

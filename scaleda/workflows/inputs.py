@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class InputSpec:
+    """The paths that a command was given, and the flags that say how to read them."""
+
     paths: Sequence[str]
     columns: dict[str, Any] = field(default_factory=dict)  # only those that the user named
     dialect: Dialect = field(default_factory=Dialect)
@@ -50,6 +52,7 @@ class InputSpec:
         return [path if path.startswith(PREFIX) else str(Location.of(path)) for path in self.paths]
 
     def tables(self, columns: Columns | None = None) -> FileTables | CatalogTable:
+        """The raw tables, with other `columns` than the user's if those are given."""
         named = columns or Columns(**self.columns)
         if self.paths[0].startswith(PREFIX):
             name = self.paths[0].removeprefix(PREFIX)
@@ -82,12 +85,14 @@ class InputSpec:
         return dataset
 
     def fingerprint(self) -> str:
+        """A hash of the rows and the label files, for training."""
         dataset = self.dataset()
         columns = dataset.manifest.columns if dataset else Columns(**self.columns)
         content = dataset.manifest.fingerprint if dataset else self.tables().fingerprint()
         return fingerprint(content, self.label_files(columns).fingerprint)
 
     def label_files(self, columns: Columns) -> LabelFiles:
+        """Read the label files, for a dataset with these `columns`."""
         read = partial(LabelFiles.read, self.group_labels, self.item_labels)
         try:
             return read(columns.replace(**self.columns))
@@ -95,29 +100,32 @@ class InputSpec:
             return read(columns.replace(**self.columns), self.dialect.encoding)
 
     def like(self, model: SavedModel) -> "InputSpec":
-        """With the model's own columns, as far as none is named in their place."""
+        """This input with the model's columns, wherever the user has named no others."""
         if self.dataset():
             return self
         return replace(self, columns=self.tables_for(model, labels=True).columns.given)
 
     def for_training(self, scratch: Location) -> Dataset:
+        """The dataset to train on. Raw tables are first sharded into `scratch`."""
         if dataset := self.dataset():
             return dataset
         tables = self.tables()
         return _keep_rejected(shard(tables, scratch), tables)
 
     def tables_for(self, model: SavedModel, labels: bool) -> FileTables | CatalogTable:
+        """The raw tables, with the columns that the model reads and, if asked, its `labels`."""
         trained = model.manifest.columns
         optional = [name for name in (trained.id, *trained.labels) if name]
         known = self.tables(trained.replace(**self.columns)).present(optional)
         return self.tables(scoring_columns(model, self.columns, known, labels))
 
     def columns_for(self, model: SavedModel) -> Columns:
+        """The columns that the model would score."""
         dataset = self.dataset()
         return dataset.manifest.columns if dataset else self.tables_for(model, False).columns
 
     def fingerprint_for(self, model: SavedModel) -> str:
-        """Of what the model would score."""
+        """A hash of the rows that the model would score."""
         dataset = self.dataset()
         return (
             dataset.manifest.fingerprint if dataset else self.tables_for(model, False).fingerprint()
@@ -126,6 +134,7 @@ class InputSpec:
     def for_model(
         self, model: SavedModel, scratch: Location, workers: int, labels: bool
     ) -> Dataset:
+        """The dataset for the model to score. Raw tables are first sharded into `scratch`."""
         if dataset := self.dataset():
             check_columns(model, dataset.manifest.columns, dataset.manifest.vector_length)
             return dataset

@@ -18,17 +18,20 @@ _NAMES = "names.json"  # the one file of a model's folder that changes
 
 @dataclass(frozen=True)
 class LoadedModel:
+    """A model, and where it was loaded from."""
+
     model: SavedModel
     name: str  # the folder, or models:/NAME/VERSION even if an alias was given
     registered: "Version | None" = None
 
     @property
     def version(self) -> str | None:
+        """Its number in the registry, if it came from there."""
         return self.registered.number if self.registered else None
 
 
 def open_model(reference: str, trust_code: bool = False) -> LoadedModel:
-    """With the names that users gave to its topics."""
+    """Load a folder or a `models:/` reference, with the names that users gave to its topics."""
     if not reference.startswith("models:"):
         folder = Location.of(home.input_path(reference))
         return LoadedModel(SavedModel.load(folder, trust_code).renamed(_names(folder)), str(folder))
@@ -41,6 +44,7 @@ def open_model(reference: str, trust_code: bool = False) -> LoadedModel:
 
 
 def rename_topic(reference: str, topic: str, name: str, trust_code: bool = False) -> None:
+    """Give a topic a name, which is stored in the model's folder or in the registry."""
     loaded = open_model(reference, trust_code)
     keys = {known.topic: known.key for known in loaded.model.topics}
     if topic not in keys:

@@ -1,4 +1,4 @@
-"""Scoring each date's new rows into a folder of its own, in the light of the nights before."""
+"""Scoring each date's new rows into a folder of its own, with earlier nights' group memory."""
 
 import logging
 from collections.abc import Iterator
@@ -26,6 +26,8 @@ _LOGGED = "rows groups no_evidence low_confidence rejected remembered seconds un
 
 @dataclass(frozen=True)
 class NightlyRequest:
+    """The arguments of `scaleda nightly`."""
+
     scoring: ScoreRequest  # whose model was resolved once, for every night
     out: Location
     date_column: str | None = None
@@ -37,6 +39,7 @@ class NightlyRequest:
 
     @property
     def is_dated(self) -> bool:
+        """Whether different dates get different rows."""
         rows = self.scoring.input
         return bool(self.date_column) or all("{date}" in f"{p}{rows.where}" for p in rows.paths)
 
@@ -44,7 +47,7 @@ class NightlyRequest:
 def score_nights(
     request: NightlyRequest, days: list[date]
 ) -> Iterator[tuple[Location, ScoresManifest]]:
-    """Each night that has rows, oldest first. If none has, that is an error."""
+    """Score the `days`, oldest first, and give the folder and manifest of each that has rows."""
     _check(request, days)
     found = False
     with (

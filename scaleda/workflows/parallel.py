@@ -54,6 +54,7 @@ def check_shared_storage(
 
 
 def use_available_gpus(resources: Resources) -> Resources:
+    """These resources with GPUs, if this machine or the cluster has any."""
     if resources.gpu:
         return resources
     if not resources.on_ray:

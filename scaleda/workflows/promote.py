@@ -28,6 +28,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Decision:
+    """The outcome of a promotion, and the comparison that it rests on."""
+
     challenger: Version
     champion: Version | None
     comparison: Comparison | None
@@ -36,6 +38,8 @@ class Decision:
 
 @dataclass(frozen=True)
 class PromotionRequest:
+    """The arguments of `scaleda promote`."""
+
     name: str
     input: InputSpec | None
     resources: Resources
@@ -47,6 +51,7 @@ class PromotionRequest:
 
 
 def promote(request: PromotionRequest) -> Decision:
+    """Compare a challenger with the champion, and move the alias if it has won or is forced to."""
     if request.input is None and not request.force:
         raise ScaledaError("Give labelled data to compare on, or promote unseen with --force.")
     which = f"/{request.version}" if request.version else f"@{CHALLENGER}"

@@ -18,7 +18,7 @@ from scaleda.workflows.models import LoadedModel
 
 
 def write_report(loaded: LoadedModel, rows: InputSpec, file: Location, overwrite: bool) -> None:
-    """An earlier report is replaced; any other file only if asked."""
+    """Write the report of a model on some input. A file that is no report needs `overwrite`."""
     model = loaded.model
     if file.exists() and not (file.info().is_file and (overwrite or MARK in file.read()[:1000])):
         raise ScaledaError(f"{file} exists and is no report. Give another name, or --overwrite.")
@@ -34,5 +34,6 @@ def write_report(loaded: LoadedModel, rows: InputSpec, file: Location, overwrite
 
 
 def render(model: SavedModel, source: DataSource, title: str) -> str:
+    """The HTML of a model's report, drawn from the groups that are fair to test it on."""
     scope, split = evaluation_scope(model, source.dataset)
     return page(model, ReportSample.draw(model, source, split), title, scope)

@@ -1,4 +1,4 @@
-"""Retraining from an earlier model: where to start, and which new topic is which old one."""
+"""Starting a training from an earlier model, as `--from` asks."""
 
 import logging
 from collections.abc import Sequence
@@ -25,11 +25,14 @@ _NOT_INHERITED = ("holdout", "topics")
 
 @dataclass(frozen=True)
 class ParentModel:
+    """The model that a training starts from, and its `name` for messages."""
+
     model: SavedModel
     name: str
     next_topic: int = 0  # no new topic may have a lower number
 
     def check(self, kind: str, dataset: Dataset, stats: DatasetStats) -> None:
+        """Refuse a model or a dataset that cannot continue this one."""
         old, columns = self.model.manifest, dataset.manifest.columns
         if kind != old.model:
             raise ScaledaError(
@@ -46,7 +49,7 @@ class ParentModel:
 
     @property
     def settings(self) -> dict[str, Any]:
-        """Those that its user chose. Defaults are worked out again, for the new data."""
+        """The settings that its user chose. Defaults are worked out again, for the new data."""
         manifest = self.model.manifest
         asked = {key: value for key, value in manifest.asked.items() if key not in _NOT_INHERITED}
         if (path := asked.get("word_vectors")) and not Location.of(path).exists():
@@ -63,6 +66,7 @@ class ParentModel:
         return {"topics": named + discovered} if discovered else {}
 
     def warm_start(self, new: TopicModel, vocabulary: Vocabulary | None) -> WarmStart:
+        """Match the `new` model's words, topics and classes with this one's."""
         old = self.model
         old.network.cpu()
         before, wanted = old.network.named, len(new.topics) - new.named

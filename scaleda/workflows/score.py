@@ -37,6 +37,8 @@ _ADDED = ("rows", "groups", "no_evidence", "low_confidence", "cut", "remembered"
 
 @dataclass(frozen=True)
 class ScoreRequest:
+    """The model, the input and the options of one batch of scores."""
+
     loaded: LoadedModel
     input: InputSpec
     resources: Resources

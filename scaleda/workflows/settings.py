@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import yaml
-from pydantic import Field, ValidationError
+from pydantic import ValidationError
 
 from scaleda.dataset.stats import DatasetStats
 from scaleda.errors import ScaledaError, suggest
 from scaleda.models.base import TopicModel
-from scaleda.records import Record
+from scaleda.records import Record, SettingsRecord
 from scaleda.storage.location import Location
 from scaleda.text.vocabulary import VocabularySettings
 from scaleda.topics.describe import ReportSettings
@@ -60,15 +60,19 @@ def _parse(text: str | bytes, source: str, loader: _Loader) -> Any:
         raise ScaledaError(f"Cannot read {source} as YAML: {error}") from None
 
 
-class PretrainedSettings(Record):
-    embedder: str | None = Field(
-        None, description="A timm network for images, or a sentence-transformers one for texts."
-    )
-    word_vectors: str | None = Field(None, description="A GloVe or word2vec text file.")
+class PretrainedSettings(SettingsRecord):
+    """The pretrained parts that a model starts from."""
+
+    embedder: str | None = None
+    """A pretrained network: sentence-transformers for texts, or timm for images."""
+    word_vectors: str | None = None
+    """A GloVe or word2vec text file from which the word vectors start."""
 
 
 @dataclass(frozen=True)
 class Settings:
+    """All the settings of one training, grouped by the component that owns them."""
+
     model: Record
     training: TrainingSettings
     vocabulary: VocabularySettings
@@ -77,6 +81,7 @@ class Settings:
 
     @classmethod
     def parse(cls, model: type[TopicModel], given: dict[str, Any]) -> "Settings":
+        """Check a flat mapping of keys. An unknown key or a bad value is refused by name."""
         owners = (
             model.Settings,
             TrainingSettings,
@@ -95,7 +100,7 @@ class Settings:
     def resolve(
         cls, model: type[TopicModel], stats: DatasetStats, given: dict[str, Any]
     ) -> "Settings":
-        """What the user gave, over what suits the model, over what suits the data's size."""
+        """The `given` settings, with defaults that suit the model and the data for the rest."""
         values = _by_size(stats) | model.defaults(stats, _build(model.Settings, given)) | given
         training = _build(TrainingSettings, values)
         if "epochs" not in given:  # small data needs more passes to make enough steps
@@ -108,6 +113,7 @@ class Settings:
         return cls.parse(model, values)
 
     def flat(self) -> dict[str, Any]:
+        """Every key and its value, as a model's manifest stores them."""
         parts = (self.model, self.training, self.vocabulary, self.pretrained, self.report)
         return {key: value for part in parts for key, value in part.model_dump(mode="json").items()}
 

@@ -1,4 +1,4 @@
-"""Tables to a dataset."""
+"""Building a dataset from files, from a table of Spark's catalog or from a table in memory."""
 
 import logging
 from collections.abc import Callable, Iterable, Sequence
@@ -40,10 +40,11 @@ class FileTables:
 
     @cached_property
     def found(self) -> InputFiles:
+        """The ranges of files that the paths hold."""
         return InputFiles.at(self.paths, self.dialect, images="image" in self.columns.inputs)
 
     def present(self, names: list[str]) -> list[str]:
-        """Those of `names` that at least one file has."""
+        """The ones among `names` that are columns of at least one file."""
         absent = set(names)
         for file_range in self.found.ranges:
             if absent:
@@ -52,6 +53,7 @@ class FileTables:
         return [name for name in names if name not in absent]
 
     def fingerprint(self) -> str:
+        """A hash of the files' paths, sizes and times of change, and of how they are read."""
         self.columns.check()
         stamps = [(file_range.name, file_range.stamp) for file_range in self.found.ranges]
         choices = self.skip_errors and repr(Limits.current()), repr(self.day)

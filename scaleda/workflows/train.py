@@ -38,6 +38,8 @@ _CHECKPOINT = "checkpoint.safetensors"
 
 @dataclass(frozen=True)
 class TrainResult:
+    """A trained model, and where it was saved and registered."""
+
     model: SavedModel
     folder: Location | None  # None if the model lives in the registry alone
     version: "Version | None"
@@ -45,6 +47,8 @@ class TrainResult:
 
 @dataclass(frozen=True)
 class TrainRequest:
+    """The arguments of `scaleda train`."""
+
     model: str
     input: InputSpec
     settings: dict[str, Any]

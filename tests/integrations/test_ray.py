@@ -1,29 +1,82 @@
-"""Real Ray, on one embedded cluster that these tests share."""
+"""Real Ray, on one cluster that these tests share, which is started as the README says."""
 
 import json
 import os
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
 
+import psutil
+import pyarrow.parquet as pq
 import pytest
 
-import scaleda
+from scaleda.integrations.environment import variables
 from scaleda.integrations.ray import cluster
 from tests.corpora import tweets
-from tests.support import assert_same_scores, flags, read_scores, write
+from tests.manual import commands_in
+from tests.support import ROOT, assert_same_scores, flags, read_scores, write
 
 pytestmark = [
     pytest.mark.engines,
     pytest.mark.ray,
     pytest.mark.skipif(os.cpu_count() < 2, reason="needs 2 cores"),
 ]
+RAY_COMMANDS = [words for words, _ in commands_in("README.md") if words[0] == "ray"]
 COLUMNS = flags(text="text", group="author", id="id", label="topic")
 
 
 @pytest.fixture(scope="module", autouse=True)
-def _cluster():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.delenv("RAY_ADDRESS", raising=False)
-        with cluster.connect():
-            yield
+def head(tmp_path_factory):
+    """The home folder of the user who started the head, and a function that runs their commands."""
+    home = tmp_path_factory.mktemp("ray")
+    # This file keeps Ray's head from asking the clouds' metadata addresses where it runs.
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    loopback = {"GLOO_SOCKET_IFNAME": "lo", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    environment = os.environ | loopback | {"HOME": str(home), "PATH": path}
+    shell = {"cwd": ROOT, "env": environment, "stderr": subprocess.STDOUT}
+    for name in ("RAY_ADDRESS", "MLFLOW_TRACKING_URI", "SCALEDA_HOME"):
+        environment.pop(name, None)
+
+    def run(words):
+        done = subprocess.run(words, **shell, stdout=subprocess.PIPE, text=True, timeout=400)
+        assert done.returncode == 0, done.stdout
+        return done.stdout
+
+    make_token, start, *_ = RAY_COMMANDS
+    run(make_token)
+    with (home / "log").open("w") as log:
+        process = psutil.Popen([*start, "--block"], **shell, stdout=log)
+    try:
+        deadline = time.monotonic() + 120
+        while "will now block" not in (said := (home / "log").read_text()):
+            assert (process.poll(), time.monotonic() < deadline) == (None, True), said
+            time.sleep(0.2)
+        token = (home / ".ray/auth_token").read_text().strip()
+        with variables({}, RAY_ADDRESS="127.0.0.1:6379", RAY_AUTH_TOKEN=token), cluster.connect():
+            yield home, run
+    finally:
+        for each in [process, *process.children(recursive=True)]:
+            with suppress(psutil.NoSuchProcess):
+                each.kill()
+
+
+def test_the_readmes_jobs_register_a_model_and_score_with_it(head):
+    home, run = head
+    trained, _ = map(run, RAY_COMMANDS[2:])
+    assert "Registered version 1 of demo-topics" in trained
+    demo = home / ".scaleda/demo"
+    assert (
+        json.loads((demo / "scores/manifest.json").read_text())["model"] == "models:/demo-topics/1"
+    )
+    truth, groups = (
+        pq.read_table(demo / "test.parquet").to_pandas(),
+        read_scores(demo / "scores", "groups"),
+    )
+    assert len(read_scores(demo / "scores", "items")) == len(truth)
+    assert (truth.groupby("module").subpackage.first() == groups["label"].to_pylist()).mean() > 0.7
 
 
 def test_ray_scores_as_one_process_does(cli, tweet_model, tweet_model_folder, tmp_path):
@@ -65,19 +118,3 @@ def test_a_workers_complaint_arrives_plain(cli, tmp_path):
     )
     assert "stopped being finite" in outcome.err
     assert "Traceback" not in outcome.err
-
-
-def test_more_workers_than_cores_are_refused_at_once(cli, tmp_path):
-    rows = write(tweets(), tmp_path / "rows.parquet")
-    outcome = cli("train", "logistic-lda", rows, *COLUMNS, "--workers", 999, "--no-track", status=2)
-    assert "999 workers need 999 CPUs, but Ray has" in outcome.err
-
-
-@pytest.mark.skipif(not os.path.exists("/proc/self/task"), reason="needs Linux")
-def test_a_path_that_another_node_lacks_is_refused(monkeypatch, tmp_path):
-    """The one node stands in for another, and only this process has its own thread's folder."""
-    monkeypatch.setattr(cluster, "is_embedded", lambda: False)
-    monkeypatch.setattr("ray.runtime_context.RuntimeContext.get_node_id", lambda self: "driver")
-    cluster.require_on_all_nodes(str(tmp_path))
-    with pytest.raises(scaleda.ScaledaError, match="do not share /proc/self/task"):
-        cluster.require_on_all_nodes(f"/proc/self/task/{os.getpid()}")

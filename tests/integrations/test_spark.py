@@ -1,9 +1,12 @@
 import json
 import os
+import runpy
 import signal
+import sys
 
 import pyarrow.compute
 import pyarrow.csv
+import pyarrow.parquet as pq
 import pytest
 
 import scaleda
@@ -12,7 +15,7 @@ from scaleda.dataset.sharding import Sharder
 from scaleda.integrations.spark.session import has_java, session
 from scaleda.storage.location import Location
 from tests.corpora import CORPORA, documents, tweets
-from tests.support import assert_same_scores, flags, make_dataset, read_scores, write
+from tests.support import ROOT, assert_same_scores, flags, make_dataset, read_scores, write
 
 pytestmark = [pytest.mark.engines, pytest.mark.skipif(not has_java(), reason="needs Java")]
 COLUMNS = {"text": "text", "group": "author", "id": "id", "label": "topic"}
@@ -135,3 +138,11 @@ def test_a_catalogs_table_is_an_input(spark, cli, tweet_model, tweet_model_folde
     assert (
         "cannot be found" in cli("shard", "table:no", *flags(text="t", out=tmp_path), status=2).err
     )
+
+
+def test_the_job_shards_the_data_that_its_yaml_names(spark, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["shard.py"])
+    with pytest.raises(SystemExit, match="0"):
+        runpy.run_path(str(ROOT / "jobs/shard.py"), run_name="__main__")
+    rows = pq.read_metadata(tmp_path / "home/demo/train.parquet").num_rows
+    assert Dataset.open(Location.of(tmp_path / "home/demo/dataset")).manifest.rows == rows

@@ -1,4 +1,4 @@
-"""Pretrained networks that turn images or texts into vectors. They are frozen, and run once."""
+"""A pretrained network for any kind of input, held as the files that a model stores."""
 
 import hashlib
 import importlib
@@ -21,14 +21,14 @@ _LIBRARIES = {"images": "timm", "sentences": "sentence-transformers"}  # by the 
 
 @dataclass(frozen=True)
 class Embedder:
-    """Held as its files, which a model stores, so that scoring downloads nothing."""
+    """A frozen network that turns rows into vectors. Scoring with it downloads nothing."""
 
     extra: str  # the name of its module in this folder, and of the extra that installs it
     files: dict[str, bytes]
 
     @classmethod
     def fetch(cls, name: str, extra: str) -> "Embedder":
-        """By its name on the Hugging Face Hub, or from a folder."""
+        """Load a network by its name on the Hugging Face Hub, or from a folder."""
         backend = _backend(extra)
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch)
@@ -49,10 +49,12 @@ class Embedder:
 
     @property
     def library(self) -> str:
+        """The package that must be installed to run it."""
         return _LIBRARIES.get(self.extra, self.extra)
 
     @cached_property
     def fingerprint(self) -> str:
+        """A hash of its files, under which its vectors are cached."""
         return hashlib.sha256(
             b"".join(self.files[name] for name in sorted(self.files))
         ).hexdigest()[:16]
@@ -67,9 +69,11 @@ class Embedder:
 
     @cached_property
     def length(self) -> int:
+        """The length of its vectors."""
         return int(self._network.length)
 
     def embed(self, rows: pa.Table, device: str) -> pa.FixedSizeListArray:
+        """One vector for each stored row."""
         vectors: Array = np.zeros((0, self.length), np.float32)
         if len(rows):
             # Without TF32, so that a GPU's vectors agree with a CPU's.
@@ -83,6 +87,6 @@ def _backend(extra: str) -> ModuleType:
         return importlib.import_module(f"{__package__}.{extra}")
     except ImportError as error:
         raise ScaledaError(
-            f"Embedding {extra} needs {_LIBRARIES.get(extra, extra)} ({error}). In scaleda's checkout, run: "
-            f'pip install ".[{extra}]"'
+            f"Embedding {extra} needs {_LIBRARIES.get(extra, extra)} ({error}). "
+            f'In the checkout of scaleda, run: pip install ".[{extra}]"'
         ) from None

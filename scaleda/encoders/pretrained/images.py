@@ -16,6 +16,7 @@ _BATCH = 32
 
 
 def export(name: str, folder: Path) -> None:
+    """Download a timm network, and save its weights and preprocessing in `folder`."""
     source = (
         "local-dir:"
         if Path(name).is_dir()
@@ -36,6 +37,8 @@ def export(name: str, folder: Path) -> None:
 
 
 class Network:
+    """A timm network that `export` saved. `length` is that of its vectors."""
+
     def __init__(self, folder: Path) -> None:
         config = json.loads((folder / "config.json").read_text())
         self._network = timm.create_model(config["architecture"], num_classes=0).eval()
@@ -47,6 +50,7 @@ class Network:
             ).shape[1]
 
     def embed(self, rows: pa.Table, device: str) -> Array:
+        """One vector for the picture of each row."""
         network = self._network.to(device, memory_format=torch.channels_last)
         vectors = []
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:

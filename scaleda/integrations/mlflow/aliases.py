@@ -1,4 +1,4 @@
-"""Who is champion and who was, and the names that users gave to a registered model's topics.
+"""A registered model's champion, its earlier champions, and the names of its topics.
 
 Aliases alone decide what is served, so one that is moved by hand in MLflow's UI counts equally.
 """
@@ -38,12 +38,14 @@ def record_champion(name: str) -> None:
 
 
 def champion(name: str) -> Version | None:
+    """The version that has the alias `@champion`, if any has."""
     with store.connect() as client:
         number = _state(client, name)[0].get(CHAMPION)
     return Version(name, number, CHAMPION) if number else None
 
 
 def set_champion(version: Version, instead_of: Version | None) -> None:
+    """Move `@champion` to `version`, unless someone has moved it away from `instead_of`."""
     with store.connect() as client:
         aliases, history = _state(client, version.name)
         if aliases.get(CHAMPION) != (instead_of.number if instead_of else None):
@@ -74,6 +76,7 @@ def roll_back(name: str) -> tuple[Version, Version]:
 
 
 def record(version: Version, comparison: dict[str, Any]) -> None:
+    """Keep the figures of a promotion as tags of the challenger's version."""
     with store.connect() as client:
         for key, value in comparison.items():
             text = value if isinstance(value, str) else json.dumps(value)
@@ -81,20 +84,22 @@ def record(version: Version, comparison: dict[str, Any]) -> None:
 
 
 def topic_names(name: str) -> dict[str, str]:
-    """By `Topic.key`, so that they hold for every version that has the topic."""
+    """The names that users gave to topics, by `Topic.key`, so that they hold for every version."""
     with store.connect() as client:
         tags = client.get_registered_model(name).tags
     return dict(json.loads(value) for key, value in tags.items() if key.startswith(_NAME))
 
 
 def name_topic(name: str, key: str, title: str) -> None:
-    """A tag's own name takes few characters, so it holds a hash."""
+    """Store a topic's name as a tag. MLflow limits the characters of a tag's key, so that is a
+    hash.
+    """
     with store.connect() as client:
         client.set_registered_model_tag(name, _NAME + fingerprint(key), json.dumps([key, title]))
 
 
 def next_topic(name: str) -> int:
-    """Above the number of every topic that any version has had, even one that was rolled back."""
+    """A topic number that no version of this model has used, not even one that was rolled back."""
     with store.connect() as client:
         found = client.search_registered_models(f"name = '{name}'")
     return int(found[0].tags.get(NEXT_TOPIC, 0)) if found else 0

@@ -20,6 +20,8 @@ _LONGEST_PARAMETER = 6000
 
 
 class Run:
+    """An MLflow run. Once it has started, a failure to log a metric or a file is only a warning."""
+
     def __init__(self, name: str, marker: Location | None = None) -> None:
         """Start a run, or go on with the one whose id an interrupted attempt left in `marker`."""
         with store.connect() as client:
@@ -34,6 +36,7 @@ class Run:
                     marker.write(self.id.encode())
 
     def describe(self, settings: dict[str, Any], role: str, source: str, fingerprint: str) -> None:
+        """Log the settings, and the dataset with its `role`, such as "training"."""
         parameters = settings | {"dataset_fingerprint": fingerprint}
         dataset = Dataset(role, fingerprint, "local", json.dumps({"uri": source}))
         with store.connect() as client:
@@ -44,15 +47,18 @@ class Run:
             client.log_inputs(self.id, [DatasetInput(dataset)])
 
     def log(self, metrics: dict[str, float], step: int) -> None:
+        """Log metrics at a step."""
         now = int(1000 * time.time())
         with _forgiven():
             self._client.log_batch(self.id, [Metric(k, v, now, step) for k, v in metrics.items()])
 
     def attach(self, name: str, text: str) -> None:
+        """Store a text as one of the run's artifacts."""
         with _forgiven(), store.connect() as client:
             client.log_text(self.id, text, name)
 
     def end(self, status: str) -> None:
+        """End the run as "FINISHED" or "FAILED"."""
         with _forgiven():
             self._client.set_terminated(self.id, status)
 

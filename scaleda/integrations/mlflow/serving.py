@@ -16,11 +16,13 @@ class ServedModel(PythonModel):
     """Gives one row for each input row, in order. The groups within a call count as complete."""
 
     def load_context(self, context: PythonModelContext) -> None:
+        """Open the model folder that was registered."""
         (folder,) = context.artifacts.values()
         self._model = SavedModel.load(Location.of(folder))
 
     # With type hints here, MLflow would infer a signature in place of ours.
     def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
+        """Score a DataFrame of raw rows. A row that has no group is scored alone."""
         given = {name: value for name, value in (params or {}).items() if value or name == "top"}
         predictor = Predictor(self._model, ScoreOptions.of(self._model, **given))
         rows, columns = model_input.reset_index(drop=True), self._model.manifest.columns

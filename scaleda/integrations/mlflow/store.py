@@ -19,6 +19,7 @@ _VARIABLE, _SQLITE = "MLFLOW_TRACKING_URI", "sqlite:///"
 
 
 def tracking_uri() -> str:
+    """The store's URI. A SQLite file is made absolute, and its folder is created."""
     uri = os.environ.get(_VARIABLE)
     if uri and not uri.startswith(_SQLITE):
         return uri
@@ -32,16 +33,18 @@ def tracking_uri() -> str:
 
 
 def is_server(uri: str) -> bool:
+    """Whether a tracking URI names a server, rather than a database."""
     return uri.startswith(("http://", "https://", "databricks"))
 
 
 def shown(uri: str) -> str:
+    """The URI without its password, for messages."""
     return uri.replace(f":{urlsplit(uri).password}@", "@")
 
 
 @contextmanager
 def connect() -> Iterator[mlflow.MlflowClient]:
-    """A client. Inside the block, MLflow's functions use the same store, and its errors are ours."""
+    """A client of the store. In the block, MLflow's errors are raised as `ScaledaError`."""
     uri = tracking_uri()
     try:
         with variables(mlflow_defaults(), MLFLOW_TRACKING_URI=uri):
@@ -51,10 +54,12 @@ def connect() -> Iterator[mlflow.MlflowClient]:
 
 
 def ui_command(host: str, port: int) -> list[str]:
+    """The command line that serves MLflow's UI on the store."""
     store = ["--backend-store-uri", tracking_uri(), "--default-artifact-root", artifact_root()]
     server = [sys.executable, "-m", "mlflow", "server", "--no-serve-artifacts", "--workers", "1"]
     return [*server, *store, "--host", host, "--port", str(port)]
 
 
 def artifact_root() -> str:
+    """Where runs keep their files when there is no tracking server."""
     return (home.home() / "artifacts").uri

@@ -30,17 +30,20 @@ _REFERENCE = re.compile(r"models:/(?P<name>[^@/]+)(?:@(?P<alias>[\w-]+)|/(?P<num
 
 @dataclass(frozen=True)
 class Version:
+    """One version of a registered model, and the alias by which it was found."""
+
     name: str
     number: str
     alias: str | None = None
 
     @property
     def uri(self) -> str:
+        """The reference that names this version even after its alias has moved."""
         return f"models:/{self.name}/{self.number}"
 
 
 def register(model: SavedModel, name: str, run_id: str) -> Version:
-    """The first version of a name becomes its champion, and each later one its challenger."""
+    """Register a model: as the champion if it is the first version, else as the challenger."""
     with store.connect() as client:
         made = [v for v in client.search_model_versions(f"run_id = '{run_id}'") if v.name == name]
         if not client.search_registered_models(f"name = '{name}'"):

@@ -12,6 +12,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from scaleda.errors import ScaledaError, examples
 from scaleda.integrations.environment import (
+    captured_stderr,
     forget_ray_token,
     is_verbose,
     private_ray,
@@ -53,14 +54,18 @@ def connect() -> Iterator[None]:
             else:
                 scope.enter_context(private_ray())
                 os.environ[_EMBEDDED] = "1"
-                ray.init("local", include_dashboard=False, _node_ip_address="127.0.0.1", **options)
+                with captured_stderr():
+                    ray.init(
+                        "local", include_dashboard=False, _node_ip_address="127.0.0.1", **options
+                    )
             scope.callback(ray.shutdown)
         yield
 
 
 def _join(options: dict[str, Any]) -> None:
     try:
-        ray.init(**options)
+        with captured_stderr():
+            ray.init(**options)
     except (ConnectionError, ray.exceptions.AuthenticationError) as error:
         address = os.environ["RAY_ADDRESS"]
         raise ScaledaError(
@@ -69,16 +74,18 @@ def _join(options: dict[str, Any]) -> None:
 
 
 def is_embedded() -> bool:
+    """Whether scaleda itself started the present cluster, on this machine."""
     return _EMBEDDED in os.environ
 
 
 def count_gpus() -> int:
+    """The number of GPUs in the cluster."""
     with connect():
         return int(ray.cluster_resources().get("GPU", 0))
 
 
 def require_on_all_nodes(path: str) -> None:
-    """Every other node must see this file of the driver's."""
+    """Refuse to go on unless every node of the cluster sees this file of the driver's."""
     if is_embedded() or not (ray.is_initialized() or os.environ.get("RAY_ADDRESS")):
         return
     with connect():
@@ -98,6 +105,7 @@ def require_on_all_nodes(path: str) -> None:
 
 
 def on_this_node() -> NodeAffinitySchedulingStrategy:
+    """A scheduling strategy that keeps an actor on the driver's node."""
     return NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
 
 

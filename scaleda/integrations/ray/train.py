@@ -111,9 +111,9 @@ def _work(arguments: dict[str, _WorkerConfig]) -> None:
     torch.set_num_threads(config.cpus)
     keep_freed_memory()
     if config.rendezvous:
-        dist.init_process_group(
+        dist.init_process_group(  # through a file whose name is new after each restart
             "nccl" if device.type == "cuda" else "gloo",
-            f"{config.rendezvous}/{broadcast_from_rank_zero(uuid.uuid4().hex)}",  # new for a restart
+            f"{config.rendezvous}/{broadcast_from_rank_zero(uuid.uuid4().hex)}",
             rank=context.get_world_rank(),
             world_size=context.get_world_size(),
         )

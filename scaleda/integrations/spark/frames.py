@@ -37,6 +37,7 @@ class SelectedColumns:
 
     @classmethod
     def of(cls, frame: DataFrame, columns: Columns) -> Self:
+        """Select the columns that scaleda reads, and add a number for each row."""
         known, names = column_names(frame), list(dict.fromkeys(columns.required + columns.labels))
         require(names, known, "The table")
         chosen = [_column(frame, str(match_name(name, known))) for name in names]
@@ -44,10 +45,11 @@ class SelectedColumns:
         return cls(frame.select(*(c.alias(f"c{n}") for n, c in enumerate(chosen))), names)
 
     def alias(self, name: str) -> str:
+        """The name under which one of the user's columns travels."""
         return f"c{self.names.index(name)}"
 
     def checksum(self) -> str:
-        """Of the values, in any order."""
+        """A hash of the schema and the values that does not depend on the rows' order."""
         text = functions.to_json(functions.struct(*map(self.alias, self.names)))
         total = functions.sum(functions.xxhash64(text).cast("decimal(38,0)"))
         return f"{self.frame.schema.simpleString()} {self.frame.select(total).collect()[0][0]}"
@@ -68,6 +70,7 @@ class SelectedColumns:
         return sizes.total(), max(filter(None, sizes), key=sizes.__getitem__, default=0)
 
     def shuffle(self, sharder: Sharder) -> list[ShardResult]:
+        """Write the rows as shards, and return each task's result."""
         names = self.names
 
         def route(batches: RecordBatches) -> Iterator[ShuffleBlock]:
@@ -82,6 +85,7 @@ def _restore(rows: pa.Table | pa.RecordBatch, names: list[str]) -> pa.Table:
 
 
 def table(name: str, where: str | None) -> DataFrame:
+    """A table of Spark's catalog, with only the rows that the SQL condition `where` chooses."""
     try:
         frame = process_session().table(name)
         return frame.where(where) if where else frame
@@ -93,6 +97,7 @@ def table(name: str, where: str | None) -> DataFrame:
 def shard(
     frame: DataFrame, columns: Columns, output: OutputFolder, shards: int | None, skip_errors: bool
 ) -> Dataset:
+    """Write a DataFrame as a dataset."""
     rows = SelectedColumns.of(frame, columns)
     size, length = rows.measure(columns) if columns.kind.stores_vectors or not shards else (0, 0)
     sharder = Sharder(
@@ -104,6 +109,7 @@ def shard(
 def score(
     frame: DataFrame, model: "SavedModel", given: dict[str, Any], options: "ScoreOptions"
 ) -> DataFrame:
+    """A DataFrame with the scores of each row of `frame`. No group is split between tasks."""
     from scaleda.artifact.compatibility import scoring_columns
     from scaleda.inference.predictor import Predictor
 
@@ -136,6 +142,7 @@ def score(
 
 
 def column_names(frame: DataFrame) -> list[str]:
+    """The name of every column, and of every field of a struct as `column.field`."""
     names, fields = [], [(field.name, field.dataType) for field in frame.schema]
     for name, kind in fields:
         names.append(name)

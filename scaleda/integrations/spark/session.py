@@ -1,10 +1,9 @@
-"""Sharding on Spark. Tasks run scaleda's own readers and writers; Spark does the shuffle."""
+"""Finding or starting a Spark session."""
 
 import atexit
 import os
 import shutil
 import sys
-import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -13,7 +12,7 @@ from pyspark.errors import PySparkRuntimeError
 from pyspark.sql import SparkSession
 
 from scaleda.errors import ScaledaError
-from scaleda.integrations.environment import LOCAL_SPARK, is_verbose, variables
+from scaleda.integrations.environment import LOCAL_SPARK, captured_stderr, variables
 
 _LOCAL = {
     "spark.master": "local[*,2]",  # a task whose process dies is tried once more
@@ -27,6 +26,7 @@ _LOCAL = {
 
 
 def has_java() -> bool:
+    """Whether there is a Java to start Spark with."""
     java_home = os.environ.get("JAVA_HOME")
     return shutil.which("java", path=java_home and os.path.join(java_home, "bin")) is not None
 
@@ -46,8 +46,13 @@ def session() -> Iterator[SparkSession]:
             )
         builder, defaults = builder.config(map=dict(_LOCAL)), defaults | LOCAL_SPARK
     warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")  # none is used
-    with variables(defaults), _quiet_start():
-        spark = builder.getOrCreate()
+    with variables(defaults), captured_stderr() as greeting:
+        try:
+            spark = builder.getOrCreate()
+        except PySparkRuntimeError:
+            greeting.seek(0)
+            said = greeting.read().decode(errors="replace").strip()[-500:]
+            raise ScaledaError(f"Spark did not start; it needs Java 17 or later. {said}") from None
     try:
         yield spark
     finally:
@@ -55,29 +60,7 @@ def session() -> Iterator[SparkSession]:
 
 
 def process_session() -> SparkSession:
-    """For a command that comes back to Spark. One that is started here ends with the process."""
+    """A session that lasts until the process ends, for a command that uses Spark repeatedly."""
     stack = ExitStack()
     atexit.register(stack.close)
     return stack.enter_context(session())
-
-
-@contextmanager
-def _quiet_start() -> Iterator[None]:
-    """The JVM greets on the stderr that it inherits. Show that only if it fails to start."""
-    if is_verbose():
-        yield
-        return
-    with tempfile.TemporaryFile() as greeting:
-        stderr = os.dup(2)
-        os.dup2(greeting.fileno(), 2)
-        try:
-            yield
-        except PySparkRuntimeError:
-            greeting.seek(0)
-            said = greeting.read().decode(errors="replace").strip()[-500:]
-            raise ScaledaError(
-                f"Spark did not start; it needs Java 17 or later. It said: {said}"
-            ) from None
-        finally:
-            os.dup2(stderr, 2)
-            os.close(stderr)

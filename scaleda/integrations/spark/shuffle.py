@@ -19,6 +19,8 @@ _SHUFFLE_SCHEMA = pa.schema({"shard": pa.int32(), "block": pa.binary()})
 
 
 def shard_ranges(sharder: Sharder, ranges: list[FileRange]) -> list[ShardResult]:
+    """Write the rows of some files as shards, with one Spark task for each range of a file."""
+
     def route(batches: RecordBatches) -> Iterator[ShuffleBlock]:
         for batch in batches:
             for number in batch["id"].to_pylist():
@@ -31,7 +33,7 @@ def shard_ranges(sharder: Sharder, ranges: list[FileRange]) -> list[ShardResult]
 def shuffle(
     sharder: Sharder, frame: DataFrame, route: Callable[[RecordBatches], Iterator[ShuffleBlock]]
 ) -> list[ShardResult]:
-    """Route the frame's batches and write each shard. The driver gets a receipt per shard."""
+    """Route a frame's rows to their shards and write those. The driver gets only their results."""
 
     def send(batches: RecordBatches) -> Iterator[pa.RecordBatch]:
         for shard, block in route(batches):

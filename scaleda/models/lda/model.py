@@ -25,7 +25,12 @@ from scaleda.models.base import IdMaps, StepContext
 from scaleda.models.initialisation import guess_topics, naive_bayes, row_labels
 from scaleda.models.logistic_lda.base import DirichletModel
 from scaleda.models.logistic_lda.items import Items
-from scaleda.models.logistic_lda.settings import DirichletSettings, check_topics, topic_names
+from scaleda.models.logistic_lda.settings import (
+    DirichletSettings,
+    check_topics,
+    topic_names,
+    vocabulary_limit,
+)
 from scaleda.ops.bags import BagsOfWords
 from scaleda.ops.layers import CachingModule
 from scaleda.ops.tensors import to_tensor
@@ -35,7 +40,10 @@ from scaleda.text.vocabulary import Vocabulary
 
 
 class Settings(DirichletSettings):
-    eta: float = Field(0.05, gt=0, description="The Dirichlet prior on a topic's words.")
+    """The settings of classic LDA."""
+
+    eta: float = Field(0.05, gt=0)
+    """The Dirichlet prior on a topic's words. Smaller values give sharper topics."""
 
 
 class _LogBeta(CachingModule):
@@ -74,6 +82,8 @@ class _LogBeta(CachingModule):
 
 
 class LDA(DirichletModel):
+    """Classic LDA, trained with the same per-group updates as logistic LDA."""
+
     Settings = Settings
     encoder: _LogBeta
 
@@ -89,8 +99,7 @@ class LDA(DirichletModel):
             raise ScaledaError(
                 "LDA counts words. For vectors, images or an embedder, use logistic-lda."
             )
-        check_topics(stats, asked)
-        return {
+        return vocabulary_limit(check_topics(stats, asked)) | {
             "alpha": 0.1,
             "label_weight": 3.0 if stats.classes else 0.0,
             "iterations": 20 if stats.words_are_items else 5,

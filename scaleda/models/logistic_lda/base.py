@@ -1,4 +1,4 @@
-"""What logistic and classic LDA share: given g, they infer and are judged alike."""
+"""What logistic and classic LDA share: inference and validation, given each item's logits."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
@@ -19,6 +19,8 @@ from scaleda.ops.tensors import to_tensor
 
 
 class DirichletModel(TopicModel):
+    """A model whose groups have a Dirichlet over topics. Its `encoder` gives the items' logits."""
+
     TASKS = ("multiclass",)
     LABELS_ARE_TOPICS = USES_GROUP_MEMORY = True
     encoder: nn.Module

@@ -1,10 +1,10 @@
-"""The settings that suit each shape of data. They were chosen on validation groups."""
+"""Logistic LDA's default settings for each kind of data. They were chosen on validation groups."""
 
 from typing import Any
 
 from scaleda.dataset.stats import DatasetStats
 from scaleda.errors import ScaledaError
-from scaleda.models.logistic_lda.settings import Settings, check_topics
+from scaleda.models.logistic_lda.settings import Settings, check_topics, vocabulary_limit
 
 _LARGE_CORPUS = 200_000  # words; from here on, a word that stands in one row is noise
 _MOSTLY_LABELLED = 0.5
@@ -72,6 +72,7 @@ _DISCOVERY: dict[str, dict[str, Any]] = {
 
 
 def defaults(stats: DatasetStats, asked: Settings) -> dict[str, Any]:
+    """The settings that suit a dataset, given those that the user `asked` for."""
     topics = check_topics(stats, asked, asked.seed_words)
     items = "vectors" if stats.vector_length else "words" if stats.words_are_items else "texts"
     values = {"alpha": round(min(1.0, max(0.3, 10 / topics)), 2)} | _WITH_LABELS[items]
@@ -91,7 +92,7 @@ def defaults(stats: DatasetStats, asked: Settings) -> dict[str, Any]:
     elif topics > len(stats.classes):
         values["gamma"] = 3.0
     _check_encoder(items, asked, values)
-    return values
+    return values | (vocabulary_limit(topics) if items == "words" and asked.word_logits else {})
 
 
 def _check_encoder(items: str, asked: Settings, values: dict[str, Any]) -> None:

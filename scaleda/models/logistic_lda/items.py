@@ -1,4 +1,4 @@
-"""The paper's function f, which gives each item K logits. An item is a row, or a document's word."""
+"""The paper's function f, which gives K logits to each row, or to each word of a document."""
 
 from dataclasses import dataclass
 from typing import Any, Self, cast
@@ -30,7 +30,7 @@ _SMOOTHING, _TEMPERING = 0.01, 0.35  # of the naive Bayes start, which on its ow
 
 @dataclass(frozen=True)
 class Items:
-    """The items of a batch: its rows or, for documents, each distinct word of each row."""
+    """The N items of a batch with their logits: its rows, or each document's distinct words."""
 
     logits: Tensor  # (N, K)
     offsets: Array  # (G + 1,)

@@ -23,6 +23,8 @@ from scaleda.text.vocabulary import Vocabulary
 
 
 class LogisticLDA(DirichletModel):
+    """A network gives each item topic logits, and its group's topic mix then adjusts them."""
+
     Settings = _Settings
     settings: _Settings
     encoder: RowLogits

@@ -10,45 +10,47 @@ from scaleda.dataset.stats import DatasetStats, TaskName
 from scaleda.encoders.network import NetworkSettings
 from scaleda.encoders.words import WordSettings
 from scaleda.errors import ScaledaError
-from scaleda.records import Record
+from scaleda.records import SettingsRecord
 
 _MOST_TOPICS = 10_000
 
 
-class DirichletSettings(Record):
-    """What logistic and classic LDA share."""
+class DirichletSettings(SettingsRecord):
+    """The settings that logistic and classic LDA share."""
 
-    topics: int | None = Field(
-        None, ge=2, le=_MOST_TOPICS, description="K. By default, one per label."
-    )
-    task: TaskName | None = Field(
-        None, description="`multiclass` takes numbers with fractions as classes."
-    )
-    alpha: float = Field(1.0, ge=1e-6, description="The Dirichlet prior on a group's topics.")
-    label_weight: float = Field(
-        1.0, ge=0, description="Lambda: ties a group's label to its topics."
-    )
-    iterations: int = Field(3, ge=1, description="Updates of each group, in training and scoring.")
-    group_pull: float | None = Field(
-        None, gt=0, description="The most logits by which a group can sway one of its items."
-    )
+    topics: int | None = Field(None, ge=2, le=_MOST_TOPICS)
+    """The number of topics. Without it there is one for each label."""
+    task: TaskName | None = None
+    """Set `multiclass` if labels such as 1.5 are names of classes."""
+    alpha: float = Field(1.0, ge=1e-06)
+    """The Dirichlet prior on a group's topics. Smaller values give a group fewer topics."""
+    label_weight: float = Field(1.0, ge=0)
+    """How closely a group's label is tied to its topics (the paper's lambda)."""
+    iterations: int = Field(3, ge=1)
+    """How often each group's topics are updated, in training and in scoring."""
+    group_pull: float | None = Field(None, gt=0)
+    """The most by which a group can shift the logits of one of its items."""
 
 
 class Settings(NetworkSettings, WordSettings, DirichletSettings):
-    loss: Literal["cross-entropy", "variational"] = Field(
-        "cross-entropy", description="For labelled groups: `cross-entropy` or `variational`."
-    )
-    item_loss: float = Field(0.0, ge=0, description="Also teaches each item its group's label.")
-    gamma: float = Field(1.0, ge=0, description="The weight of the term that keeps topics in use.")
-    balance: int = Field(0, ge=0, description="Sinkhorn steps that even out the topics' targets.")
-    unlabelled_weight: float = Field(1.0, ge=0, description="Of unlabelled groups beside labelled.")
-    warm_up: float = Field(
-        0.0, ge=0, lt=1, description="The share of training before they join in."
-    )
-    seed_words: dict[str, tuple[str, ...]] = Field(
-        {}, description="Some words for each named topic."
-    )
-    word_logits: bool = Field(True, description="Documents: a table of logits for each word.")
+    """The settings of logistic LDA."""
+
+    loss: Literal["cross-entropy", "variational"] = "cross-entropy"
+    """The loss of labelled groups: `cross-entropy` or `variational`."""
+    item_loss: float = Field(0.0, ge=0)
+    """The weight of a loss that teaches each item its group's label."""
+    gamma: float = Field(1.0, ge=0)
+    """The weight of the term that keeps all topics in use."""
+    balance: int = Field(0, ge=0)
+    """The number of Sinkhorn steps that even out the topics' sizes in training."""
+    unlabelled_weight: float = Field(1.0, ge=0)
+    """The weight of the unlabelled groups' loss beside that of the labelled ones."""
+    warm_up: float = Field(0.0, ge=0, lt=1)
+    """The share of training that passes before unlabelled groups are used."""
+    seed_words: dict[str, tuple[str, ...]] = Field({})
+    """A few words for each topic that you name, as a mapping or a YAML file."""
+    word_logits: bool = True
+    """For documents, whether each word has a trainable logit for each topic."""
 
     @field_validator("seed_words", mode="before")
     @classmethod
@@ -61,14 +63,14 @@ class Settings(NetworkSettings, WordSettings, DirichletSettings):
 def topic_names(
     stats: DatasetStats, topics: int | None, seeded: Iterable[str] = ()
 ) -> tuple[str, ...]:
-    """Labels first, then seeded topics, then ids for those that are to be discovered."""
+    """The topics' ids: labels first, then seeded names, then `t0`, `t1` and so on for the rest."""
     named = tuple(dict.fromkeys([*stats.classes, *seeded]))
     ids = (f"t{number}" for number in count(len(named)) if f"t{number}" not in named)
     return named + tuple(islice(ids, max(0, (topics or 0) - len(named))))
 
 
 def check_topics(stats: DatasetStats, asked: DirichletSettings, seeded: Iterable[str] = ()) -> int:
-    """The number of topics."""
+    """Refuse a number of topics that does not fit the labels, and return the number to use."""
     classes, named = stats.classes, len(topic_names(stats, None, seeded))
     if asked.topics and asked.topics < named:
         raise ScaledaError(
@@ -84,3 +86,8 @@ def check_topics(stats: DatasetStats, asked: DirichletSettings, seeded: Iterable
             "With label_weight=0 a group's label says nothing. Choose a value above 0."
         )
     return asked.topics or named
+
+
+def vocabulary_limit(topics: int) -> dict[str, int]:
+    """With thousands of topics, the setting that keeps a table of words by topics at 200 MB."""
+    return {"vocabulary_size": 50_000_000 // topics} if topics > 1000 else {}

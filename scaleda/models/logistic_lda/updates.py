@@ -40,6 +40,7 @@ class GroupConstants:
     def unlabelled(
         cls, offsets: Array, weights: Array, topics: int, alpha: float, label_weight: float
     ) -> "GroupConstants":
+        """The constants of groups in which no label is held fixed."""
         count = len(offsets) - 1
         prior = np.full((count, topics), alpha, np.float32)
         feedback = np.full(count, label_weight, np.float32)
@@ -56,6 +57,7 @@ class GroupConstants:
 
     @cached_property
     def owners(self) -> Array:
+        """(N,) the group of each item."""
         return segment_ids(self.offsets)
 
 
@@ -67,7 +69,10 @@ def update(logits: Tensor, groups: GroupConstants, iterations: int) -> Tensor:
 def update_and_losses(
     logits: Tensor, groups: GroupConstants, iterations: int, labels: Array | None
 ) -> tuple[Tensor, Tensor]:
-    """Also each item's cross-entropy with its label, which the kernel has nearly for nothing."""
+    """The result of `update`, and each item's cross-entropy with its label.
+
+    The kernel computes those at almost no extra cost.
+    """
     logits = logits.float()
     if can_use_kernels(logits):
         return fused(logits, groups, iterations, labels)
@@ -76,11 +81,12 @@ def update_and_losses(
 
 
 def digamma(a: Tensor) -> Tensor:
+    """The differentiable digamma function, through a faster kernel on the CPU."""
     return _Digamma.apply(a) if can_use_kernels(a) else a.digamma()  # type: ignore[no-untyped-call]
 
 
 def cross_entropies(logits: Tensor, labels: Array) -> Tensor:
-    """An unknown label counts as the first."""
+    """Each row's cross-entropy with its label. An unknown label counts as the first class."""
     targets = to_tensor(np.maximum(labels, 0), logits.device)
     return functional.cross_entropy(logits, targets, reduction="none")
 

@@ -18,7 +18,7 @@ from scaleda.ops.word_table import WordTable
 
 @dataclass(frozen=True)
 class AttentionOutput:
-    """Of G sequences with M positions in all."""
+    """The encoding of G sequences, and the attention over their M positions in all."""
 
     documents: Tensor  # (G, 2H) s
     by_topic: Tensor  # (M, K) a
@@ -26,6 +26,8 @@ class AttentionOutput:
 
 
 class SequenceEncoder(nn.Module):
+    """Reads word vectors with a GRU, and pools its states by each topic's attention."""
+
     def __init__(self, settings: Settings, words: int) -> None:
         super().__init__()
         self._dropout = settings.vector_dropout

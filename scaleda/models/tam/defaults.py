@@ -1,4 +1,4 @@
-"""The settings that suit each shape of data. They were chosen on validation groups."""
+"""The default settings of TAM and GSM for each task. They were chosen on validation groups."""
 
 from typing import Any
 
@@ -32,6 +32,7 @@ _BY_TASK: dict[str, dict[str, Any]] = {
 
 
 def gsm_defaults(stats: DatasetStats, asked: TopicSettings) -> dict[str, Any]:
+    """The topic model's settings for a dataset, given those that the user `asked` for."""
     if stats.vector_length:
         raise ScaledaError(
             "TAM and GSM read words. For vectors, images or an embedder, use logistic-lda."
@@ -46,6 +47,7 @@ def gsm_defaults(stats: DatasetStats, asked: TopicSettings) -> dict[str, Any]:
 
 
 def tam_defaults(stats: DatasetStats, asked: Settings) -> dict[str, Any]:
+    """TAM's settings for a dataset, given those that the user `asked` for."""
     values = gsm_defaults(stats, asked)
     if stats.task is None:
         raise ScaledaError(

@@ -27,6 +27,8 @@ from scaleda.text.vocabulary import Vocabulary
 
 
 class GSM(TopicModel):
+    """A variational autoencoder of bags of words, whose latent vector gives a mix of topics."""
+
     Settings: ClassVar[type[Record]] = TopicSettings
     TASKS: ClassVar[tuple[TaskName, ...]] = ()
     MIXED_PRECISION = False  # its layers are too small to gain, and its likelihoods need the digits

@@ -28,6 +28,8 @@ _PIECE_WORDS = 16_384  # read at once in scoring, which bounds its memory
 
 
 class TAM(GSM):
+    """A topic model, and a GRU that attends to words by topic and predicts the group's label."""
+
     Settings = _Settings
     TASKS = tuple(TASKS)
     settings: _Settings

@@ -17,7 +17,10 @@ from scaleda.ops.word_table import weighted_sums
 
 
 class InferenceNetwork(nn.Module):
-    """f, g1 and g2. It sees a bag as TF-IDF of length 1, and the bag's size beside it."""
+    """Maps a bag of words to a Gaussian over its latent vector: the paper's f, g1 and g2.
+
+    It sees the bag as TF-IDF of length 1, and the bag's size beside it.
+    """
 
     def __init__(self, settings: TopicSettings, words: int) -> None:
         super().__init__()
@@ -55,6 +58,8 @@ class InferenceNetwork(nn.Module):
 
 
 class Decoder(nn.Module):
+    """Maps a latent vector to a mix of topics, and each topic to a distribution over words."""
+
     def __init__(self, settings: TopicSettings, words: int) -> None:
         super().__init__()
         topics, length = settings.topics, settings.topic_dimensions
@@ -74,16 +79,16 @@ class Decoder(nn.Module):
         self.word_vectors.copy_((right[:rank].T * values[:rank]) @ rotation)
 
     def shares(self, omega: Tensor) -> Tensor:
-        """t"""
+        """(G, K) the mix of topics t, from the latent vectors."""
         logits: Tensor = self.mixing(omega)
         return logits.softmax(1)
 
     def beta(self) -> Tensor:
-        """(V, K) equation 1, transposed."""
+        """(V, K) each topic's probability of each word (equation 1, transposed)."""
         return (self.topic_vectors @ self.word_vectors.T).softmax(1).T.contiguous()
 
     def log_likelihoods(self, t: Tensor, bags: BagsOfWords) -> Tensor:
-        """(G,) equation 10."""
+        """(G,) the log likelihood of each bag of words, given its topics (equation 10)."""
         rows, ids, counts = (to_tensor(a, t.device) for a in (bags.rows, bags.ids, bags.counts))
         p = (t.index_select(0, rows) * self.beta().index_select(0, ids)).sum(1)
         return t.new_zeros(len(t)).index_add(0, rows, counts * p.clamp(min=1e-30).log())

@@ -1,0 +1,48 @@
+"""`scaleda demo`, which starts Spark, Ray and MLflow itself."""
+
+import os
+import re
+import sys
+import time
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from scaleda.integrations.spark.session import has_java
+
+pytestmark = [
+    pytest.mark.engines,
+    pytest.mark.ray,
+    pytest.mark.skipif(not has_java() or os.cpu_count() < 2, reason="needs Java and 2 cores"),
+]
+
+
+def look(process, addresses, programs):
+    """Note where the process and its children listen, and what they run."""
+    with suppress(psutil.Error):
+        for each in [process, *process.children(recursive=True)]:
+            sockets = (c for c in each.net_connections() if c.status == psutil.CONN_LISTEN)
+            addresses.update(c.laddr.ip.removeprefix("::ffff:") for c in sockets)
+            programs.update(os.path.basename(word) for word in each.cmdline())
+
+
+def test_the_demo_runs_every_engine_on_loopback_only_and_says_little(tmp_path):
+    addresses, programs = set(), set()
+    with (tmp_path / "log").open("w") as log:
+        process = psutil.Popen([sys.executable, "-m", "scaleda", "demo"], stdout=log, stderr=log)
+        deadline = time.monotonic() + 400
+        while process.poll() is None and time.monotonic() < deadline:
+            look(process, addresses, programs)
+            time.sleep(2)
+        if process.poll() is None:
+            process.kill()
+    said = (tmp_path / "log").read_text()
+    assert process.wait() == 0, said
+
+    assert addresses == {"127.0.0.1"}
+    assert programs & {"java", "raylet", "dashboard.py"} == {"java", "raylet"}
+    assert int(re.search(r"It got (\d+)% of", said)[1]) > 70
+    lines = [line for line in said.splitlines() if line]
+    assert len(lines) <= 15, said
+    assert lines[-5].startswith("What to try next")

@@ -1,0 +1,29 @@
+import numpy as np
+import torch
+
+import scaleda
+from scaleda.encoders.vectors import VectorEncoder
+
+
+def test_encoders_combine_and_all_of_them_train(monkeypatch, tmp_path):
+    """A second encoder of the vector, beside the usual one, with weights of its own."""
+
+    class Squares(VectorEncoder):
+        INPUT = "squares"
+
+        def __init__(self, settings, stats):
+            super().__init__(settings, stats)
+            self.gain = torch.nn.Parameter(torch.ones(self.width))
+
+        def forward(self, batch, seed):
+            return self.gain * super().forward(batch, seed).square()
+
+    monkeypatch.setattr("scaleda.encoders.ENCODERS", [VectorEncoder, Squares])
+    points = np.random.default_rng(0).normal(size=(900, 2))
+    labels = np.where(points[:, 0] ** 2 + points[:, 1] > 0.8, "above", "below")  # a parabola
+    scaleda.LogisticLDA(hidden=[], dropout=0, learning_rate=0.1).fit(
+        points[:700], labels[:700]
+    ).save(tmp_path)
+    model = scaleda.load(tmp_path)
+    assert model.score(points[700:], labels[700:]) > 0.95
+    assert (model._model.network.encoder.inputs["squares"].gain != 1).all()
