@@ -6,6 +6,9 @@ PIP = pip install --quiet --disable-pip-version-check --no-compile -c constraint
 # Without bytecode, each of Ray's processes takes six times as long to start.
 unexport PYTHONDONTWRITEBYTECODE
 
+# The tests' batches are tiny, so further threads would only spin.
+test-%: export OMP_NUM_THREADS = 1
+
 .PHONY: install demo docs test test-core test-services test-ray lint test-embedders
 
 install: .venv/compiled
@@ -16,15 +19,18 @@ demo: .venv/compiled
 docs: .venv/installed
 	.venv/bin/python -m docs.settings_page
 
-# Ray comes last, since it wants the cores to itself. With --jobs, the other parts share them.
-test: test-core test-services
+# Ray's tests take longest, and mostly wait for processes to start. With --jobs 2, the other
+# parts run beside them at a low priority, and fill those gaps.
+test: test-ray test-services test-core
+
+test-ray: .venv/installed
 	$(WRAP) .venv/bin/pytest -m ray
 
 test-core: .venv/installed
-	$(WRAP) .venv/bin/pytest -m "not engines"
+	$(WRAP) nice .venv/bin/pytest -m "not engines"
 
 test-services: .venv/installed
-	$(WRAP) .venv/bin/pytest -m "engines and not ray"
+	$(WRAP) nice .venv/bin/pytest -m "engines and not ray"
 
 lint: .venv/installed
 	.venv/bin/ruff check
@@ -34,7 +40,7 @@ lint: .venv/installed
 
 test-embedders: .venv-embedders/installed .venv/installed
 	.venv-embedders/bin/python -m tests.fetch_embedders
-	$(WRAP) .venv-embedders/bin/python -m pytest tests/models/test_embedders.py
+	$(WRAP) .venv-embedders/bin/python -m pytest tests/encoders/test_pretrained.py
 
 .venv/installed: pyproject.toml constraints.txt
 	@echo "Installing scaleda into .venv, which takes a few minutes."

@@ -161,11 +161,9 @@ def score(
     from scaleda.workflows.models import open_model
     from scaleda.workflows.score import ScoreRequest, score
 
-    folder, rows, loaded = (
-        home.output_location(out),
-        reading.input(inputs),
-        open_model(model, trust_code),
-    )
+    folder = home.output_location(out)
+    rows = reading.input(inputs)
+    loaded = open_model(model, trust_code)
     scoring = ScoreRequest(loaded, rows, running.resources, answers.options(loaded.model), format)
     show.scores(score(scoring, folder, overwrite), folder)
 

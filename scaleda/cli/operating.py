@@ -61,11 +61,9 @@ def nightly(
     from scaleda.workflows.nightly import NightlyRequest, score_nights
     from scaleda.workflows.score import ScoreRequest
 
-    days, rows, loaded = (
-        date_range(date, until),
-        reading.input(inputs),
-        open_model(model, trust_code),
-    )
+    days = date_range(date, until)
+    rows = reading.input(inputs)
+    loaded = open_model(model, trust_code)
     scoring = ScoreRequest(loaded, rows, running.resources, answers.options(loaded.model), format)
     choices = date_column, memory, half_life, lease_seconds, track, overwrite
     for folder, manifest in score_nights(

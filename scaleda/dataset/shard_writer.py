@@ -92,10 +92,8 @@ def _gather(column: pa.ChunkedArray, rows: Array) -> pa.Array:
     """`column.take(rows)`, which would first join the chunks."""
     if column.num_chunks == 1:
         return column.chunk(0).take(rows)
-    starts, ascending = (
-        offsets_from_lengths(np.array([len(c) for c in column.chunks])),
-        np.argsort(rows),
-    )
+    starts = offsets_from_lengths(np.array([len(c) for c in column.chunks]))
+    ascending = np.argsort(rows)
     pieces = np.split(rows[ascending], rows[ascending].searchsorted(starts[1:-1]))
     taken = [
         column.chunk(n).take(piece - starts[n]) for n, piece in enumerate(pieces) if len(piece)

@@ -137,10 +137,8 @@ def _confidences(level: str, scores: pa.Table, is_right: Array) -> dict[str, Arr
 def figures(model: SavedModel, counts: EvaluationCounts) -> dict[str, Any]:
     """The figures of `scaleda evaluate --json`, from the summed counts of all shards."""
     named = Classes(model.network.topics[: model.network.named])  # seeded names may be labels too
-    groups, items = (
-        _level(counts.groups, counts.group_topics),
-        _level(counts.items, counts.item_topics),
-    )
+    groups = _level(counts.groups, counts.group_topics)
+    items = _level(counts.items, counts.item_topics)
     if counts.group_labels:
         groups |= model.task.figures(counts.group_labels)
     elif named.classes and counts.group_topics:

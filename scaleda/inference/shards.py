@@ -132,10 +132,8 @@ class ScoreShard:
         if items is not None and not self.predictor.model.reads_documents:
             items = dated(items, "item_id")
         if not self.source.dataset.manifest.columns.group:
-            groups, items = (
-                dated(groups, "group_id"),
-                None if items is None else dated(items, "group_id"),
-            )
+            groups = dated(groups, "group_id")
+            items = None if items is None else dated(items, "group_id")
         return Scores(groups, items)
 
     def _mass(self, batch: Batch, inference: Inference) -> Array:

@@ -96,10 +96,8 @@ class TableBuilder:
             "status": None,
         }
         if inference.labels is not None:
-            predictions, calibration = (
-                inference.labels.cpu().numpy(),
-                self.model.manifest.calibration,
-            )
+            predictions = inference.labels.cpu().numpy()
+            calibration = self.model.manifest.calibration
             columns |= self.model.task.decode(
                 predictions, self.model.classes, calibration, self.options.top
             )

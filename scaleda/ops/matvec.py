@@ -104,10 +104,8 @@ def _totals(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
 @intrinsic
 def _prefetch(typing: Any, x: Any, i: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address, number = (
-            _pointer(context, builder, x, args[0], args[1], ir.IntType(8)),
-            ir.IntType(32),
-        )
+        address = _pointer(context, builder, x, args[0], args[1], ir.IntType(8))
+        number = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         builder.call(function, [address, number(0), number(2), number(1)])

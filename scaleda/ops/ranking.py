@@ -45,10 +45,8 @@ def _largest(probabilities: Array, top: int) -> tuple[Array, Array]:
             value, place = probabilities[row, k], top - 1
             if value > least:
                 while place and value > values[row, place - 1]:
-                    indices[row, place], values[row, place] = (
-                        indices[row, place - 1],
-                        values[row, place - 1],
-                    )
+                    indices[row, place] = indices[row, place - 1]
+                    values[row, place] = values[row, place - 1]
                     place -= 1
                 indices[row, place], values[row, place] = k, value
                 least = values[row, top - 1]

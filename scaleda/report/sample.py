@@ -76,10 +76,8 @@ def _point(model: SavedModel, scored: ScoredBatch, group: int) -> Point:
 
 def _passage(model: SavedModel, batch: Batch, group: int, point: Point) -> Passage:
     assert model.vocabulary is not None
-    attention, shown = (
-        model.network.attend(batch.slice(group, group + 1)),
-        slice(2 * _PASSAGE_WORDS),
-    )
+    attention = model.network.attend(batch.slice(group, group + 1))
+    shown = slice(2 * _PASSAGE_WORDS)
 
     def scaled(weights: Array) -> list[float]:
         return list(abs(weights[shown]) / abs(weights).max(initial=1e-30))

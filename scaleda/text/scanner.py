@@ -59,10 +59,8 @@ def _cut(
             start, key, rough, used = at, _U(0), 0, _U(ends[count])
             while at < row_end and _KINDS[data[at]] <= _ROUGH:
                 content[used + at - start] = byte = _LOWER[data[at]]
-                key, rough = (
-                    (key << _U(8) | _U(byte)) ^ (key >> _U(56)) * _GOLDEN,
-                    rough | _KINDS[byte],
-                )
+                key = (key << _U(8) | _U(byte)) ^ (key >> _U(56)) * _GOLDEN
+                rough = rough | _KINDS[byte]
                 at += _ONE
             length = at - start
             if not length:
@@ -94,12 +92,10 @@ def _cut(
                 if count == len(is_rough):
                     return -1
                 piece, count = count, count + 1
-                table[slot], keys[piece], is_rough[piece], ends[count] = (
-                    count,
-                    key,
-                    rough,
-                    used + length,
-                )
+                table[slot] = count
+                keys[piece] = key
+                is_rough[piece] = rough
+                ends[count] = used + length
             ids[found] = piece
             found += 1
         starts[row + 1] = found

@@ -95,10 +95,8 @@ class _TopicSums:
         inference = model.network.infer(batch, items=True)
         assert inference.items is not None
         items, shares = inference.items.cpu().numpy(), inference.shares.cpu().numpy()
-        self.groups, self.cut = (
-            self.groups + len(batch),
-            self.cut + batch.count_longer(model.max_words),
-        )
+        self.groups = self.groups + len(batch)
+        self.cut = self.cut + batch.count_longer(model.max_words)
         known = batch.labels != UNKNOWN
         discovered = shares[known, model.network.named :].T
         self.labelled += discovered.sum(1)

@@ -175,10 +175,8 @@ def _pretrained(
     settings: Settings, kind: InputKind, parent: ParentModel | None
 ) -> tuple[Embedder | None, dict[str, Any]]:
     """The embedder, if any, and the settings that follow from what is pretrained."""
-    name, word_vectors = (
-        settings.pretrained.embedder or kind.default_embedder,
-        settings.pretrained.word_vectors,
-    )
+    name = settings.pretrained.embedder or kind.default_embedder
+    word_vectors = settings.pretrained.word_vectors
     if name and not kind.embedder_backend:
         raise ScaledaError(f"The items are {kind.noun} already, so they take no embedder.")
     if word_vectors and (name or kind.stores_vectors):

@@ -96,10 +96,8 @@ def _compare(
         dataset = rows.for_model(challenger, scratch, request.resources.workers, labels=True)
         check_columns(champion, dataset.manifest.columns, dataset.manifest.vector_length)
         check_shared_storage(request.resources, reads=dataset.folder)
-        files, split = (
-            rows.label_files(dataset.manifest.columns),
-            _unseen(dataset, request.holdout, champion, challenger),
-        )
+        files = rows.label_files(dataset.manifest.columns)
+        split = _unseen(dataset, request.holdout, champion, challenger)
         stats = compute_stats(dataset, files, split)
         metric = _metric(stats, champion, challenger)
         sums = []

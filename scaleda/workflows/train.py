@@ -116,14 +116,7 @@ def _prepare(request: TrainRequest, settings: dict[str, Any], work: Location) ->
         dataset = request.input.for_training(work / "dataset")
         files = request.input.label_files(dataset.manifest.columns)
         resumed_settings = json.loads(record.read()) if is_resumed and record.exists() else None
-        choices = (
-            settings,
-            request.resources,
-            _parent(
-                request,
-            ),
-            resumed_settings,
-        )
+        choices = (settings, request.resources, _parent(request), resumed_settings)
         fit = PreparedFit.prepare(request.model, dataset, files, *choices)
     except ScaledaError:
         if not is_resumed:

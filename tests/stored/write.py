@@ -67,6 +67,13 @@ def write_samples():
     write(pq.read_table("nights/date=2026-01-04/groups"), "expected/night.parquet")
     shutil.rmtree("nights/date=2026-01-04")
     assert run(INTERRUPTED, os.devnull, (kill_at, "checkpoint.safetensors", 2))[0] == KILLED
+    shutil.copytree("home", "interrupted")
+    command(*INTERRUPTED)
+    (resumed,) = Path("home/models").iterdir()
+    rows = pq.read_table("new/texts.parquet")
+    write(scaleda.load(resumed).assign(rows).groups, "expected/resumed.parquet")
+    shutil.rmtree("home")
+    os.rename("interrupted", "home")
 
 
 if __name__ == "__main__":

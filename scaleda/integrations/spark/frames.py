@@ -114,10 +114,8 @@ def score(
     from scaleda.inference.predictor import Predictor
 
     columns = scoring_columns(model, given, column_names(frame))
-    chosen, named = (
-        SelectedColumns.of(frame, columns),
-        columns.model_dump() | {"id": columns.id or _ROW},
-    )
+    chosen = SelectedColumns.of(frame, columns)
+    named = columns.model_dump() | {"id": columns.id or _ROW}
     rows, names = chosen.frame, chosen.names
     shared = frame.sparkSession.sparkContext.broadcast(model)
 

@@ -133,10 +133,8 @@ class LDA(DirichletModel):
         seen = np.bincount(bags.entries, bags.counts * batch.weights[bags.rows], len(bags.distinct))
         counts = to_tensor(seen.astype(np.float32), theta.device)
         mass = (counts[:, None] * theta.exp()).sum(0)
-        words, z = (
-            context.all_reduce_sum(counts.sum()).clamp(min=1),
-            context.all_reduce_sum(mass).clamp(min=1e-30),
-        )
+        words = context.all_reduce_sum(counts.sum()).clamp(min=1)
+        z = context.all_reduce_sum(mass).clamp(min=1e-30)
         g = theta - (z / words).log()
         items = self.encoder.items(batch, bags, g)
         targets = self._targets(items, batch.labels) * to_tensor(items.weights, g.device)[:, None]
