@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 from scaleda.errors import ScaledaError
 
 if TYPE_CHECKING:
-    from scaleda.estimators import GSM, LDA, TAM, LogisticLDA, load
+    from scaleda.estimators import GSM, LDA, TAM, Auto, LogisticLDA, load
 
 __path__.append(f"{__path__[0]}/compat")
 __version__ = "0.1.0"
-__all__ = ["GSM", "LDA", "TAM", "LogisticLDA", "ScaledaError", "load"]
+__all__ = ["GSM", "LDA", "TAM", "Auto", "LogisticLDA", "ScaledaError", "load"]
 
 
 def __getattr__(name: str) -> Any:

@@ -33,12 +33,13 @@ from scaleda.storage import home
 from scaleda.storage.location import Location
 from scaleda.tasks.numbers import Numbers
 from scaleda.tasks.tags import Tags
+from scaleda.workflows.auto import AUTO, allowed_models
 from scaleda.workflows.evaluate import evaluate_dataset
 from scaleda.workflows.fit import PreparedFit
 from scaleda.workflows.models import open_model
 from scaleda.workflows.parallel import shared_cluster
 from scaleda.workflows.retrain import ParentModel
-from scaleda.workflows.settings import Settings, read_seed_words
+from scaleda.workflows.settings import read_seed_words
 from scaleda.workflows.shard import shard_table
 
 _OWN_PARAMS, _LEVELS = ("topics", "workers", "gpu"), ("groups", "items", "topics")
@@ -107,7 +108,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         settings = read_seed_words(
             self._settings | ({} if self.topics is None else {"topics": self.topics})
         )
-        Settings.parse(model_class(self._MODEL), settings)
+        allowed_models(self._MODEL, settings)
         table, implied = as_table(table, y)
         named = Columns.from_arguments(implied | columns)
         resources, parent = Resources(workers=self.workers, gpu=self.gpu), None
@@ -141,7 +142,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             table: The rows to score. Bare texts or vectors are each scored alone.
             top: How many topics to list for each row, or "all".
             words: For documents, whether `items` lists their words. Otherwise it is empty.
-            explain: For TAM, whether to add the words that weighed most.
+            explain: For TAM and for whole rows, whether to add the words that weighed most.
             min_confidence: Answers with less confidence get the status `low_confidence`.
             precision: Or so many get it that this share of the others is right.
             **columns: The columns whose names differ from training, and those to `keep`.
@@ -166,13 +167,19 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         return self.fit(table, y, **columns).transform(table)
 
     def predict(self, table: Any, **columns: Any) -> Array:
-        """Each row's likeliest topic. If all topics are labels, they have the labels' type."""
-        return np.asarray(self._answers.take(self.transform(table, **columns).argmax(1)))
+        """Each row's likeliest topic. If all topics are labels, they have the labels' type.
+
+        A model of tags or numbers, and TAM, give the class, tags or number of the row's group.
+        """
+        if not self._predicts_for_groups:
+            return np.asarray(self._answers.take(self.transform(table, **columns).argmax(1)))
+        scores = self._predictor(ScoreOptions(top=1)).predict(*self._rows(table, columns))
+        return np.asarray(scores.one_row_per_input()["group_label"])
 
     @available_if(lambda self: not self._is_regressor)  # type: ignore[untyped-decorator]
     def predict_proba(self, table: Any, **columns: Any) -> Array:
         """(rows, classes) the probabilities behind `predict`, in the order of `classes_`."""
-        of_labels = not self._model.network.LABELS_ARE_TOPICS and bool(self._model.task.classes)
+        of_labels = self._predicts_for_groups
         probabilities = self._predictor().probabilities(*self._rows(table, columns), of_labels)
         return probabilities[:, np.argsort(np.asarray(self._answers))]
 
@@ -233,6 +240,17 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         """Each topic's name, size, words and typical items, as in `scaleda topics --json`."""
         return [topic.public() for topic in self._model.topics]
 
+    @property
+    def validation_(self) -> dict[str, Any] | None:
+        """The figures on held-out labels of the `model`, a `linear` one and a `constant` one."""
+        figures = self._model.manifest.validation
+        return figures.model_dump() if figures else None
+
+    @property
+    def best_params_(self) -> dict[str, Any]:
+        """The settings that tuning chose."""
+        return self._model.manifest.tuned
+
     def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the model to a folder that `scaleda.load` and every command can open."""
         self._model.save_to(Location.of(folder), overwrite)
@@ -251,6 +269,11 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         model = self._model
         has_own_topics = model.network.LABELS_ARE_TOPICS and len(model.classes) < len(model.topics)
         return model.topic_ids if has_own_topics or not model.task.classes else model.classes
+
+    @property
+    def _predicts_for_groups(self) -> bool:
+        task = self._model.manifest.stats.task
+        return bool(task) and not (task == "multiclass" and self._model.network.LABELS_ARE_TOPICS)
 
     @property
     def _is_regressor(self) -> bool:
@@ -285,9 +308,24 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         tags.transformer_tags = TransformerTags()
         if self._is_regressor:
             tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
-        elif model_class(self._MODEL).TASKS:
+        elif self._MODEL == AUTO or model_class(self._MODEL).TASKS:
             tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
         return tags
+
+
+class Auto(_Estimator):
+    """Logistic LDA or TAM, whichever suits the labels and does better in validation.
+
+    >>> model = Auto().fit(df, text="request", label="intent")
+    >>> model.model_, model.validation_, model.predict(new_df)
+    """
+
+    _MODEL = AUTO
+
+    @property
+    def model_(self) -> str:
+        """The name of the model that was chosen."""
+        return self._model.manifest.model
 
 
 class LogisticLDA(_Estimator):
@@ -317,11 +355,6 @@ class TAM(_Estimator):
     """
 
     _MODEL = "tam"
-
-    def predict(self, table: Any, **columns: Any) -> Array:
-        """For each row, its group's class, array of tags, or number."""
-        scores = self._predictor(ScoreOptions(top=1)).predict(*self._rows(table, columns))
-        return np.asarray(scores.one_row_per_input()["group_label"])
 
     def attention(self, table: Any, **columns: Any) -> Any:
         """A table with a row for each word that the model read.

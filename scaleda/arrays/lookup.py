@@ -1,5 +1,6 @@
-"""Finding many strings in a large list, in time that does not depend on the list's length."""
+"""Finding many strings or hashes in a large list, in time that does not depend on its length."""
 
+import numba
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -28,3 +29,29 @@ class StringIndex:
         found = self._order[nearest]
         is_same = to_mask(pc.equal(self._strings.take(found), wanted))
         return np.where(is_same & (self._hashes[nearest] == hashes), found, np.int32(UNKNOWN))
+
+
+class HashIndex:
+    """A hash table of distinct 64-bit keys, for searches that are too many for a sorted list."""
+
+    def __init__(self, keys: Array) -> None:
+        self._keys = np.require(keys, np.uint64, ["C", "W"])
+        self._slots = np.full(2 << len(keys).bit_length(), UNKNOWN, np.int32)
+        _probe(self._keys, self._slots, self._keys, True)
+
+    def find(self, wanted: Array) -> Array:
+        """The position of each wanted key, or `UNKNOWN` if it is absent."""
+        return _probe(self._keys, self._slots, np.require(wanted, np.uint64, ["C", "W"]), False)
+
+
+@numba.njit(cache=True, nogil=True)
+def _probe(keys: Array, slots: Array, wanted: Array, insert: bool) -> Array:
+    found, last = np.empty(len(wanted), np.int32), np.uint64(len(slots) - 1)
+    for at, key in enumerate(wanted):
+        slot = key * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32) & last
+        while slots[slot] >= 0 and keys[slots[slot]] != key:
+            slot = slot + np.uint64(1) & last
+        if insert:
+            slots[slot] = at
+        found[at] = slots[slot]
+    return found

@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import Field
 
 from scaleda.artifact.topic import TopicChange
+from scaleda.artifact.validation import Trial, ValidationFigures
 from scaleda.dataset.splits import Split
 from scaleda.dataset.stats import DatasetStats
 from scaleda.inputs.columns import Columns
@@ -35,7 +36,14 @@ class ModelManifest(Manifest):
     next_topic: int  # the number of the next topic to be discovered in a retraining
     parent: str | None = None  # the model that it was retrained from
     changes: tuple[TopicChange, ...] = ()
+    validation: ValidationFigures | None = None
+    trials: tuple[Trial, ...] = ()  # none if there was nothing to tune
     checksums: dict[str, ByteRange] = Field({})
+
+    @property
+    def tuned(self) -> dict[str, Any]:
+        """The settings that tuning chose."""
+        return next((trial.settings for trial in self.trials if trial.is_chosen), {})
 
     @property
     def notable_changes(self) -> list[TopicChange]:

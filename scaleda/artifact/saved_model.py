@@ -28,10 +28,12 @@ from scaleda.storage.location import Location
 from scaleda.storage.output import OutputFolder
 from scaleda.tasks.base import Task
 from scaleda.text import tokeniser
+from scaleda.text.ngrams import Ngrams
 from scaleda.text.vocabulary import Vocabulary, VocabularySettings, stop_words
 
 _EMBEDDER, _CENTRES = "embedder/", "centres.safetensors"
 _WEIGHTS, _VOCABULARY = "weights.safetensors", "vocabulary.json"
+_NGRAMS, _SEEN = "ngrams.safetensors", "seen.safetensors"
 _TOPICS = TypeAdapter(tuple[Topic, ...])
 
 
@@ -45,6 +47,7 @@ class SavedModel:
     embedder: Embedder | None = None
     topics: tuple[Topic, ...] = ()
     centres: Array | None = None  # (K, D) each topic's mean vector, if items are vectors
+    seen: Array | None = None  # sorted hashes of a sample of the labelled training rows
 
     def renamed(self, names: dict[str, str]) -> "SavedModel":
         """A copy whose topics have the user's `names`, which are listed by `Topic.key`."""
@@ -119,6 +122,12 @@ class SavedModel:
         }
         if self.centres is not None:
             files[_CENTRES] = safetensors.numpy.save({"centres": self.centres})
+        if self.seen is not None:
+            files[_SEEN] = safetensors.numpy.save({"rows": self.seen})
+        if self.vocabulary and (ngrams := self.vocabulary.ngrams):
+            files[_NGRAMS] = safetensors.numpy.save(
+                {"characters": ngrams.characters, "pairs": ngrams.pairs}
+            )
         if self.vocabulary:
             files[_VOCABULARY] = json.dumps(self.vocabulary.to_json(), ensure_ascii=False).encode()
         if self.embedder:
@@ -150,7 +159,7 @@ class SavedModel:
         kind = model_class(manifest.model)
         own = {key: v for key, v in manifest.settings.items() if key in kind.Settings.model_fields}
         with torch.random.fork_rng(devices=[]):
-            network = kind(kind.Settings(**own), manifest.stats)
+            network = kind.build(kind.Settings(**own), manifest.stats)
         weights = safetensors.torch.load(files.pop(_WEIGHTS))
         network.load_state_dict(migrate_tensors(weights, manifest.format_version))
         pretrained = {
@@ -159,13 +168,23 @@ class SavedModel:
         return cls(
             manifest,
             network.eval(),
-            Vocabulary.from_json(json.loads(files[_VOCABULARY])) if _VOCABULARY in files else None,
+            _read_vocabulary(files) if _VOCABULARY in files else None,
             Embedder(str(manifest.columns.kind.embedder_backend), pretrained)
             if pretrained
             else None,
             _TOPICS.validate_json(files["topics.json"]),
             safetensors.numpy.load(files[_CENTRES])["centres"] if _CENTRES in files else None,
+            safetensors.numpy.load(files[_SEEN])["rows"] if _SEEN in files else None,
         )
+
+
+def _read_vocabulary(files: dict[str, bytes]) -> Vocabulary:
+    vocabulary = Vocabulary.from_json(json.loads(files[_VOCABULARY]))
+    if _NGRAMS not in files:
+        return vocabulary
+    return replace(
+        vocabulary, ngrams=Ngrams(vocabulary.words, **safetensors.numpy.load(files[_NGRAMS]))
+    )
 
 
 def _check_loadable(manifest: ModelManifest, folder: Location, trust_code: bool) -> None:

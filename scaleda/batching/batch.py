@@ -1,15 +1,17 @@
 """The batch that a model is given: whole groups, as numbers."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
-from scaleda.arrays.dense import Array
-from scaleda.arrays.ragged import NO_LISTS, Ragged, segment_ids
+from scaleda.arrays.dense import UNKNOWN, Array
+from scaleda.arrays.ragged import NO_LISTS, Ragged, offsets_from_lengths, ranges, segment_ids, sums
 
 Input = Ragged | Array
+_PIECE_CELLS = 1 << 24
 
 
 @dataclass(frozen=True)
@@ -56,21 +58,55 @@ class Batch:
         keys: Array = self.keys[self.offsets[:-1]]
         return keys
 
-    def slice(self, start: int, end: int) -> "Batch":
-        """The groups from `start` up to `end`, as a batch of their own."""
-        offsets = self.offsets[start : end + 1]
-        rows = np.arange(offsets[0], offsets[-1])
+    @property
+    def terms(self) -> Ragged:
+        """(N,) the ids of each row's words, pairs and other terms, if the model reads n-grams."""
+        return cast(Ragged, self.inputs["terms"])
+
+    @property
+    def has_labels(self) -> Array:
+        """(G,) whether each group, or any of its items, has a label."""
+        return np.greater(
+            (self.labels != UNKNOWN) + sums(self.item_labels != UNKNOWN, self.offsets), 0
+        )
+
+    def take(self, groups: Array) -> "Batch":
+        """These groups, as a batch of their own."""
+        sizes = self.offsets[groups + 1] - self.offsets[groups]
+        rows = ranges(self.offsets[groups], sizes)
+        inputs = {
+            n: v.take(rows) if isinstance(v, Ragged) else v[rows] for n, v in self.inputs.items()
+        }
         return Batch(
-            offsets - offsets[0],
+            offsets_from_lengths(sizes),
             self.keys[rows],
             self.weights[rows],
-            self.labels[start:end],
+            self.labels[groups],
             self.item_labels[rows],
-            {
-                name: v.take(rows) if isinstance(v, Ragged) else v[rows]
-                for name, v in self.inputs.items()
-            },
-            self.targets[start:end],
+            inputs,
+            self.targets[groups],
+        )
+
+    def pieces(self, topics: int) -> "Iterator[Batch]":
+        """The groups in order, in batches whose logits for so many `topics` take little memory."""
+        costs = self.offsets + (self.group_words.offsets if len(self.words) else 0)
+        starts = np.flatnonzero(np.diff(costs[:-1] * topics // _PIECE_CELLS)) + 1
+        return map(self.take, np.split(np.arange(len(self)), starts))
+
+    @classmethod
+    def join(cls, batches: "list[Batch]") -> "Batch":
+        """The groups of several batches, one batch after the other."""
+
+        def joined(parts: list[Any]) -> Any:
+            return Ragged.stack(parts) if isinstance(parts[0], Ragged) else np.concatenate(parts)
+
+        if len(batches) == 1:
+            return batches[0]
+        names = "keys", "weights", "labels", "item_labels", "targets"
+        return cls(
+            offsets=offsets_from_lengths(joined([np.diff(batch.offsets) for batch in batches])),
+            inputs={name: joined([b.inputs[name] for b in batches]) for name in batches[0].inputs},
+            **{name: joined([getattr(batch, name) for batch in batches]) for name in names},
         )
 
     def count_longer(self, max_words: int) -> int:

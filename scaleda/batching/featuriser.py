@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numba
 import numpy as np
@@ -16,6 +16,7 @@ from scaleda.arrays.ragged import NO_LISTS, Ragged, offsets_from_lengths
 from scaleda.batching.batch import Batch, Input
 from scaleda.dataset.shard import tokenise_columns
 from scaleda.dataset.stats import DatasetStats
+from scaleda.inputs.text import text_columns
 from scaleda.text.vocabulary import Vocabulary
 
 _BATCH_ROWS, _BATCH_WORDS, _BATCH_TOPICS = 8192, 1 << 17, 300
@@ -41,6 +42,13 @@ class FeaturisedRows:
     targets: Ragged
 
 
+class TokenLookup(NamedTuple):
+    """What each token in the dictionary of one text column is to a model."""
+
+    ids: Array  # of words
+    terms: Ragged | None  # if the model reads n-grams
+
+
 RowSelection = tuple[FeaturisedRows, Array]
 
 
@@ -53,17 +61,21 @@ class Featuriser:
     task: LabelEncoder
     topics: int
 
-    def lookups(self, dictionaries: dict[str, pa.Array]) -> list[Array]:
-        """For each text column, the vocabulary's id of every token in its dictionary."""
+    def lookups(self, dictionaries: dict[str, pa.Array]) -> list[TokenLookup]:
+        """For each text column, the model's ids for every token in its dictionary."""
         if self.vocabulary is None:
             return []
-        return [self.vocabulary.lookup(i, words) for i, words in enumerate(dictionaries.values())]
+        ngrams, lookups = self.vocabulary.ngrams, []
+        for column, tokens in enumerate(dictionaries.values()):
+            ids = self.vocabulary.lookup(column, tokens)
+            lookups.append(TokenLookup(ids, ngrams.of_tokens(tokens, ids) if ngrams else None))
+        return lookups
 
-    def encode(self, rows: pa.Table, lookups: list[Array] | None = None) -> FeaturisedRows:
+    def encode(self, rows: pa.Table, lookups: list[TokenLookup] | None = None) -> FeaturisedRows:
         """Convert a block. Without the `lookups` of its stored tokens, its text is tokenised."""
         inputs, evidence = dict[str, Input](), np.ones(len(rows), bool)
         if self.vocabulary is not None:
-            inputs["words"], evidence = self._words(rows, lookups)
+            inputs, evidence = self._text_inputs(rows, lookups)
         if length := self.stats.vector_length:
             inputs["vector"] = contiguous(rows["vector"]).flatten().to_numpy().reshape(-1, length)
         labels, targets = self.task.encode(contiguous(rows["label"]))
@@ -72,7 +84,7 @@ class Featuriser:
         return FeaturisedRows(keys, labels, item_labels, evidence, inputs, targets)
 
     def batches(
-        self, rows: pa.Table, sizes: Array, lookups: list[Array] | None = None
+        self, rows: pa.Table, sizes: Array, lookups: list[TokenLookup] | None = None
     ) -> Iterator[tuple[pa.Table, Batch]]:
         """The groups of these `sizes` in order, in batches whose logits take little memory."""
         encoded, offsets = self.encode(rows, lookups), offsets_from_lengths(sizes)
@@ -119,6 +131,7 @@ class Featuriser:
     def _empty_inputs(self) -> dict[str, Input]:
         length = self.stats.vector_length
         words: dict[str, Input] = {"words": NO_LISTS} if self.vocabulary else {}
+        words |= {"terms": NO_LISTS} if self.stats.terms else {}
         return words | ({"vector": np.zeros((0, length), np.float32)} if length else {})
 
     @cached_property
@@ -127,18 +140,26 @@ class Featuriser:
         assert self.vocabulary is not None
         return np.append(~self.vocabulary.is_stop, self.stats.vector_length > 0)
 
-    def _words(self, rows: pa.Table, lookups: list[Array] | None) -> tuple[Ragged, Array]:
-        """Each row's known words, and whether it has any evidence."""
+    def _text_inputs(
+        self, rows: pa.Table, lookups: list[TokenLookup] | None
+    ) -> tuple[dict[str, Input], Array]:
+        """Each row's known words and terms, and whether it has any evidence."""
+        assert self.vocabulary is not None
         if lookups is None:
             tokens = tokenise_columns(rows)
             lookups = self.lookups({name: words.dictionary for name, words in tokens.items()})
             columns = [words.indices for words in tokens.values()]
         else:
             columns = [Ragged.from_arrow(rows[f"words_{i}"]) for i in range(len(lookups))]
-        pairs = zip(columns, lookups, strict=True)
-        words = Ragged.join([Ragged(c.offsets, lookup.take(c.values)) for c, lookup in pairs])
+        pairs = list(zip(columns, lookups, strict=True))
+        words = Ragged.join([Ragged(c.offsets, lookup.ids.take(c.values)) for c, lookup in pairs])
         offsets, known, evidence = _drop_unknown(words.offsets, words.values, self._is_evidence)
-        return Ragged(offsets, known), evidence
+        words = Ragged(offsets, known)
+        if not (ngrams := self.vocabulary.ngrams):
+            return {"words": words}, evidence
+        terms = [lookup.terms.expand(c) for c, lookup in pairs if lookup.terms is not None]
+        terms += [ngrams.of_text(contiguous(rows[name])) for name in text_columns(rows)]
+        return {"words": words, "terms": Ragged.join([*terms, ngrams.of_words(words)])}, evidence
 
 
 def _join(empty: Input, selections: list[tuple[Any, Array]]) -> Any:

@@ -6,12 +6,13 @@ that a rank keeps meeting the same few blocks of the window. For a model that re
 sequences, the groups of every few steps are dealt again by length.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
+import pyarrow as pa
 
 from scaleda.arrays.dense import Array
 from scaleda.arrays.ragged import offsets_from_lengths
@@ -45,13 +46,20 @@ class BatchPlan:
     """Divides the groups of a split into steps, in the same way for any number of workers."""
 
     def __init__(
-        self, dataset: Dataset, split: Split, budget: int, unit: str, max_words: int = 0
+        self,
+        dataset: Dataset,
+        split: Split,
+        budget: int,
+        unit: str,
+        max_words: int = 0,
+        select: Callable[[pa.Table], Array] | None = None,
     ) -> None:
         """A step holds whole groups of up to `budget` in `unit`, which is "rows" or "words".
 
         With `max_words`, groups are sequences, and steps keep to the budget only on average.
+        `select` is given a shard's index, and marks the groups that may be used.
         """
-        self._max_words = max_words
+        self._max_words, self._select = max_words, select
         self._dataset, self._part, self._budget, self._unit = dataset, split, budget, unit
         self._groups_of = lru_cache(WINDOW_SHARDS)(self._read_groups)
 
@@ -63,7 +71,7 @@ class BatchPlan:
         for window in np.array_split(shards, -(-len(shards) // WINDOW_SHARDS)):
             groups = np.concatenate([self._groups_of(int(shard)) for shard in sorted(window)])
             order = random.permutation(len(groups))
-            cuts = _pack(groups["cost"][order], self._budget)
+            cuts = pack(groups["cost"][order], self._budget)
             if self._max_words and len(groups):
                 order, cuts = _by_length(order, groups["work"], len(cuts) - 1, random)
             for start, end in pairwise(cuts):
@@ -82,11 +90,11 @@ class BatchPlan:
         lengths = np.clip(index["words"].to_numpy(), 1, 2 * self._max_words)
         groups["work"] = lengths if self._max_words else groups["cost"]
         groups["key"] = index["key"].to_numpy().view(np.uint64)
-        inside: Array = groups[self._part.contains(index["key"])]
-        return inside
+        inside = self._part.contains(index["key"])
+        return np.compress(inside & self._select(index) if self._select else inside, groups)
 
 
-def _pack(costs: Array, budget: int) -> list[int]:
+def pack(costs: Array, budget: int) -> list[int]:
     """Cut into runs of at most `budget`. The last two share evenly, so that neither is tiny."""
     ends = offsets_from_lengths(costs)
     cuts = [0]

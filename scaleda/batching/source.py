@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from scaleda.arrays.dense import Array
 from scaleda.batching.batch import Batch
-from scaleda.batching.featuriser import FeaturisedRows, Featuriser
+from scaleda.batching.featuriser import FeaturisedRows, Featuriser, TokenLookup
 from scaleda.dataset.dataset import Dataset
 from scaleda.dataset.embeddings import Embeddings
 from scaleda.dataset.label_files import LabelFiles
@@ -52,7 +52,7 @@ class ShardReader:
         self._vectors = source.embeddings and source.embeddings.file(self.shard.info.name)
 
     @cached_property
-    def _lookups(self) -> list[Array] | None:
+    def _lookups(self) -> list[TokenLookup] | None:
         if self.source.dataset.manifest.tokeniser != tokeniser.VERSION:
             return None
         return self.source.featuriser.lookups(self.shard.file.dictionaries)

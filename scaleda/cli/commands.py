@@ -75,7 +75,7 @@ def shard(
 @app.command()
 @expand_option_groups
 def train(
-    model: Annotated[str, Argument(metavar="MODEL", help="logistic-lda, tam, lda or gsm")],
+    model: Annotated[str, Argument(metavar="MODEL", help="auto, logistic-lda, tam, lda or gsm")],
     words: Annotated[
         list[str],
         Argument(
@@ -119,7 +119,7 @@ def train(
     keep_freed_memory()
     with training_progress() as listener:
         trained = train(request, listener)
-    show.trained(trained)
+    show.trained(trained, is_auto=model == "auto")
 
 
 @app.command()

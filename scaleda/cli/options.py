@@ -132,7 +132,7 @@ class OutputOptions:
 
     top: Annotated[str, _answers("How many topics to list for each row.", metavar="N|all")] = "3"
     words: Annotated[bool, _answers("Also each document's words, as items.", "--words")] = False
-    explain: Annotated[bool, _answers("TAM: the words that weighed most.", "--explain")] = False
+    explain: Annotated[bool, _answers("Also the words that weighed most.", "--explain")] = False
     min_confidence: Annotated[
         float | None, _answers("Mark answers below this as low_confidence.", metavar="P")
     ] = None

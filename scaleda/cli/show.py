@@ -21,6 +21,13 @@ if TYPE_CHECKING:
     from scaleda.workflows.promote import Decision
     from scaleda.workflows.train import TrainResult
 
+_TASKS = {
+    None: "discovering topics",
+    "multiclass": "labels that are classes",
+    "multilabel": "labels that are tags",
+    "regression": "labels that are numbers",
+}
+
 
 def as_json(value: Any) -> None:
     """Print a value as JSON, with non-ASCII characters escaped only if the terminal needs that."""
@@ -73,19 +80,43 @@ def dataset(sharded: "Dataset") -> None:
     print_result(sharded.folder)
 
 
-def trained(result: "TrainResult") -> None:
+def trained(result: "TrainResult", is_auto: bool) -> None:
     """Summarise a training, and print the model's folder and registered version."""
     manifest = result.model.manifest
+    if is_auto:
+        say(f"Chose the model {manifest.model}, for {_TASKS[manifest.stats.task]}.")
+    if manifest.trials:
+        words = (
+            f"{key}={json.dumps(v, separators=(',', ':'))}" for key, v in manifest.tuned.items()
+        )
+        chosen = " ".join([*words, "tune=false"])
+        say(f"Tuning compared {len(manifest.trials)} candidates. To fix its choice, set: {chosen}")
     say(f"Trained {len(result.model.topics)} topics in {manifest.best_epoch} epochs.")
     if manifest.changes:
         _changes(manifest)
     if levels := result.model.uncalibrated:
         say(f"The confidence of {' and '.join(levels)} is not calibrated: too few have labels.")
+    if manifest.validation:
+        say(_validation(manifest.validation.model_dump()))
     if result.folder:
         print_result(result.folder)
     if version := result.version:
         say(f"Registered version {version.number} of {version.name} as @{version.alias}.")
         print_result(version.uri)
+
+
+def _validation(held: dict[str, Any]) -> str:
+    """A model's figures on what training held out, with a line for each baseline."""
+    is_sample, is_number = held["linear_share"] < 0.8, "r2" in held["model"]
+    linear = "linear baseline" + f", from {held['linear_share']:.0%} of the labels" * is_sample
+    rows = {
+        "this model": held["model"],
+        linear: held["linear"],
+        "always the mean" if is_number else "commonest label": held["constant"],
+    }
+    width = max(map(len, rows))
+    lines = (f"  {name:<{width}}  {_figures(row)}" for name, row in rows.items() if row)
+    return "\n".join([f"By {held['method']} on {held['count']:,} {held['level']}:", *lines])
 
 
 def _changes(manifest: "ModelManifest") -> None:
@@ -165,6 +196,12 @@ def topics(found: Sequence["Topic"]) -> None:
 def evaluation(figures: dict[str, Any]) -> None:
     """Print the figures of an evaluation, for each label and then overall."""
     levels = {name: figures[name] for name in ("groups", "items") if figures[name]["labelled"]}
+    if "validation" in figures:  # the rows were training rows
+        if figures["validation"]:
+            print_result(_validation(figures["validation"]))
+        for name, level in levels.items():
+            print_result(f"{name}: {level['labelled']:,} training {name}, which are no test")
+        levels = {}
     for name, level in levels.items():
         if per_topic := level.get("per_topic"):
             table(

@@ -1,6 +1,8 @@
 """The sizes and labels of a dataset, from which default settings and a model's shape follow."""
 
 import logging
+import math
+from collections import Counter
 from typing import Literal
 
 import numpy as np
@@ -19,6 +21,7 @@ from scaleda.records import Record
 log = logging.getLogger(__name__)
 TaskName = Literal["multiclass", "multilabel", "regression"]
 _NOTED_LABELS = 100_000
+_LONG_TEXT = 50  # words
 
 
 class DatasetStats(Record):
@@ -31,8 +34,11 @@ class DatasetStats(Record):
     vector_length: int = 0
     vocabulary_size: int = 0
     stop_words: int = 0  # within the vocabulary
+    terms: int = 0  # words, n-grams and pairs, if the model reads n-grams
+    term_parts: int = 0  # the size of `Ngrams.parts`
     task: TaskName | None = None  # None without labels
     classes: tuple[str, ...] = ()  # the distinct classes or tags of groups and items, as text
+    class_counts: tuple[int, ...] = ()  # about how many groups have each
     label_type: str = "string"  # in which they came
     labelled_groups: int = 0
     labelled_items: int = 0
@@ -47,13 +53,33 @@ class DatasetStats(Record):
         """The number of items: words for documents, and rows otherwise."""
         return self.words if self.words_are_items else self.rows
 
+    @property
+    def groups_with_labels(self) -> int:
+        """About how many groups have a label of their own, or an item that has one."""
+        return max(self.labelled_groups, min(self.groups, self.labelled_items))
+
+    @property
+    def has_long_texts(self) -> bool:
+        """Whether a group has enough words, on average, that no single one decides its label."""
+        return self.words >= _LONG_TEXT * self.groups
+
+    def resized(self, labelled: float, unlabelled: float) -> "DatasetStats":
+        """The sizes of a sample that has these shares of the labelled and the other groups."""
+        known = self.groups_with_labels / self.groups
+        shares = dict.fromkeys(
+            ("groups", "rows", "words"), labelled * known + unlabelled * (1 - known)
+        )
+        shares |= dict.fromkeys(("labelled_groups", "labelled_items"), labelled)
+        sizes = {name: math.ceil(getattr(self, name) * share) for name, share in shares.items()}
+        return self.model_copy(update=sizes)
+
 
 class _LabelCounter:
     """The labels of one level, and which of its label file's ids were met."""
 
     def __init__(self, file: LabelFile | None, key: str, column: str) -> None:
         self.file, self.key, self.column = file, key, column
-        self.seen: set[str] = set()
+        self.seen = Counter[str]()
         self.labelled = 0
         self.matched = np.zeros(len(file.ids) if file else 0, bool)
 
@@ -67,7 +93,8 @@ class _LabelCounter:
         self.labelled += labelled
         if labelled and len(self.seen) <= max(_NOTED_LABELS, Limits.current().labels):
             flat = pc.list_flatten(labels) if pa.types.is_list(labels.type) else labels
-            self.seen.update(pc.unique(flat).drop_null().to_pylist())
+            values, counts = pc.value_counts(flat.drop_null()).flatten()
+            self.seen.update(dict(zip(values.to_pylist(), counts.to_pylist(), strict=True)))
 
     def report_unmatched(self) -> None:
         if self.file is None:
@@ -102,7 +129,8 @@ def compute_stats(
             items.add_labels(inside["item_labels"], inside["labelled_items"].to_numpy().sum())
     groups.report_unmatched()
     items.report_unmatched()
-    classes = tuple(sorted(groups.seen | items.seen))
+    counts = groups.seen | items.seen
+    classes = tuple(sorted(counts))
     spellings.check_labels(pa.array(classes, pa.string()))
     types = [
         counter.file.type if counter.file else manifest.types[counter.column]
@@ -116,6 +144,7 @@ def compute_stats(
         words=sizes[2],
         vector_length=manifest.vector_length,
         classes=classes,
+        class_counts=[counts[name] for name in classes],
         label_type=merge_types([{"label": name} for name in types]).get("label", "string"),
         labelled_groups=groups.labelled,
         labelled_items=items.labelled,

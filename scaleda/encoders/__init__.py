@@ -7,10 +7,11 @@ from typing import Any
 
 from scaleda.dataset.stats import DatasetStats
 from scaleda.encoders.base import Concatenation, Encoder
+from scaleda.encoders.ngrams import NgramEncoder
 from scaleda.encoders.vectors import VectorEncoder
 from scaleda.encoders.words import WordEncoder
 
-ENCODERS: list[type[Encoder]] = [WordEncoder, VectorEncoder]
+ENCODERS: list[type[Encoder]] = [WordEncoder, NgramEncoder, VectorEncoder]
 
 
 def build_encoders(settings: Any, stats: DatasetStats) -> Concatenation:

@@ -11,6 +11,7 @@ from torch.nn import functional
 from scaleda.arrays.dense import Array
 from scaleda.batching.batch import Batch
 from scaleda.dataset.stats import DatasetStats
+from scaleda.ops.bags import BagsOfWords
 from scaleda.ops.layers import CachingModule
 
 
@@ -39,6 +40,17 @@ class Encoder(CachingModule, ABC):
     @abstractmethod
     def forward(self, batch: Batch, seed: int | None) -> Tensor:
         """(N, width) features. A training step passes the `seed` of its dropout."""
+
+    def weigh_features(self, sample: Batch, memberships: Any) -> None:
+        """Learn which features matter, from a sparse matrix (N, classes) of the rows' labels."""
+
+    def word_features(self, words: Array) -> Tensor:
+        """(U, width) the features of each of these word ids alone, for an encoder of texts."""
+        raise NotImplementedError
+
+    def word_weights(self, bags: BagsOfWords) -> Array:
+        """(M,) how much each word counts in its text, for an encoder of texts."""
+        raise NotImplementedError
 
     def clustering_features(self, sample: Batch, vocabulary: Any, seed: int) -> Array:
         """(N, any width) features in which to look for the first topics."""

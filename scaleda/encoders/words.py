@@ -10,6 +10,7 @@ from torch import Tensor
 
 from scaleda.arrays.dense import Array
 from scaleda.arrays.hashing import splitmix64
+from scaleda.arrays.ragged import Ragged
 from scaleda.batching.batch import Batch
 from scaleda.dataset.stats import DatasetStats
 from scaleda.encoders.base import Encoder
@@ -34,7 +35,7 @@ class WordSettings(SettingsRecord):
     weighting: Literal["counts", "log-counts", "tfidf"] = "tfidf"
     """How much a word counts in its text: `tfidf`, `log-counts` or `counts`."""
     word_dropout: float = Field(0.0, ge=0, lt=1)
-    """The share of words that is left out at random in training."""
+    """The share of words or terms that is left out at random in training."""
     word_dimensions: int = Field(0, ge=0)
     """The length of each word's vector. With 0 there are none."""
 
@@ -53,8 +54,8 @@ class WordEncoder(Encoder):
 
     @staticmethod
     def is_used(stats: DatasetStats) -> bool:
-        """An embedder's vectors take the place of the words."""
-        return stats.vocabulary_size > 0 and not stats.vector_length
+        """N-grams, or an embedder's vectors, take the place of the words."""
+        return stats.vocabulary_size > 0 and not (stats.vector_length or stats.terms)
 
     def initialise(self, sample: Batch, vocabulary: Vocabulary, seed: int) -> None:
         self.idf.values = vocabulary.idf
@@ -73,12 +74,19 @@ class WordEncoder(Encoder):
         bags = BagsOfWords.of(batch.words)
         if seed is not None and self._settings.word_dropout:
             bags = bags.drop(self._settings.word_dropout, splitmix64(batch.keys, seed))
+        return bags, self.word_weights(bags)
+
+    def word_weights(self, bags: BagsOfWords) -> Array:
         if self._settings.weighting == "tfidf":
-            return bags, bags.tfidf(self.idf.values)
-        return bags, bags.counts if self._settings.weighting == "counts" else bags.log_counts
+            return bags.tfidf(self.idf.values)
+        return bags.counts if self._settings.weighting == "counts" else bags.log_counts
 
     def forward(self, batch: Batch, seed: int | None) -> Tensor:
-        return self.vectors.sums(*self.weigh(batch, seed))
+        bags, weights = self.weigh(batch, seed)
+        return self.vectors.sums(Ragged(bags.offsets, bags.ids), weights)
+
+    def word_features(self, words: Array) -> Tensor:
+        return self.vectors.forward(words)
 
     def clustering_features(self, sample: Batch, vocabulary: Vocabulary, seed: int) -> Array:
         if self.width:

@@ -15,6 +15,7 @@ from scaleda.batching.source import DataSource, ShardReader
 from scaleda.dataset.splits import Split
 from scaleda.evaluation import coherence, metrics
 from scaleda.evaluation.coherence import Cooccurrence
+from scaleda.evaluation.scope import count_seen
 from scaleda.inference.options import ScoreOptions
 from scaleda.inference.predictor import Predictor, ScoredBatch
 from scaleda.tasks.base import PairCounts
@@ -59,6 +60,7 @@ class EvaluationCounts:
     words: Cooccurrence | None = None
     likelihoods: dict[str, Array] = field(default_factory=dict)
     confidences: dict[str, Array] = field(default_factory=dict)  # by level
+    seen: Array = field(default_factory=lambda: np.zeros(2, int))  # as `count_seen` gives them
 
     def __add__(self, other: "EvaluationCounts") -> "EvaluationCounts":
         return EvaluationCounts(
@@ -97,6 +99,7 @@ def count_batch(model: SavedModel, scored: ScoredBatch) -> EvaluationCounts:
     likelihoods = model.network.word_likelihoods(batch)
     counts = EvaluationCounts(
         words=Cooccurrence.count(topics, batch.words, vocabulary.words) if vocabulary else None,
+        seen=count_seen(model, rows, batch),
         likelihoods={name: sums.double().cpu().numpy() for name, sums in likelihoods.items()},
     )
     if not batch.continues:

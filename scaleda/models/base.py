@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 from torch import Tensor, nn
+from torch.nn import functional
 
 from scaleda.arrays.dense import Array
 from scaleda.arrays.ragged import Ragged
@@ -24,9 +25,7 @@ class StepContext:
 
     seed: int  # keyed by the run's seed and the step, and the same on every worker
     progress: float  # the share of the planned training that came before
-    all_reduce_sum: Callable[
-        [Tensor], Tensor
-    ]  # sums over all workers, every one of which must call it
+    all_reduce_sum: Callable[[Tensor], Tensor]  # over all workers, each of which must call it
 
 
 @dataclass(frozen=True)
@@ -64,9 +63,8 @@ class TopicModel(nn.Module, ABC):
     Settings: ClassVar[type[Record]]
     TASKS: ClassVar[tuple[TaskName, ...]]  # that it can learn; none if it reads no labels
     LABELS_ARE_TOPICS: ClassVar[bool] = False  # so that items may have labels too
-    USES_GROUP_MEMORY: ClassVar[bool] = (
-        False  # takes `Batch.memory`, and then gives `Inference.counts`
-    )
+    ASKS_ABOUT_LABELS: ClassVar[bool] = False  # such as 1 to 5, instead of taking them as classes
+    USES_GROUP_MEMORY: ClassVar[bool] = False  # takes `Batch.memory`, and gives `Inference.counts`
     MIXED_PRECISION: ClassVar[bool] = True  # on a GPU
     topics: tuple[str, ...]  # the label of a labelled topic, else an id such as t17
     named: int = 0  # so many of the first topics are labels, or were named by the user
@@ -80,8 +78,27 @@ class TopicModel(nn.Module, ABC):
     def defaults(cls, stats: DatasetStats, asked: Any) -> dict[str, Any]:
         """Model, training and vocabulary settings that suit the data and the `asked` ones.
 
-        Data or settings that do not fit the model are refused here.
+        Data or settings that do not fit the model are refused here. The extra key `least_steps`
+        overrides how many steps small data must make, by more epochs.
         """
+
+    @classmethod
+    def candidates(cls, stats: DatasetStats, given: dict[str, Any]) -> list[dict[str, Any]]:
+        """The settings for tuning to compare, the likeliest to win first.
+
+        Each holds only what sets it apart, since `defaults` gives the rest.
+        """
+        return [{}]
+
+    @classmethod
+    def build(cls, settings: Any, stats: DatasetStats) -> "TopicModel":
+        """A new model, of the class that suits these settings."""
+        return cls(settings, stats)
+
+    @classmethod
+    def uses_unlabelled(cls, settings: Any, stats: DatasetStats) -> bool:
+        """Whether it learns from groups that have no label. If not, training skips them."""
+        return True
 
     @classmethod
     def max_words(cls, settings: Any) -> int:
@@ -128,9 +145,20 @@ class TopicModel(nn.Module, ABC):
     def attend(self, batch: Batch) -> AttentionWeights:
         """The attention over a batch's words. A model that has none refuses."""
         raise ScaledaError(
-            "Only TAM has attention to explain with. For each word's topic, use --words."
+            "This model cannot explain its answers. For each word's topic, use --words."
         )
 
     def word_likelihoods(self, batch: Batch) -> dict[str, Tensor]:
         """The sum of log p(word) and its divisor, for each perplexity that the model has."""
         return {}
+
+
+def log_prior(stats: DatasetStats, like: Tensor) -> Tensor | float:
+    """What training adds to the logits `like`, so that all classes count as equally common.
+
+    This is logit adjustment (Menon and others, 2021). Scoring leaves it out.
+    """
+    if stats.task != "multiclass":
+        return 0.0
+    logs = like.new_tensor(stats.class_counts).log()
+    return functional.pad(logs - logs.mean(), (0, like.shape[1] - len(logs)))

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from scaleda.arrays.dense import Array
-from scaleda.ops.bags import BagsOfWords
+from scaleda.arrays.ragged import Ragged, segment_ids
 from scaleda.ops.tensors import to_tensor
 
 _DIGIT_BITS = 9
@@ -63,11 +63,12 @@ class WordTable(nn.Module):
             self._read = TableGradient(words, np.arange(len(words)), ones, rows.requires_grad_())
         return rows
 
-    def sums(self, bags: BagsOfWords, weights: Array) -> Tensor:
-        """(N, D) the weighted sum of each bag's rows."""
-        rows = weighted_sums(self.weight, bags.offsets, bags.ids, weights)
+    def sums(self, lists: Ragged, weights: Array) -> Tensor:
+        """(N, D) the weighted sum of the rows of each list of ids."""
+        rows = weighted_sums(self.weight, lists.offsets, lists.values, weights)
         if torch.is_grad_enabled():
-            self._read = TableGradient(bags.ids, bags.rows, weights, rows.requires_grad_())
+            sources = segment_ids(lists.offsets)
+            self._read = TableGradient(lists.values, sources, weights, rows.requires_grad_())
         return rows
 
     def pop_gradient(self) -> TableGradient:

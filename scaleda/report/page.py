@@ -1,6 +1,7 @@
 """The report: one HTML file with no script and nothing to fetch. The template escapes all text."""
 
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 import jinja2
@@ -21,8 +22,11 @@ MARK = b'<meta name="generator" content="scaleda">'
 _MAPPED_TOPICS, _NAMED_CLUSTERS, _MATRIX_LABELS, _MISTAKES = 500, 24, 25, 12
 
 
-def page(model: SavedModel, sample: ReportSample, title: str, scope: str) -> str:
-    """The HTML of a report. `scope` names the groups that the sample was drawn from."""
+def page(model: SavedModel, sample: ReportSample, title: str, scope: str, seen: float) -> str:
+    """The HTML of a report.
+
+    `scope` names the sample's groups, and the model trained on the share `seen` of them.
+    """
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("scaleda.report"),
         autoescape=True,
@@ -30,7 +34,12 @@ def page(model: SavedModel, sample: ReportSample, title: str, scope: str) -> str
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    measured, counts = figures(model, sample.counts), sample.counts
+    counts, is_test = sample.counts, scope != "training" or not model.manifest.stats.task
+    if not is_test:  # answers on training rows say nothing of the model
+        counts = replace(
+            counts, group_labels=None, group_topics=Counter(), item_topics=Counter(), confidences={}
+        )
+    measured = figures(model, counts)
     has_classes = isinstance(model.task, Classes)
     levels = {
         "groups": has_classes and counts.group_labels,
@@ -39,6 +48,8 @@ def page(model: SavedModel, sample: ReportSample, title: str, scope: str) -> str
     return templates.get_template("report.html").render(
         title=title,
         scope=scope,
+        is_test=is_test,
+        seen=seen,
         model=model,
         figures=measured,
         titles=TITLES,

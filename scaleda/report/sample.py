@@ -76,7 +76,7 @@ def _point(model: SavedModel, scored: ScoredBatch, group: int) -> Point:
 
 def _passage(model: SavedModel, batch: Batch, group: int, point: Point) -> Passage:
     assert model.vocabulary is not None
-    attention = model.network.attend(batch.slice(group, group + 1))
+    attention = model.network.attend(batch.take(np.array([group])))
     shown = slice(2 * _PASSAGE_WORDS)
 
     def scaled(weights: Array) -> list[float]:

@@ -9,7 +9,10 @@ from typing import Any, ClassVar
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import scipy.sparse
+import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from scaleda.arrays.dense import UNKNOWN, Array
 from scaleda.arrays.ragged import Ragged
@@ -19,11 +22,30 @@ PairCounts = Counter[tuple[str, str]]
 COMMONEST_LABELS = 3  # that describe a topic
 
 
-class Head(nn.Linear, ABC):
-    """The output layer of a task, with its loss and its validation metric."""
+class Head(nn.Module, ABC):
+    """The output layer of a task, with its loss and its validation metric.
+
+    Without a number of `inputs`, it is given logits already, and only adds its bias.
+    """
+
+    def __init__(self, inputs: int | None, outputs: int) -> None:
+        super().__init__()
+        layer = nn.Linear(inputs, outputs) if inputs else None
+        self.weight = layer.weight if layer else None
+        self.bias = layer.bias if layer else nn.Parameter(torch.zeros(outputs))
+
+    def forward(self, x: Tensor) -> Tensor:
+        """(G, C) the logits, or (G, 1) the standardised numbers."""
+        return (
+            x + self.bias if self.weight is None else functional.linear(x, self.weight, self.bias)
+        )
 
     def initialise(self, targets: Array) -> None:
         """Set the first weights from a sample of the targets."""
+
+    def with_margin(self, outputs: Tensor, targets: Tensor, margin: float) -> Tensor:
+        """The outputs, shifted so that the right answer must lead by `margin` for a low loss."""
+        return outputs
 
     @abstractmethod
     def predictions(self, outputs: Tensor) -> Tensor:
@@ -72,7 +94,7 @@ class Task(ABC):
         """Each group's target, from its id in `labels` and the list of its first row."""
 
     @abstractmethod
-    def head(self, inputs: int, label_noise: float | None) -> Head:
+    def head(self, inputs: int | None, label_noise: float | None) -> Head:
         """A new output layer for vectors of `inputs` numbers."""
 
     @abstractmethod
@@ -81,13 +103,29 @@ class Task(ABC):
     ) -> dict[str, pa.Array]:
         """The columns `label`, `labels` if there are classes, and the uncalibrated `confidence`."""
 
-    def calibration_sample(self, predictions: Array, targets: Array) -> tuple[Array, Array]:
-        """As much of a validation batch as `calibrate` needs."""
-        return predictions, targets
+    def summarise(self, predictions: Array) -> Array:
+        """As much of some predictions as `calibrate` and `answers` need."""
+        return predictions
 
-    def calibrate(self, predictions: Array, targets: Array) -> Calibration:
-        """Fit thresholds and confidence to the joined results of `calibration_sample`."""
+    def calibrate(self, summaries: Array, targets: Array, macro: bool) -> Calibration:
+        """Fit thresholds and confidence to held-out predictions. `macro` aims at macro-F1."""
         return Calibration()
+
+    def answers(self, summaries: Array, targets: Array, macro: bool) -> Array:
+        """Held-out predictions in the form of their `targets`, to which thresholds are fitted."""
+        return summaries
+
+    @abstractmethod
+    def scores(self, answers: Array, targets: Array) -> dict[str, float]:
+        """`METRIC`, and macro-F1 if there are classes, from answers in the form of the targets."""
+
+    @abstractmethod
+    def constant_answer(self, targets: Array) -> Array:
+        """The best answer that ignores the input, such as the commonest class."""
+
+    @abstractmethod
+    def linear_answers(self, known: Any, targets: Array, new: Any) -> Array:
+        """What a plain linear model answers for the features `new`, after learning from `known`."""
 
     @abstractmethod
     def count(self, truths: pa.Array, answers: pa.Array) -> tuple[Any, Array | None]:
@@ -110,6 +148,10 @@ class Task(ABC):
         """The targets as a matrix with one row for each group, which may be sparse."""
         return targets
 
+    def memberships(self, targets: Array) -> Any:
+        """A sparse matrix of how far each group belongs to each class."""
+        return scipy.sparse.csr_array(self.label_matrix(targets))
+
     def describe(self, means: Array) -> dict[str, Any]:
         """The fields that describe a topic, from the mean row of `label_matrix` within it."""
         commonest = np.argsort(-means, kind="stable")[:COMMONEST_LABELS]
@@ -122,3 +164,8 @@ def per_label_figures(labels: list[str], *columns: Array) -> dict[str, dict[str,
         label: {"precision": float(p), "recall": float(r), "f1": float(f1), "count": int(n)}
         for label, p, r, f1, n in zip(labels, *columns, strict=True)
     }
+
+
+def macro_f1(both: Array, either: Array) -> float:
+    """The mean F1 of the labels that occur, from their hits and their truths plus answers."""
+    return float(np.mean(2 * both[either > 0] / either[either > 0])) if either.any() else 1.0

@@ -1,4 +1,4 @@
-"""Tag thresholds and confidence curves, which are fitted on validation groups after training."""
+"""Tag thresholds and confidence curves, which are fitted on held-out groups after training."""
 
 import numpy as np
 from scipy.special import expit
@@ -8,6 +8,7 @@ from scaleda.records import Record
 
 _GRID = np.linspace(0.05, 0.95, 37)
 _POOLING = 200  # a tag with this many validation groups gets half of the way to its own threshold
+_MACRO_POOLING = 10  # for macro-F1, in which a rare tag counts as much as any
 _QUANTILES = 200
 MIN_CALIBRATION_LABELS = 20
 
@@ -19,15 +20,23 @@ class TagThresholds(Record):
     at_least_one: bool = False  # no validation group was without tags
 
     @classmethod
-    def fit(cls, probabilities: Array, truths: Array) -> "TagThresholds":
-        """Choose thresholds for the best micro-F1. Rare tags stay near the one that all share."""
+    def fit(cls, probabilities: Array, truths: Array, macro: bool = False) -> "TagThresholds":
+        """Choose thresholds for the best micro-F1, or the best macro-F1.
+
+        Rare tags stay near the threshold that all share. With very few groups it is one half.
+        """
+        if len(truths) < MIN_CALIBRATION_LABELS:
+            return cls()
         found = np.array([(probabilities >= cut).sum(0) for cut in _GRID])
         right = np.array([((probabilities >= cut) * truths).sum(0) for cut in _GRID])
-        f1 = 2 * right.sum(1) / np.maximum(found.sum(1) + truths.sum(), 1)
-        gains = 2 * right - f1.max() * found  # how each tag's choice moves the micro-F1
         counts = truths.sum(0)
+        f1 = 2 * right.sum(1) / np.maximum(found.sum(1) + truths.sum(), 1)
+        gains, pooling = 2 * right - f1.max() * found, _POOLING  # how each tag moves the micro-F1
+        if macro:
+            gains, pooling = 2 * right / np.maximum(found + counts, 1), _MACRO_POOLING
+            f1 = gains.mean(1)
         own, shared = _peak(gains), _peak(f1[:, None])
-        thresholds = shared + (own - shared) * counts / (counts + _POOLING)
+        thresholds = shared + (own - shared) * counts / (counts + pooling)
         return cls(thresholds=thresholds.round(4).tolist(), at_least_one=truths.any(1).all())
 
     def choose(self, probabilities: Array) -> Array:

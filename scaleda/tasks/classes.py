@@ -14,7 +14,7 @@ from scaleda.arrays.dense import Array, one_hot, to_mask
 from scaleda.arrays.ragged import NO_LISTS, Ragged
 from scaleda.inputs.cells import as_text
 from scaleda.ops.ranking import Ranking
-from scaleda.tasks.base import Head, PairCounts, Task, per_label_figures
+from scaleda.tasks.base import Head, PairCounts, Task, macro_f1, per_label_figures
 from scaleda.tasks.calibration import Calibration, fit_curve
 
 
@@ -29,7 +29,7 @@ class Classes(Task):
     def targets(self, labels: Array, lists: Ragged, first_rows: Array) -> Array:
         return labels
 
-    def head(self, inputs: int, label_noise: float | None) -> Head:
+    def head(self, inputs: int | None, label_noise: float | None) -> Head:
         return ClassHead(inputs, len(self.classes))
 
     def decode(
@@ -39,12 +39,31 @@ class Classes(Task):
         listed = ranking.listed(names, ("label", "probability"))
         return {"label": ranking.best(names), "confidence": ranking.values[:, 0], "labels": listed}
 
-    def calibration_sample(self, predictions: Array, targets: Array) -> tuple[Array, Array]:
-        """The largest probability of each row, and whether it is that of the row's class."""
-        return predictions.max(1), predictions.argmax(1) == targets
+    def summarise(self, predictions: Array) -> Array:
+        """(G, 2) the likeliest class of each row, and its probability."""
+        return np.column_stack([predictions.argmax(1), predictions.max(1)])
 
-    def calibrate(self, predictions: Array, targets: Array) -> Calibration:
-        return Calibration(groups=fit_curve(predictions, targets))
+    def calibrate(self, summaries: Array, targets: Array, macro: bool) -> Calibration:
+        return Calibration(groups=fit_curve(summaries[:, 1], summaries[:, 0] == targets))
+
+    def answers(self, summaries: Array, targets: Array, macro: bool) -> Array:
+        return summaries[:, 0].astype(np.int64)
+
+    def scores(self, answers: Array, targets: Array) -> dict[str, float]:
+        hits = targets[answers == targets]
+        either = np.bincount(np.append(answers, targets))
+        f1 = macro_f1(np.bincount(hits, minlength=len(either)), either)
+        return {"accuracy": len(hits) / len(targets), "macro_f1": f1}
+
+    def constant_answer(self, targets: Array) -> Array:
+        return np.asarray(np.bincount(targets).argmax())
+
+    def linear_answers(self, known: Any, targets: Array, new: Any) -> Array:
+        from sklearn.svm import LinearSVC
+
+        if not np.ptp(targets):
+            return np.full(new.shape[0], targets[0])
+        return np.asarray(LinearSVC(tol=0.01, random_state=0).fit(known, targets).predict(new))
 
     def count(self, truths: pa.Array, answers: pa.Array) -> tuple[PairCounts, Array]:
         answers = as_text(answers, "label").cast(pa.string())
@@ -87,6 +106,9 @@ class ClassHead(Head):
 
     def predictions(self, outputs: Tensor) -> Tensor:
         return outputs.softmax(1)
+
+    def with_margin(self, outputs: Tensor, targets: Tensor, margin: float) -> Tensor:
+        return outputs - torch.zeros_like(outputs).scatter_(1, targets[:, None], margin)
 
     def losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
         return functional.cross_entropy(outputs, targets, reduction="none")

@@ -15,34 +15,39 @@ from scaleda.limits import Limits
 _SEPARATORS = re.compile(r"\s*[,;|]\s*")
 _THOUSANDS = re.compile(r"[-+−–(]?[1-9]\d{0,2}([,.]\d{3})+[-)]?")
 _UNITS = " %$€£¥"
-_TO_TAM = "This model predicts classes. For tags or numbers, train the TAM model: scaleda train tam"
+_OTHER_MODELS = "This model predicts classes. For tags or numbers, use: scaleda train auto"
 
 
 def resolve_task(
-    stats: DatasetStats, asked: TaskName | None, possible: Collection[TaskName]
+    stats: DatasetStats, asked: TaskName | None, possible: Collection[TaskName], strict: bool = True
 ) -> DatasetStats:
     """`stats` with the task that was `asked` for, or else the one that the labels imply.
 
     It must be one of the model's `possible` tasks. A model that has none reads no labels.
+    Labels that may or may not be classes are refused if `strict`, and are otherwise classes.
     """
     if not possible:
-        return stats.model_copy(update={"classes": (), "labelled_groups": 0, "labelled_items": 0})
+        return stats.model_copy(
+            update={"classes": (), "class_counts": (), "labelled_groups": 0, "labelled_items": 0}
+        )
     if asked and asked not in possible:
-        raise ScaledaError(f"task={asked} is not possible. {_TO_TAM}.")
+        raise ScaledaError(f"task={asked} is not possible. {_OTHER_MODELS}.")
     if not stats.classes:
         return stats
-    task = asked or _implied(stats, possible)
+    task = asked or _implied(stats, strict)
     if cells.is_tags(stats.label_type) and task != "multilabel":
-        advice = f"They do not suit the task {task}" if "multilabel" in possible else _TO_TAM
+        advice = f"They do not suit the task {task}" if "multilabel" in possible else _OTHER_MODELS
         raise ScaledaError(f"The labels are lists of tags. {advice}.")
     if task not in possible:
         raise ScaledaError(
-            f"The labels look like numbers: {examples(stats.classes)}. {_TO_TAM}. "
+            f"The labels look like numbers: {examples(stats.classes)}. {_OTHER_MODELS}. "
             "If they are names of classes, set task=multiclass."
         )
     if task == "regression":
         check_numbers(stats.classes)
-        return stats.model_copy(update={"task": task, "classes": (), "label_type": "double"})
+        return stats.model_copy(
+            update={"task": task, "classes": (), "class_counts": (), "label_type": "double"}
+        )
     if len(stats.classes) > (limits := Limits.current()).labels:
         raise ScaledaError(
             f"There are more different labels than {limits.describe('labels')}, such as "
@@ -68,20 +73,20 @@ def check_numbers(labels: Sequence[str]) -> None:
             )
 
 
-def _implied(stats: DatasetStats, possible: Collection[TaskName]) -> TaskName:
+def _implied(stats: DatasetStats, strict: bool) -> TaskName:
     if cells.is_tags(stats.label_type):
         return "multilabel"
     labels, numbers = stats.classes, _numbers([label.strip(_UNITS) for label in stats.classes])
     numbers = numbers[~np.isnan(numbers)]
-    is_mixed = len(numbers) < len(labels) and "regression" in possible  # is asked about below
+    is_mixed = len(numbers) < len(labels) and strict  # is asked about below
     if len(numbers) > len(labels) / 2 and (numbers % 1).any() and not is_mixed:
         return "regression"
-    if "regression" in possible and len(numbers) > max(2, len(labels) / 2):
+    if strict and len(numbers) > max(2, len(labels) / 2):
         raise ScaledaError(
             f"Labels such as {examples(labels)} may be names of classes or numbers. "
             "Set task=multiclass or task=regression."
         )
-    if "multilabel" in possible and (listed := _like_lists(labels)):
+    if strict and (listed := _like_lists(labels)):
         raise ScaledaError(
             f"Labels such as {examples(listed)} may be classes or lists of tags. "
             "Set task=multiclass, or name what stands between tags with --label-separator."

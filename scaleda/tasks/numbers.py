@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import scipy.sparse
 import torch
 from torch import Tensor
 
@@ -27,7 +28,7 @@ class Numbers(Task):
     def targets(self, labels: Array, lists: Ragged, first_rows: Array) -> Array:
         return lists.values[first_rows, None].astype(np.float64)
 
-    def head(self, inputs: int, label_noise: float | None) -> Head:
+    def head(self, inputs: int | None, label_noise: float | None) -> Head:
         return NumberHead(inputs, label_noise)
 
     def decode(
@@ -35,6 +36,17 @@ class Numbers(Task):
     ) -> dict[str, pa.Array]:
         confidence = pa.nulls(len(predictions), pa.float32())
         return {"label": pa.array(predictions[:, 0]), "confidence": confidence}
+
+    def scores(self, answers: Array, targets: Array) -> dict[str, float]:
+        return {"r2": float(1 - np.square(answers - targets).mean() / max(targets.var(), 1e-30))}
+
+    def constant_answer(self, targets: Array) -> Array:
+        return np.asarray(targets.mean(0))
+
+    def linear_answers(self, known: Any, targets: Array, new: Any) -> Array:
+        from sklearn.linear_model import Ridge
+
+        return np.asarray(Ridge().fit(known, targets[:, 0]).predict(new)[:, None])
 
     def count(self, truths: pa.Array, answers: pa.Array) -> tuple[dict[str, float], None]:
         terms = self.metric_terms(truths, answers)
@@ -62,6 +74,13 @@ class Numbers(Task):
         spread = sums["squares"] - sums["y"] ** 2 / np.maximum(sums["count"], 1)
         return 1 - sums["error"] / np.maximum(spread, 1e-30)
 
+    def memberships(self, targets: Array) -> Any:
+        """A number belongs to the classes low and high, by its rank."""
+        ordered = np.sort(targets[:, 0])
+        ranks = sum(ordered.searchsorted(targets, side) for side in ("left", "right"))
+        high = ranks / max(1, 2 * len(ordered))
+        return scipy.sparse.csr_array(np.hstack([1 - high, high]))
+
     def describe(self, means: Array) -> dict[str, Any]:
         return {"mean_label": means[0]}
 
@@ -72,7 +91,7 @@ class NumberHead(Head):
     mean: Tensor
     spread: Tensor
 
-    def __init__(self, inputs: int, noise: float | None) -> None:
+    def __init__(self, inputs: int | None, noise: float | None) -> None:
         super().__init__(inputs, 1)
         self._noise = noise
         self.register_buffer("mean", torch.zeros((), dtype=torch.float64))

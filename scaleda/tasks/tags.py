@@ -13,8 +13,9 @@ from scaleda.arrays.dense import UNKNOWN, Array, to_mask
 from scaleda.arrays.ragged import Ragged, offsets_from_lengths, segment_ids
 from scaleda.inputs.cells import as_labels, as_tag_lists
 from scaleda.ops.ranking import Ranking
-from scaleda.tasks.base import Head, PairCounts, Task, per_label_figures
-from scaleda.tasks.calibration import MIN_CALIBRATION_LABELS, Calibration, TagThresholds, fit_curve
+from scaleda.tasks.base import Head, PairCounts, Task, macro_f1, per_label_figures
+from scaleda.tasks.calibration import Calibration, TagThresholds, fit_curve
+from scaleda.tasks.classes import Classes
 
 _SIDES = ("truth", "answer", "both")
 
@@ -36,7 +37,7 @@ class Tags(Task):
         targets[segment_ids(tags.offsets), tags.values] = 1
         return targets
 
-    def head(self, inputs: int, label_noise: float | None) -> Head:
+    def head(self, inputs: int | None, label_noise: float | None) -> Head:
         return TagHead(inputs, len(self.classes))
 
     def decode(
@@ -52,12 +53,25 @@ class Tags(Task):
             "labels": Ranking.of(predictions, top).listed(names, ("label", "probability")),
         }
 
-    def calibrate(self, predictions: Array, targets: Array) -> Calibration:
-        if len(targets) < MIN_CALIBRATION_LABELS:
-            return Calibration()
-        rule = TagThresholds.fit(predictions, targets)
-        is_right = (rule.choose(predictions) == targets).all(1)
-        return Calibration(tags=rule, groups=fit_curve(rule.probability(predictions), is_right))
+    def calibrate(self, summaries: Array, targets: Array, macro: bool) -> Calibration:
+        rule = TagThresholds.fit(summaries, targets, macro)
+        is_right = (rule.choose(summaries) == targets).all(1)
+        return Calibration(tags=rule, groups=fit_curve(rule.probability(summaries), is_right))
+
+    def answers(self, summaries: Array, targets: Array, macro: bool) -> Array:
+        return TagThresholds.fit(summaries, targets, macro).choose(summaries)
+
+    def scores(self, answers: Array, targets: Array) -> dict[str, float]:
+        both, either = (answers * targets).sum(0), answers.sum(0) + targets.sum(0)
+        micro = self.metric({"both": both.sum(), "either": either.sum()})
+        return {"micro_f1": float(micro), "macro_f1": macro_f1(both, either)}
+
+    def constant_answer(self, targets: Array) -> Array:
+        return np.asarray(np.arange(targets.shape[1]) == targets.sum(0).argmax())
+
+    def linear_answers(self, known: Any, targets: Array, new: Any) -> Array:
+        each = (Classes(()).linear_answers(known, tag.astype(int), new) for tag in targets.T)
+        return np.column_stack(list(each))
 
     def count(self, truths: pa.Array, answers: pa.Array) -> tuple[PairCounts, Array]:
         """Counts are by tag and side: "truth", "answer" or "both". The tag "" counts whole rows."""
@@ -104,6 +118,9 @@ class TagHead(Head):
 
     def predictions(self, outputs: Tensor) -> Tensor:
         return outputs.sigmoid()
+
+    def with_margin(self, outputs: Tensor, targets: Tensor, margin: float) -> Tensor:
+        return outputs - margin * (targets - 0.5)
 
     def losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
         return functional.binary_cross_entropy_with_logits(outputs, targets, reduction="none").sum(

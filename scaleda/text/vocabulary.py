@@ -11,6 +11,7 @@ from pydantic import Field
 from scaleda.arrays.dense import Array
 from scaleda.arrays.lookup import StringIndex
 from scaleda.records import SettingsRecord
+from scaleda.text.ngrams import Ngrams
 from scaleda.text.stop_words import ENGLISH
 
 
@@ -39,6 +40,7 @@ class Vocabulary:
     is_stop: Array
     counted_rows: int
     vectors: Array | None = None  # from the user's file, for the start of training
+    ngrams: Ngrams | None = None  # if the model reads them
 
     def __len__(self) -> int:
         return len(self.words)

@@ -17,6 +17,7 @@ from scaleda.artifact.saved_model import SavedModel
 from scaleda.artifact.topic import Example, Topic
 from scaleda.batching.batch import Batch
 from scaleda.batching.source import DataSource
+from scaleda.evaluation.scope import SAMPLE_ROWS, labelled_row_hashes
 from scaleda.models.base import Inference
 from scaleda.ops.ranking import Ranking
 from scaleda.records import SettingsRecord
@@ -24,7 +25,6 @@ from scaleda.topics.health import flag_wasted_topics
 from scaleda.topics.top_words import top_words
 
 log = logging.getLogger(__name__)
-_SAMPLE_ROWS = 300_000
 _RANKED_WORDS = 30_000  # the commonest
 # With more pairs of a word and a topic than this, an item counts only for its likeliest topics.
 _DENSE_CELLS, _SPARSE_TOPICS = 10_000_000, 10
@@ -38,11 +38,13 @@ class ReportSettings(SettingsRecord):
     """How many training items the model keeps as examples of each topic."""
 
 
-def describe(model: SavedModel, source: DataSource, settings: ReportSettings) -> SavedModel:
-    """The model with its `topics` and `centres` filled in, from a sample of the training data."""
-    sums = _TopicSums(model, settings.typical_items)
-    for rows, batch in source.sample(model.manifest.trained_on, _SAMPLE_ROWS):
+def describe(model: SavedModel, source: DataSource, typical_items: int) -> SavedModel:
+    """The model with its `topics`, `centres` and `seen`, from a sample of the training data."""
+    sums = _TopicSums(model, typical_items)
+    seen = [np.zeros(0, np.uint32)]
+    for rows, batch in source.sample(model.manifest.trained_on, SAMPLE_ROWS):
         sums.add(rows, batch)
+        seen.append(labelled_row_hashes(rows, batch))
     if sums.cut:
         log.info(
             "%d of %d groups have more than max_words=%d known words, and were cut.",
@@ -71,7 +73,10 @@ def describe(model: SavedModel, source: DataSource, settings: ReportSettings) ->
         topics = flag_wasted_topics(
             topics, features.T / mass[:, None] - features.sum(1) / mass.sum(), named
         )
-    return replace(model, topics=tuple(topics), centres=centres if centres.size else None)
+    model = replace(model, topics=tuple(topics), centres=centres if centres.size else None)
+    return (
+        replace(model, seen=np.unique(np.concatenate(seen))) if model.manifest.stats.task else model
+    )
 
 
 class _TopicSums:

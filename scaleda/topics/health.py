@@ -1,8 +1,9 @@
-"""Topics that discovery wasted: those that hold nothing, and those that repeat another."""
+"""Signs of a poor model: topics that are empty or repeated, and classes that it never predicts."""
 
 from collections.abc import Sequence
 
 from scaleda.arrays.dense import Array, unit_rows
+from scaleda.artifact.manifest import ModelManifest
 from scaleda.artifact.topic import Topic
 from scaleda.errors import examples
 
@@ -39,3 +40,20 @@ def health_warnings(topics: Sequence[Topic]) -> list[str]:
         for fault, found in (("dead", dead), ("duplicates", twins))
         if found
     ]
+
+
+def validation_warnings(manifest: ModelManifest) -> list[str]:
+    """Warnings if validation shows classes that are never predicted, or no learning at all."""
+    warnings, figures = [], manifest.validation
+    if figures and figures.never_predicted:
+        is_classes = (
+            manifest.stats.task == "multiclass"
+            and manifest.settings.get("balance_classes") is False
+        )
+        warnings.append(
+            f"In validation the model never predicted {examples(figures.never_predicted, 10)}. "
+            f"Label more of those{', or set balance_classes=true' * is_classes}."
+        )
+    if figures and all(figures.model[name] <= value for name, value in figures.constant.items()):
+        warnings.append("The model is no better than a constant answer, so it is probably useless.")
+    return warnings

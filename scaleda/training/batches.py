@@ -2,14 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
+from itertools import islice, pairwise
 from typing import TypeVar
+
+import numpy as np
 
 from scaleda.batching.batch import Batch
 from scaleda.batching.loader import BatchLoader
-from scaleda.batching.plan import BatchPlan
+from scaleda.batching.plan import BatchPlan, pack
 from scaleda.dataset.splits import Split
-from scaleda.errors import ScaledaError
 from scaleda.training.distributed import Communicator
 from scaleda.training.job import TrainingJob
 
@@ -40,16 +41,41 @@ class WorkerBatches:
         )
         return batches if comm.device.type == "cpu" else _ahead(batches)
 
-    def sample(self, split: Split) -> Batch:
-        """A random batch as large as memory comfortably holds: all of a small dataset."""
+    def sample(self, split: Split, share: float = 1.0, labelled: bool | None = None) -> Batch:
+        """A random batch with a `share` of a split, or as much as memory comfortably holds.
+
+        `labelled` keeps only the groups with, or only those without, a label.
+        """
         stats, seed = self._job.stats, self._job.settings.seed
         budget = _SAMPLE_WORDS * stats.items // max(1, stats.words)
         if stats.vector_length:
             budget = _SAMPLE_NUMBERS // stats.vector_length
-        step = next(self._job.plan(split, max(1, budget)).steps(seed, 0), None)
-        if step is None:
-            raise ScaledaError("No group is left to train on. Set validation=0 and holdout=false.")
-        return self._loader.load(step, step.groups, _SAMPLE_GROUP_ROWS, seed)
+        if share < 1:
+            known = stats.groups_with_labels / stats.groups if not stats.labelled_items else 1
+            budget = min(budget, round(share * stats.items * (known if labelled else 1 - known)))
+        batches, size = [], 0
+        for step in self._job.plan(split, max(1, budget), labelled).steps(seed, 0):
+            batches.append(self._loader.load(step, step.groups, _SAMPLE_GROUP_ROWS, seed))
+            if (size := size + step.groups["cost"].sum()) >= budget / 2:
+                break
+        return Batch.join(batches or [self._job.source.featuriser.collate([], np.zeros(0, int))])
+
+
+class SampleBatches(WorkerBatches):
+    """Trains on a batch that is already in memory, whatever the split, as trials of tuning do."""
+
+    def __init__(self, job: TrainingJob, sample: Batch) -> None:
+        self._job, self._sample = job, sample
+
+    def epoch(self, split: Split, epoch: int, skip: int = 0) -> Iterator[tuple[Batch, float]]:
+        sample, budget = self._sample, self._job.settings.batch_items
+        costs = sample.words.lengths if self._job.stats.words_are_items else np.diff(sample.offsets)
+        order = np.random.default_rng([self._job.settings.seed, epoch]).permutation(len(sample))
+        for start, end in pairwise(pack(costs.clip(1, budget)[order], budget)):
+            yield sample.take(order[start:end]), start / len(order)
+
+    def sample(self, split: Split, share: float = 1.0, labelled: bool | None = None) -> Batch:
+        return self._sample
 
 
 def _ahead(values: Iterable[_T]) -> Iterator[_T]:

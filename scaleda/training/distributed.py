@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -13,6 +14,8 @@ from torch import Tensor, nn
 
 from scaleda.ops.word_table import TableGradient
 from scaleda.training import shared_memory
+
+_T = TypeVar("_T")
 
 
 class Communicator:
@@ -43,6 +46,10 @@ class Communicator:
     def all_gather_gradient(self, gradient: TableGradient, table: int) -> TableGradient:
         """All workers' terms of a word table's gradient, valid until the next call for it."""
         return gradient
+
+    def all_gather_objects(self, mine: _T) -> list[_T]:
+        """Every worker's value, in the order of their ranks."""
+        return [mine]
 
     def broadcast_weights(self, model: nn.Module) -> None:
         """Give every worker the first one's weights."""
@@ -103,6 +110,11 @@ class _ProcessGroup(Communicator):
         for work in filter(None, sent):
             work.wait()
         return joined
+
+    def all_gather_objects(self, mine: _T) -> list[_T]:
+        values = [mine] * self.size
+        dist.all_gather_object(values, mine, self._hosts)
+        return values
 
     def broadcast_weights(self, model: nn.Module) -> None:
         state = {name: value.to(self.device) for name, value in model.state_dict().items()}

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
+import pyarrow as pa
 import torch
 from pydantic import Field
 
+from scaleda.arrays.dense import Array, contiguous, to_mask
 from scaleda.batching.plan import BatchPlan
 from scaleda.batching.source import DataSource
 from scaleda.dataset.splits import EVERYTHING, HOLDOUT, Split
@@ -47,19 +49,39 @@ class TrainingJob:
             low=min(split.low for split in splits), high=max(split.high for split in splits)
         )
 
-    def plan(self, split: Split, budget: int | None = None) -> BatchPlan:
-        """The steps of training or, with a `budget`, random samples of that size."""
+    @property
+    def uses_unlabelled(self) -> bool:
+        """Whether groups without a label take part in training."""
+        return self.model_class.uses_unlabelled(self.model_settings, self.stats)
+
+    def plan(
+        self, split: Split, budget: int | None = None, labelled: bool | None = None
+    ) -> BatchPlan:
+        """The steps of training or, with a `budget`, random samples of that size.
+
+        `labelled` keeps only the groups with, or only those without, a label.
+        """
         unit = "words" if self.stats.words_are_items else "rows"
         max_words = 0 if budget else self.model_class.max_words(self.model_settings)
+        if labelled is None and not self.uses_unlabelled:
+            labelled = True
+
+        def select(index: pa.Table) -> Array:
+            labels = contiguous(self.source.label_files.join(index)["label"])
+            return to_mask(labels.is_valid() if labelled else labels.is_null())
+
+        # An index does not tell which groups have items that a file labels.
+        can_select = labelled is not None and not self.stats.labelled_items
+        budget = budget or self.settings.batch_items
         return BatchPlan(
-            self.source.dataset, split, budget or self.settings.batch_items, unit, max_words
+            self.source.dataset, split, budget, unit, max_words, select if can_select else None
         )
 
     def build_model(self) -> TopicModel:
         """A new model, whose random weights depend on the job's seed alone."""
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(self.settings.seed)
-            return self.model_class(self.model_settings, self.stats)
+            return self.model_class.build(self.model_settings, self.stats)
 
 
 class Progress(Record):

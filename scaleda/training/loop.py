@@ -29,9 +29,10 @@ class Trainer:
         job: TrainingJob,
         comm: Communicator,
         listener: ProgressListener = lambda progress: None,
+        batches: WorkerBatches | None = None,
     ) -> None:
         self._job, self._settings, self._comm, self._listener = job, job.settings, comm, listener
-        self._batches = WorkerBatches(job, comm)
+        self._batches = batches or WorkerBatches(job, comm)
         self._saved_at = self._reported_at = time.monotonic()
         self._best: Weights = {}  # on the first worker alone
         self._state = TrainingState()
@@ -63,6 +64,8 @@ class Trainer:
     def _initialise(self) -> None:
         job, settings, warm = self._job, self._settings, self._job.warm_start
         sample = self._batches.sample(job.training(self._state.refit))
+        if not len(sample):
+            raise ScaledaError("No group is left to train on. Set validation=0 and holdout=false.")
         sample = warm.add_parent_topics(sample) if warm else sample
         self.model.initialise(sample, job.source.featuriser.vocabulary, settings.seed)
         if warm and warm.keeps_weights:

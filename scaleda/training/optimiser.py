@@ -22,7 +22,6 @@ _ADAMW: dict[str, Any] = {
     "amsgrad": False,
     "maximize": False,
 }
-_EPSILON = 1e-8
 
 
 @dataclass(frozen=True)
@@ -107,7 +106,13 @@ class Optimiser:
             self._tables, self._row_squares, gradient.tables, strict=True
         ):
             with self._comm.own_terms(terms) as mine:
-                _adagrad(table, squares, mine, scale * self._settings.word_learning_rate)
+                _adagrad(
+                    table,
+                    squares,
+                    mine,
+                    scale * self._settings.word_learning_rate,
+                    self._settings.word_epsilon,
+                )
 
     def _clipped(self, dense: list[Tensor]) -> list[Tensor]:
         if not (limit := self._settings.max_gradient_norm):
@@ -116,13 +121,15 @@ class Optimiser:
         return [part * factor for part in dense]
 
 
-def _adagrad(table: WordTable, squares: Tensor, gradient: TableGradient, rate: float) -> None:
+def _adagrad(
+    table: WordTable, squares: Tensor, gradient: TableGradient, rate: float, epsilon: float
+) -> None:
     if can_use_kernels(squares):
         state = table.weight.numpy(), squares.numpy()
-        adagrad(*state, *gradient.by_word(), to_array(gradient.rows), rate, _EPSILON)
+        adagrad(*state, *gradient.by_word(), to_array(gradient.rows), rate, epsilon)
         return
     words, rows = gradient.summed()
     ids = to_tensor(words, rows.device)
     seen = squares[ids] + torch.linalg.vector_norm(rows, dim=1).square() / rows.shape[1]
     squares[ids] = seen
-    table.weight.index_add_(0, ids, rows.mul_((-rate / (seen.sqrt() + _EPSILON))[:, None]))
+    table.weight.index_add_(0, ids, rows.mul_((-rate / (seen.sqrt() + epsilon))[:, None]))

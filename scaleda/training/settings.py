@@ -1,4 +1,6 @@
-"""The settings of the loop."""
+"""The settings of the loop, and of tuning."""
+
+from typing import Literal
 
 from pydantic import Field
 
@@ -18,6 +20,8 @@ class TrainingSettings(SettingsRecord):
     """AdamW's learning rate, which falls to 0 over `epochs`."""
     word_learning_rate: float = Field(0.05, ge=0)
     """The learning rate of word vectors and word logits, which use Adagrad."""
+    word_epsilon: float = Field(1e-8, gt=0)
+    """Added to Adagrad's divisor. A larger value keeps rare words from learning fastest."""
     weight_decay: float = Field(0.0, ge=0)
     """AdamW's weight decay."""
     max_gradient_norm: float | None = Field(None, gt=0)
@@ -34,3 +38,14 @@ class TrainingSettings(SettingsRecord):
     """Whether to leave 5% of the groups untouched for evaluation. `--register` turns it on."""
     checkpoint_seconds: float = Field(60, ge=0)
     """The time between checkpoints, besides the one after each epoch."""
+
+
+class TuningSettings(SettingsRecord):
+    """How the settings that you leave open are chosen, if there are labels."""
+
+    tune: bool = True
+    """Whether to compare a few candidates. If not, or with `validation=0`, the first is used."""
+    folds: int = Field(5, ge=0, le=20)
+    """The number of folds of cross-validation. Below 2 there is none, and so no tuning."""
+    metric: Literal["default", "macro_f1"] = "default"
+    """What tuning and tag thresholds aim at. `default` is accuracy, micro-F1 or R²."""

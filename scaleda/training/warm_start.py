@@ -11,8 +11,6 @@ from scaleda.batching.batch import Batch
 from scaleda.dataset.splits import Split
 from scaleda.models.base import IdMaps, TopicModel
 
-_GROUPS_AT_ONCE = 2048
-
 
 @dataclass(frozen=True)
 class WarmStart:
@@ -28,15 +26,14 @@ class WarmStart:
         """The sample with the topic that the earlier model gives each row, by its new number."""
         ids = self.maps.words[sample.words.values]
         words = Ragged(sample.words.offsets, ids).filter(ids != UNKNOWN)
-        known = replace(
-            sample, inputs=sample.inputs | {"words": words} if len(words) else sample.inputs
-        )
+        texts = {"words": words, "terms": words} if len(words) else {}  # words are terms too
+        known = replace(sample, inputs=sample.inputs | texts)
         kept = np.flatnonzero(self.maps.topics != UNKNOWN)
         if not len(kept):
             return sample
         has_items, guesses = not self.network.stats.words_are_items, []
-        for start in range(0, len(sample), _GROUPS_AT_ONCE):
-            inference = self.network.infer(known.slice(start, start + _GROUPS_AT_ONCE), has_items)
+        for piece in known.pieces(len(self.network.topics)):
+            inference = self.network.infer(piece, has_items)
             probabilities = inference.shares if inference.items is None else inference.items
             guesses.append(kept[probabilities.numpy()[:, self.maps.topics[kept]].argmax(1)])
         return replace(sample, parent_topics=np.concatenate(guesses))

@@ -4,7 +4,7 @@ from scaleda.artifact.saved_model import SavedModel
 from scaleda.batching.source import DataSource
 from scaleda.dataset.stats import compute_stats
 from scaleda.errors import ScaledaError
-from scaleda.evaluation.scope import evaluation_scope
+from scaleda.evaluation.scope import checked_scope, evaluation_scope
 from scaleda.integrations.resources import Resources
 from scaleda.report.page import MARK, page
 from scaleda.report.sample import ReportSample
@@ -36,4 +36,5 @@ def write_report(loaded: LoadedModel, rows: InputSpec, file: Location, overwrite
 def render(model: SavedModel, source: DataSource, title: str) -> str:
     """The HTML of a model's report, drawn from the groups that are fair to test it on."""
     scope, split = evaluation_scope(model, source.dataset)
-    return page(model, ReportSample.draw(model, source, split), title, scope)
+    sample = ReportSample.draw(model, source, split)
+    return page(model, sample, title, *checked_scope(model, scope, sample.counts.seen))

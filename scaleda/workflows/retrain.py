@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from scaleda.models.base import IdMaps, TopicModel
 from scaleda.storage.location import Location
 from scaleda.text.vocabulary import Vocabulary
 from scaleda.topics.lineage import positions_in
+from scaleda.training.job import TrainingJob
 from scaleda.training.warm_start import WarmStart
 
 log = logging.getLogger(__name__)
@@ -65,7 +66,32 @@ class ParentModel:
         discovered = len(old.topics) - old.named
         return {"topics": named + discovered} if discovered else {}
 
-    def warm_start(self, new: TopicModel, vocabulary: Vocabulary | None) -> WarmStart:
+    def same_form(
+        self, choices: list[tuple[str, dict[str, Any]]]
+    ) -> list[tuple[str, dict[str, Any]]]:
+        """The one candidate that continues this model, or all of them if none does."""
+        old = self.model.manifest
+        same = [
+            (name, each)
+            for name, each in choices
+            if each.get("ngrams", False) == old.settings.get("ngrams", False)
+        ]
+        return [pair for pair in same if pair[1] == old.tuned][:1] or same[:1] or choices
+
+    def start(self, job: TrainingJob) -> TrainingJob:
+        """The job, starting from this model."""
+        job = replace(
+            job, warm_start=self._warm_start(job.build_model(), job.source.featuriser.vocabulary)
+        )
+        if job.seen(False).low < job.validation.high and not job.settings.refit:
+            log.warning(
+                "%s has seen the validation groups, so confidence may come out too high. "
+                "Set refit=true to calibrate without its weights.",
+                self.name,
+            )
+        return job
+
+    def _warm_start(self, new: TopicModel, vocabulary: Vocabulary | None) -> WarmStart:
         """Match the `new` model's words, topics and classes with this one's."""
         old = self.model
         old.network.cpu()
@@ -82,6 +108,8 @@ class ParentModel:
                 words[is_here] = old.vocabulary.lookup(
                     column, contiguous(vocabulary.words.filter(is_here))
                 )
+            if vocabulary.ngrams and old.vocabulary.ngrams:
+                words = np.append(words, vocabulary.ngrams.positions_in(old.vocabulary.ngrams))
         classes = positions_in(new.stats.classes, old.manifest.stats.classes)
         is_alike = wanted == len(largest) and new.stats.task == old.manifest.stats.task
         return WarmStart(

@@ -16,7 +16,7 @@ from scaleda.records import Record, SettingsRecord
 from scaleda.storage.location import Location
 from scaleda.text.vocabulary import VocabularySettings
 from scaleda.topics.describe import ReportSettings
-from scaleda.training.settings import TrainingSettings
+from scaleda.training.settings import TrainingSettings, TuningSettings
 
 _R = TypeVar("_R", bound=Record)
 _Loader = type[yaml.SafeLoader] | type[yaml.BaseLoader]
@@ -75,6 +75,7 @@ class Settings:
 
     model: Record
     training: TrainingSettings
+    tuning: TuningSettings
     vocabulary: VocabularySettings
     pretrained: PretrainedSettings
     report: ReportSettings
@@ -85,6 +86,7 @@ class Settings:
         owners = (
             model.Settings,
             TrainingSettings,
+            TuningSettings,
             VocabularySettings,
             PretrainedSettings,
             ReportSettings,
@@ -103,28 +105,31 @@ class Settings:
         """The `given` settings, with defaults that suit the model and the data for the rest."""
         values = _by_size(stats) | model.defaults(stats, _build(model.Settings, given)) | given
         training = _build(TrainingSettings, values)
+        least_steps = values.pop("least_steps", _LEAST_STEPS)
         if "epochs" not in given:  # small data needs more passes to make enough steps
             steps = math.ceil(stats.items / training.batch_items)
-            values["epochs"] = max(training.epochs, math.ceil(_LEAST_STEPS / max(1, steps)))
+            values["epochs"] = max(training.epochs, math.ceil(least_steps / max(1, steps)))
         # The standard error of an accuracy on the validation groups is at most this.
-        judged = max(1, training.validation * (_judged(stats) or stats.groups))
+        judged = max(1, training.validation * (stats.groups_with_labels or stats.groups))
         values.setdefault("tolerance", round(0.5 / math.sqrt(judged), 4))
         values.setdefault("patience", max(training.patience, values["epochs"] // 2))
         return cls.parse(model, values)
 
     def flat(self) -> dict[str, Any]:
         """Every key and its value, as a model's manifest stores them."""
-        parts = (self.model, self.training, self.vocabulary, self.pretrained, self.report)
+        parts = (
+            self.model,
+            self.training,
+            self.tuning,
+            self.vocabulary,
+            self.pretrained,
+            self.report,
+        )
         return {key: value for part in parts for key, value in part.model_dump(mode="json").items()}
 
 
-def _judged(stats: DatasetStats) -> int:
-    """About how many groups have a label of either kind."""
-    return max(stats.labelled_groups, min(stats.groups, stats.labelled_items))
-
-
 def _by_size(stats: DatasetStats) -> dict[str, Any]:
-    judged = _judged(stats)
+    judged = stats.groups_with_labels
     validation = min(0.1, round(_MOST_VALIDATION / max(1, judged), 6))
     per_group = stats.items / max(1, stats.groups)
     groups = min(64 * max(1, stats.groups / 20_000), max(8, stats.groups / 16))

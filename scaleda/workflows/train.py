@@ -4,7 +4,7 @@ import json
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from scaleda.artifact.manifest import ModelManifest
@@ -12,13 +12,14 @@ from scaleda.artifact.saved_model import SavedModel
 from scaleda.batching.source import DataSource
 from scaleda.errors import ScaledaError
 from scaleda.integrations.resources import Resources
-from scaleda.models import model_class
 from scaleda.records import fingerprint
 from scaleda.storage import home
 from scaleda.storage.location import Location
 from scaleda.storage.output import OutputFolder
 from scaleda.training.job import Progress
 from scaleda.training.loop import ProgressListener
+from scaleda.training.tuning import RESULT_FILE, TuningResult
+from scaleda.workflows.auto import allowed_models
 from scaleda.workflows.fit import PreparedFit
 from scaleda.workflows.inputs import InputSpec
 from scaleda.workflows.models import LoadedModel
@@ -26,7 +27,7 @@ from scaleda.workflows.named_files import digests_of_named_files
 from scaleda.workflows.parallel import shared_cluster
 from scaleda.workflows.report import render
 from scaleda.workflows.retrain import ParentModel
-from scaleda.workflows.settings import Settings, read_seed_words
+from scaleda.workflows.settings import read_seed_words
 
 if TYPE_CHECKING:
     from scaleda.integrations.mlflow.runs import Run
@@ -80,7 +81,12 @@ def train(request: TrainRequest, listener: ProgressListener) -> TrainResult:
                 _fit(request, fit, run, work, listener).save(output)
             model = SavedModel.load(folder, trust_code=True)
             if run and fit:
-                _attach_report(run, model, fit.job.source, request.register or request.model)
+                _attach_report(
+                    run,
+                    model,
+                    replace(fit.job.source, featuriser=model.featuriser),
+                    request.register or request.model,
+                )
             if run and request.register:
                 version = _register(model, request.register, run, folder)
     work.delete_folder()
@@ -103,7 +109,7 @@ def _attach_report(run: "Run", model: SavedModel, source: DataSource, title: str
 
 
 def _check(request: TrainRequest, settings: dict[str, Any]) -> None:
-    Settings.parse(model_class(request.model), settings)
+    allowed_models(request.model, settings)
     if request.register and (set(request.register) & set("/:@'\"") or not request.track):
         raise ScaledaError("--register needs tracking, and a name without / : @ or quotes.")
     if not request.resources.on_ray:
@@ -111,19 +117,24 @@ def _check(request: TrainRequest, settings: dict[str, Any]) -> None:
 
 
 def _prepare(request: TrainRequest, settings: dict[str, Any], work: Location) -> PreparedFit:
-    record, is_resumed = work / "settings.json", (work / _CHECKPOINT).exists()
     try:
         dataset = request.input.for_training(work / "dataset")
         files = request.input.label_files(dataset.manifest.columns)
-        resumed_settings = json.loads(record.read()) if is_resumed and record.exists() else None
-        choices = (settings, request.resources, _parent(request), resumed_settings)
-        fit = PreparedFit.prepare(request.model, dataset, files, *choices)
+        choices = settings, request.resources, _parent(request), _resumed(request, work)
+        return PreparedFit.prepare(request.model, dataset, files, *choices)
     except ScaledaError:
-        if not is_resumed:
+        if not (work / _CHECKPOINT).exists():
             work.delete_folder()
         raise
-    record.write(json.dumps(fit.settings.flat()).encode())
-    return fit
+
+
+def _resumed(request: TrainRequest, work: Location) -> TuningResult | None:
+    """What an interrupted run had chosen. One with a checkpoint of version 1 kept its settings."""
+    if (work / RESULT_FILE).exists():
+        return TuningResult.model_validate_json((work / RESULT_FILE).read())
+    if (work / _CHECKPOINT).exists() and (record := work / "settings.json").exists():
+        return TuningResult(model=request.model, settings={"folds": 0} | json.loads(record.read()))
+    return None
 
 
 def _parent(request: TrainRequest) -> ParentModel | None:
@@ -154,12 +165,37 @@ def _fit(
     checkpoint = work / _CHECKPOINT
     if checkpoint.exists():
         log.info("Resuming from %s.", checkpoint)
-    if run:
-        data = fit.job.source.dataset.manifest
-        facts = {"model": request.model} | ({"from": request.parent.name} if request.parent else {})
-        source = " ".join(request.input.shown)
-        run.describe(facts | fit.settings.flat(), "training", source, data.fingerprint)
-    return fit.run(request.resources, report_progress, checkpoint)
+    if not run:
+        return fit.run(request.resources, report_progress, checkpoint)
+    first, *others = ({"model": c.model} | c.settings for c in fit.tuner.candidates)
+    shared = {key: v for key, v in first.items() if all(other.get(key) == v for other in others)}
+    facts = {"from": request.parent.name} if request.parent else {}
+    data = fit.job.source.dataset.manifest
+    run.describe(facts | shared, "training", " ".join(request.input.shown), data.fingerprint)
+    model = fit.run(request.resources, report_progress, checkpoint)
+    _log_outcome(run, model.manifest)
+    return model
+
+
+def _log_outcome(run: "Run", manifest: ModelManifest) -> None:
+    """Record the settings that tuning settled, each candidate's scores, and the baselines."""
+    run.log_settings({"model": manifest.model} | manifest.settings)
+    for number, trial in enumerate(manifest.trials):
+        for fold, score in enumerate(trial.scores):
+            run.log({f"candidate_{number}_score": score}, fold)
+    if manifest.trials:
+        run.attach(
+            "tuning.json", json.dumps([trial.model_dump() for trial in manifest.trials], indent=1)
+        )
+    if figures := manifest.validation:
+        rows = {
+            "held_out": figures.model,
+            "linear": figures.linear or {},
+            "constant": figures.constant,
+        }
+        run.log(
+            {f"{row}_{name}": v for row, values in rows.items() for name, v in values.items()}, 0
+        )
 
 
 @contextmanager

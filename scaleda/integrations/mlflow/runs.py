@@ -40,11 +40,13 @@ class Run:
         parameters = settings | {"dataset_fingerprint": fingerprint}
         dataset = Dataset(role, fingerprint, "local", json.dumps({"uri": source}))
         with store.connect() as client:
-            client.log_batch(
-                self.id,
-                params=[Param(k, str(v)[:_LONGEST_PARAMETER]) for k, v in parameters.items()],
-            )
+            client.log_batch(self.id, params=_parameters(parameters))
             client.log_inputs(self.id, [DatasetInput(dataset)])
+
+    def log_settings(self, settings: dict[str, Any]) -> None:
+        """Log further settings. One that is logged already must have the same value."""
+        with _forgiven():
+            self._client.log_batch(self.id, params=_parameters(settings))
 
     def log(self, metrics: dict[str, float], step: int) -> None:
         """Log metrics at a step."""
@@ -61,6 +63,10 @@ class Run:
         """End the run as "FINISHED" or "FAILED"."""
         with _forgiven():
             self._client.set_terminated(self.id, status)
+
+
+def _parameters(settings: dict[str, Any]) -> list[Param]:
+    return [Param(key, str(value)[:_LONGEST_PARAMETER]) for key, value in settings.items()]
 
 
 @contextmanager

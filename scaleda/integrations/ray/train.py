@@ -27,8 +27,8 @@ from scaleda.storage.location import Location
 from scaleda.training.allocator import keep_freed_memory
 from scaleda.training.checkpoint import Checkpoint
 from scaleda.training.distributed import Communicator
-from scaleda.training.job import TrainingJob
-from scaleda.training.loop import ProgressListener, Trainer
+from scaleda.training.loop import ProgressListener
+from scaleda.training.tuning import RESULT_FILE, Tuner, TuningResult
 
 log = logging.getLogger(__name__)
 _RESTARTS, _STARTED = 3, b"started"
@@ -36,16 +36,19 @@ _RESTARTS, _STARTED = 3, b"started"
 
 @dataclass(frozen=True)
 class _WorkerConfig:
-    job: "ray.ObjectRef[TrainingJob]"
+    tuner: "ray.ObjectRef[Tuner]"
     progress: Queue  # of pickles, or the queue's process would have to import PyTorch
     error: Location  # where a worker leaves a mistake of the user's, which no restart can mend
     rendezvous: str | None  # a folder, if the workers are to meet through a file
     cpus: int
 
 
-def train_on_ray(job: TrainingJob, resources: Resources, listener: ProgressListener) -> Checkpoint:
-    """Train to the end. If a worker is lost, Ray restarts them all from the job's checkpoint."""
-    assert job.checkpoint is not None
+def train_on_ray(
+    tuner: Tuner, resources: Resources, listener: ProgressListener
+) -> tuple[TuningResult, Checkpoint]:
+    """Tune and train. If a worker is lost, Ray restarts them all from the checkpoint."""
+    assert tuner.checkpoint is not None
+    folder = tuner.checkpoint.parent
     name = f"ray-{uuid.uuid4().hex[:8]}"  # under an old name Ray would resume a state of its own
     with (
         cluster.connect(),
@@ -54,9 +57,9 @@ def train_on_ray(job: TrainingJob, resources: Resources, listener: ProgressListe
     ):
         bundle = cluster.reserve(resources, resources.workers)
         config = _WorkerConfig(
-            ray.put(job),
+            ray.put(tuner),
             Queue(actor_options={"num_cpus": 0, "scheduling_strategy": cluster.on_this_node()}),
-            job.checkpoint.parent / f"{name}.error",
+            folder / f"{name}.error",
             Path(scratch).as_uri() if cluster.is_embedded() else None,
             int(bundle["CPU"]),
         )
@@ -68,9 +71,7 @@ def train_on_ray(job: TrainingJob, resources: Resources, listener: ProgressListe
             scaling_config=ray.train.ScalingConfig(
                 num_workers=resources.workers, use_gpu="GPU" in bundle, resources_per_worker=bundle
             ),
-            run_config=ray.train.RunConfig(
-                name, job.checkpoint.parent.uri, failure_config=failures
-            ),
+            run_config=ray.train.RunConfig(name, folder.uri, failure_config=failures),
         )
         try:
             with _relayed(config.progress, listener):
@@ -80,7 +81,9 @@ def train_on_ray(job: TrainingJob, resources: Resources, listener: ProgressListe
             raise ScaledaError(cluster.shortage(bundle, resources.workers) or cause) from None
     if config.error.exists():
         raise ScaledaError(config.error.read().decode())
-    return Checkpoint.read(job.checkpoint)
+    return TuningResult.model_validate_json((folder / RESULT_FILE).read()), Checkpoint.read(
+        tuner.checkpoint
+    )
 
 
 @contextmanager
@@ -121,7 +124,7 @@ def _work(arguments: dict[str, _WorkerConfig]) -> None:
         config.progress.put(_STARTED)
     try:
         comm = Communicator.current(device)
-        Trainer(ray.get(config.job), comm, lambda p: config.progress.put(pickle.dumps(p))).run()
+        ray.get(config.tuner).run(comm, lambda p: config.progress.put(pickle.dumps(p)))
     except ScaledaError as error:
         config.error.write(str(error).encode())
         raise

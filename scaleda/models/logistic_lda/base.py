@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -12,6 +13,7 @@ from torch.distributions import Dirichlet, kl_divergence
 from scaleda.arrays.dense import UNKNOWN, Array
 from scaleda.arrays.ragged import segment_ids
 from scaleda.batching.batch import Batch
+from scaleda.dataset.stats import TaskName
 from scaleda.models.base import Inference, TopicModel
 from scaleda.models.logistic_lda.items import Items
 from scaleda.models.logistic_lda.updates import GroupConstants, digamma, item_probabilities, update
@@ -21,7 +23,7 @@ from scaleda.ops.tensors import to_tensor
 class DirichletModel(TopicModel):
     """A model whose groups have a Dirichlet over topics. Its `encoder` gives the items' logits."""
 
-    TASKS = ("multiclass",)
+    TASKS: ClassVar[tuple[TaskName, ...]] = ("multiclass",)
     LABELS_ARE_TOPICS = USES_GROUP_MEMORY = True
     encoder: nn.Module
 

@@ -1,10 +1,10 @@
-"""Logistic LDA's default settings for each kind of data. They were chosen on validation groups."""
+"""The settings that go with each form of logistic LDA. Tuning chooses between the forms."""
 
 from typing import Any
 
 from scaleda.dataset.stats import DatasetStats
 from scaleda.errors import ScaledaError
-from scaleda.models.logistic_lda.settings import Settings, check_topics, vocabulary_limit
+from scaleda.models.logistic_lda.settings import Settings, check_topics, is_pooled, vocabulary_limit
 
 _LARGE_CORPUS = 200_000  # words; from here on, a word that stands in one row is noise
 _MOSTLY_LABELLED = 0.5
@@ -40,6 +40,19 @@ _WITH_LABELS: dict[str, dict[str, Any]] = {
         "learning_rate": 0.001,
     },
 }
+_NGRAMS: dict[str, Any] = {
+    "label_focus": 0.5,
+    "word_dimensions": 0,
+    "word_dropout": 0.1,
+    "dropout": 0.0,
+    "epochs": 6,
+    "learning_rate": 0.02,
+    "unlabelled_weight": 0.0,
+}
+_MARGINS = {"multiclass": 5.0, "multilabel": 2.0, "regression": 0.0}
+_RATES = {"multiclass": 1.0, "multilabel": 0.7, "regression": 0.15}
+_WORDS_PER_SMOOTHING = 20
+_NGRAM_STEPS, _MOST_GROUPS = 48, 2048  # steps of a whole training, and groups in a step
 _FEW_LABELS: dict[str, dict[str, Any]] = {
     "words": {"warm_up": 0.3, "gamma": 3.0},
     "texts": {
@@ -72,27 +85,88 @@ _DISCOVERY: dict[str, dict[str, Any]] = {
 
 
 def defaults(stats: DatasetStats, asked: Settings) -> dict[str, Any]:
-    """The settings that suit a dataset, given those that the user `asked` for."""
-    topics = check_topics(stats, asked, asked.seed_words)
-    items = "vectors" if stats.vector_length else "words" if stats.words_are_items else "texts"
-    values = {"alpha": round(min(1.0, max(0.3, 10 / topics)), 2)} | _WITH_LABELS[items]
-    if (items == "texts" or not stats.classes) and stats.words > _LARGE_CORPUS:
+    """The settings that suit a dataset, given those that the user or a candidate `asked` for."""
+    if asked.ngrams and "items" not in asked.model_fields_set:
+        asked = asked.model_copy(update={"items": "rows"})
+    pooled = is_pooled(asked, stats)
+    topics = (
+        _check_labelled(stats, asked)
+        if pooled or asked.ngrams
+        else check_topics(stats, asked, asked.seed_words)
+    )
+    items = (
+        "vectors"
+        if stats.vector_length
+        else "words"
+        if stats.words_are_items and not pooled
+        else "texts"
+    )
+    values = {
+        "alpha": round(min(1.0, max(0.3, 10 / topics)), 2),
+        "items": "words" if items == "words" else "rows",
+    } | _WITH_LABELS[items]
+    if (
+        (stats.kind == "text" and items == "texts") or not stats.task
+    ) and stats.words > _LARGE_CORPUS:
         values["min_count"] = 2
     if items == "words" and (asked.hidden or asked.encoder or not asked.word_logits):
         values["word_dimensions"] = 300
     if items == "vectors" and len(stats.classes) > _WITH_LABELS[items]["hidden"][-1]:
         values["hidden"] = ()  # through a layer narrower than the classes, learning hardly starts
-    if topics > len(stats.classes):
-        values |= _DISCOVERY[items]
-    elif stats.labelled_groups < _MOSTLY_LABELLED * stats.groups:
+    if asked.ngrams:
+        return values | _ngram_defaults(stats, pooled)
+    if topics > len(stats.classes) and not pooled:
+        values |= _DISCOVERY[items] | ({"gamma": 3.0} if stats.classes else {})
+    elif has_few_labels(stats) and not pooled:
         values |= _FEW_LABELS[items]
-    if not stats.classes:
+    if not stats.task:
         values |= {"label_weight": 0.0, "loss": "variational"}
         values["alpha"] = _DISCOVERY[items].get("alpha", 0.3)
-    elif topics > len(stats.classes):
-        values["gamma"] = 3.0
     _check_encoder(items, asked, values)
     return values | (vocabulary_limit(topics) if items == "words" and asked.word_logits else {})
+
+
+def has_few_labels(stats: DatasetStats) -> bool:
+    """Whether so many groups lack a label that there is much to learn from them."""
+    return stats.labelled_groups < _MOSTLY_LABELLED * stats.groups
+
+
+def _ngram_defaults(stats: DatasetStats, pooled: bool) -> dict[str, Any]:
+    """Adagrad's epsilon is one group's share of a step, so rare terms learn as by plain SGD."""
+    groups = min(_MOST_GROUPS, max(1, stats.groups_with_labels * _NGRAMS["epochs"] // _NGRAM_STEPS))
+    return _NGRAMS | {
+        "margin": _MARGINS[str(stats.task)] if pooled else 0.0,
+        "batch_items": max(1, round(groups * stats.items / stats.groups)),
+        "word_epsilon": 1 / groups,
+        "word_learning_rate": _RATES[str(stats.task)] * (1 if pooled else 2),
+        # A long text has many rare terms, by which it could be learned by heart.
+        "focus_smoothing": round(max(1, stats.words / stats.rows / _WORDS_PER_SMOOTHING), 1),
+        "least_steps": 0,
+    }
+
+
+def _check_labelled(stats: DatasetStats, asked: Settings) -> int:
+    """Refuse what n-grams, whole rows, tags and numbers cannot do. Returns the topics' number."""
+    is_classes = stats.task in (None, "multiclass")
+    topics = check_topics(stats, asked, asked.seed_words) if is_classes else len(stats.classes) or 2
+    if (
+        not stats.task
+        or asked.seed_words
+        or (asked.topics or topics) != topics
+        or (is_classes and topics > len(stats.classes))
+    ):
+        cause = "ngrams=true or items=rows" if is_classes else "tags or numbers"
+        raise ScaledaError(
+            f"With {cause}, logistic LDA has one topic for each label and discovers no others. "
+            "Give labels and leave out topics and seed words, or use the model tam."
+        )
+    if stats.labelled_items and not is_classes:
+        raise ScaledaError("Tags and numbers belong to groups, so items cannot have labels too.")
+    if asked.ngrams and (
+        stats.vector_length or (stats.words_are_items and asked.items == "words" and is_classes)
+    ):
+        raise ScaledaError("ngrams=true needs texts with no embedder, and cannot have items=words.")
+    return topics
 
 
 def _check_encoder(items: str, asked: Settings, values: dict[str, Any]) -> None:

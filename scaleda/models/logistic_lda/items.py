@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from scaleda.arrays.dense import UNKNOWN, Array
+from scaleda.arrays.dense import UNKNOWN, Array, one_hot
 from scaleda.batching.batch import Batch
 from scaleda.dataset.stats import DatasetStats
 from scaleda.encoders import build_encoders
@@ -23,6 +23,7 @@ from scaleda.ops.noise import KeyedNoise
 from scaleda.ops.tensors import to_tensor
 from scaleda.ops.weights import copy_weights
 from scaleda.ops.word_table import WordTable
+from scaleda.tasks import build_task
 from scaleda.text.vocabulary import Vocabulary
 
 _SMOOTHING, _TEMPERING = 0.01, 0.35  # of the naive Bayes start, which on its own is overconfident
@@ -44,13 +45,18 @@ class RowLogits(nn.Module):
 
     def __init__(self, settings: Settings, stats: DatasetStats, topics: tuple[str, ...]) -> None:
         super().__init__()
-        self._settings, self._topics = settings, topics
-        self._discovers = len(topics) > len(stats.classes)
+        self._settings, self._topics, self._task = settings, topics, build_task(stats)
+        self._discovers = len(topics) > len(stats.classes) and stats.task != "regression"
         self.inputs = build_encoders(settings, stats)
         if "words" in self.inputs:
             self.seeds = HostArray(np.full(stats.vocabulary_size, UNKNOWN, np.int32))
         if width := sum(self.inputs.widths):
             self.network = ItemNetwork(width, len(topics), settings, self._discovers)
+        if stats.terms and self.network.linear:  # the table starts at 0, and learns through this
+            (nn.init.eye_ if width == len(topics) else nn.init.orthogonal_)(
+                self.network.linear.weight
+            )
+            nn.init.zeros_(self.network.linear.bias)
 
     @property
     def words(self) -> WordEncoder:
@@ -65,6 +71,7 @@ class RowLogits(nn.Module):
             )
         for encoder in self.inputs.encoders:
             encoder.initialise(sample, vocabulary, seed)
+            encoder.weigh_features(sample, self._memberships(sample))
         topics = row_labels(sample, self._item_labels(sample, None))
         if not self._discovers:
             return topics
@@ -78,8 +85,19 @@ class RowLogits(nn.Module):
             self.network.get_submodule("linear").load_state_dict({"weight": weight, "bias": bias})
         return topics
 
+    def _memberships(self, sample: Batch) -> Any:
+        """(N, classes) each row's own label, or else those of its group, as a sparse matrix."""
+        known = np.flatnonzero(sample.labels != UNKNOWN)
+        places = np.full(len(sample), UNKNOWN)
+        places[known] = np.arange(len(known))
+        owners = np.where(sample.item_labels == UNKNOWN, places[sample.groups], UNKNOWN)
+        inherited = one_hot(owners, len(known)) @ self._task.memberships(sample.targets[known])
+        return inherited + one_hot(sample.item_labels, inherited.shape[1])
+
     def inherit(self, old: Self, maps: IdMaps) -> None:
         """Take over an earlier model's weights, as far as they still mean the same."""
+        if type(self) is not type(old) or self.inputs.keys() != old.inputs.keys():
+            return
         for new, earlier in zip(self.inputs.encoders, old.inputs.encoders, strict=True):
             new.inherit(earlier, maps.words)
         if sum(self.inputs.widths) and sum(old.inputs.widths):
@@ -125,7 +143,7 @@ class WordLogits(RowLogits):
 
     def inherit(self, old: Self, maps: IdMaps) -> None:
         super().inherit(old, maps)
-        if self._settings.word_logits and old._settings.word_logits:
+        if type(old) is WordLogits and self._settings.word_logits and old._settings.word_logits:
             copy_weights(self.table.weight, old.table.weight, maps.words, maps.topics)
 
     def forward(self, batch: Batch, seed: int | None) -> Items:

@@ -1,5 +1,6 @@
 """Logistic LDA (Korshunova, Xiong, Fedoryszak and Theis, 2019). docs/models.md has the maths."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,15 +11,18 @@ from scaleda.arrays.dense import UNKNOWN, Array
 from scaleda.arrays.ragged import segment_ids
 from scaleda.batching.batch import Batch
 from scaleda.dataset.stats import DatasetStats
-from scaleda.models.base import IdMaps, StepContext
+from scaleda.models.base import IdMaps, StepContext, TopicModel, log_prior
 from scaleda.models.initialisation import MIN_UNLABELLED_SHARE
 from scaleda.models.logistic_lda.base import DirichletModel
+from scaleda.models.logistic_lda.candidates import candidates
 from scaleda.models.logistic_lda.defaults import defaults
 from scaleda.models.logistic_lda.items import Items, RowLogits, WordLogits
+from scaleda.models.logistic_lda.pooled import PooledModel
 from scaleda.models.logistic_lda.settings import Settings as _Settings
-from scaleda.models.logistic_lda.settings import topic_names
+from scaleda.models.logistic_lda.settings import is_pooled, topic_names, uses_unlabelled
 from scaleda.models.logistic_lda.updates import cross_entropies, digamma, update_and_losses
 from scaleda.ops.tensors import to_tensor
+from scaleda.tasks import TASKS
 from scaleda.text.vocabulary import Vocabulary
 
 
@@ -26,6 +30,7 @@ class LogisticLDA(DirichletModel):
     """A network gives each item topic logits, and its group's topic mix then adjusts them."""
 
     Settings = _Settings
+    TASKS = tuple(TASKS)
     settings: _Settings
     encoder: RowLogits
 
@@ -40,6 +45,18 @@ class LogisticLDA(DirichletModel):
     @classmethod
     def defaults(cls, stats: DatasetStats, asked: _Settings) -> dict[str, Any]:
         return defaults(stats, asked)
+
+    @classmethod
+    def candidates(cls, stats: DatasetStats, given: dict[str, Any]) -> list[dict[str, Any]]:
+        return candidates(stats, given)
+
+    @classmethod
+    def build(cls, settings: _Settings, stats: DatasetStats) -> TopicModel:
+        return (PooledModel if is_pooled(settings, stats) else cls)(settings, stats)
+
+    @classmethod
+    def uses_unlabelled(cls, settings: _Settings, stats: DatasetStats) -> bool:
+        return uses_unlabelled(settings, stats)
 
     def initialise(self, sample: Batch, vocabulary: Vocabulary | None, seed: int) -> None:
         self.encoder.initialise(sample, vocabulary, seed)
@@ -67,6 +84,8 @@ class LogisticLDA(DirichletModel):
     def _supervised(self, batch: Batch, items: Items, context: StepContext) -> Tensor:
         """Cross-entropies, differentiated through the updates with no label held."""
         settings, groups = self.settings, self._groups(items)
+        if settings.balance_classes:
+            items = replace(items, logits=items.logits + log_prior(self.stats, items.logits))
         labels = np.where(items.labels != UNKNOWN, items.labels, batch.labels[groups.owners])
         taught = labels if settings.item_loss else None
         a, item_losses = update_and_losses(items.logits, groups, settings.iterations, taught)

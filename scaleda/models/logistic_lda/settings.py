@@ -8,7 +8,7 @@ from pydantic import Field, field_validator
 
 from scaleda.dataset.stats import DatasetStats, TaskName
 from scaleda.encoders.network import NetworkSettings
-from scaleda.encoders.words import WordSettings
+from scaleda.encoders.ngrams import NgramSettings
 from scaleda.errors import ScaledaError
 from scaleda.records import SettingsRecord
 
@@ -21,7 +21,7 @@ class DirichletSettings(SettingsRecord):
     topics: int | None = Field(None, ge=2, le=_MOST_TOPICS)
     """The number of topics. Without it there is one for each label."""
     task: TaskName | None = None
-    """Set `multiclass` if labels such as 1.5 are names of classes."""
+    """Set `multiclass` if labels such as 1.5 are classes, or `regression` if 1 to 5 are numbers."""
     alpha: float = Field(1.0, ge=1e-06)
     """The Dirichlet prior on a group's topics. Smaller values give a group fewer topics."""
     label_weight: float = Field(1.0, ge=0)
@@ -32,9 +32,15 @@ class DirichletSettings(SettingsRecord):
     """The most by which a group can shift the logits of one of its items."""
 
 
-class Settings(NetworkSettings, WordSettings, DirichletSettings):
+class Settings(NetworkSettings, NgramSettings, DirichletSettings):
     """The settings of logistic LDA."""
 
+    items: Literal["words", "rows"] = "words"
+    """For labelled texts without a group, whether each word is an item or the whole row is one."""
+    margin: float = Field(0.0, ge=0)
+    """For whole rows and for tags, the logits by which training wants the right answer to lead."""
+    balance_classes: bool = False
+    """Whether to treat all classes as equally common, which finds more of the rare ones."""
     loss: Literal["cross-entropy", "variational"] = "cross-entropy"
     """The loss of labelled groups: `cross-entropy` or `variational`."""
     item_loss: float = Field(0.0, ge=0)
@@ -58,6 +64,20 @@ class Settings(NetworkSettings, WordSettings, DirichletSettings):
         if not isinstance(seeds, dict):
             return seeds
         return {str(k): [words] if isinstance(words, str) else words for k, words in seeds.items()}
+
+
+def is_pooled(settings: Settings, stats: DatasetStats) -> bool:
+    """Whether a group's answer follows straight from its rows' logits, with no updates."""
+    return stats.task in ("multilabel", "regression") or (
+        stats.words_are_items and settings.items == "rows"
+    )
+
+
+def uses_unlabelled(settings: Settings, stats: DatasetStats) -> bool:
+    """Whether groups without a label add to the loss."""
+    return not is_pooled(settings, stats) and bool(
+        settings.unlabelled_weight or settings.loss == "variational" or not stats.classes
+    )
 
 
 def topic_names(

@@ -29,6 +29,13 @@ _BY_TASK: dict[str, dict[str, Any]] = {
         "epochs": 12,
     },
 }
+# A short text has no word to spare, and "how", "when" or "off" may be what decides its label.
+_SHORT_TEXTS = {
+    "drop_stop_words": False,
+    "word_dropout": 0.15,
+    "vector_dropout": 0.2,
+    "dropout": 0.3,
+}
 
 
 def gsm_defaults(stats: DatasetStats, asked: TopicSettings) -> dict[str, Any]:
@@ -59,4 +66,7 @@ def tam_defaults(stats: DatasetStats, asked: Settings) -> dict[str, Any]:
     values |= {"task": stats.task, "delta": min(0.5, 5 / topics), "keep_negations": True}
     if stats.task == "regression" and stats.words > _LARGE_CORPUS:
         values["min_count"] = 5
-    return values | {"word_learning_rate": 0.03} | _BY_TASK[stats.task]
+    values |= {"word_learning_rate": 0.03} | _BY_TASK[stats.task]
+    if stats.has_long_texts:
+        return values
+    return values | _SHORT_TEXTS | ({"word_learning_rate": 0.1} if stats.classes else {})

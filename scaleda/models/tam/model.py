@@ -14,7 +14,7 @@ from scaleda.arrays.ragged import Ragged
 from scaleda.batching.batch import Batch
 from scaleda.dataset.stats import DatasetStats
 from scaleda.encoders.word_vectors import inherit_word_vectors, learn_word_vectors
-from scaleda.models.base import AttentionWeights, IdMaps, Inference, StepContext
+from scaleda.models.base import AttentionWeights, IdMaps, Inference, StepContext, log_prior
 from scaleda.models.tam.attention import AttentionOutput, SequenceEncoder
 from scaleda.models.tam.defaults import tam_defaults
 from scaleda.models.tam.gsm import GSM
@@ -32,6 +32,7 @@ class TAM(GSM):
 
     Settings = _Settings
     TASKS = tuple(TASKS)
+    ASKS_ABOUT_LABELS = True
     settings: _Settings
 
     def __init__(self, settings: _Settings, stats: DatasetStats) -> None:
@@ -80,6 +81,8 @@ class TAM(GSM):
         t = t.index_select(0, to_tensor(known, t.device))
         s = self.norm(self._read(sequences, t, context.seed).documents)
         outputs = self.head(noise.dropout(s, self.settings.dropout, 4))
+        if self.settings.balance_classes:
+            outputs = outputs + log_prior(self.stats, outputs)
         losses = self.head.losses(outputs, self._targets(batch, known))
         count = context.all_reduce_sum(torch.ones_like(losses).sum()).clamp(min=1)
         return topic_loss + self.settings.label_weight * losses.sum() / count

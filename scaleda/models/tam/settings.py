@@ -34,6 +34,8 @@ class Settings(TopicSettings):
 
     task: TaskName | None = None
     """`multiclass`, `multilabel` or `regression`, if the labels leave a doubt."""
+    balance_classes: bool = False
+    """Whether to treat all classes as equally common, which finds more of the rare ones."""
     max_words: int = Field(500, ge=1)
     """How many known words of a group the GRU reads. It ignores the rest."""
     word_dimensions: int = Field(128, ge=1)

@@ -1,0 +1,27 @@
+"""What a model folder records about its validation and its tuning."""
+
+from typing import Any, Literal
+
+from scaleda.records import Record
+
+
+class ValidationFigures(Record):
+    """Figures on labelled groups or items that were held out of training, beside two baselines."""
+
+    level: Literal["groups", "items"]
+    method: Literal["validation", "cross-validation"]
+    count: int
+    model: dict[str, float]  # by metric, as are the baselines
+    linear: dict[str, float] | None  # None if there are too many classes to afford it
+    linear_share: float = 1.0  # of the model's training labels that the linear baseline had
+    constant: dict[str, float]  # of always giving the commonest label, or the mean
+    never_predicted: tuple[str, ...] = ()
+
+
+class Trial(Record):
+    """One candidate of tuning, with its score on each further fold, pooled with those before."""
+
+    model: str
+    settings: dict[str, Any]  # those that set it apart
+    scores: tuple[float, ...]
+    is_chosen: bool

@@ -1,0 +1,59 @@
+"""The forms of logistic LDA that tuning compares on the user's own labels."""
+
+from typing import Any
+
+from scaleda.dataset.stats import DatasetStats
+from scaleda.models.logistic_lda.defaults import has_few_labels
+
+# N-grams would ignore each of these settings, or give it another meaning.
+_OF_WORDS = {"weighting", "word_dimensions", "word_vectors", "word_logits", "word_learning_rate"}
+_OF_UPDATES = {
+    "alpha",
+    "label_weight",
+    "iterations",
+    "loss",
+    "item_loss",
+    "gamma",
+    "balance",
+    "warm_up",
+}
+_OF_NETWORK = {"hidden", "encoder"}
+
+# What is tried besides the n-gram defaults. With so few passes, the learning rate is the strength
+# of regularisation. With `learning_rate=0` no layer mixes the classes, and the model is linear.
+_LINEAR = {"learning_rate": 0.0, "label_focus": 0.35, "focus_smoothing": 1.0}
+_VARIANTS: dict[str, list[dict[str, Any]]] = {
+    "multiclass": [
+        {"word_learning_rate": 0.4},
+        _LINEAR | {"word_learning_rate": 6.0, "margin": 8.0, "word_dropout": 0.3},
+    ],
+    "multilabel": [{"word_learning_rate": 0.25}, _LINEAR | {"word_learning_rate": 3.0}],
+    "regression": [{"word_learning_rate": 0.06}, {"word_learning_rate": 0.4, "label_focus": 0.25}],
+}
+
+
+def candidates(stats: DatasetStats, given: dict[str, Any]) -> list[dict[str, Any]]:
+    """The settings that set each candidate apart, the likeliest to win first."""
+    discovers = stats.task == "multiclass" and (given.get("topics") or 0) > len(stats.classes)
+    if not stats.task or discovers or given.get("seed_words"):
+        return [{}]
+    if stats.vector_length:
+        return [{}] if "encoder" in given else _for_vectors()
+    is_fixed = given.keys() & (_OF_WORDS | _OF_UPDATES | _OF_NETWORK) or (
+        given.get("items") == "words" and stats.task == "multiclass"
+    )
+    if not given.get("ngrams", not is_fixed):
+        return [{}]
+    ngrams = [{"ngrams": True} | variant for variant in [{}, *_VARIANTS[stats.task]]]
+    if given.get("ngrams") or stats.task != "multiclass":
+        return ngrams
+    if not stats.words_are_items:
+        return [{"ngrams": False}, ngrams[0]]
+    words_may_win = stats.has_long_texts or has_few_labels(stats)
+    return ngrams + [{"ngrams": False}] * words_may_win
+
+
+def _for_vectors() -> list[dict[str, Any]]:
+    """A perceptron, and linear models with weak and strong weight decay."""
+    linear = {"hidden": [], "item_loss": 1.0, "learning_rate": 0.005}
+    return [{}, linear | {"weight_decay": 0.1}, linear | {"weight_decay": 3.0}]

@@ -1,0 +1,89 @@
+"""The two baselines beside which a model's validation figure is shown."""
+
+import warnings
+from collections.abc import Iterable
+from typing import Any, Literal
+
+import numpy as np
+import scipy.sparse
+
+from scaleda.arrays.dense import Array, one_hot, unit_rows
+from scaleda.artifact.validation import ValidationFigures
+from scaleda.batching.batch import Batch
+from scaleda.ops.bags import BagsOfWords
+from scaleda.tasks.base import Task
+from scaleda.text.vocabulary import Vocabulary
+from scaleda.training.held_out import HeldOut, Level, labels_of
+
+_MOST_WORK = 100_000_000  # the features of all rows, times the classes
+_MOST_WEIGHTS = 50_000_000
+_LEAST_MISSES = 2  # a class that was held out only once is too easily missed by chance
+
+
+def validation_figures(
+    held: HeldOut,
+    folds: Iterable[tuple[Batch, Batch]],
+    vocabulary: Vocabulary | None,
+    method: Literal["validation", "cross-validation"],
+    share: float = 1.0,
+) -> ValidationFigures:
+    """The figures of `held`, which are of the second batch of each fold, and of the baselines.
+
+    The first batch of a fold is to learn from. It is a `share` of what the model learned from.
+    """
+    task, level = held.task, held.level
+    answers, targets = held.answers(level)
+    linear, constant, shares = [], [], []
+    for known, new in folds:
+        if level in labels_of(new):
+            (x, y), (new_x, new_y) = (_examples(batch, level, vocabulary) for batch in (known, new))
+            constant.append(
+                np.broadcast_to(task.constant_answer(y if len(y) else new_y), new_y.shape)
+            )
+            size = _affordable_rows(task, x)
+            some = np.random.default_rng(0).permutation(len(y))[:size]
+            linear.append(_linear_answers(task, x[some], y[some], new_x) if size else new_y)
+            shares.append(size / max(1, len(y)))
+    return ValidationFigures(
+        level=level,
+        method=method,
+        count=len(targets),
+        model=task.scores(answers, targets),
+        linear=task.scores(np.concatenate(linear), targets) if min(shares) else None,
+        linear_share=share * min(shares),
+        constant=task.scores(np.concatenate(constant), targets),
+        never_predicted=_never_predicted(task, answers, targets),
+    )
+
+
+def _examples(batch: Batch, level: Level, vocabulary: Vocabulary | None) -> tuple[Any, Array]:
+    """The TF-IDF or the mean vector of each labelled group or item."""
+    known, targets = labels_of(batch).get(level, (np.zeros(0, int), batch.targets[:0]))
+    if batch.vectors.size or vocabulary is None:
+        members = one_hot(batch.groups, len(batch)).T
+        return unit_rows(members @ batch.vectors if level == "groups" else batch.vectors)[
+            known
+        ], targets
+    bags = BagsOfWords.of(batch.group_words if level == "groups" else batch.words)
+    x = bags.matrix(bags.tfidf(vocabulary.idf), len(vocabulary))[known]
+    arrays = x.data, x.indices.astype(np.int32), x.indptr.astype(np.int32)  # as liblinear needs
+    return scipy.sparse.csr_array(arrays, x.shape), targets
+
+
+def _affordable_rows(task: Task, x: Any) -> int:
+    classes = max(1, len(task.classes))
+    size = min(x.shape[0], x.shape[0] * _MOST_WORK // max(1, x.size * classes))
+    is_fair = size >= min(x.shape[0], 10 * classes) and x.shape[1] * classes <= _MOST_WEIGHTS
+    return int(size) if is_fair else 0
+
+
+def _linear_answers(task: Task, known: Any, targets: Array, new: Any) -> Array:
+    with warnings.catch_warnings(action="ignore"):  # of slow convergence, or of many classes
+        return task.linear_answers(known, targets, new)
+
+
+def _never_predicted(task: Task, answers: Array, targets: Array) -> list[str]:
+    if not task.classes:
+        return []
+    given, true = (np.asarray(task.label_matrix(v).sum(0)) for v in (answers, targets))
+    return [task.classes[c] for c in np.flatnonzero((given == 0) & (true >= _LEAST_MISSES))]

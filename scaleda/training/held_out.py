@@ -1,0 +1,94 @@
+"""A model's predictions for labelled groups that it did not train on, and their figures."""
+
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+import torch
+
+from scaleda.arrays.dense import UNKNOWN, Array
+from scaleda.batching.batch import Batch
+from scaleda.models.base import TopicModel
+from scaleda.tasks.base import Task
+from scaleda.tasks.calibration import Calibration
+
+Level = Literal["groups", "items"]
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """For each level that has labels, the task's summaries of the predictions, and the targets."""
+
+    task: Task
+    macro: bool  # whether macro-F1 is the aim
+    levels: dict[Level, tuple[Array, Array]]
+
+    @classmethod
+    @torch.no_grad()
+    def predict(cls, network: TopicModel, sample: Batch, macro: bool) -> Self:
+        """Score a sample with a `network` that has not trained on it."""
+        task, parts = network.task, []
+        for batch in sample.pieces(len(network.topics)):
+            inference = network.infer(batch, items=bool(network.stats.labelled_items))
+            outputs = {"groups": inference.labels, "items": inference.items}
+            levels = {
+                level: (task.summarise(values.cpu().numpy()[known]), targets)
+                for level, (known, targets) in labels_of(batch).items()
+                if (values := outputs[level]) is not None
+            }
+            parts.append(cls(task, macro, levels))
+        return cls.join(parts)
+
+    @classmethod
+    def join(cls, parts: list[Self]) -> Self:
+        """The predictions of several parts, one after the other."""
+        levels = {}
+        for level in sorted({level for part in parts for level in part.levels}):
+            summaries, targets = zip(
+                *(p.levels[level] for p in parts if level in p.levels), strict=True
+            )
+            levels[level] = np.concatenate(summaries), np.concatenate(targets)
+        return cls(parts[0].task, parts[0].macro, levels)
+
+    @property
+    def level(self) -> Level:
+        """The level whose figures are shown: groups, unless only items have labels."""
+        return next(iter(self.levels))
+
+    def __len__(self) -> int:
+        return len(self.levels[self.level][1]) if self.levels else 0
+
+    def answers(self, level: Level) -> tuple[Array, Array]:
+        """The model's answers, and the targets."""
+        return self.task.answers(*self.levels[level], self.macro), self.levels[level][1]
+
+    def scores(self, resamples: int) -> Array:
+        """The figure that tuning aims at, and then its value in each of some bootstrap resamples.
+
+        Every model meets the same resamples. Where items have labels too, both levels count.
+        """
+        metric = "macro_f1" if self.macro else self.task.METRIC
+        by_level = []
+        for answers, targets in map(self.answers, self.levels):
+            draws = np.random.default_rng(0).integers(len(targets), size=(resamples, len(targets)))
+            picks = [np.arange(len(targets)), *draws]
+            by_level.append([self.task.scores(answers[p], targets[p])[metric] for p in picks])
+        return np.asarray(np.mean(by_level, 0))
+
+    def calibration(self) -> Calibration:
+        """The tag thresholds and confidence curves that fit these predictions."""
+        fits = {
+            level: self.task.calibrate(*pair, self.macro) for level, pair in self.levels.items()
+        }
+        items = fits["items"].groups if "items" in fits else None
+        return fits.get("groups", Calibration()).model_copy(update={"items": items})
+
+
+def labels_of(batch: Batch) -> dict[Level, tuple[Array, Array]]:
+    """For each level that has labels in a batch, a mask of those that have, and their targets."""
+    groups, items = batch.labels != UNKNOWN, batch.item_labels != UNKNOWN
+    levels: dict[Level, tuple[Array, Array]] = {
+        "groups": (groups, batch.targets[groups]),
+        "items": (items, batch.item_labels[items]),
+    }
+    return {level: pair for level, pair in levels.items() if pair[0].any()}

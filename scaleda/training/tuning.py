@@ -1,0 +1,240 @@
+"""Choosing between candidates by cross-validation on a sample, and then training the winner.
+
+Candidates race through the folds. After each fold, those that are clearly behind drop out, and at
+most half of the others go on. Workers divide the candidates, and each runs its trials alone, so the
+result does not depend on their number.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from scaleda.arrays.dense import Array, inverse_permutation
+from scaleda.artifact.validation import Trial, ValidationFigures
+from scaleda.batching.batch import Batch
+from scaleda.dataset.stats import DatasetStats
+from scaleda.models.base import TopicModel
+from scaleda.records import Record
+from scaleda.storage.location import Location
+from scaleda.tasks import build_task
+from scaleda.tasks.calibration import Calibration
+from scaleda.training.baselines import validation_figures
+from scaleda.training.batches import SampleBatches, WorkerBatches
+from scaleda.training.checkpoint import Checkpoint
+from scaleda.training.distributed import Communicator
+from scaleda.training.held_out import HeldOut
+from scaleda.training.job import TrainingJob
+from scaleda.training.loop import ProgressListener, Trainer
+from scaleda.training.settings import TuningSettings
+
+RESULT_FILE = "tuning.json"
+LEAST_LABELS = 50  # with fewer, the luck of the folds would choose
+ENOUGH_LABELS, _DECISIVE_LABELS = 1000, 2000  # held out, to calibrate on and to choose by
+_SAMPLE_GROUPS, _SAMPLE_ROWS, _SAMPLE_WORDS = 20_000, 50_000, 2_000_000
+_SMALL_WORDS = 500_000  # up to here, more folds are worth their time for calibration alone
+_RESAMPLES = 40
+_CLEAR, _LIKELY = 2.0, 0.5  # leads, in standard errors, that end a rival, and that unseat the first
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One way to train: the `job` on all the data, and a `trial` job that suits the sample."""
+
+    model: str
+    choices: dict[str, Any]  # the settings that set it apart
+    settings: dict[str, Any]  # all of them
+    job: TrainingJob
+    trial: TrainingJob
+
+
+class TuningResult(Record):
+    """The winner, and what its predictions out of fold gave. It is kept beside the checkpoint."""
+
+    model: str
+    settings: dict[str, Any]
+    trials: tuple[Trial, ...] = ()
+    calibration: Calibration = Calibration()
+    validation: ValidationFigures | None = None
+
+    def validated(self, network: TopicModel, job: TrainingJob, settings: TuningSettings) -> Self:
+        """A copy with the calibration and figures of the job's own validation groups."""
+        batches = WorkerBatches(job, Communicator())
+        known, new = (
+            batches.sample(s, labelled=True) for s in (job.training(False), job.validation)
+        )
+        if not len(held := HeldOut.predict(network, new, settings.metric == "macro_f1")):
+            return self
+        expected = job.stats.groups_with_labels - validation_labels(job)
+        share = min(1, known.has_labels.sum() / expected)
+        vocabulary = job.source.featuriser.vocabulary
+        figures = validation_figures(held, [(known, new)], vocabulary, "validation", share)
+        return self.model_copy(update={"calibration": held.calibration(), "validation": figures})
+
+
+def sample_shares(stats: DatasetStats) -> tuple[float, float]:
+    """The shares of the labelled and of the other groups that tuning uses."""
+    most = stats.groups * min(
+        _SAMPLE_GROUPS / stats.groups,
+        _SAMPLE_ROWS / stats.rows,
+        _SAMPLE_WORDS / max(1, stats.words),
+    )
+    if stats.labelled_items:  # the groups that have those cannot be picked out
+        return (min(1, most / stats.groups),) * 2
+    others = stats.groups - stats.labelled_groups
+    return min(1, most / max(1, stats.labelled_groups)), min(1, most / max(1, others))
+
+
+@dataclass(frozen=True)
+class Tuner:
+    """All that a worker needs to tune and to train. With no `folds`, the first candidate wins."""
+
+    candidates: list[Candidate]
+    settings: TuningSettings
+    checkpoint: Location | None = None
+
+    def run(
+        self, comm: Communicator, listener: ProgressListener
+    ) -> tuple[TuningResult, Checkpoint]:
+        """Tune, unless an interrupted run already has, and train the winner to the end."""
+        file = self.checkpoint and self.checkpoint.parent / RESULT_FILE
+        if file and file.exists():
+            result = TuningResult.model_validate_json(file.read())
+        else:
+            result = self._tune(comm)
+            comm.all_gather_objects(None)  # every worker has looked for the file
+            if file and comm.rank == 0:
+                file.write(result.model_dump_json().encode())
+        job = replace(self.winner(result).job, checkpoint=self.checkpoint)
+        return result, Trainer(job, comm, listener).run()
+
+    def winner(self, result: TuningResult) -> Candidate:
+        """The candidate that a result chose."""
+        same = (
+            c for c in self.candidates if (c.model, c.settings) == (result.model, result.settings)
+        )
+        return next(same, self.candidates[0])
+
+    def _tune(self, comm: Communicator) -> TuningResult:
+        first = self.candidates[0]
+        if self.settings.folds < 2:
+            return TuningResult(model=first.model, settings=first.settings)
+        folds, alive = _Folds(self.settings.folds), list(range(len(self.candidates)))
+        held: list[list[HeldOut]] = [[] for _ in alive]
+        history: list[list[float]] = [[] for _ in alive]
+        for fold in range(self.settings.folds):
+            mine = {
+                c: self._trial(self.candidates[c], folds, fold, comm)
+                for c in alive[comm.rank :: comm.size]
+            }
+            for results in comm.all_gather_objects(mine):
+                for c, predictions in results.items():
+                    held[c].append(predictions)
+            pooled = {c: HeldOut.join(held[c]) for c in alive}
+            if not (count := len(pooled[alive[0]])):
+                continue
+            scores = {
+                c: each.scores(_RESAMPLES if len(alive) > 1 else 0) for c, each in pooled.items()
+            }
+            for c in alive:
+                history[c].append(float(scores[c][0]))
+            alive = survivors(
+                scores, is_final=count >= _DECISIVE_LABELS or fold + 1 == self.settings.folds
+            )
+            if len(alive) == 1 and (count >= ENOUGH_LABELS or not self._needs_more_folds(alive[0])):
+                break
+        winner, predictions = self.candidates[alive[0]], HeldOut.join(held[alive[0]])
+        trials = [
+            Trial(
+                model=each.model, settings=each.choices, scores=history[c], is_chosen=each is winner
+            )
+            for c, each in enumerate(self.candidates)
+        ]
+        result = TuningResult(
+            model=winner.model, settings=winner.settings, trials=trials * (len(trials) > 1)
+        )
+        if (
+            comm.rank
+            or len(predictions) <= validation_labels(winner.job)
+            or validation_labels(winner.job) >= ENOUGH_LABELS
+        ):
+            return result
+        pairs = (folds.split(winner.trial, fold) for fold in range(len(held[alive[0]])))
+        figures = validation_figures(
+            predictions, pairs, winner.job.source.featuriser.vocabulary, "cross-validation"
+        )
+        return result.model_copy(
+            update={"calibration": predictions.calibration(), "validation": figures}
+        )
+
+    def _needs_more_folds(self, winner: int) -> bool:
+        """Whether to go on for the sake of calibration, once the race is decided."""
+        job = self.candidates[winner].job
+        is_small = (
+            job.stats if job.uses_unlabelled else job.stats.resized(1, 0)
+        ).words <= _SMALL_WORDS
+        return not job.settings.validation or (is_small and validation_labels(job) < ENOUGH_LABELS)
+
+    def _trial(
+        self, candidate: Candidate, folds: "_Folds", fold: int, comm: Communicator
+    ) -> HeldOut:
+        job, macro = candidate.trial, self.settings.metric == "macro_f1"
+        known, new = folds.split(job, fold)
+        if not (len(new) and known.has_labels.any()):
+            return HeldOut(build_task(job.stats), macro, {})
+        trainer = Trainer(job, Communicator(comm.device), batches=SampleBatches(job, known))
+        trainer.run()
+        return HeldOut.predict(trainer.model.eval(), new, macro)
+
+
+def validation_labels(job: TrainingJob) -> float:
+    """About how many labelled groups the job's own validation split has."""
+    return job.settings.validation * job.stats.groups_with_labels
+
+
+def survivors(scores: dict[int, Array], is_final: bool) -> list[int]:
+    """The candidates that go on, in their order, or the one winner if the round `is_final`.
+
+    Each has its score and then its bootstrap replicates. A later candidate must earn its place,
+    so it loses a tie, and in the end needs a lead that is more than a hair.
+    """
+
+    def lead(one: int, other: int) -> float:
+        gains = scores[one] - scores[other]
+        return float(gains[0] / max(gains.std(), 1e-9))
+
+    ranked = sorted(scores, key=lambda c: -scores[c][0])
+    best, distinct = ranked[0], {scores[c][0]: c for c in reversed(scores)}.values()
+    near = [c for c in ranked if c in distinct and lead(best, c) < _CLEAR]
+    if is_final:
+        return [min(near) if lead(best, min(near)) < _LIKELY else best]
+    return sorted({min(near), *near[: (len(scores) + 1) // 2]})
+
+
+class _Folds:
+    """The sample of each candidate's data, dealt into folds with equal shares of each class."""
+
+    def __init__(self, count: int) -> None:
+        self._count, self._samples = count, dict[tuple[int, bool], Batch]()
+
+    def split(self, job: TrainingJob, fold: int) -> tuple[Batch, Batch]:
+        """The groups to train on, and the labelled groups that the fold holds out."""
+        sample = self._sample(job, True)
+        order = np.lexsort((sample.group_keys, sample.labels, ~sample.has_labels))
+        is_held = (inverse_permutation(order) % self._count == fold) & sample.has_labels
+        known = [sample.take(order[~is_held[order]])]
+        if (
+            job.uses_unlabelled
+            and not job.stats.labelled_items
+            and job.stats.labelled_groups < job.stats.groups
+        ):
+            known.append(self._sample(job, False))
+        return Batch.join(known), sample.take(order[is_held[order]])
+
+    def _sample(self, job: TrainingJob, labelled: bool) -> Batch:
+        if (key := (id(job.source), labelled)) not in self._samples:
+            share = sample_shares(job.stats)[not labelled]
+            self._samples[key] = WorkerBatches(job, Communicator()).sample(
+                job.training(True), share, labelled
+            )
+        return self._samples[key]
