@@ -3,8 +3,11 @@
 import torch
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import Normalizer
+from sklearn.linear_model import Ridge
+from sklearn.metrics import accuracy_score, f1_score, r2_score
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.pipeline import make_pipeline, make_union
+from sklearn.preprocessing import MultiLabelBinarizer, Normalizer
 from sklearn.svm import LinearSVC
 from torch.nn import functional
 
@@ -20,6 +23,45 @@ def svm(train, labels, test):
     columns = [(TfidfVectorizer(sublinear_tf=True, norm=None), name) for name in train]
     pipeline = make_pipeline(make_column_transformer(*columns), Normalizer(), LinearSVC())
     return pipeline.fit(train, labels).predict(test)
+
+
+class LinearPeer:
+    """An SVM on sublinear TF-IDF, one for each tag, or ridge regression, as the `figure` needs.
+
+    With `ngrams` it reads words, word pairs and character 2- to 5-grams, and otherwise only words.
+    """
+
+    def __init__(self, figure, ngrams=True):
+        self._figure, self._tags = figure, MultiLabelBinarizer()
+        features, model = TfidfVectorizer(sublinear_tf=True, min_df=2), LinearSVC()
+        if ngrams:
+            characters = TfidfVectorizer(
+                sublinear_tf=True, analyzer="char_wb", ngram_range=(2, 5), min_df=2
+            )
+            features = make_union(
+                TfidfVectorizer(sublinear_tf=True, ngram_range=(1, 2)), characters
+            )
+            model = LinearSVC(C=0.5, class_weight="balanced" if figure == "micro_f1" else None)
+        model = {"r2": Ridge(), "micro_f1": OneVsRestClassifier(model)}.get(figure, model)
+        self._pipeline = make_pipeline(features, model)
+
+    def fit(self, texts, labels):
+        self._pipeline.fit(
+            texts, self._tags.fit_transform(labels) if self._figure == "micro_f1" else labels
+        )
+        return self
+
+    def predict(self, texts):
+        answers = self._pipeline.predict(texts)
+        return self._tags.inverse_transform(answers) if self._figure == "micro_f1" else answers
+
+
+def measure(figure, truths, answers):
+    """Accuracy, micro-F1 of lists of tags, or R², in percent."""
+    if figure == "micro_f1":
+        encode = MultiLabelBinarizer().fit([*truths, *answers]).transform
+        return 100 * f1_score(encode(truths), encode(answers), average="micro")
+    return 100 * {"accuracy": accuracy_score, "r2": r2_score}[figure](truths, answers)
 
 
 def svm_on_authors(train, test):

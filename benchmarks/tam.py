@@ -23,6 +23,8 @@ SETS = {
     "20news": ("label", "accuracy"),
     "movie_reviews": ("rating", "r2"),
     "reuters": ("tags", "micro_f1"),
+    "banking77": ("label", "accuracy"),
+    "stackoverflow": ("label", "accuracy"),
 }
 PARTS = [*(f"{name}:50" for name in SETS), "20news:25", "20news:100"]
 LDA_PASSES, SWEEPS = 20, 200
@@ -34,6 +36,8 @@ class Labels:
 
     def __init__(self, figure, known, new):
         self.figure, self.known, self.new = figure, np.asarray(known), np.asarray(new)
+        if figure == "accuracy":
+            self.known, self.new = self.known.astype(str), self.new.astype(str)
         if figure == "r2":
             self.known, self.new = self.known.astype(float), self.new.astype(float)
         if figure == "micro_f1":
@@ -115,9 +119,33 @@ def supervised_lda(labels, known, new, size, topics, seed):
     return labels.on_topics(infer(known), infer(new)), *perplexities(infer, beta, new)
 
 
+def labelled_lda(labels, known, new, seed):
+    """tomotopy's, on all words, with one topic for each class or tag.
+
+    A text's class is its largest topic. Its tags are a linear model's answer on its topics.
+    """
+    import tomotopy
+
+    model, is_tags = tomotopy.PLDAModel(seed=seed), labels.figure == "micro_f1"
+    for words, label in zip(known, labels.known, strict=True):
+        if words:
+            model.add_doc(words, list(map(str, np.flatnonzero(label) if is_tags else [label])))
+    model.train(SWEEPS, workers=1)
+
+    def infer(texts):
+        return np.array(
+            model.infer([model.make_doc(words or ["-"]) for words in texts], 30, workers=1)[0]
+        )
+
+    if is_tags:
+        return labels.on_topics(infer(known), infer(new))
+    return labels.measure(np.array(list(model.topic_label_dict))[infer(new).argmax(1)])
+
+
 def run(bench, name, topics):
     (label, figure), (train, test) = SETS[name], bench.frames(name)
     known, new = (bench.shard(rows, *NEWS, "--label", label) for rows in (train, test))
+    task = ["task=multiclass"] if figure == "accuracy" else []  # some classes are numbers
     table = Table(f"{name}, K {topics}", figure, "Perplexity", "Completion", "Training, s")
     if topics == 50:
         tfidf = TfidfVectorizer(sublinear_tf=True).fit(train.text)
@@ -125,9 +153,15 @@ def run(bench, name, topics):
         score = Labels(figure, train[label], test[label]).linear(*texts)
         table.add("Linear model on TF-IDF", score, None, None, None)
 
+    if topics == 50 and figure != "r2":
+        split = TfidfVectorizer(stop_words="english").build_analyzer()
+        texts = (list(map(split, rows.text)) for rows in (train, test))
+        score = labelled_lda(Labels(figure, train[label], test[label]), *texts, 0)
+        table.add("tomotopy's labelled LDA", score, None, None, None)
+
     def timed(model, seed):
         start = time.perf_counter()
-        folder = bench.train(model, known, seed, f"topics={topics}")
+        folder = bench.train(model, known, seed, f"topics={topics}", *task * (model != "gsm"))
         seconds, figures = time.perf_counter() - start, bench.evaluate(folder, new)
         both = [figures["topics"][key] for key in ("perplexity", "completion_perplexity")]
         return folder, 100 * figures["groups"].get(figure, 0), both, seconds

@@ -16,8 +16,9 @@ file for `--config`, or pass it to an estimator. `KEY=VALUE` wins over the file,
 is refused. In Python it looks like this: `scaleda.LogisticLDA(epochs=20, hidden=[256, 128])`.
 
 Many defaults follow from your data. The tables show what they are for 10,000 groups, with 20 labels
-or with 20 topics to discover, and with 10 rows in a group unless the rows are documents. The values
-that a model was trained with are in its `manifest.json` and in its MLflow run.
+or with 20 topics to discover, and with 10 rows in a group or with 200 words in a text that has no
+group. With labels, [tuning](models.md#tuning) may change a few of them. The values that a model was
+trained with are in its `manifest.json` and in its MLflow run.
 """
 GROUPS, CLASSES = 10_000, tuple(map(str, range(20)))
 SIZES = {"document": (1, 200, 0), "text": (10, 120, 0), "vector": (10, 0, 384)}
@@ -37,15 +38,16 @@ def defaults(model, kind, task):
         labelled_groups=GROUPS if task else 0,
     )
     is_needed = not task and MODELS[model].LABELS_ARE_TOPICS
-    return Settings.resolve(MODELS[model], stats, {"topics": 20} if is_needed else {})
+    given = {"topics": 20} if is_needed else {}
+    return Settings.resolve(MODELS[model], stats, MODELS[model].candidates(stats, given)[0] | given)
 
 
 COLUMNS = {
     "Logistic LDA": {
-        "Documents": ("logistic-lda", "document", "multiclass"),
-        "Short texts": ("logistic-lda", "text", "multiclass"),
+        "Texts": ("logistic-lda", "document", "multiclass"),
+        "Texts in groups": ("logistic-lda", "text", "multiclass"),
         "Vectors": ("logistic-lda", "vector", "multiclass"),
-        "Documents, no labels": ("logistic-lda", "document", None),
+        "Texts, no labels": ("logistic-lda", "document", None),
     },
     "TAM": {
         "Classes": ("tam", "document", "multiclass"),

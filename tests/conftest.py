@@ -7,9 +7,20 @@ import torch
 
 import scaleda
 from tests.corpora import tweets
+from tests.processes import skip_cross_validation
 from tests.workers import join
 
 torch.set_num_threads(1)  # the batches are tiny
+_FAST = pytest.MonkeyPatch()
+skip_cross_validation(_FAST)
+
+
+@pytest.fixture
+def tuning():
+    """Lets a test train with the real defaults, which cross-validate."""
+    _FAST.undo()
+    yield
+    skip_cross_validation(_FAST)
 
 
 @pytest.fixture(autouse=True)
