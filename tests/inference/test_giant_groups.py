@@ -24,12 +24,21 @@ def with_giant(table):
 
 
 @pytest.mark.parametrize(
-    ("kind", "corpus"),
-    [("LogisticLDA", "tweets"), ("LogisticLDA", "pins"), ("LDA", "tweets"), ("TAM", "tweets")],
+    ("kind", "corpus", "settings"),
+    [
+        ("LogisticLDA", "tweets", {}),
+        ("LogisticLDA", "tweets", {"ngrams": True}),
+        ("LogisticLDA", "tweets", {"task": "multilabel"}),
+        ("LogisticLDA", "pins", {}),
+        ("LDA", "tweets", {}),
+        ("TAM", "tweets", {}),
+    ],
 )
-def test_scores_and_figures_are_those_of_the_whole_group(kind, corpus, cli, tmp_path, monkeypatch):
+def test_scores_and_figures_are_those_of_the_whole_group(
+    kind, corpus, settings, cli, tmp_path, monkeypatch
+):
     make, columns = CORPORA[corpus]
-    model = getattr(scaleda, kind)(**QUICK).fit(make(), **columns, label="topic")
+    model = getattr(scaleda, kind)(**QUICK, **settings).fit(make(), **columns, label="topic")
     model.save(tmp_path / "model")
     rows = with_giant(make(200, seed=1, purity=0.4))
     expected, figures = model.assign(rows), model.evaluate(rows, item_label="own_topic")

@@ -77,6 +77,21 @@ def test_a_run_has_settings_curves_and_the_datasets_fingerprint():
     ]
 
 
+def test_a_run_records_its_tuning_and_baselines(cli, tuning, tmp_path):
+    rows = write(reviews(80), tmp_path / "rows.parquet")
+    cli("train", "auto", rows, *flags(text="text", label="tags"), "--register", "tuned")
+    model = scaleda.load("models:/tuned/1")
+    with store.connect() as client:
+        run = client.get_run(client.get_model_version("tuned", "1").run_id)
+        files = [file.path for file in client.list_artifacts(run.info.run_id)]
+    assert "tuning.json" in files
+    assert {key: str(v) for key, v in model.best_params_.items()}.items() <= run.data.params.items()
+    assert run.data.metrics["linear_micro_f1"] == model.validation_["linear"]["micro_f1"]
+    assert {"candidate_0_score", "candidate_2_score"} <= run.data.metrics.keys()
+    served = load_pyfunc("models:/tuned/1").predict(new := reviews(3, seed=1).to_pandas())
+    assert list(map(list, served.label)) == list(map(list, model.predict(new)))
+
+
 def test_two_versions_in_one_process_give_their_own_answers():
     rows = pa.table({"text": ["orbit rocket"], "author": ["a"]}).to_pandas()
     uris = ["models:/topics@champion", "models:/topics/2"]

@@ -31,6 +31,7 @@ MODELS = {
     "tam": ("tam", reviews, *flags(text="text", id="id", label="tags"), *TAM),
     "numbers": ("tam", reviews, *flags(text="text", id="id", label="rating"), *TAM),
     "gsm": ("gsm", tweets, *flags(text="text", group="author", id="id"), *TAM[:1], *TAM[3:]),
+    "tags": ("logistic-lda", reviews, *flags(text="text", id="id", label="tags")),
     "words": ("logistic-lda", documents, *flags(text="text", id="id"), *DEEP),
 }
 INTERRUPTED = ["train", "logistic-lda", "datasets/texts", "word_dimensions=8", *SMALL]

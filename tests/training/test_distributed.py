@@ -51,6 +51,10 @@ def few_labels(table):
         ),
         ("logistic-lda", "tweets", {"label": "rare", "item_label": "own_topic"}, {}),
         ("logistic-lda", "tweets", {"label": "topic"}, {"batch_items": 4}),  # a worker gets nothing
+        ("logistic-lda", "documents", {"label": "topic"}, {"items": "words"}),
+        ("logistic-lda", "tweets", {"label": "rare"}, {"ngrams": True}),
+        ("logistic-lda", "reviews", {"label": "tags"}, {}),
+        ("logistic-lda", "reviews", {"label": "rating"}, {"batch_items": 1}),
         ("lda", "documents", {}, {"topics": 4}),
         ("lda", "tweets", {"label": "rare"}, {}),
         ("gsm", "documents", {}, {"normalisation": "batch"}),
