@@ -168,9 +168,10 @@ def _choices(
         listed = [
             (name, each | {"balance_classes": on}) for name, each in listed for on in (True, False)
         ]
-    choices = list(
-        {fingerprint(name, each | given): (name, each) for name, each in listed}.values()
-    )
+    distinct = {
+        fingerprint(n, {k: each[k] for k in each.keys() - given}): (n, each) for n, each in listed
+    }
+    choices = list(distinct.values())
     if parent:  # its weights are of use only in the same form
         choices = parent.same_form(choices)
     first = Settings.resolve(model_class(choices[0][0]), stats, choices[0][1] | given)

@@ -56,7 +56,7 @@ def test_scores_and_figures_are_those_of_the_whole_group(
     assert sum(groups["n_items"].to_pylist()) == len(rows)
     found = json.loads(cli("evaluate", *arguments, *flags(item_label="own_topic"), "--json").out)
     for level in ("groups", "items"):
-        for name in ("count", "labelled", "nmi"):
+        for name in {"count", "labelled", "nmi", "micro_f1"} & figures[level].keys():
             assert found[level][name] == pytest.approx(figures[level][name])
 
 

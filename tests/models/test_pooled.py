@@ -50,18 +50,20 @@ def unequal(count, every, seed):
     random = np.random.default_rng(seed)
     labels = np.where(np.arange(count) % every, "common", "rare")
     has_sign = random.random(count) < np.where(labels == "rare", 0.9, 0.08)
-    return np.where(has_sign, "urgent today", "hello today").tolist(), labels
+    rows = {"id": np.arange(count), "text": np.where(has_sign, "urgent today", "hello today")}
+    return rows | {"label": labels}
 
 
 def test_balancing_finds_a_class_that_is_otherwise_never_predicted(caplog):
-    (texts, labels), (new, truths) = unequal(1500, 30, 0), unequal(200, 2, 1)
-    plain = scaleda.LogisticLDA().fit(texts, labels)
+    known, new = unequal(1500, 30, 0), unequal(200, 2, 1)
+    columns = {"id": "id", "text": "text", "label": "label"}
+    plain = scaleda.LogisticLDA().fit(known, **columns)
     assert "never predicted 'rare'. Label more of those, or set balance_classes" in caplog.text
     caplog.clear()
-    balanced = scaleda.LogisticLDA(balance_classes=True).fit(texts, labels)
+    balanced = scaleda.LogisticLDA(balance_classes=True).fit(known, **columns)
     assert "never predicted" not in caplog.text
-    assert plain.score(new, truths) == 0.5
-    assert balanced.score(new, truths) > 0.85
+    assert plain.score(new) == 0.5
+    assert balanced.score(new) > 0.85
 
 
 def test_a_retrained_model_starts_from_the_old_ngrams():

@@ -76,7 +76,7 @@ def test_the_explanation_mostly_leads_with_the_word_that_decides(rater):
 
 
 def test_attention_has_every_word_under_every_topic(rater):
-    rows = pd.DataFrame({"id": [7, 8, 9], "text": ["the rocket was superb", "", "oven zzz oven"]})
+    rows = pd.DataFrame({"id": [7, 8, 9], "text": ["rocket, superb", "", "oven zzz oven"]})
     table = rater.attention(rows)
     assert table[["group_id", "position", "word"]].to_numpy().tolist() == [
         [7, 0, "rocket"],
@@ -212,4 +212,4 @@ def test_what_a_model_cannot_do_is_said(cli, tweet_model_folder, tmp_path):
         scaleda.TAM().fit(pins(), vector="vector", group="author", label="topic")
     rows = write(tweets(3), tmp_path / "rows.parquet")
     outcome = cli("score", tweet_model_folder, rows, "--explain", "--out", tmp_path / "s", status=2)
-    assert "Only TAM" in outcome.err
+    assert "cannot explain" in outcome.err

@@ -62,7 +62,7 @@ def test_markup_in_texts_ids_and_labels_stays_text(cli, tmp_path):
     page = report(model, table, cli, tmp_path)
     assert not {"script", "img"} & set(page.tags)
     assert ATTACK in page.text
-    assert "figures flatter it" in page.text
+    assert "they are no test" in page.text
 
 
 def test_one_group_with_no_label_or_evidence_makes_a_report(tweet_model, cli, tmp_path):

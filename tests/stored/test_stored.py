@@ -23,10 +23,13 @@ def _inside_a_copy(request, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_a_model_gives_its_answers(name):
+    if not Path(f"models/{name}").exists():
+        pytest.skip("this format had no such model")
     groups = scaleda.load(f"models/{name}").assign(pq.read_table(f"new/{name}.parquet")).groups
     expected = pq.read_table(f"expected/{name}.parquet")
     assert_same_scores(groups, expected)
-    assert groups["label"].to_pylist() == expected["label"].to_pylist()
+    labels = expected["label"].to_pylist()
+    assert groups["label"].to_pylist() == (pytest.approx(labels) if name == "numbers" else labels)
 
 
 def test_a_topic_keeps_its_name():

@@ -56,7 +56,7 @@ def test_there_are_never_more_terms_than_allowed():
     ("first", "second", "new"),
     [
         ("dog bites man", "man bites dog", ["dog bites man today", "today man bites dog"]),
-        ("you did it?", "you did it!", ["did you?", "did you!"]),
+        ("you won?", "you won!", ["we won?", "we won!"]),
         ("my refunds", "my passwords", ["refunded", "pasword"]),
         ("мой возврат", "мой пароль", ["возврата", "паролем"]),
     ],

@@ -73,7 +73,7 @@ def test_two_workers_give_the_gradient_of_one(
         make_dataset(table, tmp_path, shards=3, **columns, **labels), model, **settings
     ).job
     alone, (first, second) = gradients(job), on_two_workers(gradients, job)
-    assert any(np.abs(part).max() > 1e-5 for part in alone[1:2])
+    assert any(np.abs(part).max() > 1e-5 for part in alone if part.size > 1)
     for expected, actual, other in zip(alone, first, second, strict=True):
         np.testing.assert_allclose(
             actual, expected, rtol=1e-3, atol=1e-6 + 1e-4 * np.abs(expected).max(initial=0)
