@@ -40,7 +40,7 @@ lint: .venv/installed
 
 test-embedders: .venv-embedders/installed .venv/installed
 	.venv-embedders/bin/python -m tests.fetch_embedders
-	$(WRAP) .venv-embedders/bin/python -m pytest tests/encoders/test_pretrained.py
+	$(WRAP) .venv-embedders/bin/python -m pytest tests/encoders/test_pretrained.py tests/encoders/test_finetuning.py
 
 .venv/installed: pyproject.toml constraints.txt
 	@echo "Installing scaleda into .venv, which takes a few minutes."

@@ -1,9 +1,6 @@
 """The models for Python programs, as scikit-learn estimators."""
 
 import os
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -29,18 +26,19 @@ from scaleda.inputs.columns import Columns
 from scaleda.integrations.resources import Resources
 from scaleda.models import model_class
 from scaleda.readers.in_memory import as_table, column_names, convert_like
-from scaleda.storage import home
 from scaleda.storage.location import Location
 from scaleda.tasks.numbers import Numbers
 from scaleda.tasks.tags import Tags
 from scaleda.workflows.auto import AUTO, allowed_models
+from scaleda.workflows.distill import PreparedDistillation
 from scaleda.workflows.evaluate import evaluate_dataset
 from scaleda.workflows.fit import PreparedFit
 from scaleda.workflows.models import open_model
-from scaleda.workflows.parallel import shared_cluster
+from scaleda.workflows.parallel import scratch_folder, shared_cluster
 from scaleda.workflows.retrain import ParentModel
 from scaleda.workflows.settings import read_seed_words
 from scaleda.workflows.shard import shard_table
+from scaleda.workflows.teacher import check_teacher
 
 _OWN_PARAMS, _LEVELS = ("topics", "workers", "gpu"), ("groups", "items", "topics")
 
@@ -115,13 +113,42 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         if start_from is not None:
             name = repr(start_from) if isinstance(start_from, _Estimator) else os.fspath(start_from)
             parent = ParentModel(saved_model(start_from), name)
-        with _scratch(resources) as scratch, shared_cluster(resources):
+        with scratch_folder(resources) as scratch, shared_cluster(resources):
             dataset = shard_table(table, named, scratch / "dataset")
             files = LabelFiles.read(group_labels, item_labels, named)
             fit = PreparedFit.prepare(self._MODEL, dataset, files, settings, resources, parent)
             checkpoint = scratch / "checkpoint.safetensors" if resources.on_ray else None
             self._saved = fit.run(resources, lambda progress: None, checkpoint)
         return self
+
+    def distill(
+        self, table: Any, *, settings: dict[str, Any] | None = None, **columns: Any
+    ) -> Self:
+        """A new, fast model that reads only n-grams, and has learned this one's answers.
+
+        Args:
+            table: The rows to learn on, which need no labels. More rows give a better student.
+            settings: The student's own, such as `epochs`.
+            **columns: The columns whose names differ from training.
+        """
+        model, resources = self._model, Resources(workers=self.workers, gpu=self.gpu)
+        check_teacher(model, name := type(self).__name__)
+        table, given = self._rows(table, columns)
+        named = scoring_columns(model, given, column_names(table))
+        with scratch_folder(resources) as scratch, shared_cluster(resources):
+            dataset = shard_table(table, named, scratch / "dataset", model.raw_vector_length)
+            fit = PreparedDistillation.prepare(model, name, dataset, settings or {})
+            checkpoint = scratch / "checkpoint.safetensors" if resources.on_ray else None
+            saved = fit.run(resources, lambda progress: None, checkpoint)
+        student = type(self)(workers=self.workers, gpu=self.gpu, **saved.manifest.asked)
+        student._saved = saved
+        return student
+
+    @property
+    def imitation_(self) -> dict[str, Any] | None:
+        """For a distilled model, its `agreement` with its teacher, and its `speed_up`."""
+        found = self._model.manifest.imitation
+        return found.model_dump() if found else None
 
     def assign(
         self,
@@ -230,7 +257,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         model = self._model
         table, given = self._rows(table, columns, y)
         named = scoring_columns(model, given, column_names(table), labels=True)
-        with _scratch(Resources()) as scratch:
+        with scratch_folder(Resources()) as scratch:
             dataset = shard_table(table, named, scratch, model.raw_vector_length)
             files = LabelFiles.read(group_labels, item_labels, named)
             return evaluate_dataset(model, dataset, files, self._scoring_resources)
@@ -393,14 +420,3 @@ def load(model: str | os.PathLike[str], *, trust_code: bool = False) -> _Estimat
 def saved_model(model: "_Estimator | str | os.PathLike[str]") -> SavedModel:
     """The trained model inside an estimator, in a folder or in the registry."""
     return (model if isinstance(model, _Estimator) else load(model))._model
-
-
-@contextmanager
-def _scratch(resources: Resources) -> Iterator[Location]:
-    """Ray's workers need a folder that they all reach, as SCALEDA_HOME must be."""
-    if resources.on_ray:
-        with home.scratch() as folder:
-            yield folder
-    else:
-        with tempfile.TemporaryDirectory() as path:
-            yield Location.of(path)

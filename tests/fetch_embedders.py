@@ -6,5 +6,5 @@ from scaleda.inputs import input_kind
 SENTENCES = "sentence-transformers/all-MiniLM-L6-v2"
 
 if __name__ == "__main__":
-    Embedder.fetch(input_kind("image").default_embedder, "images")
-    Embedder.fetch(SENTENCES, "sentences")
+    Embedder.fetch(input_kind("image").default_embedder, "image")
+    Embedder.fetch(SENTENCES, "text")

@@ -23,3 +23,8 @@ def as_on_two_machines(work, job):
 def train(job):
     last = Trainer(job, Communicator.current()).run()
     return last.state, {name: value.numpy() for name, value in last.model.items()}
+
+
+def train_in_small_buckets(job):
+    with mock.patch("scaleda.training.buckets.BUCKET_BYTES", 2000):
+        return train(job)

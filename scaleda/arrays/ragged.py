@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from scaleda.arrays.dense import Array, contiguous
+from scaleda.arrays.hashing import buffers
 
 
 def offsets_from_lengths(lengths: Array) -> Array:
@@ -74,6 +75,12 @@ class Ragged:
             return NO_LISTS
         offsets = lists.offsets.to_numpy().astype(np.int64)
         return cls(offsets - offsets[0], lists.flatten().to_numpy())
+
+    @classmethod
+    def from_bytes(cls, values: pa.Array) -> "Ragged":
+        """View the bytes of each text or byte string. A null has none."""
+        data, offsets = buffers(values)
+        return cls(offsets - offsets[0], data[offsets[0] : offsets[-1]])
 
     def __len__(self) -> int:
         return len(self.offsets) - 1

@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import Field
 
 from scaleda.artifact.topic import TopicChange
-from scaleda.artifact.validation import Trial, ValidationFigures
+from scaleda.artifact.validation import Imitation, Trial, ValidationFigures
 from scaleda.dataset.splits import Split
 from scaleda.dataset.stats import DatasetStats
 from scaleda.inputs.columns import Columns
@@ -38,6 +38,7 @@ class ModelManifest(Manifest):
     changes: tuple[TopicChange, ...] = ()
     validation: ValidationFigures | None = None
     trials: tuple[Trial, ...] = ()  # none if there was nothing to tune
+    imitation: Imitation | None = None  # if it was distilled
     checksums: dict[str, ByteRange] = Field({})
 
     @property

@@ -2,7 +2,8 @@
 
 import json
 import os
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import pyarrow as pa
@@ -15,7 +16,9 @@ from scaleda.arrays.dense import Array
 from scaleda.artifact.manifest import ModelManifest
 from scaleda.artifact.migrations import migrate_tensors
 from scaleda.artifact.topic import Topic
+from scaleda.batching.batch import Batch
 from scaleda.batching.featuriser import Featuriser
+from scaleda.dataset.validation import EMBEDDING
 from scaleda.encoders.pretrained.embedder import Embedder
 from scaleda.errors import ScaledaError
 from scaleda.inputs.cells import restore_type
@@ -31,7 +34,7 @@ from scaleda.text import tokeniser
 from scaleda.text.ngrams import Ngrams
 from scaleda.text.vocabulary import Vocabulary, VocabularySettings, stop_words
 
-_EMBEDDER, _CENTRES = "embedder/", "centres.safetensors"
+_CENTRES = "centres.safetensors"
 _WEIGHTS, _VOCABULARY = "weights.safetensors", "vocabulary.json"
 _NGRAMS, _SEEN = "ngrams.safetensors", "seen.safetensors"
 _TOPICS = TypeAdapter(tuple[Topic, ...])
@@ -44,7 +47,7 @@ class SavedModel:
     manifest: ModelManifest
     network: TopicModel
     vocabulary: Vocabulary | None
-    embedder: Embedder | None = None
+    embedders: dict[str, Embedder] = field(default_factory=dict)  # by kind of input
     topics: tuple[Topic, ...] = ()
     centres: Array | None = None  # (K, D) each topic's mean vector, if items are vectors
     seen: Array | None = None  # sorted hashes of a sample of the labelled training rows
@@ -100,12 +103,23 @@ class SavedModel:
     @property
     def raw_vector_length(self) -> int:
         """The length that the input's own vectors must have; 0 if it has none."""
-        return 0 if self.embedder else self.manifest.stats.vector_length
+        stats = self.manifest.stats
+        if not self.manifest.columns.vector_input:
+            return 0
+        return stats.vector_length - sum(stats.vector_parts[kind] for kind in self.embedders)
 
     @cached_property
     def featuriser(self) -> Featuriser:
         """The object that turns stored rows into this model's batches."""
         return Featuriser(self.vocabulary, self.manifest.stats, self.task, len(self.network.topics))
+
+    def batches(
+        self, rows: pa.Table, sizes: Array, device: str
+    ) -> Iterator[tuple[pa.Table, Batch]]:
+        """Embed validated rows if need be, and batch their groups of these `sizes`."""
+        for kind, embedder in self.embedders.items():
+            rows = rows.append_column(EMBEDDING + kind, embedder.embed(rows, device))
+        return self.featuriser.batches(rows, sizes)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -130,8 +144,9 @@ class SavedModel:
             )
         if self.vocabulary:
             files[_VOCABULARY] = json.dumps(self.vocabulary.to_json(), ensure_ascii=False).encode()
-        if self.embedder:
-            files |= {_EMBEDDER + name: content for name, content in self.embedder.files.items()}
+        for kind, embedder in self.embedders.items():
+            folder = _embedder_folder(self.manifest, kind)
+            files |= {folder + name: content for name, content in embedder.files.items()}
         return files
 
     def save(self, output: OutputFolder) -> None:
@@ -162,20 +177,28 @@ class SavedModel:
             network = kind.build(kind.Settings(**own), manifest.stats)
         weights = safetensors.torch.load(files.pop(_WEIGHTS))
         network.load_state_dict(migrate_tensors(weights, manifest.format_version))
-        pretrained = {
-            n.removeprefix(_EMBEDDER): c for n, c in files.items() if n.startswith(_EMBEDDER)
-        }
         return cls(
             manifest,
             network.eval(),
             _read_vocabulary(files) if _VOCABULARY in files else None,
-            Embedder(str(manifest.columns.kind.embedder_backend), pretrained)
-            if pretrained
-            else None,
+            _read_embedders(manifest, files),
             _TOPICS.validate_json(files["topics.json"]),
             safetensors.numpy.load(files[_CENTRES])["centres"] if _CENTRES in files else None,
             safetensors.numpy.load(files[_SEEN])["rows"] if _SEEN in files else None,
         )
+
+
+def _embedder_folder(manifest: ModelManifest, kind: str) -> str:
+    return "embedder/" if len(manifest.columns.inputs) == 1 else f"embedders/{kind}/"
+
+
+def _read_embedders(manifest: ModelManifest, files: dict[str, bytes]) -> dict[str, Embedder]:
+    folders = {kind: _embedder_folder(manifest, kind) for kind in manifest.columns.inputs}
+    found = {
+        kind: {n.removeprefix(folder): c for n, c in files.items() if n.startswith(folder)}
+        for kind, folder in folders.items()
+    }
+    return {kind: Embedder(kind, own) for kind, own in found.items() if own}
 
 
 def _read_vocabulary(files: dict[str, bytes]) -> Vocabulary:

@@ -25,3 +25,13 @@ class Trial(Record):
     settings: dict[str, Any]  # those that set it apart
     scores: tuple[float, ...]
     is_chosen: bool
+
+
+class Imitation(Record):
+    """How a distilled model compares with its teacher."""
+
+    teacher: str
+    agreement: dict[str, float]  # of groups and of items: the share of equal answers, or R²
+    groups: int  # that it was measured on
+    is_held_out: bool  # the student had not learned from those
+    speed_up: float

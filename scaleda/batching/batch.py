@@ -39,7 +39,10 @@ class Batch:
 
     @property
     def vectors(self) -> Array:
-        """(N, D) each row's vector. D is 0 for texts with no embedder."""
+        """(N, D) each row's vector. D is 0 for texts with no embedder.
+
+        While the embedder is fine-tuned, this is a tensor with a gradient.
+        """
         return cast(Array, self.inputs.get("vector", np.zeros((len(self.keys), 0), np.float32)))
 
     @cached_property
@@ -66,9 +69,8 @@ class Batch:
     @property
     def has_labels(self) -> Array:
         """(G,) whether each group, or any of its items, has a label."""
-        return np.greater(
-            (self.labels != UNKNOWN) + sums(self.item_labels != UNKNOWN, self.offsets), 0
-        )
+        labelled_items = sums(self.item_labels != UNKNOWN, self.offsets)
+        return np.asarray((self.labels != UNKNOWN) | (labelled_items > 0))
 
     def take(self, groups: Array) -> "Batch":
         """These groups, as a batch of their own."""

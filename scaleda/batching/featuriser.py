@@ -16,10 +16,13 @@ from scaleda.arrays.ragged import NO_LISTS, Ragged, offsets_from_lengths
 from scaleda.batching.batch import Batch, Input
 from scaleda.dataset.shard import tokenise_columns
 from scaleda.dataset.stats import DatasetStats
+from scaleda.dataset.validation import EMBEDDING, TEACHER
+from scaleda.inputs import input_kind
 from scaleda.inputs.text import text_columns
 from scaleda.text.vocabulary import Vocabulary
 
 _BATCH_ROWS, _BATCH_WORDS, _BATCH_TOPICS = 8192, 1 << 17, 300
+_TEXT_EMBEDDING = f"{EMBEDDING}text"  # whether a text is evidence follows from its words
 
 
 class LabelEncoder(Protocol):
@@ -60,6 +63,8 @@ class Featuriser:
     stats: DatasetStats
     task: LabelEncoder
     topics: int
+    raw: tuple[str, ...] = ()  # the kinds of input that go into a batch as bytes, for fine-tuning
+    teacher_width: int = 0  # of a teacher's answers for each row, for distilling
 
     def lookups(self, dictionaries: dict[str, pa.Array]) -> list[TokenLookup]:
         """For each text column, the model's ids for every token in its dictionary."""
@@ -73,11 +78,22 @@ class Featuriser:
 
     def encode(self, rows: pa.Table, lookups: list[TokenLookup] | None = None) -> FeaturisedRows:
         """Convert a block. Without the `lookups` of its stored tokens, its text is tokenised."""
-        inputs, evidence = dict[str, Input](), np.ones(len(rows), bool)
+        inputs, evidence = dict[str, Input](), np.zeros(len(rows), bool)
         if self.vocabulary is not None:
             inputs, evidence = self._text_inputs(rows, lookups)
-        if length := self.stats.vector_length:
-            inputs["vector"] = contiguous(rows["vector"]).flatten().to_numpy().reshape(-1, length)
+        for kind in self.raw:
+            inputs[kind] = content = Ragged.from_bytes(input_kind(kind).content(rows))
+            evidence |= content.lengths > 0
+        if parts := _vector_parts(rows) if "vector" in self._empty_inputs else {}:
+            vectors = list(parts.values())
+            inputs["vector"] = np.hstack(vectors) if len(vectors) > 1 else vectors[0]
+            for part in (v for name, v in parts.items() if name != _TEXT_EMBEDDING):
+                evidence |= part.any(1) if "+" in self.stats.kind else True  # zeros are a blank
+        if width := self.teacher_width:  # the vocabulary is chosen before the teacher has answered
+            has_answers = TEACHER in rows.column_names
+            inputs[TEACHER] = (
+                _matrix(rows[TEACHER]) if has_answers else np.zeros((len(rows), width), np.float32)
+            )
         labels, targets = self.task.encode(contiguous(rows["label"]))
         item_labels = self.task.class_ids(rows["item_label"])
         keys = rows["key"].to_numpy().view(np.uint64)
@@ -98,6 +114,10 @@ class Featuriser:
                 rows[start:end],
                 self.collate([(encoded, np.arange(start, end))], sizes[first:last]),
             )
+
+    def whole(self, rows: pa.Table, offsets: Array) -> Batch:
+        """One batch of all the rows, whose groups start at `offsets`."""
+        return self.collate([(self.encode(rows), np.arange(len(rows)))], np.diff(offsets))
 
     def collate(
         self, selections: list[RowSelection], sizes: Array, scales: Array | None = None
@@ -129,16 +149,21 @@ class Featuriser:
 
     @cached_property
     def _empty_inputs(self) -> dict[str, Input]:
-        length = self.stats.vector_length
-        words: dict[str, Input] = {"words": NO_LISTS} if self.vocabulary else {}
-        words |= {"terms": NO_LISTS} if self.stats.terms else {}
-        return words | ({"vector": np.zeros((0, length), np.float32)} if length else {})
+        stats = self.stats
+        inputs: dict[str, Input] = {"words": NO_LISTS} if self.vocabulary else {}
+        inputs |= {"terms": NO_LISTS} if stats.terms else {}
+        inputs |= dict.fromkeys(self.raw, Ragged(NO_LISTS.offsets, np.zeros(0, np.uint8)))
+        length = stats.vector_length - sum(stats.vector_parts[kind] for kind in self.raw)
+        widths = {"vector": length, TEACHER: self.teacher_width}
+        return inputs | {name: np.zeros((0, n), np.float32) for name, n in widths.items() if n}
 
     @cached_property
     def _is_evidence(self) -> Array:
         """By word id. The last entry is for unknown words, which only an embedder can read."""
         assert self.vocabulary is not None
-        return np.append(~self.vocabulary.is_stop, self.stats.vector_length > 0)
+        parts = self.stats.vector_parts
+        is_embedded = "text" in parts if parts else self.stats.vector_length > 0
+        return np.append(~self.vocabulary.is_stop, is_embedded)
 
     def _text_inputs(
         self, rows: pa.Table, lookups: list[TokenLookup] | None
@@ -160,6 +185,16 @@ class Featuriser:
         terms = [lookup.terms.expand(c) for c, lookup in pairs if lookup.terms is not None]
         terms += [ngrams.of_text(contiguous(rows[name])) for name in text_columns(rows)]
         return {"words": words, "terms": Ragged.join([*terms, ngrams.of_words(words)])}, evidence
+
+
+def _vector_parts(rows: pa.Table) -> dict[str, Array]:
+    """The user's vectors, and then the embeddings, by the name of their column."""
+    names = [name for name in rows.column_names if name == "vector" or name.startswith(EMBEDDING)]
+    return {name: _matrix(rows[name]) for name in names}
+
+
+def _matrix(column: pa.ChunkedArray) -> Array:
+    return contiguous(column).flatten().to_numpy().reshape(-1, column.type.list_size)
 
 
 def _join(empty: Input, selections: list[tuple[Any, Array]]) -> Any:

@@ -26,7 +26,7 @@ class DataSource:
     dataset: Dataset
     featuriser: Featuriser
     label_files: LabelFiles = field(default_factory=LabelFiles)
-    embeddings: Embeddings | None = None
+    embeddings: dict[str, Embeddings] = field(default_factory=dict)  # by the column that they add
 
     def sample(self, split: Split, rows: int) -> Iterator[tuple[pa.Table, Batch]]:
         """Batches with about `rows` rows of a split. A shard is a random sample, so whole ones are
@@ -49,7 +49,7 @@ class ShardReader:
     def __init__(self, source: DataSource, number: int) -> None:
         self.source = source
         self.shard = source.dataset.shard(number)
-        self._vectors = source.embeddings and source.embeddings.file(self.shard.info.name)
+        self._vectors = {n: e.file(self.shard.info.name) for n, e in source.embeddings.items()}
 
     @cached_property
     def _lookups(self) -> list[TokenLookup] | None:
@@ -60,8 +60,8 @@ class ShardReader:
     def rows(self, block: int) -> pa.Table:
         """The rows of one block, with their labels and any embeddings."""
         rows = self.source.label_files.join(self.shard.file.read(block))
-        if self._vectors:
-            rows = rows.append_column("vector", self._vectors.read(block)["vector"])
+        for name, file in self._vectors.items():
+            rows = rows.append_column(name, file.read(block)["vector"])
         return rows
 
     def encode(self, rows: pa.Table) -> FeaturisedRows:

@@ -1,7 +1,7 @@
 """The commands: each reads its arguments, calls one step of the pipeline and shows the result."""
 
 import os
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 from typer import Argument, Option
@@ -15,9 +15,11 @@ from scaleda.cli.options import (
     Json,
     LabelFileOptions,
     Model,
+    Out,
     OutputOptions,
     Overwrite,
     ReadOptions,
+    Register,
     RunOptions,
     Track,
     TrustCode,
@@ -25,6 +27,9 @@ from scaleda.cli.options import (
     is_setting,
 )
 from scaleda.errors import ScaledaError
+
+if TYPE_CHECKING:
+    from scaleda.workflows.train import TrainRequest
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -86,8 +91,8 @@ def train(
     reading: ReadOptions,
     label_files: LabelFileOptions,
     running: RunOptions,
-    out: Annotated[str | None, Option(metavar="DIR", help="Save the model here.")] = None,
-    register: Annotated[str | None, Option(metavar="NAME", help="Register it in MLflow.")] = None,
+    out: Out = None,
+    register: Register = None,
     config: Annotated[str | None, Option(metavar="FILE", help="Settings in YAML.")] = None,
     seed_words: Annotated[
         str | None, Option(metavar="FILE", help="YAML: some words for each topic.")
@@ -100,26 +105,65 @@ def train(
     overwrite: Overwrite = False,
 ) -> None:
     """Train a model. Running an interrupted command again resumes it."""
-    from scaleda.training.allocator import keep_freed_memory
     from scaleda.workflows.models import open_model
     from scaleda.workflows.settings import read_settings
-    from scaleda.workflows.train import TrainRequest, train
+    from scaleda.workflows.train import TrainRequest
 
-    pairs = [word for word in words if is_setting(word)]
-    paths = [word for word in words if word not in pairs]
-    if not paths:
-        raise ScaledaError("Give a dataset or a file of rows to train on.")
+    paths, pairs = _paths_and_settings(words)
     rows, settings = reading.input(paths, label_files), read_settings(config, pairs)
     if seed_words:
         settings["seed_words"] = seed_words
     parent = open_model(start_from, trust_code) if start_from else None
     rows = rows.like(parent.model) if parent else rows
     choices = out, register, track, overwrite, parent
-    request = TrainRequest(model, rows, settings, running.resources, *choices)
+    _train(TrainRequest(model, rows, settings, running.resources, *choices))
+
+
+@app.command()
+@expand_option_groups
+def distill(
+    model: Model,
+    words: Annotated[
+        list[str],
+        Argument(metavar="INPUT... [KEY=VALUE...]", help="Rows, which need no labels; settings."),
+    ],
+    reading: ReadOptions,
+    running: RunOptions,
+    out: Out = None,
+    register: Register = None,
+    track: Track = True,
+    trust_code: TrustCode = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """Teach a fast model, which needs no pretrained network, to answer as MODEL does."""
+    from scaleda.workflows.models import open_model
+    from scaleda.workflows.settings import read_settings
+    from scaleda.workflows.teacher import check_teacher
+    from scaleda.workflows.train import TrainRequest
+
+    paths, pairs = _paths_and_settings(words)
+    teacher = open_model(model, trust_code)
+    check_teacher(teacher.model, teacher.name)
+    rows = reading.input(paths).like(teacher.model, labels=False)
+    choices = running.resources, out, register, track, overwrite, None, teacher
+    _train(TrainRequest(teacher.model.manifest.model, rows, read_settings(None, pairs), *choices))
+
+
+def _paths_and_settings(words: list[str]) -> tuple[list[str], list[str]]:
+    pairs = [word for word in words if is_setting(word)]
+    if len(pairs) == len(words):
+        raise ScaledaError("Give a dataset or a file of rows to train on.")
+    return [word for word in words if word not in pairs], pairs
+
+
+def _train(request: "TrainRequest") -> None:
+    from scaleda.training.allocator import keep_freed_memory
+    from scaleda.workflows.train import train
+
     keep_freed_memory()
     with training_progress() as listener:
         trained = train(request, listener)
-    show.trained(trained, is_auto=model == "auto")
+    show.trained(trained, is_auto=request.model == "auto")
 
 
 @app.command()

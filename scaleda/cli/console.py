@@ -58,6 +58,7 @@ def training_progress(quiet: bool = False) -> Iterator[Callable[["Progress"], No
 
         def show(progress: "Progress") -> None:
             stage, epoch = "Refit epoch" if progress.refit else "Epoch", int(progress.epochs_done)
+            stage = "Fine-tuning epoch" if progress.finetune else stage
             text = f"{stage} {min(epoch + 1, progress.epochs)}/{progress.epochs}"
             bar.update(
                 task, description=text, completed=progress.epochs_done, total=progress.epochs

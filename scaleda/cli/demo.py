@@ -44,9 +44,8 @@ def run_demo() -> None:
 
     resources = Resources("ray", workers=min(2, os.cpu_count() or 1))
     test = InputSpec([(folder / "test.parquet").uri], {"keep": ("docstring",)})
-    request = TrainRequest(
-        "logistic-lda", InputSpec([dataset.folder.uri]), {}, resources, register="demo-topics"
-    )
+    rows, settings = InputSpec([dataset.folder.uri]), {"tune": False}
+    request = TrainRequest("logistic-lda", rows, settings, resources, register="demo-topics")
     with shared_cluster(resources):
         say(f"[2/3] Training on {resources.workers} Ray workers, tracked in MLflow.")
         with training_progress(quiet=True) as listener:

@@ -28,6 +28,8 @@ Inputs = Annotated[
     list[str],
     Argument(metavar="INPUT...", help="A dataset; files, folders or globs; or table:NAME."),
 ]
+Out = Annotated[str | None, Option(metavar="DIR", help="Save the model here.")]
+Register = Annotated[str | None, Option(metavar="NAME", help="Register it in MLflow.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier output in --out.")]
 TrustCode = Annotated[bool, Option("--trust-code", help="Let the model import its own encoder.")]
 Track = Annotated[bool, Option(help="Record the run in MLflow.")]

@@ -15,6 +15,7 @@ from scaleda.errors import examples
 if TYPE_CHECKING:
     from scaleda.artifact.manifest import ModelManifest
     from scaleda.artifact.topic import Topic
+    from scaleda.artifact.validation import Imitation
     from scaleda.dataset.dataset import Dataset
     from scaleda.inference.manifest import ScoresManifest
     from scaleda.storage.location import Location
@@ -60,10 +61,11 @@ def dataset(sharded: "Dataset") -> None:
     manifest, stats = sharded.manifest, compute_stats(sharded, LabelFiles(), EVERYTHING)
     largest = max(shard.largest_group for shard in manifest.shards)
     each = f"{stats.words / stats.rows:,.1f} words" if manifest.columns.text else None
-    each = f"{stats.vector_length:,} numbers" if stats.vector_length else each
+    each = f"{stats.vector_length:,} numbers" if stats.vector_length and not each else each
     labelled = {"groups": stats.labelled_groups, "items": stats.labelled_items}
     labels = " and ".join(f"{count:,} {level}" for level, count in labelled.items() if count)
-    noun = "documents" if stats.words_are_items else manifest.columns.kind.noun
+    nouns = " with ".join(kind.noun for kind in manifest.columns.kinds.values())
+    noun = "documents" if stats.words_are_items else nouns
     facts = {
         "Rows": f"{stats.rows:,} {noun}" + (f" of {each} on average" if each else ""),
         "Groups": f"{stats.groups:,}, of {stats.rows / stats.groups:,.1f} rows on average "
@@ -82,6 +84,8 @@ def dataset(sharded: "Dataset") -> None:
 
 def trained(result: "TrainResult", is_auto: bool) -> None:
     """Summarise a training, and print the model's folder and registered version."""
+    from scaleda.topics.health import embedder_advice
+
     manifest = result.model.manifest
     if is_auto:
         say(f"Chose the model {manifest.model}, for {_TASKS[manifest.stats.task]}.")
@@ -98,6 +102,10 @@ def trained(result: "TrainResult", is_auto: bool) -> None:
         say(f"The confidence of {' and '.join(levels)} is not calibrated: too few have labels.")
     if manifest.validation:
         say(_validation(manifest.validation.model_dump()))
+    if manifest.imitation:
+        _imitation(manifest.imitation, manifest.stats.task == "regression")
+    elif advice := embedder_advice(manifest):
+        say(advice)
     if result.folder:
         print_result(result.folder)
     if version := result.version:
@@ -117,6 +125,16 @@ def _validation(held: dict[str, Any]) -> str:
     width = max(map(len, rows))
     lines = (f"  {name:<{width}}  {_figures(row)}" for name, row in rows.items() if row)
     return "\n".join([f"By {held['method']} on {held['count']:,} {held['level']}:", *lines])
+
+
+def _imitation(found: "Imitation", is_number: bool) -> None:
+    agreement = {level: f"{share:.1%} of {level}" for level, share in found.agreement.items()}
+    where = f"On {found.groups:,} {'held-out' if found.is_held_out else 'training'} groups"
+    if is_number:
+        say(f"{where}, it matches its teacher with an R² of {found.agreement['groups']:.3f}.")
+    else:
+        say(f"{where}, it agrees with its teacher on {' and '.join(agreement.values())}.")
+    say(f"It scores rows {found.speed_up:,.0f} times as fast as {found.teacher} on this CPU.")
 
 
 def _changes(manifest: "ModelManifest") -> None:

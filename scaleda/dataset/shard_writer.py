@@ -80,7 +80,7 @@ def _bytes(column: pa.ChunkedArray) -> int:
     """However the column is cut into chunks."""
     if pa.types.is_fixed_size_list(column.type):
         return int(4 * column.type.list_size * len(column))
-    return int(pc.sum(pc.binary_length(column)).as_py())
+    return int(pc.sum(pc.binary_length(column), min_count=0).as_py())
 
 
 def _compact(column: pa.ChunkedArray) -> pa.ChunkedArray:

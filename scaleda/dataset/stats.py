@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pydantic import Field
 
 from scaleda.dataset import spellings
 from scaleda.dataset.dataset import Dataset
@@ -31,7 +32,9 @@ class DatasetStats(Record):
     groups: int
     rows: int
     words: int
-    vector_length: int = 0
+    vector_length: int = 0  # of the user's vector and the embeddings, side by side
+    vector_parts: dict[str, int] = Field({})  # their lengths by kind of input; none in format 1
+    rows_are_groups: bool = False  # since no column names a group
     vocabulary_size: int = 0
     stop_words: int = 0  # within the vocabulary
     terms: int = 0  # words, n-grams and pairs, if the model reads n-grams
@@ -49,6 +52,11 @@ class DatasetStats(Record):
         return self.kind == "document"
 
     @property
+    def has_text(self) -> bool:
+        """Whether the items are texts, or have one among their parts."""
+        return self.words_are_items or "text" in self.kind.split("+")
+
+    @property
     def items(self) -> int:
         """The number of items: words for documents, and rows otherwise."""
         return self.words if self.words_are_items else self.rows
@@ -62,6 +70,16 @@ class DatasetStats(Record):
     def has_long_texts(self) -> bool:
         """Whether a group has enough words, on average, that no single one decides its label."""
         return self.words >= _LONG_TEXT * self.groups
+
+    def embedded(self, lengths: dict[str, int]) -> "DatasetStats":
+        """The stats once these kinds of input have embeddings. A document is then one item."""
+        parts, kind = self.vector_parts | lengths, self.kind
+        update = {
+            "kind": "text" if self.words_are_items and lengths else kind,
+            "vector_parts": parts,
+            "vector_length": sum(parts.values()),
+        }
+        return self.model_copy(update=update)
 
     def resized(self, labelled: float, unlabelled: float) -> "DatasetStats":
         """The sizes of a sample that has these shares of the labelled and the other groups."""
@@ -143,6 +161,12 @@ def compute_stats(
         rows=sizes[1],
         words=sizes[2],
         vector_length=manifest.vector_length,
+        vector_parts={
+            name: manifest.vector_length
+            for name, kind in manifest.columns.kinds.items()
+            if kind.stores_vectors
+        },
+        rows_are_groups=not manifest.columns.group,
         classes=classes,
         class_counts=[counts[name] for name in classes],
         label_type=merge_types([{"label": name} for name in types]).get("label", "string"),

@@ -21,7 +21,9 @@ from scaleda.readers.chunk import Chunk, FileRange
 from scaleda.storage.location import Location
 
 KEEP = "keep:"  # before the names of the user's own columns
-_ABOUT = ("item_id", "group_id", "key", "label", "item_label")
+EMBEDDING = "embedding:"  # before the name of a kind of input, once a row has been embedded
+TEACHER = "teacher"  # the column of a teacher's answers, while a student learns from them
+_ABOUT = (TEACHER, "item_id", "group_id", "key", "label", "item_label")
 REJECTED = pa.schema(
     {"file": pa.string(), "row": pa.int64(), "item_id": pa.string(), "reason": pa.string()}
 )
@@ -55,9 +57,9 @@ class RowValidator:
     limits: Limits = field(default_factory=Limits.current)
 
     def __post_init__(self) -> None:
-        if self.vector_length > self.limits.vector_length:
+        if (vector := self.columns.vector_input) and self.vector_length > self.limits.vector_length:
             raise ScaledaError(
-                f"Column {self.columns.content[0]!r} holds vectors of {self.vector_length:,} "
+                f"Column {vector[0]!r} holds vectors of {self.vector_length:,} "
                 f"numbers, more than {self.limits.describe('vector_length')}."
             )
 
@@ -75,7 +77,7 @@ class RowValidator:
         given = {name: decode_column(chunk.table[name]) for name in chunk.table.column_names}
         ids, id_faults, id_types = self._ids(given, chunk, file_range)
         folder = file_range.location.parent if file_range else Location.of(".")
-        context = ReadContext(self.vector_length, folder, self.limits)
+        context = ReadContext(self.vector_length, folder, self.limits, len(self.columns.inputs) > 1)
         content, content_faults = dict[str, pa.Array](), RowErrors()
         for kind, names in self.columns.inputs.items():
             stored, faults = input_kind(kind).convert(
@@ -152,7 +154,8 @@ class RowValidator:
 
 def content_columns(rows: pa.Table) -> list[str]:
     """The names of the validated rows' columns that hold their input, such as `text_0`."""
-    return [name for name in rows.column_names if name not in _ABOUT and not name.startswith(KEEP)]
+    derived = KEEP, "words_", EMBEDDING
+    return [name for name in rows.column_names if not (name in _ABOUT or name.startswith(derived))]
 
 
 def decode_column(column: pa.ChunkedArray) -> pa.Array:

@@ -16,4 +16,6 @@ ENCODERS: list[type[Encoder]] = [WordEncoder, NgramEncoder, VectorEncoder]
 
 def build_encoders(settings: Any, stats: DatasetStats) -> Concatenation:
     """All the encoders that apply to a dataset, combined into one."""
-    return Concatenation([kind(settings, stats) for kind in ENCODERS if kind.is_used(stats)])
+    return Concatenation(
+        [kind(settings, stats) for kind in ENCODERS if kind.is_used(settings, stats)]
+    )

@@ -26,8 +26,8 @@ class Encoder(CachingModule, ABC):
 
     @staticmethod
     @abstractmethod
-    def is_used(stats: DatasetStats) -> bool:
-        """Whether a model of this dataset should have this encoder."""
+    def is_used(settings: Any, stats: DatasetStats) -> bool:
+        """Whether a model with these settings and this dataset should have this encoder."""
 
     @abstractmethod
     def initialise(self, sample: Batch, vocabulary: Any, seed: int) -> None:

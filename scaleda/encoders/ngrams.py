@@ -40,14 +40,16 @@ class NgramSettings(WordSettings):
     """For `label_focus`, each n-gram also counts as standing in so many rows of all labels."""
 
 
-def ngram_width(stats: DatasetStats) -> int:
-    """The length of a term's vector: one number for each class, up to a limit."""
-    return min(max(1, len(stats.classes)), _WIDEST)
+def ngram_width(settings: Any, stats: DatasetStats) -> int:
+    """The length of a term's vector: one number for each class or topic, up to a limit."""
+    return min(
+        max(1, len(stats.classes), (settings.topics or 0) * (stats.task != "regression")), _WIDEST
+    )
 
 
-def most_ngrams(stats: DatasetStats) -> int:
+def most_ngrams(settings: Any, stats: DatasetStats) -> int:
     """How many n-grams and pairs a model may know, so that their table stays under 64 MB."""
-    return min(_MOST_NGRAMS, _MOST_CELLS // ngram_width(stats))
+    return min(_MOST_NGRAMS, _MOST_CELLS // ngram_width(settings, stats))
 
 
 class NgramEncoder(Encoder):
@@ -57,7 +59,7 @@ class NgramEncoder(Encoder):
 
     def __init__(self, settings: NgramSettings, stats: DatasetStats) -> None:
         super().__init__(settings, stats)
-        self._settings, self.width = settings, ngram_width(stats)
+        self._settings, self.width = settings, ngram_width(settings, stats)
         self.table = WordTable(stats.terms, self.width)
         self.offsets = HostArray(np.zeros(stats.terms + 1, np.int64))  # of `Ngrams.parts`
         self.parts = HostArray(np.zeros(stats.term_parts, np.int32))
@@ -65,7 +67,7 @@ class NgramEncoder(Encoder):
         self.lengths = HostArray(np.ones(stats.terms, np.float32))  # the norm of a term's weights
 
     @staticmethod
-    def is_used(stats: DatasetStats) -> bool:
+    def is_used(settings: Any, stats: DatasetStats) -> bool:
         return stats.terms > 0
 
     def initialise(self, sample: Batch, vocabulary: Vocabulary, seed: int) -> None:

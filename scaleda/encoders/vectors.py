@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import torch
+from pydantic import Field
 from torch import Tensor
 
 from scaleda.arrays.dense import Array
@@ -10,34 +11,56 @@ from scaleda.batching.batch import Batch
 from scaleda.dataset.stats import DatasetStats
 from scaleda.encoders.base import Encoder
 from scaleda.ops.tensors import to_tensor
+from scaleda.records import SettingsRecord
+
+
+class VectorSettings(SettingsRecord):
+    """How much vectors and embeddings count."""
+
+    vector_weight: float | None = Field(None, ge=0)
+    """The length that each vector or embedding is scaled to, which weighs it against the words."""
 
 
 class VectorEncoder(Encoder):
-    """Standardises each feature, by its mean and spread in the training data."""
+    """Standardises each feature, by its mean and spread in the training data.
+
+    A part of an item that is blank comes as zeros, and stays at zero, which is the mean.
+    """
 
     INPUT = "vector"
     centre: Tensor
     scale: Tensor
 
-    def __init__(self, settings: Any, stats: DatasetStats) -> None:
+    def __init__(self, settings: VectorSettings, stats: DatasetStats) -> None:
         super().__init__(settings, stats)
-        self.width = stats.vector_length
+        self.width, self._weight = stats.vector_length, settings.vector_weight
+        self._parts = list(stats.vector_parts.values()) or [self.width]
+        self._may_be_blank = stats.has_text or len(self._parts) > 1
         self.register_buffer("centre", torch.zeros(self.width))
         self.register_buffer("scale", torch.ones(self.width))
 
     @staticmethod
-    def is_used(stats: DatasetStats) -> bool:
+    def is_used(settings: Any, stats: DatasetStats) -> bool:
         return stats.vector_length > 0
 
     def initialise(self, sample: Batch, vocabulary: Any, seed: int) -> None:
-        spread, centre = torch.std_mean(torch.from_numpy(sample.vectors), 0, correction=0)
-        self.centre.copy_(centre)
-        floor = spread.median() / 10  # a nearly constant feature is not blown up
-        self.scale.copy_(torch.where(spread > 0, 1 / spread.maximum(floor), 0))
+        tensors = torch.as_tensor(sample.vectors), self.centre, self.scale
+        for part, centre, scale in zip(
+            *(torch.split(t, self._parts, -1) for t in tensors), strict=True
+        ):
+            if len(known := part[part.any(1)] if self._may_be_blank else part):
+                spread, centre[:] = torch.std_mean(known, 0, correction=0)
+                floor = spread.median() / 10  # a nearly constant feature is not blown up
+                gain = 1 if self._weight is None else self._weight / len(spread) ** 0.5
+                scale[:] = torch.where(spread > 0, gain / spread.maximum(floor), 0)
 
     def inherit(self, old: Self, words: Array) -> None:
         self.load_state_dict(old.state_dict())
 
     def forward(self, batch: Batch, seed: int | None) -> Tensor:
         vectors = to_tensor(batch.vectors, self.centre.device)
-        return torch.addcmul(-self.centre * self.scale, vectors, self.scale)
+        features = torch.addcmul(-self.centre * self.scale, vectors, self.scale)
+        if not self._may_be_blank:
+            return features
+        parts = zip(*(torch.split(t, self._parts, 1) for t in (features, vectors)), strict=True)
+        return torch.cat([each * part.any(1, keepdim=True) for each, part in parts], 1)

@@ -1,7 +1,7 @@
 """The encoder of texts: a weighted sum of trainable word vectors."""
 
 import logging
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import torch
@@ -53,9 +53,10 @@ class WordEncoder(Encoder):
             self.vectors = WordTable(stats.vocabulary_size, self.width)
 
     @staticmethod
-    def is_used(stats: DatasetStats) -> bool:
-        """N-grams, or an embedder's vectors, take the place of the words."""
-        return stats.vocabulary_size > 0 and not (stats.vector_length or stats.terms)
+    def is_used(settings: Any, stats: DatasetStats) -> bool:
+        """N-grams take the place of the words. So did an embedder in models of format 1."""
+        is_wanted = not stats.vector_length or (stats.vector_parts and settings.word_dimensions)
+        return bool(stats.vocabulary_size and not stats.terms and is_wanted)
 
     def initialise(self, sample: Batch, vocabulary: Vocabulary, seed: int) -> None:
         self.idf.values = vocabulary.idf

@@ -12,7 +12,6 @@ from scaleda.batching.batch import Batch
 from scaleda.dataset.dataset import Dataset
 from scaleda.dataset.splits import EVERYTHING, Split
 from scaleda.dataset.validation import content_columns
-from scaleda.inputs.text import text_columns
 
 SAMPLE_ROWS = 300_000  # of the training data, which describe a model and which it can recognise
 
@@ -33,7 +32,7 @@ def evaluation_scope(model: SavedModel, dataset: Dataset) -> tuple[str, Split]:
 
 def labelled_row_hashes(rows: pa.Table, batch: Batch) -> Array:
     """A hash of the input of each row that has a label, or whose group has one."""
-    names = text_columns(rows) or content_columns(rows)[:1]
+    names = content_columns(rows)
     hashes = reduce(splitmix64, (hash_bytes(contiguous(rows[name])) for name in names))
     is_labelled = to_mask(contiguous(rows["label"]).is_valid()) | (batch.item_labels != UNKNOWN)
     return (splitmix64(hashes[is_labelled], 1) >> np.uint64(32)).astype(np.uint32)

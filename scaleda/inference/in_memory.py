@@ -36,14 +36,11 @@ class GroupedTable:
 
     def batches(self, device: str) -> Iterator[tuple[pa.Table, Batch]]:
         """The rows in batches, and at least one, so that an empty table gets an empty answer."""
-        featuriser, embedder = self._model.featuriser, self._model.embedder
         if not len(self._rows):
-            yield self._rows, featuriser.collate([], self._sizes)
+            yield self._rows, self._model.featuriser.collate([], self._sizes)
         most = max(1, _ENCODED_BYTES * len(self._rows) // max(1, self._rows.nbytes))
         for first, last in pairwise(
             np.flatnonzero(np.isin(self.offsets, block_cuts(self.offsets, most)))
         ):
             rows = self._rows[self.offsets[first] : self.offsets[last]]
-            if embedder:
-                rows = rows.append_column("vector", embedder.embed(rows, device))
-            yield from featuriser.batches(rows, self._sizes[first:last])
+            yield from self._model.batches(rows, self._sizes[first:last], device)

@@ -22,6 +22,7 @@ class ReadContext:
     vector_length: int  # that every row of this input must have
     folder: Location  # of the file that is being read, for relative paths
     limits: Limits
+    may_be_blank: bool = False  # because the item has other parts
 
 
 class InputKind(ABC):
@@ -29,7 +30,7 @@ class InputKind(ABC):
 
     The names of the stored columns decide what a batch carries. `text_0`, `text_1` and so on are
     tokenised into the input `words`, and `vector` is the input of that name. Any other column
-    reaches a model through a pretrained embedder, whose output is the input `vector`.
+    reaches a model through a pretrained embedder, whose output joins the input `vector`.
     """
 
     noun: str  # in the plural, for summaries
@@ -44,6 +45,10 @@ class InputKind(ABC):
     def vector_length(self, values: pa.Array, column: str) -> int:
         """The length of the vectors that these values are stored as; 0 if there are none."""
         return 0
+
+    def content(self, rows: pa.Table) -> pa.Array:
+        """The text or bytes that an embedder reads of each stored row."""
+        raise NotImplementedError
 
     def linked_files(self, chunks: Iterable[pa.Array], folder: Location) -> Iterator[Location]:
         """The files that a column names, and whose content is therefore part of the input."""

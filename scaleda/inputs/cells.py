@@ -134,3 +134,14 @@ def is_list(kind: pa.DataType) -> bool:
 def is_text(kind: pa.DataType) -> bool:
     """Whether an Arrow type is any kind of string."""
     return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def find_blanks(values: pa.Array) -> Array:
+    """A mask of the cells that hold nothing: a null, spaces, no bytes, or an empty list."""
+    if is_text(values.type):
+        values = pc.utf8_trim_whitespace(values).cast(pa.large_binary())
+    if pa.types.is_binary(values.type) or pa.types.is_large_binary(values.type):
+        return ~to_mask(pc.greater(pc.binary_length(values), 0))
+    if is_list(values.type):
+        return ~to_mask(pc.greater(pc.list_value_length(values), 0))
+    return to_mask(pc.is_null(values, nan_is_null=True))

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import pyarrow as pa
 from pydantic import ConfigDict, field_validator
 
 from scaleda.errors import ScaledaError, suggest
@@ -68,18 +69,30 @@ class Columns(Record):
 
     @property
     def item_kind(self) -> str:
-        """The name of the kind of input, or "document" for texts that have no group."""
-        if len(self.inputs) != 1:
+        """The kinds of input, such as "text+image", or "document" for texts alone with no group."""
+        if not self.inputs:
             *others, last = (f"--{kind}" for kind in KINDS)
-            raise ScaledaError(
-                f"Name the items with exactly one of {', '.join(others)} and {last}."
-            )
-        return "document" if self.text and not self.group else next(iter(self.inputs))
+            raise ScaledaError(f"Name the items with {', '.join(others)} or {last}.")
+        return (
+            "document" if [*self.inputs] == ["text"] and not self.group else "+".join(self.inputs)
+        )
 
     @property
-    def kind(self) -> InputKind:
-        """The kind of input that the items are."""
-        return input_kind("text" if self.item_kind == "document" else self.item_kind)
+    def kinds(self) -> dict[str, InputKind]:
+        """The kind of each part of an item, by its name."""
+        return {name: input_kind(name) for name in self.inputs}
+
+    @property
+    def vector_input(self) -> tuple[str, InputKind] | None:
+        """The user's column that is stored as vectors, and its kind."""
+        found = [(self.inputs[n][0], kind) for n, kind in self.kinds.items() if kind.stores_vectors]
+        if len(found) > 1:
+            raise ScaledaError(f"Only one of {[name for name, _ in found]} can be the vector.")
+        return found[0] if found else None
+
+    def preview(self, rows: pa.Table, row: int) -> dict[str, str]:
+        """How to show a stored row to people: a short `text`, a `thumbnail`, both or neither."""
+        return {k: v for kind in self.kinds.values() for k, v in kind.preview(rows, row).items()}
 
     @property
     def content(self) -> list[str]:

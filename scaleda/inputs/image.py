@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
+from scaleda.arrays.dense import contiguous
 from scaleda.errors import ScaledaError
 from scaleda.inputs.base import Converted, InputKind, NamedColumn, ReadContext
-from scaleda.inputs.cells import is_text
+from scaleda.inputs.cells import find_blanks, is_text
 from scaleda.limits import Limits
 from scaleda.storage.location import Location
 
@@ -30,8 +31,11 @@ class ImageInput(InputKind):
 
     def convert(self, columns: list[NamedColumn], context: ReadContext) -> Converted:
         ((column, values),) = columns
+        if values.null_count == len(values):  # whose type a reader can only guess
+            values = pa.nulls(len(values), pa.binary())
         if pa.types.is_struct(values.type) and values.type.get_field_index("bytes") >= 0:
             values = values.field("bytes")  # as Hugging Face's data sets store pictures
+        is_blank = find_blanks(values) & context.may_be_blank
         if is_text(values.type):
             values = pa.array([_read(path, context) for path in values.to_pylist()])
         try:
@@ -41,15 +45,21 @@ class ImageInput(InputKind):
                 f"Column {column!r} holds {values.type}, not bytes or paths."
             ) from None
         faults = np.array([_fault(image.as_py(), context.limits) for image in images], str)
+        faults[is_blank] = ""
         errors = {f"{column!r} {fault}": faults == fault for fault in set(faults) - {""}}
         return {"image": images}, errors
+
+    def content(self, rows: pa.Table) -> pa.Array:
+        return contiguous(rows["image"])
 
     def linked_files(self, chunks: Iterable[pa.Array], folder: Location) -> Iterator[Location]:
         for paths in takewhile(lambda values: is_text(values.type), chunks):
             yield from filter(None, (_locate(path, folder) for path in paths.to_pylist()))
 
     def preview(self, rows: pa.Table, row: int) -> dict[str, str]:
-        picture = open_upright(rows["image"][row].as_py())
+        if not (content := rows["image"][row].as_py()):
+            return {}
+        picture = open_upright(content)
         picture.thumbnail(_THUMBNAIL)
         picture.save(jpeg := io.BytesIO(), "JPEG", quality=80)
         return {"thumbnail": base64.b64encode(jpeg.getvalue()).decode()}

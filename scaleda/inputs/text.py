@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from scaleda.arrays.dense import contiguous
 from scaleda.inputs import cells
 from scaleda.inputs.base import Converted, InputKind, NamedColumn, ReadContext
 
@@ -21,6 +22,15 @@ class TextInput(InputKind):
         reason = f"the text has more bytes than {context.limits.describe('row_bytes')}"
         errors = {reason: np.greater(sizes, context.limits.row_bytes)}
         return {f"text_{i}": text for i, text in enumerate(texts)}, errors
+
+    def content(self, rows: pa.Table) -> pa.Array:
+        """A row's text columns as one text, with a line for each that is not empty."""
+        text, *others = (rows[n].cast(pa.large_string()).fill_null("") for n in text_columns(rows))
+        for other in others:
+            has_both = pc.and_(pc.not_equal(text, ""), pc.not_equal(other, ""))
+            separator = pc.if_else(has_both, "\n", "").cast(pa.large_string())
+            text = pc.binary_join_element_wise(text, other, separator)
+        return contiguous(text)
 
     def preview(self, rows: pa.Table, row: int) -> dict[str, str]:
         texts = [rows[name][row].as_py() for name in text_columns(rows)]

@@ -9,13 +9,16 @@ import pyarrow.compute as pc
 from scaleda.arrays.dense import to_mask
 from scaleda.arrays.ragged import offsets_from_lengths
 from scaleda.inputs.base import Converted, InputKind, NamedColumn, ReadContext
-from scaleda.inputs.cells import NUMBER_PATTERN, as_text, is_list, is_text
+from scaleda.inputs.cells import NUMBER_PATTERN, as_text, find_blanks, is_list, is_text
 
 _DECIMAL_COMMAS = r"^[^\s;,]+(?:,\d[^\s;,]*)?(?:[\s;]+[^\s;,]+(?:,\d[^\s;,]*)?)+$"  # 0,5; 0,25
 
 
 class VectorInput(InputKind):
-    """Stores lists of numbers as the column `vector`. The commonest length is the right one."""
+    """Stores lists of numbers as the column `vector`. The commonest length is the right one.
+
+    A blank cell is stored as zeros.
+    """
 
     noun, stores_vectors = "vectors", True
 
@@ -27,6 +30,7 @@ class VectorInput(InputKind):
             text = pc.utf8_trim(as_text(values, column).fill_null(""), "[](){} \t\r\n")
             has_decimal_commas = pc.match_substring_regex(text, _DECIMAL_COMMAS)
             text = pc.if_else(has_decimal_commas, pc.replace_substring(text, ",", "."), text)
+            text = pc.if_else(pc.equal(text, ""), None, text)
             values = pc.split_pattern_regex(text, r"\s*[,;]\s*|\s+")
         parts = values.flatten()
         numbers = pc.if_else(pc.match_substring_regex(parts, NUMBER_PATTERN), parts, None)
@@ -47,8 +51,9 @@ class VectorInput(InputKind):
         if not fits.all():
             vectors = np.zeros((len(lists), length), np.float32)
             vectors[fits] = fitting
+        is_blank = find_blanks(lists) & context.may_be_blank
         errors: dict[str, Any] = {
-            f"{column!r} is not a vector of {length} numbers": ~fits,
+            f"{column!r} is not a vector of {length} numbers": ~(fits | is_blank),
             f"{column!r} holds NaN, infinity or what is not a number": ~np.isfinite(vectors).all(1),
         }
         return {"vector": pa.FixedSizeListArray.from_arrays(vectors.ravel(), length)}, errors

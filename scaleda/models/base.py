@@ -57,17 +57,48 @@ class IdMaps:
     classes: Array
 
 
-class TopicModel(nn.Module, ABC):
-    """The interface of a model. It is written as if for one device, and takes empty batches."""
+class Trainable(nn.Module, ABC):
+    """What the training loop needs. It is written as if for one device, and takes empty batches."""
+
+    MIXED_PRECISION: ClassVar[bool] = True  # on a GPU
+
+    @abstractmethod
+    def initialise(self, sample: Batch, vocabulary: Vocabulary | None, seed: int) -> None:
+        """Set the first weights, on the CPU, from a sample of the training groups."""
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        """The trainable parameters, as for `torch.optim`.
+
+        A group may set its own `lr`, a share of training in which that rises (`warm_up`), and
+        `overlap`, to exchange its gradients during the backward pass.
+        """
+        return [{"params": [p for p in self.parameters() if p.requires_grad]}]
+
+    @abstractmethod
+    def loss(self, batch: Batch, context: StepContext) -> Tensor:
+        """This worker's part of the loss: sums divided by counts over all workers."""
+
+    @abstractmethod
+    def validation_sums(self, batch: Batch) -> dict[str, Tensor]:
+        """Sums over validation groups, which add up across batches and workers."""
+
+    @abstractmethod
+    def validation_metrics(self, totals: dict[str, Tensor]) -> dict[str, float]:
+        """Metrics from the total of `validation_sums`. The best epoch has the highest `score`."""
+
+
+class TopicModel(Trainable):
+    """The interface of a model that can be trained, saved and used to score rows."""
 
     Settings: ClassVar[type[Record]]
     TASKS: ClassVar[tuple[TaskName, ...]]  # that it can learn; none if it reads no labels
     LABELS_ARE_TOPICS: ClassVar[bool] = False  # so that items may have labels too
     ASKS_ABOUT_LABELS: ClassVar[bool] = False  # such as 1 to 5, instead of taking them as classes
     USES_GROUP_MEMORY: ClassVar[bool] = False  # takes `Batch.memory`, and gives `Inference.counts`
-    MIXED_PRECISION: ClassVar[bool] = True  # on a GPU
+
     topics: tuple[str, ...]  # the label of a labelled topic, else an id such as t17
     named: int = 0  # so many of the first topics are labels, or were named by the user
+    items_are_answers: bool = False  # each group is one item, with that item's probabilities
 
     def __init__(self, settings: Any, stats: DatasetStats) -> None:
         super().__init__()
@@ -106,28 +137,8 @@ class TopicModel(nn.Module, ABC):
         return 0
 
     @abstractmethod
-    def initialise(self, sample: Batch, vocabulary: Vocabulary | None, seed: int) -> None:
-        """Set the first weights, on the CPU, from a sample of the training groups."""
-
-    @abstractmethod
     def inherit(self, old: Self, maps: IdMaps) -> None:
         """Take over the weights of an earlier model, as far as they still mean the same."""
-
-    def parameter_groups(self) -> list[dict[str, Any]]:
-        """The trainable parameters, as for `torch.optim`. A group may set its own `lr`."""
-        return [{"params": [p for p in self.parameters() if p.requires_grad]}]
-
-    @abstractmethod
-    def loss(self, batch: Batch, context: StepContext) -> Tensor:
-        """This worker's part of the loss: sums divided by counts over all workers."""
-
-    @abstractmethod
-    def validation_sums(self, batch: Batch) -> dict[str, Tensor]:
-        """Sums over validation groups, which add up across batches and workers."""
-
-    @abstractmethod
-    def validation_metrics(self, totals: dict[str, Tensor]) -> dict[str, float]:
-        """Metrics from the total of `validation_sums`. The best epoch has the highest `score`."""
 
     @abstractmethod
     def infer(self, batch: Batch, items: bool) -> Inference:
@@ -147,6 +158,10 @@ class TopicModel(nn.Module, ABC):
         raise ScaledaError(
             "This model cannot explain its answers. For each word's topic, use --words."
         )
+
+    def row_logits(self, batch: Batch, seed: int | None) -> Tensor:
+        """(N, outputs) what each row says before its group is heard. Distilling needs this."""
+        raise NotImplementedError
 
     def word_likelihoods(self, batch: Batch) -> dict[str, Tensor]:
         """The sum of log p(word) and its divisor, for each perplexity that the model has."""

@@ -7,8 +7,10 @@ from torch import Tensor
 from scaleda.arrays.dense import Array
 
 
-def to_tensor(array: Array, device: torch.device) -> Tensor:
+def to_tensor(array: Array | Tensor, device: torch.device) -> Tensor:
     """An array as a tensor on `device`. The host does not wait for the copy."""
+    if isinstance(array, Tensor):
+        return array.to(device)
     tensor = torch.from_numpy(np.require(array, requirements=["C", "W"]))
     if device.type == "cuda":
         tensor = tensor.pin_memory()

@@ -67,9 +67,9 @@ class ReportSample:
 
 
 def _point(model: SavedModel, scored: ScoredBatch, group: int) -> Point:
-    first, kind = int(scored.batch.offsets[group]), model.manifest.columns.kind
+    first, columns = int(scored.batch.offsets[group]), model.manifest.columns
     name, truth = (scored.rows[column][first].as_py() for column in ("group_id", "label"))
-    text = kind.preview(scored.rows, first).get("text", "") if model.vocabulary else ""
+    text = columns.preview(scored.rows, first).get("text", "") if model.vocabulary else ""
     answer, shares = scored.scores.groups["label"][group].as_py(), scored.inference.shares[group]
     return Point(name, text[:100], truth, answer, shares.numpy().copy())
 

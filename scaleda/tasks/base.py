@@ -144,6 +144,16 @@ class Task(ABC):
     def metric(sums: dict[str, Any]) -> Any:
         """`METRIC` from the sums of `metric_terms` and their `count`, elementwise."""
 
+    @abstractmethod
+    def compare(self, teacher: Array, student: Array, calibration: Calibration) -> Array:
+        """A row for each pair of predictions. If there is a confidence, it has three probabilities:
+        the teacher's of its own answer and of the student's, and the student's of its own.
+        """
+
+    def agreement(self, compared: Array) -> float:
+        """The share of the rows of `compare` in which both gave the same answer."""
+        return float(np.mean(compared[:, 0] == compared[:, 1]))
+
     def label_matrix(self, targets: Array) -> Any:
         """The targets as a matrix with one row for each group, which may be sparse."""
         return targets

@@ -76,11 +76,14 @@ class CalibrationCurve(Record):
 
     @classmethod
     def fit(cls, probabilities: Array, is_right: Array) -> "CalibrationCurve":
-        """Platt's softened targets and a weak pull to the identity keep a small sample sane."""
+        """Platt's softened targets and a weak pull to the identity keep a small sample sane.
+
+        `is_right` may also be the chance that each answer is right.
+        """
         from scipy.optimize import minimize
 
         x, rights = _features(probabilities), is_right.sum()
-        y = np.where(is_right, (rights + 1) / (rights + 2), 1 / (len(x) - rights + 2))
+        y = is_right * (rights + 1) / (rights + 2) + (1.0 - is_right) / (len(x) - rights + 2)
         identity = np.array([1.0, 1.0, 0.0, 1.0])
 
         def loss(w: Array) -> tuple[float, Array]:

@@ -97,6 +97,10 @@ class Classes(Task):
     def metric(sums: dict[str, Any]) -> Any:
         return sums["right"] / np.maximum(sums["count"], 1)
 
+    def compare(self, teacher: Array, student: Array, calibration: Calibration) -> Array:
+        same = teacher[np.arange(len(teacher)), student.argmax(1)]
+        return np.column_stack([teacher.max(1), same, student.max(1)])
+
     def label_matrix(self, targets: Array) -> Any:
         return one_hot(targets, len(self.classes))
 

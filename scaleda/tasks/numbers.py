@@ -74,6 +74,13 @@ class Numbers(Task):
         spread = sums["squares"] - sums["y"] ** 2 / np.maximum(sums["count"], 1)
         return 1 - sums["error"] / np.maximum(spread, 1e-30)
 
+    def compare(self, teacher: Array, student: Array, calibration: Calibration) -> Array:
+        return np.hstack([teacher, student])
+
+    def agreement(self, compared: Array) -> float:
+        """The R² of the student's numbers against the teacher's."""
+        return self.scores(compared[:, 1], compared[:, 0])["r2"]
+
     def memberships(self, targets: Array) -> Any:
         """A number belongs to the classes low and high, by its rank."""
         ordered = np.sort(targets[:, 0])

@@ -104,6 +104,11 @@ class Tags(Task):
         truth, answer, both = (np.bincount(t["row"], minlength=len(truths)) for t in tables)
         return {"both": both, "either": truth + answer}
 
+    def compare(self, teacher: Array, student: Array, calibration: Calibration) -> Array:
+        rule = calibration.tags
+        same = np.where(rule.choose(student), teacher, 1 - teacher).prod(1)
+        return np.column_stack([rule.probability(teacher), same, rule.probability(student)])
+
     @staticmethod
     def metric(sums: dict[str, Any]) -> Any:
         return 2 * sums["both"] / np.maximum(sums["either"], 1)

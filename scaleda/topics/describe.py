@@ -123,14 +123,14 @@ class _TopicSums:
         return np.asarray(words * self._model.vocabulary.idf[: len(words), None])
 
     def _add_typical(self, rows: pa.Table, fit: Array) -> None:
-        most, kind = self._most_typical, self._model.manifest.columns.kind
+        most, columns = self._most_typical, self._model.manifest.columns
         values, best = (
             each.T.tolist() for each in torch.from_numpy(fit).topk(min(most, len(rows)), 0)
         )
 
         @cache
         def example(row: int) -> Example:
-            return Example(id=rows["item_id"][row].as_py(), **kind.preview(rows, row))
+            return Example(id=rows["item_id"][row].as_py(), **columns.preview(rows, row))
 
         for kept, fits, places in zip(self.typical, values, best, strict=True):
             least = kept[-1][0] if kept and len(kept) == most else 0

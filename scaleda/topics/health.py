@@ -8,6 +8,7 @@ from scaleda.artifact.topic import Topic
 from scaleda.errors import examples
 
 _DEAD = 0.05  # of an even share
+_FEW_LABELS, _FEW_PER_CLASS = 1000, 50
 _ALIKE = 0.9  # the cosine between two topics' mean features
 
 
@@ -57,3 +58,16 @@ def validation_warnings(manifest: ModelManifest) -> list[str]:
     if figures and all(figures.model[name] <= value for name, value in figures.constant.items()):
         warnings.append("The model is no better than a constant answer, so it is probably useless.")
     return warnings
+
+
+def embedder_advice(manifest: ModelManifest) -> str | None:
+    """A line that suggests a pretrained network, if the model learned texts from few labels."""
+    stats = manifest.stats
+    labels = max(stats.labelled_groups, stats.labelled_items)
+    has_few = labels < max(_FEW_LABELS, _FEW_PER_CLASS * len(stats.classes))
+    if not (stats.task and stats.has_text and has_few) or "text" in stats.vector_parts:
+        return None
+    return (
+        "With so few labels, a pretrained network would probably help. For English, train "
+        "logistic-lda with embedder=sentence-transformers/all-MiniLM-L6-v2."
+    )

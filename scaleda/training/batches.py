@@ -15,6 +15,7 @@ from scaleda.training.distributed import Communicator
 from scaleda.training.job import TrainingJob
 
 _SAMPLE_WORDS, _SAMPLE_NUMBERS, _SAMPLE_GROUP_ROWS = 8_000_000, 30_000_000, 2_000
+_SAMPLE_RAW_ROWS = 256
 _T = TypeVar("_T")
 
 
@@ -48,8 +49,10 @@ class WorkerBatches:
         """
         stats, seed = self._job.stats, self._job.settings.seed
         budget = _SAMPLE_WORDS * stats.items // max(1, stats.words)
-        if stats.vector_length:
-            budget = _SAMPLE_NUMBERS // stats.vector_length
+        if numbers := stats.vector_length + self._job.source.featuriser.teacher_width:
+            budget = min(budget, _SAMPLE_NUMBERS // numbers)
+        if self._job.source.featuriser.raw:  # every row will go through a pretrained network
+            budget = _SAMPLE_RAW_ROWS
         if share < 1:
             known = stats.groups_with_labels / stats.groups if not stats.labelled_items else 1
             budget = min(budget, round(share * stats.items * (known if labelled else 1 - known)))

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import TypeVar
@@ -41,7 +41,11 @@ class Communicator:
 
     def all_reduce_many(self, tensors: list[Tensor]) -> list[Tensor]:
         """`all_reduce_sum` of many tensors in one exchange."""
-        return tensors
+        return self.start_all_reduce(tensors)()
+
+    def start_all_reduce(self, tensors: list[Tensor]) -> Callable[[], list[Tensor]]:
+        """Start `all_reduce_many` in the background. Calling the result waits for the sums."""
+        return lambda: tensors
 
     def all_gather_gradient(self, gradient: TableGradient, table: int) -> TableGradient:
         """All workers' terms of a word table's gradient, valid until the next call for it."""
@@ -79,14 +83,19 @@ class _ProcessGroup(Communicator):
         dist.all_reduce(summed, group=self._group(summed))
         return summed
 
-    def all_reduce_many(self, tensors: list[Tensor]) -> list[Tensor]:
+    def start_all_reduce(self, tensors: list[Tensor]) -> Callable[[], list[Tensor]]:
         flat = torch.cat([tensor.reshape(-1) for tensor in tensors])
-        dist.all_reduce(flat, group=self._group(flat))
-        pieces = torch.split(flat, [tensor.numel() for tensor in tensors])
-        return [
-            piece.view(tensor.shape).to(tensor.dtype)
-            for piece, tensor in zip(pieces, tensors, strict=True)
-        ]
+        work = dist.all_reduce(flat, group=self._group(flat), async_op=True)
+
+        def wait() -> list[Tensor]:
+            work.wait()
+            pieces = torch.split(flat, [tensor.numel() for tensor in tensors])
+            return [
+                piece.view(tensor.shape).to(tensor.dtype)
+                for piece, tensor in zip(pieces, tensors, strict=True)
+            ]
+
+        return wait
 
     def all_gather_gradient(self, gradient: TableGradient, table: int) -> TableGradient:
         """Word ids are known on the host. Gathering them there spares a wait for the GPU."""

@@ -1,6 +1,8 @@
 """The description of a training run that each worker gets, and the progress that it reports."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import pyarrow as pa
 import torch
@@ -11,7 +13,7 @@ from scaleda.batching.plan import BatchPlan
 from scaleda.batching.source import DataSource
 from scaleda.dataset.splits import EVERYTHING, HOLDOUT, Split
 from scaleda.dataset.stats import DatasetStats
-from scaleda.models.base import TopicModel
+from scaleda.models.base import TopicModel, Trainable
 from scaleda.records import Record
 from scaleda.storage.location import Location
 from scaleda.training.settings import TrainingSettings
@@ -29,6 +31,7 @@ class TrainingJob:
     settings: TrainingSettings
     warm_start: WarmStart | None = None
     checkpoint: Location | None = None  # a file that every worker can reach
+    wrap: Callable[[Any], Trainable] | None = None  # gives what trains in the model's place
 
     @property
     def validation(self) -> Split:
@@ -52,7 +55,8 @@ class TrainingJob:
     @property
     def uses_unlabelled(self) -> bool:
         """Whether groups without a label take part in training."""
-        return self.model_class.uses_unlabelled(self.model_settings, self.stats)
+        is_taught = self.source.featuriser.teacher_width > 0
+        return is_taught or self.model_class.uses_unlabelled(self.model_settings, self.stats)
 
     def plan(
         self, split: Split, budget: int | None = None, labelled: bool | None = None
@@ -83,11 +87,16 @@ class TrainingJob:
             torch.default_generator.manual_seed(self.settings.seed)
             return self.model_class.build(self.model_settings, self.stats)
 
+    def build_trainable(self) -> Trainable:
+        """A new model, inside whatever fine-tunes or teaches it."""
+        return self.wrap(self.build_model()) if self.wrap else self.build_model()
+
 
 class Progress(Record):
     """How far training has come, for progress bars and for MLflow."""
 
     refit: bool
+    finetune: bool = False  # the pretrained networks are being trained
     epochs_done: float
     epochs: int
     step: int  # counted through both fits

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from scaleda.batching.batch import Batch
 from scaleda.errors import ScaledaError
-from scaleda.models.base import StepContext
+from scaleda.models.base import StepContext, TopicModel
 from scaleda.training.batches import WorkerBatches
 from scaleda.training.checkpoint import Checkpoint, TrainingState, Weights
 from scaleda.training.distributed import Communicator
@@ -54,7 +54,7 @@ class Trainer:
         return self._checkpoint()
 
     def _start(self) -> None:
-        self.model = self._job.build_model()
+        self.model = self._job.build_trainable()
         if self._comm.rank == 0:
             self._initialise()
         self._comm.broadcast_weights(self.model)
@@ -68,7 +68,7 @@ class Trainer:
             raise ScaledaError("No group is left to train on. Set validation=0 and holdout=false.")
         sample = warm.add_parent_topics(sample) if warm else sample
         self.model.initialise(sample, job.source.featuriser.vocabulary, settings.seed)
-        if warm and warm.keeps_weights:
+        if warm and warm.keeps_weights and isinstance(self.model, TopicModel):
             # Weights that have seen the validation groups wait for the refit, if there is one.
             would_leak = warm.trained_on.low < settings.validation and not self._state.refit
             if not (would_leak and settings.refit):
@@ -77,7 +77,7 @@ class Trainer:
     def _resume(self, checkpoint: Checkpoint) -> None:
         self._state = checkpoint.state
         self._best = checkpoint.best if self._comm.rank == 0 else {}
-        self.model = self._job.build_model()
+        self.model = self._job.build_trainable()
         self.model.load_state_dict(checkpoint.model)
         self._move_to_device()
         for name, value in checkpoint.optimiser.items():

@@ -8,10 +8,11 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
-from scaleda.models.base import TopicModel
+from scaleda.models.base import Trainable
 from scaleda.ops.rows import adagrad
 from scaleda.ops.tensors import can_use_kernels, to_array, to_tensor
 from scaleda.ops.word_table import TableGradient, WordTable
+from scaleda.training.buckets import GradientBuckets, pop_gradient
 from scaleda.training.distributed import Communicator
 from scaleda.training.settings import TrainingSettings
 
@@ -45,14 +46,18 @@ class Optimiser:
     PyTorch's compiler, which adds about two seconds to every command and every worker.
     """
 
-    def __init__(self, model: TopicModel, settings: TrainingSettings, comm: Communicator) -> None:
+    def __init__(self, model: Trainable, settings: TrainingSettings, comm: Communicator) -> None:
         self._settings, self._comm = settings, comm
         defaults: dict[str, Any] = {
             "lr": settings.learning_rate,
             "weight_decay": settings.weight_decay,
+            "warm_up": 0.0,
+            "overlap": False,
         }
         self._groups = [defaults | group for group in model.parameter_groups() if group["params"]]
         self._parameters: list[Tensor] = [p for group in self._groups for p in group["params"]]
+        large = [p for group in self._groups if group["overlap"] for p in group["params"]]
+        self._buckets = GradientBuckets(large, comm)
         self._tables = [module for module in model.modules() if isinstance(module, WordTable)]
         self._exp_avg = {p: torch.zeros_like(p) for p in self._parameters}
         self._exp_avg_sq = {p: torch.zeros_like(p) for p in self._parameters}
@@ -74,22 +79,22 @@ class Optimiser:
 
     def gradient(self, loss: Tensor) -> Gradient:
         """Backpropagate this worker's part of the loss, and sum the result over all workers."""
-        loss.backward()  # type: ignore[no-untyped-call]
-        dense = [torch.zeros_like(p) if p.grad is None else p.grad for p in self._parameters]
-        for parameter in self._parameters:
-            parameter.grad = None
+        summed = self._buckets.backward(loss)
+        others = [p for p in self._parameters if p not in summed]
         tables = [
             self._comm.all_gather_gradient(t.pop_gradient(), i) for i, t in enumerate(self._tables)
         ]
-        total, *summed = self._comm.all_reduce_many([loss.detach(), *dense])
-        return Gradient(total, summed, tables)
+        total, *rest = self._comm.all_reduce_many([loss.detach(), *map(pop_gradient, others)])
+        summed |= zip(others, rest, strict=True)
+        return Gradient(total, [summed[p] for p in self._parameters], tables)
 
     @torch.no_grad()
     def update(self, gradient: Gradient, step: int, scale: float) -> None:
-        """Take step number `step`, counted from 1, at `scale` times the learning rates."""
+        """Take step number `step`, counted from 1, with the share `scale` of training left."""
         dense = dict(zip(self._parameters, self._clipped(gradient.dense), strict=True))
         for group in self._groups:
             weights = group["params"]
+            warmth = min(1, (1 - scale) / group["warm_up"]) if group["warm_up"] else 1
             adamw(
                 weights,
                 [dense[p] for p in weights],
@@ -97,7 +102,7 @@ class Optimiser:
                 [self._exp_avg_sq[p] for p in weights],
                 max_exp_avg_sqs=[],
                 state_steps=[torch.full((), step - 1.0, device=p.device) for p in weights],
-                lr=scale * group["lr"],
+                lr=warmth * scale * group["lr"],
                 weight_decay=group["weight_decay"],
                 fused=all(p.is_contiguous() and dense[p].is_contiguous() for p in weights),
                 **_ADAMW,

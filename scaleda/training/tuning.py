@@ -6,14 +6,11 @@ result does not depend on their number.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
-import numpy as np
-
-from scaleda.arrays.dense import Array, inverse_permutation
+from scaleda.arrays.dense import Array
 from scaleda.artifact.validation import Trial, ValidationFigures
-from scaleda.batching.batch import Batch
-from scaleda.dataset.stats import DatasetStats
+from scaleda.dataset.embeddings import Embeddings
 from scaleda.models.base import TopicModel
 from scaleda.records import Record
 from scaleda.storage.location import Location
@@ -23,6 +20,7 @@ from scaleda.training.baselines import validation_figures
 from scaleda.training.batches import SampleBatches, WorkerBatches
 from scaleda.training.checkpoint import Checkpoint
 from scaleda.training.distributed import Communicator
+from scaleda.training.folds import Folds, ValidationFold
 from scaleda.training.held_out import HeldOut
 from scaleda.training.job import TrainingJob
 from scaleda.training.loop import ProgressListener, Trainer
@@ -31,7 +29,6 @@ from scaleda.training.settings import TuningSettings
 RESULT_FILE = "tuning.json"
 LEAST_LABELS = 50  # with fewer, the luck of the folds would choose
 ENOUGH_LABELS, _DECISIVE_LABELS = 1000, 2000  # held out, to calibrate on and to choose by
-_SAMPLE_GROUPS, _SAMPLE_ROWS, _SAMPLE_WORDS = 20_000, 50_000, 2_000_000
 _SMALL_WORDS = 500_000  # up to here, more folds are worth their time for calibration alone
 _RESAMPLES = 40
 _CLEAR, _LIKELY = 2.0, 0.5  # leads, in standard errors, that end a rival, and that unseat the first
@@ -72,26 +69,28 @@ class TuningResult(Record):
         return self.model_copy(update={"calibration": held.calibration(), "validation": figures})
 
 
-def sample_shares(stats: DatasetStats) -> tuple[float, float]:
-    """The shares of the labelled and of the other groups that tuning uses."""
-    most = stats.groups * min(
-        _SAMPLE_GROUPS / stats.groups,
-        _SAMPLE_ROWS / stats.rows,
-        _SAMPLE_WORDS / max(1, stats.words),
-    )
-    if stats.labelled_items:  # the groups that have those cannot be picked out
-        return (min(1, most / stats.groups),) * 2
-    others = stats.groups - stats.labelled_groups
-    return min(1, most / max(1, stats.labelled_groups)), min(1, most / max(1, others))
-
-
 @dataclass(frozen=True)
 class Tuner:
     """All that a worker needs to tune and to train. With no `folds`, the first candidate wins."""
 
     candidates: list[Candidate]
     settings: TuningSettings
+    on_validation: bool = False  # the jobs' validation groups are the only fold
     checkpoint: Location | None = None
+
+    def with_embeddings(self, embeddings: dict[str, Embeddings]) -> Self:
+        """A copy whose candidates read these embeddings, and still share their data."""
+        sources = {
+            id(c.job.source): replace(c.job.source, embeddings=embeddings) for c in self.candidates
+        }
+
+        def embedded(job: TrainingJob) -> TrainingJob:
+            return replace(job, source=sources[id(job.source)])
+
+        candidates = [
+            replace(c, job=embedded(c.job), trial=embedded(c.trial)) for c in self.candidates
+        ]
+        return replace(self, candidates=candidates)
 
     def run(
         self, comm: Communicator, listener: ProgressListener
@@ -119,10 +118,15 @@ class Tuner:
         first = self.candidates[0]
         if self.settings.folds < 2:
             return TuningResult(model=first.model, settings=first.settings)
-        folds, alive = _Folds(self.settings.folds), list(range(len(self.candidates)))
+        folds = (
+            ValidationFold(first.job.validation)
+            if self.on_validation
+            else Folds(self.settings.folds)
+        )
+        alive = list(range(len(self.candidates)))
         held: list[list[HeldOut]] = [[] for _ in alive]
         history: list[list[float]] = [[] for _ in alive]
-        for fold in range(self.settings.folds):
+        for fold in range(folds.count):
             mine = {
                 c: self._trial(self.candidates[c], folds, fold, comm)
                 for c in alive[comm.rank :: comm.size]
@@ -138,9 +142,7 @@ class Tuner:
             }
             for c in alive:
                 history[c].append(float(scores[c][0]))
-            alive = survivors(
-                scores, is_final=count >= _DECISIVE_LABELS or fold + 1 == self.settings.folds
-            )
+            alive = survivors(scores, is_final=count >= _DECISIVE_LABELS or fold + 1 == folds.count)
             if len(alive) == 1 and (count >= ENOUGH_LABELS or not self._needs_more_folds(alive[0])):
                 break
         winner, predictions = self.candidates[alive[0]], HeldOut.join(held[alive[0]])
@@ -155,6 +157,7 @@ class Tuner:
         )
         if (
             comm.rank
+            or self.on_validation
             or len(predictions) <= validation_labels(winner.job)
             or validation_labels(winner.job) >= ENOUGH_LABELS
         ):
@@ -175,16 +178,14 @@ class Tuner:
         ).words <= _SMALL_WORDS
         return not job.settings.validation or (is_small and validation_labels(job) < ENOUGH_LABELS)
 
-    def _trial(
-        self, candidate: Candidate, folds: "_Folds", fold: int, comm: Communicator
-    ) -> HeldOut:
+    def _trial(self, candidate: Candidate, folds: Folds, fold: int, comm: Communicator) -> HeldOut:
         job, macro = candidate.trial, self.settings.metric == "macro_f1"
         known, new = folds.split(job, fold)
         if not (len(new) and known.has_labels.any()):
             return HeldOut(build_task(job.stats), macro, {})
         trainer = Trainer(job, Communicator(comm.device), batches=SampleBatches(job, known))
         trainer.run()
-        return HeldOut.predict(trainer.model.eval(), new, macro)
+        return HeldOut.predict(cast(TopicModel, trainer.model).eval(), new, macro)
 
 
 def validation_labels(job: TrainingJob) -> float:
@@ -209,32 +210,3 @@ def survivors(scores: dict[int, Array], is_final: bool) -> list[int]:
     if is_final:
         return [min(near) if lead(best, min(near)) < _LIKELY else best]
     return sorted({min(near), *near[: (len(scores) + 1) // 2]})
-
-
-class _Folds:
-    """The sample of each candidate's data, dealt into folds with equal shares of each class."""
-
-    def __init__(self, count: int) -> None:
-        self._count, self._samples = count, dict[tuple[int, bool], Batch]()
-
-    def split(self, job: TrainingJob, fold: int) -> tuple[Batch, Batch]:
-        """The groups to train on, and the labelled groups that the fold holds out."""
-        sample = self._sample(job, True)
-        order = np.lexsort((sample.group_keys, sample.labels, ~sample.has_labels))
-        is_held = (inverse_permutation(order) % self._count == fold) & sample.has_labels
-        known = [sample.take(order[~is_held[order]])]
-        if (
-            job.uses_unlabelled
-            and not job.stats.labelled_items
-            and job.stats.labelled_groups < job.stats.groups
-        ):
-            known.append(self._sample(job, False))
-        return Batch.join(known), sample.take(order[is_held[order]])
-
-    def _sample(self, job: TrainingJob, labelled: bool) -> Batch:
-        if (key := (id(job.source), labelled)) not in self._samples:
-            share = sample_shares(job.stats)[not labelled]
-            self._samples[key] = WorkerBatches(job, Communicator()).sample(
-                job.training(True), share, labelled
-            )
-        return self._samples[key]

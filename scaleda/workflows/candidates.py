@@ -6,7 +6,6 @@ from typing import Any
 from scaleda.batching.featuriser import Featuriser
 from scaleda.batching.source import DataSource
 from scaleda.dataset.dataset import Dataset
-from scaleda.dataset.embeddings import Embeddings
 from scaleda.dataset.label_files import LabelFiles
 from scaleda.dataset.stats import DatasetStats
 from scaleda.dataset.word_counts import build_vocabulary
@@ -21,8 +20,9 @@ from scaleda.text.ngrams import Ngrams
 from scaleda.text.vocabulary import Vocabulary
 from scaleda.training.batches import WorkerBatches
 from scaleda.training.distributed import Communicator
+from scaleda.training.folds import sample_shares
 from scaleda.training.job import TrainingJob
-from scaleda.training.tuning import Candidate, sample_shares
+from scaleda.training.tuning import Candidate
 from scaleda.workflows.settings import Settings
 
 
@@ -32,7 +32,7 @@ class CandidateBuilder:
 
     dataset: Dataset
     files: LabelFiles
-    embeddings: Embeddings | None
+    teacher_width: int = 0  # of the answers that a student learns from
     _sources: dict[str, DataSource] = field(default_factory=dict)
 
     def build(
@@ -41,7 +41,7 @@ class CandidateBuilder:
         """The candidate that has these `choices`, as far as the user has not `given` others."""
         kind = model_class(model)
         settings = Settings.resolve(kind, stats, choices | given)
-        source = self._source(kind, stats, settings)
+        source = self.source(kind, stats, settings)
         job = TrainingJob(source, source.featuriser.stats, kind, settings.model, settings.training)
         kept = 1 - 1 / max(2, settings.tuning.folds)
         labelled, unlabelled = sample_shares(stats)
@@ -53,9 +53,8 @@ class CandidateBuilder:
             model, {k: v for k, v in choices.items() if k not in given}, settings.flat(), job, trial
         )
 
-    def _source(
-        self, kind: type[TopicModel], stats: DatasetStats, settings: Settings
-    ) -> DataSource:
+    def source(self, kind: type[TopicModel], stats: DatasetStats, settings: Settings) -> DataSource:
+        """The dataset with the vocabulary and the n-grams that these settings ask for."""
         has_ngrams = getattr(settings.model, "ngrams", False)
         topics = max(len(stats.classes), getattr(settings.model, "topics", None) or 0)
         if (
@@ -63,11 +62,12 @@ class CandidateBuilder:
         ) not in self._sources:
             source = self._with_vocabulary(self._words(settings), stats, topics)
             if has_ngrams and (words := source.featuriser.vocabulary):
-                job = TrainingJob(
-                    source, source.featuriser.stats, kind, settings.model, settings.training
-                )
+                texts = stats.model_copy(update={"vector_length": 0})  # nothing is embedded yet
+                source = self._with_vocabulary(words, texts, topics)
+                job = TrainingJob(source, texts, kind, settings.model, settings.training)
                 sample = WorkerBatches(job, Communicator()).sample(job.training(refit=True))
-                ngrams = Ngrams.choose(words.words, words.rows, sample.words, most_ngrams(stats))
+                most = most_ngrams(settings.model, stats)
+                ngrams = Ngrams.choose(words.words, words.rows, sample.words, most)
                 source = self._with_vocabulary(replace(words, ngrams=ngrams), stats, topics)
             self._sources[key] = source
         return self._sources[key]
@@ -91,5 +91,7 @@ class CandidateBuilder:
             if ngrams := vocabulary.ngrams:
                 sizes |= {"terms": len(ngrams.parts), "term_parts": len(ngrams.parts.values)}
             stats = stats.model_copy(update=sizes)
-        featuriser = Featuriser(vocabulary, stats, build_task(stats), topics)
-        return DataSource(self.dataset, featuriser, self.files, self.embeddings)
+        featuriser = Featuriser(
+            vocabulary, stats, build_task(stats), topics, (), self.teacher_width
+        )
+        return DataSource(self.dataset, featuriser, self.files)

@@ -1,62 +1,149 @@
-"""Embedding a dataset once, on GPUs where there are any."""
+"""Embedding a dataset once, in pieces that workers share and that an interruption keeps."""
 
 import logging
+import time
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from datetime import timedelta
+from functools import cached_property
+from itertools import pairwise
 
+import numpy as np
 import pyarrow as pa
 
+from scaleda.arrays.dense import contiguous
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.batching.source import DataSource
 from scaleda.dataset.dataset import Dataset
 from scaleda.dataset.embeddings import Embeddings, EmbeddingsManifest
 from scaleda.dataset.label_files import LabelFiles
+from scaleda.dataset.validation import EMBEDDING
 from scaleda.encoders.pretrained.embedder import Embedder
 from scaleda.integrations.resources import Resources
 from scaleda.storage.blocks import BlockIndex, write_blocks
+from scaleda.storage.location import Location
 from scaleda.storage.output import OutputFolder
-from scaleda.workflows.parallel import map_shards, use_available_gpus
+from scaleda.workflows.parallel import map_shards, shared_cluster, use_available_gpus
 
 log = logging.getLogger(__name__)
 
-
-@dataclass(frozen=True)
-class _EmbedShard:
-    dataset: Dataset
-    embedder: Embedder
-    output: OutputFolder
-
-    def __call__(self, number: int, device: str) -> tuple[str, BlockIndex]:
-        shard = self.dataset.shard(number)
-        name, blocks = shard.info.name, map(shard.file.read, range(len(shard.index.blocks)))
-        vectors = (
-            pa.record_batch({"vector": self.embedder.embed(rows, device)}) for rows in blocks
-        )
-        file = self.output.file(f"{name}.arrow")
-        return name, self.output.run_once(name, BlockIndex, lambda: write_blocks(file, vectors))
+PIECE_ROWS = 512
+_MOST_PIECES = 2000  # beyond this, pieces grow
+_PROGRESS_SECONDS, _PROGRESS_SHARE = 10, 0.05  # that must both pass between two lines
 
 
-def embed(dataset: Dataset, embedder: Embedder | None, resources: Resources) -> Embeddings | None:
-    """The vectors kept beside the shards, which are computed if they are not there yet."""
-    if embedder is None:
-        return None
-    folder = dataset.folder / f"embeddings/{embedder.fingerprint}"
-    request = dataset.manifest.fingerprint
-    is_stale = (
-        EmbeddingsManifest.is_at(folder) and EmbeddingsManifest.read(folder).request != request
-    )
-    with OutputFolder.claim(folder, EmbeddingsManifest, request, overwrite=is_stale) as output:
-        if not output.is_published:
-            log.info("Embedding %s rows.", f"{dataset.manifest.rows:,}")
-            task = _EmbedShard(dataset, embedder, output)
-            shards = dict(sorted(map_shards(task, len(dataset), use_available_gpus(resources))))
-            output.publish(
-                EmbeddingsManifest(embedder=embedder.fingerprint, dataset=request, shards=shards)
-            )
-    return Embeddings(folder, EmbeddingsManifest.read(folder))
+def embed(
+    dataset: Dataset, embedders: dict[str, Embedder], resources: Resources
+) -> dict[str, Embeddings]:
+    """Each embedder's vectors beside the shards, which are computed if they are not there yet."""
+    return {EMBEDDING + kind: _embed(dataset, each, resources) for kind, each in embedders.items()}
 
 
 def data_source(
     model: SavedModel, dataset: Dataset, files: LabelFiles, resources: Resources
 ) -> DataSource:
     """A dataset as `model` reads it. Its rows are embedded first if the model needs that."""
-    return DataSource(dataset, model.featuriser, files, embed(dataset, model.embedder, resources))
+    return DataSource(dataset, model.featuriser, files, embed(dataset, model.embedders, resources))
+
+
+def _embed(dataset: Dataset, embedder: Embedder, resources: Resources) -> Embeddings:
+    folder = dataset.folder / f"embeddings/{embedder.fingerprint}"
+    request = dataset.manifest.fingerprint
+    is_stale = (
+        EmbeddingsManifest.is_at(folder) and EmbeddingsManifest.read(folder).request != request
+    )
+    with (
+        OutputFolder.claim(folder, EmbeddingsManifest, request, overwrite=is_stale) as output,
+        shared_cluster(resources),
+    ):
+        if not output.is_published:
+            pieces = _Pieces(dataset, output)
+            task = _EmbedPiece(pieces, embedder, pieces.missing())
+            if task.missing:
+                done = map_shards(task, len(task.missing), use_available_gpus(resources))
+                _show_progress(done, sum(e - s for _, s, e in task.missing), dataset.manifest.rows)
+            joiners = resources if len(dataset) > resources.workers else Resources()
+            shards = dict(sorted(map_shards(pieces.join, len(dataset), joiners)))
+            output.publish(
+                EmbeddingsManifest(embedder=embedder.fingerprint, dataset=request, shards=shards)
+            )
+    return Embeddings(folder, EmbeddingsManifest.read(folder))
+
+
+@dataclass(frozen=True)
+class _Pieces:
+    """The staged vectors of equally long stretches of each shard's rows."""
+
+    dataset: Dataset
+    output: OutputFolder
+
+    @cached_property
+    def size(self) -> int:
+        return max(PIECE_ROWS, self.dataset.manifest.rows // _MOST_PIECES)
+
+    def file(self, shard: int, start: int) -> Location:
+        return self.output.staging / f"pieces/{shard}-{start}.arrow"
+
+    def missing(self) -> list[tuple[int, int, int]]:
+        """The shard, the first row and the end of each piece that has no file yet."""
+        done = (self.output.staging / "pieces").listing()
+        return [
+            (shard, start, min(start + self.size, info.rows))
+            for shard, info in enumerate(self.dataset.manifest.shards)
+            for start in range(0, info.rows, self.size)
+            if self.file(shard, start).name not in done
+        ]
+
+    def join(self, number: int, device: str) -> tuple[str, BlockIndex]:
+        """Write a shard's vectors in the same blocks as its rows."""
+        shard = self.dataset.shard(number)
+
+        def blocks() -> Iterator[pa.RecordBatch]:
+            for start, end in pairwise(shard.block_offsets.tolist()):
+                starts = range(start - start % self.size, end, self.size)
+                pieces = (
+                    pa.ipc.open_stream(self.file(number, s).read()).read_all() for s in starts
+                )
+                rows = pa.concat_tables(pieces).slice(start % self.size, end - start)
+                yield pa.record_batch({"vector": contiguous(rows["vector"])})
+
+        return shard.info.name, write_blocks(self.output.file(f"{shard.info.name}.arrow"), blocks())
+
+
+@dataclass(frozen=True)
+class _EmbedPiece:
+    pieces: _Pieces
+    embedder: Embedder
+    missing: list[tuple[int, int, int]]
+
+    def __call__(self, piece: int, device: str) -> int:
+        number, start, end = self.missing[piece]
+        shard = self.pieces.dataset.shard(number)
+        offsets = shard.block_offsets
+        blocks = np.flatnonzero((offsets[1:] > start) & (offsets[:-1] < end)).tolist()
+        schema = pa.schema({"vector": pa.list_(pa.float32(), self.embedder.length)})
+        with (
+            self.pieces.file(number, start).writer() as file,
+            pa.ipc.new_stream(file, schema) as writer,
+        ):
+            for block in blocks:
+                rows = shard.file.read(block)[max(0, start - offsets[block]) : end - offsets[block]]
+                writer.write_batch(pa.record_batch([self.embedder.embed(rows, device)], schema))
+        return end - start
+
+
+def _show_progress(finished: Iterable[int], wanted: int, total: int) -> None:
+    """Go through the sizes of the finished pieces, and now and then say how long is left."""
+    earlier = f", of which an earlier run did {total - wanted:,}" if wanted < total else ""
+    log.info("Embedding %s rows%s.", f"{total:,}", earlier)
+    started = shown_at = time.monotonic()
+    done = shown = 0
+    for rows in finished:
+        done, now = done + rows, time.monotonic()
+        is_due = not shown or done - shown >= _PROGRESS_SHARE * wanted
+        if is_due and now - shown_at >= _PROGRESS_SECONDS and done < wanted:
+            left = timedelta(seconds=round((now - started) * (wanted - done) / done))
+            log.info(
+                "Embedded %s of %s rows, %s left.", f"{total - wanted + done:,}", f"{total:,}", left
+            )
+            shown, shown_at = done, now

@@ -13,10 +13,8 @@ from scaleda.dataset.splits import EVERYTHING, HOLDOUT, Split
 from scaleda.dataset.stats import DatasetStats, compute_stats
 from scaleda.encoders.pretrained.embedder import Embedder
 from scaleda.errors import ScaledaError
-from scaleda.inputs.base import InputKind
 from scaleda.integrations.resources import Resources
 from scaleda.models import model_class
-from scaleda.readers.word_vectors import vector_width
 from scaleda.records import fingerprint
 from scaleda.storage.location import Location
 from scaleda.tasks.detection import resolve_task
@@ -25,28 +23,30 @@ from scaleda.topics.describe import describe
 from scaleda.topics.health import health_warnings, validation_warnings
 from scaleda.topics.lineage import inherit_topic_ids
 from scaleda.training.checkpoint import Checkpoint
-from scaleda.training.distributed import Communicator
 from scaleda.training.job import TrainingJob
 from scaleda.training.loop import ProgressListener
 from scaleda.training.tuning import LEAST_LABELS, Tuner, TuningResult
 from scaleda.workflows.auto import AUTO, allowed_models, competing_models
 from scaleda.workflows.candidates import CandidateBuilder
 from scaleda.workflows.embed import embed
-from scaleda.workflows.parallel import check_shared_storage
+from scaleda.workflows.finetune import PreparedFineTuning
+from scaleda.workflows.parallel import check_shared_storage, run_tuner
+from scaleda.workflows.pretrained import fetch_pretrained
 from scaleda.workflows.retrain import ParentModel
-from scaleda.workflows.settings import Settings
+from scaleda.workflows.settings import Settings, validation_share
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class PreparedFit:
-    """A training whose candidates, vocabularies and embeddings are all ready."""
+    """A training whose candidates, vocabularies and pretrained networks are all ready."""
 
     tuner: Tuner
     given: dict[str, Any]
-    embedder: Embedder | None
+    embedders: dict[str, Embedder]
     parent: ParentModel | None
+    finetuning: PreparedFineTuning | None = None
 
     @property
     def job(self) -> TrainingJob:
@@ -86,35 +86,46 @@ class PreparedFit:
             raise ScaledaError("metric=macro_f1 needs labels that are classes or tags.")
         if parent:
             parent.check(model, dataset, stats)
-        embedder, implied = _pretrained(asked, dataset.manifest.columns.kind, parent)
-        if embedder:  # an embedded document is one item
-            items = "text" if stats.words_are_items else stats.kind
-            stats = stats.model_copy(update={"kind": items, "vector_length": embedder.length})
+        embedders, implied = fetch_pretrained(asked, dataset.manifest.columns, parent)
+        stats = stats.embedded({kind: each.length for kind, each in embedders.items()})
+        # A fine-tuned network knows its training groups, so only the others can judge a model.
+        is_tuned = asked.pretrained.finetune or bool(parent and parent.is_finetuned)
+        if "validation" not in given:
+            implied |= _validation(dataset, stats, is_tuned)
         inherited = parent.topics(stats, given.get("seed_words", ())) if parent else {}
         fixed = inherited | given | implied | (resumed.settings if resumed else {})
         choices, folds = _choices(competing_models(allowed, stats, given), stats, fixed, parent)
         check_shared_storage(resources, reads=dataset.folder)
-        builder = CandidateBuilder(dataset, files, embed(dataset, embedder, resources))
+        builder = CandidateBuilder(dataset, files)
         candidates = [builder.build(name, stats, each, fixed) for name, each in choices]
         if parent:
             candidates = [replace(each, job=parent.start(each.job)) for each in candidates]
-        tuner = Tuner(candidates, asked.tuning.model_copy(update={"folds": folds}))
-        return cls(tuner, given, embedder, parent)
+        folds *= not is_tuned or candidates[0].job.settings.validation > 0
+        tuner = Tuner(candidates, asked.tuning.model_copy(update={"folds": folds}), is_tuned)
+        if not asked.pretrained.finetune:
+            return cls(tuner, given, embedders, parent)
+        finetuning = PreparedFineTuning.prepare(dataset, files, stats, embedders, given | implied)
+        return cls(tuner, given, embedders, parent, finetuning)
 
     def run(
         self, resources: Resources, listener: ProgressListener, checkpoint: Location | None = None
     ) -> SavedModel:
-        """Tune, train, calibrate and describe. Ray needs a `checkpoint` that its nodes share."""
-        tuner = replace(self.tuner, checkpoint=checkpoint)
-        if len(tuner.candidates) > 1:
-            log.info("Comparing %d candidates by cross-validation.", len(tuner.candidates))
-        if resources.on_ray:
-            from scaleda.integrations.ray.train import train_on_ray
+        """Fine-tune, embed, tune, train, calibrate and describe.
 
-            check_shared_storage(resources, writes=checkpoint and checkpoint.parent)
-            return self._finish(*train_on_ray(tuner, resources, listener), "cpu")
-        device = resources.local_device()
-        return self._finish(*tuner.run(Communicator(device), listener), device)
+        Ray needs a `checkpoint` that its nodes share.
+        """
+        embedders = self.embedders
+        if self.finetuning:
+            own = checkpoint and checkpoint.parent / f"finetune/{checkpoint.name}"
+            embedders = self.finetuning.run(resources, listener, own)
+        embeddings = embed(self.job.source.dataset, embedders, resources)
+        tuner = replace(self.tuner.with_embeddings(embeddings), checkpoint=checkpoint)
+        if len(tuner.candidates) > 1:
+            method = "validation" if tuner.on_validation else "cross-validation"
+            log.info("Comparing %d candidates by %s.", len(tuner.candidates), method)
+        device = "cpu" if resources.on_ray else resources.local_device()
+        fit = replace(self, tuner=tuner, embedders=embedders)
+        return fit._finish(*run_tuner(tuner, resources, listener), device)
 
     def _finish(self, result: TuningResult, last: Checkpoint, device: str) -> SavedModel:
         winner = self.tuner.winner(result)
@@ -124,6 +135,9 @@ class PreparedFit:
             network.load_state_dict(last.best or last.model)
             result = result.validated(network, job, self.tuner.settings)
         network.load_state_dict(last.model)
+        calibration = result.calibration
+        if network.items_are_answers and not calibration.items:
+            calibration = calibration.model_copy(update={"items": calibration.groups})
         manifest = ModelManifest(
             model=winner.model,
             scaleda=scaleda.__version__,
@@ -138,12 +152,12 @@ class PreparedFit:
             trained_on=job.seen(last.state.refit),
             best_epoch=last.state.best_epoch,
             history=tuple(last.state.history),
-            calibration=result.calibration,
+            calibration=calibration,
             validation=result.validation,
             trials=result.trials,
             next_topic=_next_number(network.topics[network.named :]),
         )
-        model = SavedModel(manifest, network, job.source.featuriser.vocabulary, self.embedder)
+        model = SavedModel(manifest, network, job.source.featuriser.vocabulary, self.embedders)
         model = describe(model, job.source, winner.settings["typical_items"])
         network.cpu().eval()  # which also lets go of what it has cached
         if parent := self.parent:
@@ -182,27 +196,15 @@ def _choices(
     return choices, first.tuning.folds if can_validate and is_needed else 0
 
 
+def _validation(dataset: Dataset, stats: DatasetStats, is_needed: bool) -> dict[str, float]:
+    """The setting `validation`, where its usual default would not do."""
+    split = Split(high=validation_share(stats) or 0.2)
+    if not any(split.contains(dataset.shard(n).groups["key"]).any() for n in range(len(dataset))):
+        return {"validation": 0} if validation_share(stats) else {}  # the rows repeat a few texts
+    return (
+        {"validation": split.high} if is_needed and stats.groups_with_labels >= LEAST_LABELS else {}
+    )
+
+
 def _next_number(discovered: tuple[str, ...]) -> int:
     return int(discovered[-1].removeprefix("t")) + 1 if discovered else 0
-
-
-def _pretrained(
-    settings: Settings, kind: InputKind, parent: ParentModel | None
-) -> tuple[Embedder | None, dict[str, Any]]:
-    """The embedder, if any, and the settings that follow from what is pretrained."""
-    name = settings.pretrained.embedder or kind.default_embedder
-    word_vectors = settings.pretrained.word_vectors
-    if name and not kind.embedder_backend:
-        raise ScaledaError(f"The items are {kind.noun} already, so they take no embedder.")
-    if word_vectors and (name or kind.stores_vectors):
-        raise ScaledaError("word_vectors are for texts that have no embedder.")
-    if word_vectors and not hasattr(settings.model, "word_dimensions"):
-        raise ScaledaError("This model counts words, so it has no use for word_vectors.")
-    if parent and name != parent.model.manifest.settings["embedder"]:
-        raise ScaledaError(f"A model from {parent.name} must keep its embedder.")
-    if name:
-        kept = parent.model.embedder if parent else None
-        return kept or Embedder.fetch(name, str(kind.embedder_backend)), {"embedder": name}
-    if word_vectors:
-        return None, {"word_dimensions": vector_width(Location.of(word_vectors))}
-    return None, {}

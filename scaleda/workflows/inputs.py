@@ -99,11 +99,13 @@ class InputSpec:
         except ScaledaError:  # --encoding may be meant for the rows alone, so it comes second
             return read(columns.replace(**self.columns), self.dialect.encoding)
 
-    def like(self, model: SavedModel) -> "InputSpec":
+    def like(self, model: SavedModel, labels: bool = True) -> "InputSpec":
         """This input with the model's columns, wherever the user has named no others."""
         if self.dataset():
             return self
-        return replace(self, columns=self.tables_for(model, labels=True).columns.given)
+        columns = self.tables_for(model, labels).columns
+        absent = dict.fromkeys(model.manifest.columns.given.keys() - columns.given.keys())
+        return replace(self, columns=absent | columns.given)
 
     def for_training(self, scratch: Location) -> Dataset:
         """The dataset to train on. Raw tables are first sharded into `scratch`."""

@@ -18,7 +18,9 @@ _MAY_NAME_FILES = ("word_vectors", "embedder", "encoder_arguments")
 
 def digests_of_named_files(settings: dict[str, Any]) -> list[str]:
     """A hash of every file that these settings name: vectors, an embedder, an encoder's code."""
-    places = [Location.of(text) for key in _MAY_NAME_FILES for text in _paths(settings.get(key))]
+    values = [settings.get(key) for key in _MAY_NAME_FILES]
+    values += settings["embedder"] if isinstance(settings.get("embedder"), list | tuple) else []
+    places = [Location.of(text) for value in values for text in _paths(value)]
     places += [folder / name for folder in places for name in folder.listing()]
     if encoder := settings.get("encoder"):
         with suppress(
@@ -31,7 +33,7 @@ def digests_of_named_files(settings: dict[str, Any]) -> list[str]:
 
 
 def _paths(value: Any) -> Iterator[str]:
-    if isinstance(value, dict | list):
+    if isinstance(value, dict | list | tuple):
         for inner in value.values() if isinstance(value, dict) else value:
             yield from filter(os.path.isfile, _paths(inner))
     elif isinstance(value, str):

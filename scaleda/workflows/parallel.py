@@ -1,28 +1,46 @@
-"""One task for each shard, in this process or on Ray Data."""
+"""Running work in this process or on Ray: a task for each shard, or a training."""
 
+import tempfile
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from typing import TypeVar
 
 import torch
 
 from scaleda.integrations.resources import Resources
+from scaleda.storage import home
 from scaleda.storage.location import Location
 from scaleda.storage.manifest import MANIFEST
+from scaleda.training.checkpoint import Checkpoint
+from scaleda.training.distributed import Communicator
+from scaleda.training.loop import ProgressListener
+from scaleda.training.tuning import Tuner, TuningResult
 
 _T = TypeVar("_T")
 
 
 def map_shards(task: Callable[[int, str], _T], shards: int, resources: Resources) -> Iterator[_T]:
-    """`task(number, device)` for each shard, in any order."""
+    """`task(number, device)` for each shard, or other numbered piece of work, in any order."""
     if resources.on_ray:
         from scaleda.integrations.ray.data import map_shards_on_ray
 
         return map_shards_on_ray(task, shards, resources)
     device = resources.local_device()
     return (task(number, device) for number in range(shards))
+
+
+def run_tuner(
+    tuner: Tuner, resources: Resources, listener: ProgressListener
+) -> tuple[TuningResult, Checkpoint]:
+    """Tune and train. On Ray, the tuner needs a checkpoint that all nodes can reach."""
+    if not resources.on_ray:
+        return tuner.run(Communicator(resources.local_device()), listener)
+    from scaleda.integrations.ray.train import train_on_ray
+
+    check_shared_storage(resources, writes=tuner.checkpoint and tuner.checkpoint.parent)
+    return train_on_ray(tuner, resources, listener)
 
 
 def shared_cluster(resources: Resources) -> AbstractContextManager[None]:
@@ -67,3 +85,14 @@ def use_available_gpus(resources: Resources) -> Resources:
         if gpus
         else resources
     )
+
+
+@contextmanager
+def scratch_folder(resources: Resources) -> Iterator[Location]:
+    """A temporary folder. For Ray it lies in SCALEDA_HOME, which all workers must reach."""
+    if resources.on_ray:
+        with home.scratch() as folder:
+            yield folder
+    else:
+        with tempfile.TemporaryDirectory() as path:
+            yield Location.of(path)

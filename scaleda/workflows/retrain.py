@@ -59,6 +59,11 @@ class ParentModel:
             asked["word_dimensions"] = manifest.settings["word_dimensions"]
         return asked
 
+    @property
+    def is_finetuned(self) -> bool:
+        """Whether its pretrained networks have learned from its training groups."""
+        return bool(self.model.manifest.settings.get("finetune"))
+
     def topics(self, stats: DatasetStats, seeded: Sequence[str]) -> dict[str, int]:
         """The setting that keeps the number of discovered topics, whatever the labels are now."""
         old = self.model.network

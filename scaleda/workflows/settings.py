@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import yaml
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from scaleda.dataset.stats import DatasetStats
 from scaleda.errors import ScaledaError, suggest
@@ -63,10 +63,29 @@ def _parse(text: str | bytes, source: str, loader: _Loader) -> Any:
 class PretrainedSettings(SettingsRecord):
     """The pretrained parts that a model starts from."""
 
-    embedder: str | None = None
-    """A pretrained network: sentence-transformers for texts, or timm for images."""
+    embedder: str | tuple[str, ...] | None = None
+    """A pretrained network: sentence-transformers for texts, timm for images, or a list of both."""
+    prompt: str | None = None
+    """What the network reads before each text. By default it is the network's own prompt."""
+    finetune: bool = False
+    """Whether to train the pretrained networks too. It needs labels, and is slow on a CPU."""
+    finetune_epochs: int | None = Field(None, ge=1)
+    """The most passes of fine-tuning. By default 1 to 3, and no more than any `epochs` you set."""
+    finetune_items: int | None = Field(None, ge=1)
+    """The rows in one step of fine-tuning, over all workers. By default 32, or about 4 groups."""
+    finetune_learning_rate: float | None = Field(None, gt=0)
+    """The peak learning rate of the pretrained networks. By default it suits their size."""
     word_vectors: str | None = None
     """A GloVe or word2vec text file from which the word vectors start."""
+
+    @property
+    def embedders(self) -> tuple[str, ...]:
+        """The names of the pretrained networks."""
+        return (
+            (self.embedder,)
+            if isinstance(self.embedder, str) and self.embedder
+            else tuple(self.embedder or ())
+        )
 
 
 @dataclass(frozen=True)
@@ -128,15 +147,20 @@ class Settings:
         return {key: value for part in parts for key, value in part.model_dump(mode="json").items()}
 
 
-def _by_size(stats: DatasetStats) -> dict[str, Any]:
+def validation_share(stats: DatasetStats) -> float:
+    """The default share of validation groups, which is 0 if too few of them would have labels."""
     judged = stats.groups_with_labels
-    validation = min(0.1, round(_MOST_VALIDATION / max(1, judged), 6))
+    share = min(0.1, round(_MOST_VALIDATION / max(1, judged), 6))
+    return share if share * judged >= _LEAST_VALIDATION else 0.0
+
+
+def _by_size(stats: DatasetStats) -> dict[str, Any]:
     per_group = stats.items / max(1, stats.groups)
     groups = min(64 * max(1, stats.groups / 20_000), max(8, stats.groups / 16))
     most = _MOST_WORDS if stats.words_are_items else _MOST_ROWS
     return {
-        "validation": validation if validation * judged >= _LEAST_VALIDATION else 0.0,
-        "refit": judged < _REFIT_BELOW,
+        "validation": validation_share(stats),
+        "refit": stats.groups_with_labels < _REFIT_BELOW,
         "batch_items": max(32, min(round(groups * per_group), most)),
     }
 

@@ -61,11 +61,14 @@ class FileTables:
 
     def _linked_files(self) -> list[tuple[str, str]]:
         """The stamps of the files that rows name, such as pictures that are given by path."""
-        stamps, name = [], self.columns.content[0]
-        for file_range in (r for r in self.found.ranges if not r.members):
-            values = (decode_column(chunk.table[name]) for chunk in read(file_range, self.columns))
-            files = self.columns.kind.linked_files(values, file_range.location.parent)
-            stamps += [(name, file_stamp(file, file.info())) for file in files]
+        stamps = []
+        for kind, (name, *_) in zip(
+            self.columns.kinds.values(), self.columns.inputs.values(), strict=True
+        ):
+            for file_range in (r for r in self.found.ranges if not r.members):
+                values = (decode_column(c.table[name]) for c in read(file_range, self.columns))
+                files = kind.linked_files(values, file_range.location.parent)
+                stamps += [(name, file_stamp(file, file.info())) for file in files]
         return stamps
 
 
@@ -137,11 +140,11 @@ def _plan(
 
 
 def _vector_length(chunks: Iterable[Chunk], columns: Columns) -> int:
-    if not columns.kind.stores_vectors:
+    if not columns.vector_input:
         return 0
-    name = columns.content[0]
+    name, kind = columns.vector_input
     for chunk in islice(chunks, 100):
-        if length := columns.kind.vector_length(decode_column(chunk.table[name]), name):
+        if length := kind.vector_length(decode_column(chunk.table[name]), name):
             return length
     raise ScaledaError(f"Column {name!r} holds no vector in the first rows.")
 

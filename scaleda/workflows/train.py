@@ -4,7 +4,7 @@ import json
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from scaleda.artifact.manifest import ModelManifest
@@ -20,6 +20,8 @@ from scaleda.training.job import Progress
 from scaleda.training.loop import ProgressListener
 from scaleda.training.tuning import RESULT_FILE, TuningResult
 from scaleda.workflows.auto import allowed_models
+from scaleda.workflows.distill import PreparedDistillation
+from scaleda.workflows.embed import data_source
 from scaleda.workflows.fit import PreparedFit
 from scaleda.workflows.inputs import InputSpec
 from scaleda.workflows.models import LoadedModel
@@ -35,6 +37,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 _CHECKPOINT = "checkpoint.safetensors"
+_Prepared = PreparedFit | PreparedDistillation
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,7 @@ class TrainResult:
 
 @dataclass(frozen=True)
 class TrainRequest:
-    """The arguments of `scaleda train`."""
+    """The arguments of `scaleda train` and `scaleda distill`."""
 
     model: str
     input: InputSpec
@@ -59,6 +62,7 @@ class TrainRequest:
     track: bool = True
     overwrite: bool = False
     parent: LoadedModel | None = None
+    teacher: LoadedModel | None = None  # for `scaleda distill`
 
 
 def train(request: TrainRequest, listener: ProgressListener) -> TrainResult:
@@ -84,7 +88,9 @@ def train(request: TrainRequest, listener: ProgressListener) -> TrainResult:
                 _attach_report(
                     run,
                     model,
-                    replace(fit.job.source, featuriser=model.featuriser),
+                    data_source(
+                        model, fit.job.source.dataset, fit.job.source.label_files, request.resources
+                    ),
                     request.register or request.model,
                 )
             if run and request.register:
@@ -97,6 +103,8 @@ def _fingerprint(request: TrainRequest, settings: dict[str, Any]) -> str:
     """A hash of everything that decides which model the request gives."""
     parent = request.parent.model if request.parent else None
     origin = [parent.fingerprint, parent.topics] if parent else []
+    if request.teacher:
+        origin = ["teacher", request.teacher.model.fingerprint, request.teacher.model.topics]
     files = digests_of_named_files((parent.manifest.asked if parent else {}) | settings)
     return fingerprint(request.model, request.input.fingerprint(), settings, *origin, *files)
 
@@ -116,14 +124,17 @@ def _check(request: TrainRequest, settings: dict[str, Any]) -> None:
         request.resources.local_device()
 
 
-def _prepare(request: TrainRequest, settings: dict[str, Any], work: Location) -> PreparedFit:
+def _prepare(request: TrainRequest, settings: dict[str, Any], work: Location) -> _Prepared:
     try:
+        if teacher := request.teacher:
+            dataset = request.input.for_model(teacher.model, work / "dataset", 0, labels=True)
+            return PreparedDistillation.prepare(teacher.model, teacher.name, dataset, settings)
         dataset = request.input.for_training(work / "dataset")
         files = request.input.label_files(dataset.manifest.columns)
         choices = settings, request.resources, _parent(request), _resumed(request, work)
         return PreparedFit.prepare(request.model, dataset, files, *choices)
     except ScaledaError:
-        if not (work / _CHECKPOINT).exists():
+        if not any(name.endswith(_CHECKPOINT) for name in work.listing()):
             work.delete_folder()
         raise
 
@@ -151,7 +162,7 @@ def _parent(request: TrainRequest) -> ParentModel | None:
 
 def _fit(
     request: TrainRequest,
-    fit: PreparedFit,
+    fit: _Prepared,
     run: "Run | None",
     work: Location,
     listener: ProgressListener,
@@ -159,7 +170,7 @@ def _fit(
     def report_progress(progress: Progress) -> None:
         listener(progress)
         if run and progress.metrics:
-            prefix = "refit_" if progress.refit else ""
+            prefix = "finetune_" if progress.finetune else "refit_" if progress.refit else ""
             run.log({prefix + name: v for name, v in progress.metrics.items()}, progress.step)
 
     checkpoint = work / _CHECKPOINT
@@ -169,7 +180,8 @@ def _fit(
         return fit.run(request.resources, report_progress, checkpoint)
     first, *others = ({"model": c.model} | c.settings for c in fit.tuner.candidates)
     shared = {key: v for key, v in first.items() if all(other.get(key) == v for other in others)}
-    facts = {"from": request.parent.name} if request.parent else {}
+    origins = {"from": request.parent, "teacher": request.teacher}
+    facts = {key: origin.name for key, origin in origins.items() if origin}
     data = fit.job.source.dataset.manifest
     run.describe(facts | shared, "training", " ".join(request.input.shown), data.fingerprint)
     model = fit.run(request.resources, report_progress, checkpoint)
@@ -187,6 +199,9 @@ def _log_outcome(run: "Run", manifest: ModelManifest) -> None:
         run.attach(
             "tuning.json", json.dumps([trial.model_dump() for trial in manifest.trials], indent=1)
         )
+    if found := manifest.imitation:
+        agreements = {f"{level}_agreement": v for level, v in found.agreement.items()}
+        run.log(agreements | {"speed_up": found.speed_up}, 0)
     if figures := manifest.validation:
         rows = {
             "held_out": figures.model,

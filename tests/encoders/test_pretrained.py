@@ -2,6 +2,7 @@
 
 import importlib.util
 import io
+import re
 import sys
 
 import numpy as np
@@ -11,7 +12,8 @@ from PIL import Image, ImageDraw
 
 import scaleda
 from scaleda.encoders.pretrained.embedder import Embedder
-from tests.corpora import tweets
+from tests.corpora import sentence, tweets
+from tests.encoders.networks import WINDOW, save_images, save_sentences
 from tests.fetch_embedders import SENTENCES
 from tests.support import assert_same_scores, flags, read_scores, write
 
@@ -114,6 +116,11 @@ def test_a_sentence_encoder_knows_words_that_training_never_saw(group, tmp_path)
         assert items["topic"].to_pylist()[:2] == ["space", "cooking"]
         assert items["status"].to_pylist() == ["ok", "ok", "no_evidence", "no_evidence"]
     assert "garlic" in model.topics_[1]["words"][:8]
+    assert {"words", "terms"} & model._model.network.encoder.inputs.keys()
+
+    student = model.distill(tweets(60, seed=1))
+    assert not student._model.embedders
+    assert student.score(tweets(seed=2, purity=1)) > 0.95
 
 
 @needs("timm")
@@ -127,3 +134,109 @@ def test_a_missing_extra_gives_the_install_command(monkeypatch):
     monkeypatch.delitem(sys.modules, "scaleda.encoders.pretrained.images", raising=False)
     with pytest.raises(scaleda.ScaledaError, match=r'pip install "\.\[images\]"'):
         scaleda.LogisticLDA(2).fit(pictures(2), **PINS)
+
+
+def vectors(embedder, texts):
+    return np.stack(embedder.embed(pa.table({"text_0": texts}), "cpu").tolist())
+
+
+@needs("sentence_transformers")
+def test_a_long_text_is_read_to_its_end_and_an_old_model_says_that_it_cuts(tmp_path, caplog):
+    from sentence_transformers import SentenceTransformer
+
+    embedder = Embedder.fetch(save_sentences(tmp_path), "text")
+    texts = ["oven " * WINDOW + "rocket " * WINDOW, "oven " * 2 * WINDOW, "oven", "x.png", ""]
+    plain, whole = SentenceTransformer(str(tmp_path)).encode(texts), vectors(embedder, texts)
+    assert abs(plain[0] - plain[1]).max() < 1e-5 < 0.1 < abs(whole[0] - whole[1]).max()
+    np.testing.assert_allclose(whole[2:], [*plain[2:4], np.zeros(16)], atol=1e-5)
+
+    old = Embedder("text", {n: c for n, c in embedder.files.items() if n != "reads_pieces"})
+    np.testing.assert_allclose(vectors(old, texts), plain, atol=1e-5)
+    assert f"2 of 5 texts were cut at {WINDOW} tokens" in caplog.text
+
+
+@needs("sentence_transformers")
+@pytest.mark.parametrize(
+    ("name", "listed", "given", "expected"),
+    [
+        ("listed", {"query": "query: ", "passage": "week "}, None, "query: "),
+        ("e5-small-v2", {}, None, "query: "),
+        ("e5-small-v2", {}, "today ", "today "),
+    ],
+)
+def test_a_text_is_read_after_the_networks_prompt(name, listed, given, expected, tmp_path):
+    from sentence_transformers import SentenceTransformer
+
+    folder = save_sentences(tmp_path / name, **listed)
+    found = vectors(Embedder.fetch(folder, "text", given), ["oven"])
+    np.testing.assert_allclose(
+        found, SentenceTransformer(folder).encode([f"{expected}oven"]), atol=1e-5
+    )
+
+
+@needs("timm")
+def test_a_timm_network_keeps_its_model_args(tmp_path):
+    import timm
+
+    theirs = timm.create_model(f"local-dir:{save_images(tmp_path)}", pretrained=True).eval()
+    rows, ours = pictures(1), Embedder.fetch(str(tmp_path), "image")
+    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(theirs))
+    pixels = transform(Image.open(io.BytesIO(rows["image"][0].as_py())).convert("RGB"))
+    np.testing.assert_allclose(
+        ours.embed(rows, "cpu")[0].as_py(), theirs(pixels[None])[0].detach(), atol=1e-5
+    )
+
+
+@needs("timm")
+def test_a_picture_and_its_caption_each_tell_half_of_the_label(tmp_path):
+    def captioned(boards, seed):
+        random, rows = np.random.default_rng(seed), pictures(boards, seed).to_pandas()
+        topics = random.choice(["cooking", "space"], len(rows))
+        captions = [sentence(random, topic, 8) for topic in topics]
+        return rows.assign(caption=captions, label=rows.pattern + " " + topics)
+
+    known, new = captioned(20, 0), captioned(12, 1)
+    alone = [
+        scaleda.LogisticLDA().fit(known, label="label", **part).score(new, new.label)
+        for part in ({"text": "caption"}, {"image": "image"})
+    ]
+    known.loc[:3, "image"], known.loc[3:6, "caption"] = None, None
+    both = scaleda.LogisticLDA(embedder=SENTENCES).fit(
+        known, text="caption", image="image", label="label"
+    )
+    both.save(tmp_path)
+    model = scaleda.load(tmp_path)
+    assert model._model.embedders.keys() == {"text", "image"}
+    assert max(alone) < 0.7 < 0.9 < model.score(new, new.label)
+    blank = {"caption": ["rocket orbit", None, None], "image": [None, new.image[0], None]}
+    items = model.assign(blank).items.to_pylist()
+    assert ("space" in items[0]["topic"], "stripes" in items[1]["topic"]) == (True, True)
+    assert [item["status"] for item in items] == ["ok", "ok", "no_evidence"]
+
+
+@needs("sentence_transformers")
+def test_interrupted_embedding_goes_on_and_says_how_long_is_left(cli, tmp_path, monkeypatch):
+    rows, calls, embed = tweets(40), [], Embedder.embed
+    monkeypatch.setattr("scaleda.workflows.embed.PIECE_ROWS", 50)
+    monkeypatch.setattr("scaleda.workflows.embed._PROGRESS_SECONDS", 0)
+    monkeypatch.setattr("scaleda.dataset.shard_writer.BLOCK_BYTES", 8000)
+    command = ["train", "logistic-lda", write(rows, tmp_path / "rows.parquet"), "--no-track"]
+    command += [*flags(text="text", group="author", label="topic"), "epochs=1"]
+    command += [f"embedder={save_sentences(tmp_path / 'tiny')}", "--out"]
+
+    def dying(embedder, rows, device):
+        calls.append(len(rows))
+        if sum(calls) > 100:
+            raise OSError("the machine is lost")
+        return embed(embedder, rows, device)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Embedder, "embed", dying)
+        cli(*command, tmp_path / "resumed", status=2)
+    said = cli(*command, tmp_path / "resumed").err
+    assert "of which an earlier run did 100" in said
+    assert re.search(rf"Embedded 150 of {len(rows)} rows, 0:00:\d\d left", said)
+    monkeypatch.setattr("scaleda.workflows.embed.PIECE_ROWS", 1000)
+    cli(*command, tmp_path / "unbroken")
+    first, second = (scaleda.load(tmp_path / n).transform(rows) for n in ("resumed", "unbroken"))
+    np.testing.assert_allclose(first, second, atol=1e-3)

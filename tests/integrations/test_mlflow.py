@@ -89,7 +89,7 @@ def test_a_run_records_its_tuning_and_baselines(cli, tuning, tmp_path):
     assert run.data.metrics["linear_micro_f1"] == model.validation_["linear"]["micro_f1"]
     assert {"candidate_0_score", "candidate_2_score"} <= run.data.metrics.keys()
     served = load_pyfunc("models:/tuned/1").predict(new := reviews(3, seed=1).to_pandas())
-    assert list(map(list, served.label)) == list(map(list, model.predict(new)))
+    assert list(map(list, served.group_label)) == list(map(list, model.predict(new)))
 
 
 def test_two_versions_in_one_process_give_their_own_answers():

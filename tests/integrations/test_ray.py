@@ -12,6 +12,7 @@ import psutil
 import pyarrow.parquet as pq
 import pytest
 
+import scaleda
 from scaleda.integrations.environment import variables
 from scaleda.integrations.ray import cluster
 from tests.corpora import tweets
@@ -79,18 +80,14 @@ def test_the_readmes_jobs_register_a_model_and_score_with_it(head):
     assert (truth.groupby("module").subpackage.first() == groups["label"].to_pylist()).mean() > 0.7
 
 
-def test_ray_scores_as_one_process_does(cli, tweet_model, tweet_model_folder, tmp_path):
-    new = tweets(20, seed=1)
-    cli(
-        "score",
-        tweet_model_folder,
-        write(new, tmp_path / "new.parquet"),
-        "--workers",
-        2,
-        "--out",
-        tmp_path / "out",
+def test_ray_scores_as_one_process_does(cli, tmp_path):
+    model = scaleda.LogisticLDA(ngrams=True).fit(
+        tweets(), text="text", group="author", id="id", label="topic"
     )
-    expected = tweet_model.assign(new)
+    model.save(tmp_path / "model")
+    rows = write(new := tweets(20, seed=1), tmp_path / "new.parquet")
+    cli("score", tmp_path / "model", rows, "--workers", 2, "--out", tmp_path / "out")
+    expected = model.assign(new)
     assert_same_scores(read_scores(tmp_path / "out", "items"), expected.items)
     assert_same_scores(read_scores(tmp_path / "out", "groups"), expected.groups.sort_by("group_id"))
 

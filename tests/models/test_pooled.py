@@ -85,3 +85,10 @@ def test_a_retrained_model_starts_from_the_old_ngrams():
 def test_what_it_cannot_do_is_refused(label, settings, message):
     with pytest.raises(scaleda.ScaledaError, match=message):
         scaleda.LogisticLDA(**settings).fit(reviews(40), text="text", label=label)
+
+
+def test_a_file_that_only_repeats_two_texts_trains():
+    model = scaleda.LogisticLDA().fit(
+        ["urgent today", "hello today"] * 400, ["rare", "common"] * 400
+    )
+    assert model.predict(["urgent", "hello"]).tolist() == ["rare", "common"]

@@ -1,1 +1,1 @@
-"""Frozen pretrained networks that turn images or texts into vectors, once for each row."""
+"""Pretrained networks that turn images or texts into vectors."""

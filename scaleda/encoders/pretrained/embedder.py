@@ -3,90 +3,116 @@
 import hashlib
 import importlib
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from types import ModuleType
-from typing import Any
+from typing import Any, Self
 
-import numpy as np
 import pyarrow as pa
 import torch
 
-from scaleda.arrays.dense import Array
+from scaleda.arrays.ragged import Ragged
+from scaleda.encoders.pretrained.base import PretrainedNetwork
 from scaleda.errors import ScaledaError
+from scaleda.inputs import input_kind
 
 _LIBRARIES = {"images": "timm", "sentences": "sentence-transformers"}  # by the extra's name
 
 
 @dataclass(frozen=True)
 class Embedder:
-    """A frozen network that turns rows into vectors. Scoring with it downloads nothing."""
+    """A network that turns one part of each row into a vector. Using it downloads nothing."""
 
-    extra: str  # the name of its module in this folder, and of the extra that installs it
+    kind: str  # of the input that it reads
     files: dict[str, bytes]
 
     @classmethod
-    def fetch(cls, name: str, extra: str) -> "Embedder":
+    def fetch(cls, name: str, kind: str, prompt: str | None = None) -> Self:
         """Load a network by its name on the Hugging Face Hub, or from a folder."""
-        backend = _backend(extra)
-        with tempfile.TemporaryDirectory() as scratch:
-            folder = Path(scratch)
+        empty = cls(kind, {})
+        with empty._folder() as folder:
             try:
-                backend.export(name, folder)
+                empty._network_class.export(name, folder, prompt)
             except (OSError, RuntimeError, ValueError, KeyError) as error:
                 cause = str(error).partition("\n")[0]
                 raise ScaledaError(
-                    f"{_LIBRARIES.get(extra, extra)} cannot load the embedder {name!r}: {cause}"
+                    f"{empty.library} cannot load the embedder {name!r}: {cause}"
                 ) from None
-            paths = sorted(path for path in folder.rglob("*") if path.is_file())
-            return cls(
-                extra, {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
-            )
+            return cls(kind, _read(folder))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Embedder, (self.extra, self.files)
+        return Embedder, (self.kind, self.files)
 
     @property
     def library(self) -> str:
         """The package that must be installed to run it."""
-        return _LIBRARIES.get(self.extra, self.extra)
+        return _LIBRARIES.get(self._extra, self._extra)
 
     @cached_property
     def fingerprint(self) -> str:
         """A hash of its files, under which its vectors are cached."""
-        return hashlib.sha256(
-            b"".join(self.files[name] for name in sorted(self.files))
-        ).hexdigest()[:16]
+        content = b"".join(self.files[name] for name in sorted(self.files))
+        return hashlib.sha256(content).hexdigest()[:16]
+
+    @property
+    def length(self) -> int:
+        """The length of its vectors."""
+        return self._network.length
+
+    @property
+    def examples(self) -> int:
+        """About how many rows its fine-tuning should meet, over all epochs."""
+        return self._network.EXAMPLES
+
+    def load(self) -> PretrainedNetwork:
+        """A copy of the network that may be trained."""
+        with self._folder() as folder, torch.random.fork_rng(devices=[]):
+            return self._network_class(folder)
+
+    def with_weights(self, trained: PretrainedNetwork) -> "Embedder":
+        """The embedder that has the weights of a result of `load`."""
+        with self._folder() as folder:
+            trained.save(folder)
+            return Embedder(self.kind, _read(folder))
+
+    def embed(self, rows: pa.Table, device: str) -> pa.FixedSizeListArray:
+        """One vector for each stored row."""
+        items = Ragged.from_bytes(input_kind(self.kind).content(rows))
+        # Without TF32, so that a GPU's vectors agree with a CPU's.
+        with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            vectors = self._network.to(device)(items).cpu().numpy()
+        return pa.FixedSizeListArray.from_arrays(vectors.ravel(), self.length)
 
     @cached_property
-    def _network(self) -> Any:
+    def _network(self) -> PretrainedNetwork:
+        return self.load()
+
+    @property
+    def _extra(self) -> str:
+        """The name of its module in this folder, and of the extra that installs its library."""
+        return str(input_kind(self.kind).embedder_backend)
+
+    @property
+    def _network_class(self) -> type[PretrainedNetwork]:
+        try:
+            return importlib.import_module(f"{__package__}.{self._extra}").Network  # type: ignore[no-any-return]
+        except ImportError as error:
+            raise ScaledaError(
+                f"Embedding {self._extra} needs {self.library} ({error}). "
+                f'In the checkout of scaleda, run: pip install ".[{self._extra}]"'
+            ) from None
+
+    @contextmanager
+    def _folder(self) -> Iterator[Path]:
         with tempfile.TemporaryDirectory() as scratch:
             for name, content in self.files.items():
                 Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
                 Path(scratch, name).write_bytes(content)
-            return _backend(self.extra).Network(Path(scratch))
-
-    @cached_property
-    def length(self) -> int:
-        """The length of its vectors."""
-        return int(self._network.length)
-
-    def embed(self, rows: pa.Table, device: str) -> pa.FixedSizeListArray:
-        """One vector for each stored row."""
-        vectors: Array = np.zeros((0, self.length), np.float32)
-        if len(rows):
-            # Without TF32, so that a GPU's vectors agree with a CPU's.
-            with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-                vectors = self._network.embed(rows, device)
-        return pa.FixedSizeListArray.from_arrays(vectors.astype(np.float32).ravel(), self.length)
+            yield Path(scratch)
 
 
-def _backend(extra: str) -> ModuleType:
-    try:
-        return importlib.import_module(f"{__package__}.{extra}")
-    except ImportError as error:
-        raise ScaledaError(
-            f"Embedding {extra} needs {_LIBRARIES.get(extra, extra)} ({error}). "
-            f'In the checkout of scaleda, run: pip install ".[{extra}]"'
-        ) from None
+def _read(folder: Path) -> dict[str, bytes]:
+    paths = sorted(path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}

@@ -14,7 +14,11 @@ def signature(model: SavedModel) -> ModelSignature:
     """Ids may be of any type. Texts are optional to MLflow, which otherwise refuses a null."""
     columns, types = model.manifest.columns, model.manifest.types
     inputs = {name: ColSpec(DataType.string, name, required=False) for name in columns.text}
-    inputs |= {name: ColSpec(AnyType(), name) for name in columns.content if name not in inputs}
+    others, is_alone = (
+        (n for n in columns.content if n not in columns.text),
+        len(columns.inputs) == 1,
+    )
+    inputs |= {name: ColSpec(AnyType(), name, required=is_alone) for name in others}
     for key in filter(None, (columns.group, columns.id)):
         inputs.setdefault(key, ColSpec(AnyType(), key, required=False))
 

@@ -59,7 +59,7 @@ def register(model: SavedModel, name: str, run_id: str) -> Version:
 
 
 def _log(client: mlflow.MlflowClient, model: SavedModel, name: str, run_id: str) -> ModelVersion:
-    needed = [*_NEEDED, model.embedder.library] if model.embedder else _NEEDED
+    needed = [*_NEEDED, *(embedder.library for embedder in model.embedders.values())]
     with (
         tempfile.TemporaryDirectory() as scratch,
         mlflow.start_run(run_id),

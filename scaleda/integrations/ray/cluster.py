@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import ray
+from ray import cloudpickle
 from ray.util.placement_group import placement_group, remove_placement_group
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
@@ -132,3 +133,13 @@ def shortage(bundle: dict[str, float], workers: int) -> str | None:
     asked = " and ".join(f"{workers * amount:g} {name}s" for name, amount in bundle.items())
     has = " and ".join(f"{present.get(name, 0):g} {name}s" for name in bundle)
     return f"{workers} workers need {asked}, but Ray has {has}. Ask for less, or add nodes."
+
+
+def share(value: Any) -> "ray.ObjectRef[bytes]":
+    """Store a value for workers. As a pickle, since Ray would hand them read-only arrays."""
+    return ray.put(cloudpickle.dumps(value))
+
+
+def fetch(reference: "ray.ObjectRef[bytes]") -> Any:
+    """A worker's own copy of what `share` stored."""
+    return cloudpickle.loads(ray.get(reference))

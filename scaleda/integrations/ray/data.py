@@ -28,7 +28,7 @@ def map_shards_on_ray(
         bundle = cluster.reserve(resources, workers)
         results = ray.data.from_items(list(range(shards)), override_num_blocks=shards).map_batches(
             _Worker,
-            fn_constructor_args=([ray.put(task)], bundle),
+            fn_constructor_args=([cluster.share(task)], bundle),
             batch_size=1,
             compute=ray.data.ActorPoolStrategy(size=workers, max_tasks_in_flight_per_actor=1),
             num_cpus=bundle["CPU"],
@@ -44,7 +44,7 @@ def map_shards_on_ray(
 class _Worker:
     def __init__(self, task: list[Any], bundle: dict[str, float]) -> None:
         torch.set_num_threads(int(bundle["CPU"]))
-        self._task, self._device = ray.get(task[0]), "cuda" if "GPU" in bundle else "cpu"
+        self._task, self._device = cluster.fetch(task[0]), "cuda" if "GPU" in bundle else "cpu"
 
     def __call__(self, batch: dict[str, Any]) -> dict[str, Any]:
         try:

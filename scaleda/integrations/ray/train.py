@@ -36,7 +36,7 @@ _RESTARTS, _STARTED = 3, b"started"
 
 @dataclass(frozen=True)
 class _WorkerConfig:
-    tuner: "ray.ObjectRef[Tuner]"
+    tuner: "ray.ObjectRef[bytes]"
     progress: Queue  # of pickles, or the queue's process would have to import PyTorch
     error: Location  # where a worker leaves a mistake of the user's, which no restart can mend
     rendezvous: str | None  # a folder, if the workers are to meet through a file
@@ -57,7 +57,7 @@ def train_on_ray(
     ):
         bundle = cluster.reserve(resources, resources.workers)
         config = _WorkerConfig(
-            ray.put(tuner),
+            cluster.share(tuner),
             Queue(actor_options={"num_cpus": 0, "scheduling_strategy": cluster.on_this_node()}),
             folder / f"{name}.error",
             Path(scratch).as_uri() if cluster.is_embedded() else None,
@@ -124,7 +124,7 @@ def _work(arguments: dict[str, _WorkerConfig]) -> None:
         config.progress.put(_STARTED)
     try:
         comm = Communicator.current(device)
-        ray.get(config.tuner).run(comm, lambda p: config.progress.put(pickle.dumps(p)))
+        cluster.fetch(config.tuner).run(comm, lambda p: config.progress.put(pickle.dumps(p)))
     except ScaledaError as error:
         config.error.write(str(error).encode())
         raise

@@ -56,12 +56,12 @@ class SelectedColumns:
 
     def measure(self, columns: Columns) -> tuple[int, int]:
         """The rows' bytes and the vectors' commonest length, counted on the executors."""
-        kind, name = columns.kind, columns.content[0]
-        alias = self.alias(name)
+        vector = columns.vector_input
+        alias = vector and self.alias(vector[0])
 
         def measure(batches: RecordBatches) -> Iterator[pa.RecordBatch]:
             for batch in batches:
-                length = kind.vector_length(batch[alias], name)
+                length = vector[1].vector_length(batch[alias], vector[0]) if vector else 0
                 yield pa.record_batch({"length": [length], "size": [batch.nbytes]})
 
         with unwrap_task_errors():
@@ -99,7 +99,7 @@ def shard(
 ) -> Dataset:
     """Write a DataFrame as a dataset."""
     rows = SelectedColumns.of(frame, columns)
-    size, length = rows.measure(columns) if columns.kind.stores_vectors or not shards else (0, 0)
+    size, length = rows.measure(columns) if columns.vector_input or not shards else (0, 0)
     sharder = Sharder(
         RowValidator(columns, length, skip_errors), shards or shard_count(size), output
     )

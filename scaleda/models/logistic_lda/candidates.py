@@ -3,7 +3,7 @@
 from typing import Any
 
 from scaleda.dataset.stats import DatasetStats
-from scaleda.models.logistic_lda.defaults import has_few_labels
+from scaleda.models.logistic_lda.defaults import has_few_labels, reads_words
 
 # N-grams would ignore each of these settings, or give it another meaning.
 _OF_WORDS = {"weighting", "word_dimensions", "word_vectors", "word_logits", "word_learning_rate"}
@@ -18,6 +18,7 @@ _OF_UPDATES = {
     "warm_up",
 }
 _OF_NETWORK = {"hidden", "encoder"}
+_NGRAM_EPOCHS = 5  # that n-grams need on long texts
 
 # What is tried besides the n-gram defaults. With so few passes, the learning rate is the strength
 # of regularisation. With `learning_rate=0` no layer mixes the classes, and the model is linear.
@@ -30,6 +31,15 @@ _VARIANTS: dict[str, list[dict[str, Any]]] = {
     "multilabel": [{"word_learning_rate": 0.25}, _LINEAR | {"word_learning_rate": 3.0}],
     "regression": [{"word_learning_rate": 0.06}, {"word_learning_rate": 0.4, "label_focus": 0.25}],
 }
+_GROUPED_NGRAMS = {"ngrams": True, "item_loss": 2.0, "learning_rate": 0.005}
+_GROUPS_PER_CLASS = 20  # with fewer, word vectors have too little to be learned from
+# Beside its own embedding, a text's word vectors would otherwise learn the rows by heart first.
+_SAME_TEXT = {"vector_weight": 8.0, "dropout": 0.7, "word_dropout": 0.5}
+_BALANCES: list[dict[str, Any]] = [  # between n-grams and vectors
+    {"vector_weight": 6.0},
+    {"vector_weight": 12.0, "word_learning_rate": 0.3},
+    {"vector_weight": 1.5},
+]
 
 
 def candidates(stats: DatasetStats, given: dict[str, Any]) -> list[dict[str, Any]]:
@@ -37,20 +47,39 @@ def candidates(stats: DatasetStats, given: dict[str, Any]) -> list[dict[str, Any
     discovers = stats.task == "multiclass" and (given.get("topics") or 0) > len(stats.classes)
     if not stats.task or discovers or given.get("seed_words"):
         return [{}]
-    if stats.vector_length:
+    if stats.vector_length and not reads_words(stats, given):
         return [{}] if "encoder" in given else _for_vectors()
     is_fixed = given.keys() & (_OF_WORDS | _OF_UPDATES | _OF_NETWORK) or (
         given.get("items") == "words" and stats.task == "multiclass"
     )
-    if not given.get("ngrams", not is_fixed):
+    has_ngrams = given.get("ngrams", not is_fixed)
+    if stats.vector_length:
+        return _for_words_and_vectors(stats, has_ngrams, bool(given.get("ngrams")))
+    if not has_ngrams:
         return [{}]
     ngrams = [{"ngrams": True} | variant for variant in [{}, *_VARIANTS[stats.task]]]
     if given.get("ngrams") or stats.task != "multiclass":
         return ngrams
     if not stats.words_are_items:
-        return [{"ngrams": False}, ngrams[0]]
+        forms = [{"ngrams": False}, _GROUPED_NGRAMS]
+        return forms[::-1] if stats.groups < _GROUPS_PER_CLASS * len(stats.classes) else forms
+    if stats.has_long_texts and given.get("epochs") in range(_NGRAM_EPOCHS):
+        return [{"ngrams": False}, *ngrams]  # naive Bayes gives the words a head start
     words_may_win = stats.has_long_texts or has_few_labels(stats)
     return ngrams + [{"ngrams": False}] * words_may_win
+
+
+def _for_words_and_vectors(
+    stats: DatasetStats, may_have_ngrams: bool, must_have_ngrams: bool
+) -> list[dict[str, Any]]:
+    """Several balances between the two, since neither wins on all data."""
+    is_alone = stats.rows_are_groups and not stats.labelled_items
+    if must_have_ngrams or (may_have_ngrams and (is_alone or stats.task != "multiclass")):
+        return [{"ngrams": True, "pooling": is_alone} | each for each in _BALANCES]
+    forms = [_SAME_TEXT] if "text" in stats.vector_parts else [{}, {"vector_weight": 5.0}]
+    return [{"ngrams": False} | each for each in forms] + [
+        {"ngrams": True} | _BALANCES[0]
+    ] * may_have_ngrams
 
 
 def _for_vectors() -> list[dict[str, Any]]:

@@ -94,13 +94,9 @@ def defaults(stats: DatasetStats, asked: Settings) -> dict[str, Any]:
         if pooled or asked.ngrams
         else check_topics(stats, asked, asked.seed_words)
     )
-    items = (
-        "vectors"
-        if stats.vector_length
-        else "words"
-        if stats.words_are_items and not pooled
-        else "texts"
-    )
+    items = "words" if stats.words_are_items and not pooled else "texts"
+    if stats.vector_length and not reads_words(stats, asked.model_dump(exclude_unset=True)):
+        items = "vectors"
     values = {
         "alpha": round(min(1.0, max(0.3, 10 / topics)), 2),
         "items": "words" if items == "words" else "rows",
@@ -113,6 +109,8 @@ def defaults(stats: DatasetStats, asked: Settings) -> dict[str, Any]:
         values["word_dimensions"] = 300
     if items == "vectors" and len(stats.classes) > _WITH_LABELS[items]["hidden"][-1]:
         values["hidden"] = ()  # through a layer narrower than the classes, learning hardly starts
+    if items == "texts" and stats.vector_length:
+        values["vector_weight"] = 6.0 if asked.ngrams or not stats.task else 15.0
     if asked.ngrams:
         return values | _ngram_defaults(stats, pooled)
     if topics > len(stats.classes) and not pooled:
@@ -122,8 +120,18 @@ def defaults(stats: DatasetStats, asked: Settings) -> dict[str, Any]:
     if not stats.task:
         values |= {"label_weight": 0.0, "loss": "variational"}
         values["alpha"] = _DISCOVERY[items].get("alpha", 0.3)
-    _check_encoder(items, asked, values)
+    _check_encoder(stats, asked, values)
     return values | (vocabulary_limit(topics) if items == "words" and asked.word_logits else {})
+
+
+def reads_words(stats: DatasetStats, given: dict[str, Any]) -> bool:
+    """Whether a model of vectors or embeddings also reads the words of its texts.
+
+    Discovery and the user's own encoder get a text's embedding alone, if it has one.
+    """
+    if not stats.has_text or given.get("ngrams") or given.get("word_dimensions") is not None:
+        return stats.has_text and bool(given.get("ngrams") or given.get("word_dimensions"))
+    return "text" not in stats.vector_parts or bool(stats.task and not given.get("encoder"))
 
 
 def has_few_labels(stats: DatasetStats) -> bool:
@@ -155,7 +163,7 @@ def _check_labelled(stats: DatasetStats, asked: Settings) -> int:
         or (asked.topics or topics) != topics
         or (is_classes and topics > len(stats.classes))
     ):
-        cause = "ngrams=true or items=rows" if is_classes else "tags or numbers"
+        cause = "ngrams=true, items=rows or pooling=true" if is_classes else "tags or numbers"
         raise ScaledaError(
             f"With {cause}, logistic LDA has one topic for each label and discovers no others. "
             "Give labels and leave out topics and seed words, or use the model tam."
@@ -163,18 +171,20 @@ def _check_labelled(stats: DatasetStats, asked: Settings) -> int:
     if stats.labelled_items and not is_classes:
         raise ScaledaError("Tags and numbers belong to groups, so items cannot have labels too.")
     if asked.ngrams and (
-        stats.vector_length or (stats.words_are_items and asked.items == "words" and is_classes)
+        not stats.has_text or (stats.words_are_items and asked.items == "words" and is_classes)
     ):
-        raise ScaledaError("ngrams=true needs texts with no embedder, and cannot have items=words.")
+        raise ScaledaError("ngrams=true needs texts, and cannot have items=words.")
     return topics
 
 
-def _check_encoder(items: str, asked: Settings, values: dict[str, Any]) -> None:
+def _check_encoder(stats: DatasetStats, asked: Settings, values: dict[str, Any]) -> None:
     if (
         values.get("word_dimensions")
         and "word_dimensions" in asked.model_fields_set
         and not asked.word_dimensions
     ):
         raise ScaledaError("This encoder reads word vectors, so word_dimensions cannot be 0.")
-    if items == "vectors" and asked.seed_words:
-        raise ScaledaError("Seed words need texts with no embedder. Label a few items instead.")
+    if stats.vector_length and asked.seed_words:
+        raise ScaledaError(
+            "Seed words need texts alone, with no embedder. Label a few items instead."
+        )

@@ -52,11 +52,12 @@ class RowLogits(nn.Module):
             self.seeds = HostArray(np.full(stats.vocabulary_size, UNKNOWN, np.int32))
         if width := sum(self.inputs.widths):
             self.network = ItemNetwork(width, len(topics), settings, self._discovers)
-        if stats.terms and self.network.linear:  # the table starts at 0, and learns through this
-            (nn.init.eye_ if width == len(topics) else nn.init.orthogonal_)(
-                self.network.linear.weight
-            )
-            nn.init.zeros_(self.network.linear.bias)
+        if stats.terms and (layer := self.network.linear):
+            # The table starts at 0 and learns through this layer, in which vectors start at 0.
+            terms = nn.init.zeros_(layer.weight)[:, : self.inputs.widths[0]].detach()
+            start = nn.init.eye_ if terms.shape[1] == len(topics) else nn.init.orthogonal_
+            terms.copy_(start(torch.empty(terms.shape)))
+            nn.init.zeros_(layer.bias)
 
     @property
     def words(self) -> WordEncoder:
@@ -114,7 +115,7 @@ class RowLogits(nn.Module):
 
     def _item_labels(self, batch: Batch, seed: int | None) -> Array:
         """A row that has no label of its own takes the topic of its seed words."""
-        if not self._settings.seed_words:
+        if not (self._settings.seed_words and "words" in self.inputs):
             return batch.item_labels
         bags, _ = self.words.weigh(batch, seed)
         seeded = seeds.row_topics(bags, self.seeds.values, len(self._topics))

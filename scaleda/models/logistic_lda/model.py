@@ -64,6 +64,10 @@ class LogisticLDA(DirichletModel):
     def inherit(self, old: Self, maps: IdMaps) -> None:
         self.encoder.inherit(old.encoder, maps)
 
+    def row_logits(self, batch: Batch, seed: int | None) -> Tensor:
+        logits: Tensor = self.encoder(batch, seed).logits
+        return logits
+
     def loss(self, batch: Batch, context: StepContext) -> Tensor:
         """Which terms there are follows from the dataset, so that all workers take the same."""
         settings, stats = self.settings, self.stats

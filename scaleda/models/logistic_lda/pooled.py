@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from scaleda.arrays.dense import UNKNOWN, Array
 from scaleda.arrays.ragged import Ragged, sums
@@ -47,6 +48,9 @@ class PooledModel(TopicModel):
         self.topics = stats.classes or _ENDS
         self.named = len(self.topics)
         self.encoder = RowLogits(settings, stats, stats.classes or _ENDS[1:])
+        self.items_are_answers = (
+            settings.pooling and stats.rows_are_groups and stats.task == "multiclass"
+        )
         self.head = self.task.head(None, None)
         self._temperature = 1 + settings.margin / _MARGIN_PER_DEGREE if stats.classes else 1
 
@@ -97,7 +101,7 @@ class PooledModel(TopicModel):
     @torch.no_grad()
     def attend(self, batch: Batch) -> AttentionWeights:
         """A word weighs as much as its own logits favour its group's topics over the others."""
-        if not self.stats.vocabulary_size or self.stats.vector_length:
+        if not self.encoder.inputs.keys() & {"words", "terms"}:
             return super().attend(batch)
         bags, shares = BagsOfWords.of(batch.group_words), self.infer(batch, False).shares
         weights = self.encoder.inputs.encoders[0].word_weights(bags)
@@ -105,6 +109,9 @@ class PooledModel(TopicModel):
         lead = (logits - logits.mean(1, keepdim=True)) * shares[to_tensor(bags.rows, shares.device)]
         words = Ragged(bags.offsets, bags.ids)
         return AttentionWeights(words, logits.softmax(1).cpu(), lead.sum(1).clamp(min=0).cpu())
+
+    def row_logits(self, batch: Batch, seed: int | None) -> Tensor:
+        return self._logits(batch, seed) / self._temperature
 
     def _logits(self, batch: Batch, seed: int | None) -> Tensor:
         logits: Tensor = self.head(self.encoder(batch, seed).logits)
@@ -142,6 +149,7 @@ class PooledModel(TopicModel):
     def _word_logits(self, bags: BagsOfWords) -> Tensor:
         """(M, K) the topic logits of each entry's word, as if it were a text of its own."""
         features = self.encoder.inputs.encoders[0].word_features(bags.distinct)
+        features = functional.pad(features, (0, self.stats.vector_length))  # as if it were blank
         logits = self._topic_logits(self.encoder.network(features, None))
         return logits.index_select(0, to_tensor(bags.entries, logits.device))
 

@@ -9,6 +9,7 @@ from pydantic import Field, field_validator
 from scaleda.dataset.stats import DatasetStats, TaskName
 from scaleda.encoders.network import NetworkSettings
 from scaleda.encoders.ngrams import NgramSettings
+from scaleda.encoders.vectors import VectorSettings
 from scaleda.errors import ScaledaError
 from scaleda.records import SettingsRecord
 
@@ -32,11 +33,13 @@ class DirichletSettings(SettingsRecord):
     """The most by which a group can shift the logits of one of its items."""
 
 
-class Settings(NetworkSettings, NgramSettings, DirichletSettings):
+class Settings(NetworkSettings, VectorSettings, NgramSettings, DirichletSettings):
     """The settings of logistic LDA."""
 
     items: Literal["words", "rows"] = "words"
     """For labelled texts without a group, whether each word is an item or the whole row is one."""
+    pooling: bool = False
+    """Whether a labelled group's logits are the mean of its rows', with no variational updates."""
     margin: float = Field(0.0, ge=0)
     """For whole rows and for tags, the logits by which training wants the right answer to lead."""
     balance_classes: bool = False
@@ -68,9 +71,8 @@ class Settings(NetworkSettings, NgramSettings, DirichletSettings):
 
 def is_pooled(settings: Settings, stats: DatasetStats) -> bool:
     """Whether a group's answer follows straight from its rows' logits, with no updates."""
-    return stats.task in ("multilabel", "regression") or (
-        stats.words_are_items and settings.items == "rows"
-    )
+    has_rows = settings.items == "rows" if stats.words_are_items else settings.pooling
+    return has_rows or stats.task in ("multilabel", "regression")
 
 
 def uses_unlabelled(settings: Settings, stats: DatasetStats) -> bool:

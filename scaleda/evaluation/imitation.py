@@ -1,0 +1,71 @@
+"""How well and how fast a student imitates its teacher, and its confidence without any label."""
+
+import time
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from scaleda.arrays.dense import Array
+from scaleda.artifact.saved_model import SavedModel
+from scaleda.batching.batch import Batch
+from scaleda.dataset.validation import EMBEDDING
+from scaleda.inference.predictor import Predictor
+from scaleda.models.base import TopicModel
+from scaleda.tasks import TASKS
+from scaleda.tasks.calibration import Calibration, fit_curve
+
+_TIMED_SECONDS, _TEACHER_ROWS = 1.0, 256
+
+
+@torch.no_grad()
+def compare(
+    teacher: SavedModel, student: TopicModel, pairs: Iterable[tuple[Batch, Batch]]
+) -> tuple[dict[str, float], Calibration, int]:
+    """The agreement of each level, the student's calibration, and the number of groups.
+
+    `pairs` are the batches that the same rows make for the teacher and for the student.
+
+    Where they agree, the student is right as often as the teacher's confidence says. The rest of
+    that confidence is divided among the other answers by the teacher's probabilities.
+    """
+    calibration, found = teacher.manifest.calibration, dict[str, list[Array]]()
+    tasks = {"groups": teacher.task, "items": TASKS["multiclass"](())}
+    for theirs, ours in pairs:
+        both = teacher.network.infer(theirs, True), student.infer(ours, True)
+        labels = [each.shares if each.labels is None else each.labels for each in both]
+        for level, outputs in (("groups", labels), ("items", [each.items for each in both])):
+            first, second = (output.cpu().numpy() for output in outputs if output is not None)
+            found.setdefault(level, []).append(tasks[level].compare(first, second, calibration))
+    agreement, curves = {}, {}
+    for level, parts in found.items():
+        agreement[level] = tasks[level].agreement(columns := np.concatenate(parts))
+        if curve := getattr(calibration, level):
+            best, same, own = columns.T
+            rest = (1 - curve(best)) * same / np.maximum(1 - best, same).clip(1e-9)
+            curves[level] = fit_curve(own, np.where(same == best, curve(best), rest))
+    return agreement, calibration.model_copy(update=curves), sum(map(len, found["groups"]))
+
+
+def speed_up(teacher: SavedModel, student: SavedModel, rows: pa.Table, batch: Batch) -> float:
+    """How many times as many rows a second the student scores in this process, from raw texts."""
+    rows = rows.drop_columns([name for name in rows.column_names if name.startswith(EMBEDDING)])
+    few = batch.offsets[: batch.offsets.searchsorted(_TEACHER_ROWS) + 1]
+    return _rate(student, rows, batch.offsets) / _rate(teacher, rows[: few[-1]], few)
+
+
+def _rate(model: SavedModel, rows: pa.Table, offsets: Array) -> float:
+    predictor, types = Predictor(model), dict.fromkeys(("item_id", "group_id"), "string")
+
+    def seconds(groups: int) -> float:
+        start = time.perf_counter()
+        for pair in model.batches(rows[: offsets[groups]], np.diff(offsets[: groups + 1]), "cpu"):
+            predictor.score_batch(*pair, types)
+        return time.perf_counter() - start
+
+    seconds(1)  # loads and caches
+    times = [seconds(len(offsets) - 1)]
+    while sum(times) < _TIMED_SECONDS and len(times) < 3:
+        times.append(seconds(len(offsets) - 1))
+    return len(rows) / min(times)

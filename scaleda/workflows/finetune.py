@@ -1,0 +1,101 @@
+"""Fine-tuning the embedders, which comes before the training of the model that will use them.
+
+The networks learn under a linear layer alone. Beside n-grams, which soon know the training rows by
+heart, they would be left with no mistakes to learn from.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+from scaleda.batching.featuriser import Featuriser
+from scaleda.batching.source import DataSource
+from scaleda.dataset.dataset import Dataset
+from scaleda.dataset.label_files import LabelFiles
+from scaleda.dataset.stats import DatasetStats
+from scaleda.encoders.pretrained.embedder import Embedder
+from scaleda.errors import ScaledaError
+from scaleda.integrations.resources import Resources
+from scaleda.models.finetuning import FineTuning
+from scaleda.models.logistic_lda.model import LogisticLDA
+from scaleda.storage.location import Location
+from scaleda.tasks import build_task
+from scaleda.training.job import TrainingJob
+from scaleda.training.loop import ProgressListener
+from scaleda.training.tuning import Candidate, Tuner
+from scaleda.workflows.parallel import run_tuner
+from scaleda.workflows.settings import Settings
+
+_SHARED = """
+    alpha balance_classes checkpoint_seconds group_pull holdout item_loss iterations label_weight
+    seed task validation
+""".split()  # the user's settings that hold for fine-tuning too
+_FIXED = {
+    "word_dimensions": 0,
+    "hidden": (),
+    "dropout": 0.1,
+    "unlabelled_weight": 0.0,
+    "learning_rate": 0.002,
+    "weight_decay": 0.01,
+    "max_gradient_norm": 1.0,
+    "refit": False,
+    "folds": 0,
+}
+_GROUPS_PER_STEP, _LEAST_ROWS, _MOST_ROWS = 4, 32, 2048
+_MOST_EPOCHS = 3
+
+
+@dataclass(frozen=True)
+class PreparedFineTuning:
+    """The training of the `embedders` on a dataset's labels."""
+
+    tuner: Tuner
+    embedders: dict[str, Embedder]
+
+    @classmethod
+    def prepare(
+        cls,
+        dataset: Dataset,
+        files: LabelFiles,
+        stats: DatasetStats,
+        embedders: dict[str, Embedder],
+        given: dict[str, Any],
+    ) -> Self:
+        """Work out the settings, from the data and from those that the user has `given`."""
+        if not stats.task or (stats.task == "multiclass" and len(stats.classes) < 2):
+            raise ScaledaError("finetune=true needs labels to learn from, of two classes or more.")
+        asked, known = Settings.parse(LogisticLDA, given).pretrained, stats.resized(1, 0)
+        rows = asked.finetune_items or _step_rows(stats)
+        examples = min(each.examples for each in embedders.values())
+        epochs = min(_MOST_EPOCHS, max(1, round(examples / known.rows)))
+        own = {
+            "batch_items": rows,
+            "epochs": asked.finetune_epochs or min(epochs, given.get("epochs", epochs)),
+            "pooling": stats.rows_are_groups and not stats.labelled_items,
+        }
+        shared = {key: given[key] for key in _SHARED if key in given}
+        settings = Settings.resolve(LogisticLDA, stats, {"item_loss": 1.0} | shared | _FIXED | own)
+        featuriser = Featuriser(
+            None, stats, build_task(stats), len(stats.classes), tuple(embedders)
+        )
+        wrap = partial(FineTuning, embedders=embedders, learning_rate=asked.finetune_learning_rate)
+        source = DataSource(dataset, featuriser, files)
+        job = TrainingJob(source, stats, LogisticLDA, settings.model, settings.training, wrap=wrap)
+        return cls(Tuner([Candidate("logistic-lda", {}, {}, job, job)], settings.tuning), embedders)
+
+    def run(
+        self, resources: Resources, listener: ProgressListener, checkpoint: Location | None
+    ) -> dict[str, Embedder]:
+        """Train, or resume from a `checkpoint` of its own, and return the trained embedders."""
+        _, last = run_tuner(
+            replace(self.tuner, checkpoint=checkpoint),
+            resources,
+            lambda progress: listener(progress.model_copy(update={"finetune": True})),
+        )
+        trained = FineTuning(self.tuner.candidates[0].job.build_model(), self.embedders, None)
+        trained.load_state_dict(last.model)
+        return {k: each.with_weights(trained.networks[k]) for k, each in self.embedders.items()}
+
+
+def _step_rows(stats: DatasetStats) -> int:
+    return min(_MOST_ROWS, max(_LEAST_ROWS, _GROUPS_PER_STEP * stats.rows // stats.groups))
