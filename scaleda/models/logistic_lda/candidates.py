@@ -31,7 +31,7 @@ _VARIANTS: dict[str, list[dict[str, Any]]] = {
     "multilabel": [{"word_learning_rate": 0.25}, _LINEAR | {"word_learning_rate": 3.0}],
     "regression": [{"word_learning_rate": 0.06}, {"word_learning_rate": 0.4, "label_focus": 0.25}],
 }
-_GROUPED_NGRAMS = {"ngrams": True, "item_loss": 2.0, "learning_rate": 0.005}
+_FEW_GROUPS = {"ngrams": True, "item_loss": 2.0, "learning_rate": 0.005}
 _GROUPS_PER_CLASS = 20  # with fewer, word vectors have too little to be learned from
 # Beside its own embedding, a text's word vectors would otherwise learn the rows by heart first.
 _SAME_TEXT = {"vector_weight": 8.0, "dropout": 0.7, "word_dropout": 0.5}
@@ -61,8 +61,9 @@ def candidates(stats: DatasetStats, given: dict[str, Any]) -> list[dict[str, Any
     if given.get("ngrams") or stats.task != "multiclass":
         return ngrams
     if not stats.words_are_items:
-        forms = [{"ngrams": False}, _GROUPED_NGRAMS]
-        return forms[::-1] if stats.groups < _GROUPS_PER_CLASS * len(stats.classes) else forms
+        if stats.groups < _GROUPS_PER_CLASS * len(stats.classes):
+            return [_FEW_GROUPS, {"ngrams": False}]
+        return [{"ngrams": False}, ngrams[0]]
     if stats.has_long_texts and given.get("epochs") in range(_NGRAM_EPOCHS):
         return [{"ngrams": False}, *ngrams]  # naive Bayes gives the words a head start
     words_may_win = stats.has_long_texts or has_few_labels(stats)
