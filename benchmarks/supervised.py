@@ -16,7 +16,7 @@ def news(bench):
         table.add(f"SVM, {name}", percent(guesses == test.label))
         known, new = (bench.shard(rows, *columns, "--label", "label") for rows in (train, test))
         for seed in bench.seeds:
-            figures = bench.evaluate(bench.train("logistic-lda", known, seed), new)
+            figures = bench.evaluate(bench.train("logistic-lda", known, seed, "ngrams=false"), new)
             table.add(f"Logistic LDA, {name}", 100 * figures["groups"]["accuracy"])
     table.print()
 
