@@ -1,5 +1,6 @@
 """`scaleda demo`: every stage on its engine, on the docstrings of the installed libraries."""
 
+import logging
 import os
 
 import pyarrow as pa
@@ -46,6 +47,8 @@ def run_demo() -> None:
     test = InputSpec([(folder / "test.parquet").uri], {"keep": ("docstring",)})
     rows, settings = InputSpec([dataset.folder.uri]), {"tune": False}
     request = TrainRequest("logistic-lda", rows, settings, resources, register="demo-topics")
+    # Advice to label more of a rare class is of no use on the example data.
+    logging.getLogger("scaleda.workflows.fit").setLevel(logging.ERROR)
     with shared_cluster(resources):
         say(f"[2/3] Training on {resources.workers} Ray workers, tracked in MLflow.")
         with training_progress(quiet=True) as listener:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from scaleda.arrays.hashing import hash_bytes, uniform
 from scaleda.storage import home
@@ -33,8 +34,10 @@ def prepare() -> Location:
     if not all((folder / f"{name}.parquet").exists() for name in ("train", "test")):
         table = pa.Table.from_pylist([row for name in _SUBPACKAGES for row in _rows(name)])
         is_test = uniform(hash_bytes(table["module"].combine_chunks()), salt=3) < _TEST_SHARE
-        write_parquet(folder / "train.parquet", table.filter(np.logical_not(is_test)))
-        write_parquet(folder / "test.parquet", table.filter(is_test))
+        known, new = table.filter(np.logical_not(is_test)), table.filter(is_test)
+        is_copied = pc.is_in(new["docstring"], known["docstring"])  # and so no fair test
+        write_parquet(folder / "train.parquet", known)
+        write_parquet(folder / "test.parquet", new.filter(pc.invert(is_copied)))
     return folder
 
 
