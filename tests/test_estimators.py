@@ -96,7 +96,7 @@ def test_a_matrix_with_integer_labels_predicts_integers():
         (lambda: scaleda.LogisticLDA(epoch=3).fit(["a"]), "Did you mean 'epochs'"),
         (lambda: scaleda.LogisticLDA().fit(tweets(4), txt="text"), "Did you mean 'text'"),
         (lambda: scaleda.LogisticLDA().fit(tweets(4), text="txt"), "no column 'txt'"),
-        (lambda: scaleda.LogisticLDA().fit(tweets(4)), "exactly one of"),
+        (lambda: scaleda.LogisticLDA().fit(tweets(4)), "Name the items with"),
         (lambda: scaleda.LogisticLDA().fit(["a", "b"], ["x"]), "differ in length"),
         (lambda: scaleda.LogisticLDA().fit(3, text="text"), "Expected a pandas"),
         (lambda: scaleda.LDA(2).fit(pins(4), vector="vector"), "counts words"),

@@ -260,7 +260,7 @@ def test_settings_come_from_defaults_then_yaml_then_pairs(cli, rows, tmp_path):
         ("train logistic {rows} --text text", "Did you mean 'logistic-lda'"),
         ("train logistic-lda {rows} --text text --label topics", "Did you mean 'topic'"),
         ("train logistic-lda {rows} --text text --config nowhere.yaml", "does not exist"),
-        ("train logistic-lda {rows} --label topic", "exactly one of --text"),
+        ("train logistic-lda {rows} --label topic", "Name the items with --text"),
         ("train logistic-lda epochs=3", "Give a dataset"),
         ("shard nowhere.csv --text text --out {out}", "does not exist"),
         ("shard {rows} --text text --out {rows}", "is a file"),

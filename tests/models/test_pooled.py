@@ -78,7 +78,7 @@ def test_a_retrained_model_starts_from_the_old_ngrams():
     ("label", "settings", "message"),
     [
         ("tags", {"topics": 9}, "With tags or numbers, logistic LDA has one topic for each"),
-        (None, {"topics": 3, "ngrams": True}, "With ngrams=true or items=rows"),
+        (None, {"topics": 3, "ngrams": True}, "With ngrams=true, items=rows or pooling"),
         ("rating", {"metric": "macro_f1"}, "needs labels that are classes or tags"),
     ],
 )
