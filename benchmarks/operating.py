@@ -85,7 +85,7 @@ def main(bench):
             known, new = (
                 bench.shard(rows, *NEWS, "--label", "label") for rows in bench.frames("20news")
             )
-            figures = bench.evaluate(bench.train("logistic-lda", known, seed), new)
+            figures = bench.evaluate(bench.train("logistic-lda", known, seed, "ngrams=false"), new)
             add_calibration(calibration, "20news", figures["groups"])
         if "retraining" in bench.options.only:
             retrain(bench, seed, retraining)

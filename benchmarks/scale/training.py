@@ -32,7 +32,7 @@ def supervised(bench):
             "scaleda, quick": scaleda.LogisticLDA(seed=seed, **_quick(bench)),
         }
         if not bench.options.set:
-            models["scaleda, defaults"] = scaleda.LogisticLDA(seed=seed)
+            models["scaleda, defaults"] = scaleda.LogisticLDA(seed=seed, ngrams=False)
         for row, model in models.items():
             seconds, _ = timed(lambda: model.fit(train.text, train.label))  # noqa: B023
             table.add(row, seconds, percent(model.predict(test.text) == test.label))
