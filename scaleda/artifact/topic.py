@@ -34,6 +34,8 @@ class Topic(Record):
     duplicate_of: str | None = None
     lineage: str = ""  # the training that discovered it; empty if the user named it
     is_renamed: bool = False
+    description: str | None = None  # one line, by a language model
+    named_by: str | None = None  # the language model that wrote the description, and any new name
 
     @property
     def key(self) -> str:

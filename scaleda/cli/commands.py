@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 import scaleda
-from scaleda.cli import operating, show
+from scaleda.cli import analysis, operating, show
 from scaleda.cli.console import print_result, say, training_progress
 from scaleda.cli.options import (
     Format,
@@ -235,27 +235,7 @@ def topics(
             raise ScaledaError('Give a model, or: scaleda topics rename MODEL TOPIC "NEW NAME"')
 
 
-@app.command()
-@expand_option_groups
-def report(
-    model: Model,
-    inputs: Inputs,
-    reading: ReadOptions,
-    label_files: LabelFileOptions,
-    out: Annotated[str, Option(metavar="FILE.html", help="The file to write.")],
-    trust_code: TrustCode = False,
-    overwrite: Overwrite = False,
-) -> None:
-    """Write one HTML file with a model's topics, maps, mistakes and reliability."""
-    from scaleda.storage import home
-    from scaleda.workflows.models import open_model
-    from scaleda.workflows.report import write_report
-
-    file, rows = home.output_location(out), reading.input(inputs, label_files)
-    write_report(open_model(model, trust_code), rows, file, overwrite)
-    print_result(file)
-
-
+app.add_typer(analysis.app)
 app.add_typer(operating.app)
 
 

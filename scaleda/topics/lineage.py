@@ -1,16 +1,15 @@
 """Matching a retrained model's topics with the old ones, so that ids and names carry over."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import count
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from scaleda.arrays.dense import UNKNOWN, Array, unit_rows
+from scaleda.arrays.dense import unit_rows
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.artifact.topic import Topic, TopicChange
+from scaleda.topics.similarity import word_profiles
 
 _SAME_WORDS, _SAME_VECTORS = 0.3, 0.7  # the least cosine between a topic and its successor
 
@@ -54,12 +53,6 @@ def inherit_topic_ids(
     return replace(model, manifest=model.manifest.model_copy(update=facts), topics=tuple(topics))
 
 
-def positions_in(new: Sequence[str], old: Sequence[str]) -> Array:
-    """The position of each of `new` in `old`, or `UNKNOWN` if it is not there."""
-    found = pc.index_in(pa.array(new, pa.string()), pa.array(old, pa.string()))
-    return np.asarray(found.fill_null(UNKNOWN), np.int64)
-
-
 def _free_numbers(start: int, labels: list[str]) -> Iterator[int]:
     return (number for number in count(start) if f"t{number}" not in labels)
 
@@ -68,7 +61,7 @@ def _match(old: SavedModel, new: SavedModel) -> dict[int, tuple[Topic, float]]:
     """The pairs of discovered topics that are most alike in all, if they are alike enough."""
     from scipy.optimize import linear_sum_assignment
 
-    profiles, least = _word_profiles(old.topics, new.topics), _SAME_WORDS
+    profiles, least = word_profiles(old.topics, new.topics), _SAME_WORDS
     if old.centres is not None and new.centres is not None:
         middle = np.array([topic.size for topic in old.topics]) @ old.centres
         profiles, least = (old.centres - middle, new.centres - middle), _SAME_VECTORS
@@ -80,13 +73,3 @@ def _match(old: SavedModel, new: SavedModel) -> dict[int, tuple[Topic, float]]:
         for i, j in pairs
         if cosines[i, j] >= least
     }
-
-
-def _word_profiles(*models: Sequence[Topic]) -> tuple[Array, ...]:
-    """For each model, (K, W): its topics' top words, weighing less with each rank."""
-    words = sorted({word for topics in models for topic in topics for word in topic.words})
-    profiles = tuple(np.zeros((len(topics), len(words)), np.float32) for topics in models)
-    for profile, topics in zip(profiles, models, strict=True):
-        for row, topic in zip(profile, topics, strict=True):
-            row[positions_in(topic.words, words)] = 1 / (4 + np.arange(len(topic.words)))
-    return profiles

@@ -16,7 +16,7 @@ from scaleda.errors import ScaledaError
 from scaleda.models.base import IdMaps, TopicModel
 from scaleda.storage.location import Location
 from scaleda.text.vocabulary import Vocabulary
-from scaleda.topics.lineage import positions_in
+from scaleda.topics.similarity import positions_in
 from scaleda.training.job import TrainingJob
 from scaleda.training.warm_start import WarmStart
 
