@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -22,6 +21,7 @@ from scaleda.inference.group_memory import (
     write_counts,
 )
 from scaleda.inference.manifest import ScoresManifest
+from scaleda.nightly.published import night_of
 from scaleda.records import fingerprint
 from scaleda.storage.location import Location
 from scaleda.storage.manifest import Manifest, damaged_files
@@ -64,10 +64,10 @@ class NightArchive:
         self._forgotten = folder / "_memory/forgotten.json"
         self.nights: dict[date, ScoresManifest] = {}
         for name in folder.listing(recursive=False):
-            if re.fullmatch(r"date=\d{4}-\d\d-\d\d", name):
+            if night := night_of(name):
                 OutputFolder.recover(folder / name)
                 if ScoresManifest.is_at(folder / name):
-                    self.nights[date.fromisoformat(name[5:])] = ScoresManifest.read(folder / name)
+                    self.nights[date.fromisoformat(night)] = ScoresManifest.read(folder / name)
 
     def night(self, day: date) -> Location:
         """The folder of one date's scores."""

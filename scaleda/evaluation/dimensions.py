@@ -1,0 +1,100 @@
+"""The columns that shares are broken down by: plain values, tags, ranges of numbers or periods."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scaleda.arrays.dense import Array, to_mask
+from scaleda.inputs.cells import as_labels, as_numbers, is_list, is_text
+from scaleda.inputs.dates import as_dates
+
+Period = Literal["day", "week", "month"]
+BLANK = "(blank)"  # how a value that is missing is shown to people
+_MONTH = r"^(\d{4}[-/.]\d\d)$"
+_FEW_NUMBERS, _RANGES = 30, 10
+
+
+@dataclass(frozen=True)
+class Dimension:
+    """A column whose values divide the rows. Dates may fall into periods, and numbers in ranges."""
+
+    column: str
+    period: Period | None = None
+    step: float | None = None  # the width of a range
+
+    @classmethod
+    def of_values(cls, column: str, batches: Iterable[pa.Array]) -> "Dimension":
+        """A column by its values, or by about ten ranges if it holds many fractional numbers."""
+        few, low, high, has_fractions = np.zeros(0), np.inf, -np.inf, False
+        for values in batches:
+            if is_list(values.type):
+                return cls(column)
+            numbers = as_numbers(pc.unique(as_labels(values, column)).drop_null())
+            if np.isnan(numbers).any():
+                return cls(column)
+            few = np.union1d(few, numbers)[: _FEW_NUMBERS + 1]
+            low, high = numbers.min(initial=low), numbers.max(initial=high)
+            has_fractions |= bool((numbers % 1).any())
+        is_continuous = has_fractions and len(few) > _FEW_NUMBERS
+        return cls(column, step=round_step(high - low, _RANGES) if is_continuous else None)
+
+    def keys(self, values: pa.Array) -> pa.Array:
+        """Each row's value as text, or its list of tags; null if it has none.
+
+        A period is its month or its first day, and a range is its number of steps from 0.
+        """
+        if self.period:
+            days = pc.floor_temporal(read_dates(values, self.column), unit=self.period)
+            texts = days.cast(pa.string())
+            return pc.utf8_slice_codeunits(texts, 0, 7) if self.period == "month" else texts
+        labels = as_labels(values, self.column)
+        if self.step:
+            return as_labels(pa.array(np.floor((as_numbers(labels) / self.step).round(9))), "")
+        return labels
+
+    def ranks(self, keys: pa.Array) -> Array:
+        """The place of each key in the order that people expect: 2 before 10, and blanks last."""
+        numbers = pa.array(as_numbers(keys), from_pandas=True)
+        are_numbers = numbers.null_count == keys.null_count
+        by_text = pc.rank(keys, tiebreaker="dense").to_numpy().astype(np.int64)
+        by_number = pc.rank(numbers, tiebreaker="dense").to_numpy().astype(np.int64)
+        return np.asarray(by_text + are_numbers * len(keys) * by_number)
+
+    def shown(self, keys: pa.Array) -> pa.Array:
+        """The keys as a result has them, in which a range reads `0.5 to 1`."""
+        if not (step := self.step):
+            return keys
+        starts = (None if key is None else int(key) * step for key in keys.to_pylist())
+        return pa.array([x if x is None else f"{x:.12g} to {x + step:.12g}" for x in starts])
+
+
+def round_step(width: float, steps: int) -> float:
+    """The least of 1, 2 or 5 times a power of ten that covers `width` in so many steps."""
+    choices = 10 ** np.floor(np.log10(width / steps)) * np.array([1, 2, 5, 10])
+    return float(choices[np.argmax(choices >= width / steps)])
+
+
+def read_dates(values: pa.Array, column: str) -> pa.Array:
+    """Each value's date, or null. A month such as 2026-01 counts as its first day."""
+    if pa.types.is_timestamp(values.type):
+        return as_dates(values, column)
+    texts = as_labels(values, column).dictionary_encode()  # far fewer dates than rows to parse
+    days = pc.replace_substring_regex(texts.dictionary, _MONTH, r"\1-01")
+    return as_dates(days, column).take(texts.indices)
+
+
+def finest_period(column: str, batches: Iterable[pa.Array]) -> Period | None:
+    """Whether a column holds days, only months, or no dates, by the first batch with values."""
+    for values in batches:
+        if pa.types.is_timestamp(values.type) or pa.types.is_date(values.type):
+            return "day"
+        if is_text(values.type) and len(texts := as_labels(values, column).drop_null()):
+            if read_dates(texts, column).null_count > len(texts) / 2:
+                return None
+            is_month = to_mask(pc.match_substring_regex(texts, _MONTH))
+            return "month" if is_month.mean() > 0.5 else "day"
+    return None

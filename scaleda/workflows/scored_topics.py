@@ -1,0 +1,88 @@
+"""Which topics of several folders of scores are the same, and what they are called.
+
+Scores hold only ids. A discovered id such as `t3` means one topic along a chain of retrainings,
+and another in any other model, so the models that scored are asked for their topics' lineage.
+"""
+
+import logging
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from scaleda.artifact.topic import Topic
+from scaleda.errors import ScaledaError, examples
+from scaleda.inference.group_memory import bucket_file, read_counts
+from scaleda.inference.manifest import ScoresManifest
+from scaleda.storage.location import Location
+from scaleda.workflows.models import open_model
+
+log = logging.getLogger(__name__)
+_DISCOVERED = re.compile(r"t\d+")
+
+
+@dataclass(frozen=True)
+class ScoredTopics:
+    """The distinct topics of some parts of scores."""
+
+    ids: list[str]
+    names: list[str]
+    numbers: list[dict[str, int]]  # for each part, the place in `ids` of each id that it uses
+
+    @classmethod
+    def same_in_all(cls, names: dict[str, str], parts: int) -> "ScoredTopics":
+        """Topics, or labels, whose ids mean the same in every part. `names` are by id."""
+        return cls([*names], [*names.values()], [{id: k for k, id in enumerate(names)}] * parts)
+
+    @classmethod
+    def of_folders(cls, scores: Sequence[tuple[Location, ScoresManifest]]) -> "ScoredTopics":
+        """The topics of nights, which come oldest first.
+
+        If an id has had several meanings, the newest keeps it, and an older one is `ID@VERSION`.
+        """
+        newest = {m.model_fingerprint: (folder, m) for folder, m in reversed(scores)}
+        places, ids, names = dict[str, int](), list[str](), list[str]()
+        numbers = {}
+        for version, (folder, manifest) in newest.items():
+            topics = _from_model(manifest) or _from_scores(folder, manifest)
+            taken, suffix = set(ids), manifest.model_version or version[:8]
+            for topic in (topic for topic in topics if topic.key not in places):
+                places[topic.key] = len(ids)
+                ids.append(f"{topic.topic}@{suffix}" if topic.topic in taken else topic.topic)
+                names.append(ids[-1] if topic.name == topic.topic else topic.name)
+            numbers[version] = {topic.topic: places[topic.key] for topic in topics}
+        shared = set.intersection(*(set(own.values()) for own in numbers.values()))
+        if partial := [id for k, id in enumerate(ids) if k not in shared]:
+            log.warning(
+                "%d models scored these nights, and not all of them have %s. Such a topic is "
+                "counted only on the nights whose model has it.",
+                *(len(newest), examples(partial)),
+            )
+        return cls(ids, names, [numbers[manifest.model_fingerprint] for _, manifest in scores])
+
+
+def _from_model(manifest: ScoresManifest) -> Sequence[Topic]:
+    """The topics of the model that scored; none if it is gone, or has been replaced."""
+    with suppress(ScaledaError, OSError):
+        model = open_model(manifest.model).model
+        if model.fingerprint == manifest.model_fingerprint:
+            return model.topics
+    log.info(
+        "The model that scored cannot be opened at %s, so its names are unknown.", manifest.model
+    )
+    return ()
+
+
+def _from_scores(folder: Location, manifest: ScoresManifest) -> Sequence[Topic]:
+    """Without the model, a night's group memory tells the lineages.
+
+    Without that too, a label is the same in every model, and a discovered topic in its own alone.
+    """
+    lineages = {
+        id: manifest.model_fingerprint if _DISCOVERED.fullmatch(id) else ""
+        for id in manifest.topic_shares
+    }
+    for bucket in manifest.memory.rows if manifest.memory else ():
+        pairs = read_counts(folder / bucket_file(bucket)).group_by(["topic", "lineage"])
+        lineages |= {row["topic"]: row["lineage"] for row in pairs.aggregate([]).to_pylist()}
+    return [Topic(topic=id, name=id, size=0, lineage=lineage) for id, lineage in lineages.items()]
