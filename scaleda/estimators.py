@@ -1,6 +1,8 @@
 """The models for Python programs, as scikit-learn estimators."""
 
 import os
+from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -16,6 +18,7 @@ from sklearn.utils.metaestimators import available_if
 
 from scaleda.arrays.dense import Array
 from scaleda.artifact.compatibility import scoring_columns
+from scaleda.artifact.row_sample import RowSample
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.dataset.label_files import LabelFiles
 from scaleda.errors import ScaledaError
@@ -29,11 +32,16 @@ from scaleda.readers.in_memory import as_table, column_names, convert_like
 from scaleda.storage.location import Location
 from scaleda.tasks.numbers import Numbers
 from scaleda.tasks.tags import Tags
+from scaleda.topics.chat import ChatServer
+from scaleda.topics.llm_names import describe_topics, topics_to_name
+from scaleda.topics.search import FOUND, find_topics
+from scaleda.topics.tree import topic_tree
 from scaleda.workflows.auto import AUTO, allowed_models
 from scaleda.workflows.distill import PreparedDistillation
+from scaleda.workflows.edit_topics import Action, edit_topics, sample_dataset
 from scaleda.workflows.evaluate import evaluate_dataset
 from scaleda.workflows.fit import PreparedFit
-from scaleda.workflows.models import open_model
+from scaleda.workflows.models import LoadedModel, checked_name, open_model
 from scaleda.workflows.parallel import scratch_folder, shared_cluster
 from scaleda.workflows.retrain import ParentModel
 from scaleda.workflows.settings import read_seed_words
@@ -268,6 +276,61 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         return [topic.public() for topic in self._model.topics]
 
     @property
+    def topic_tree_(self) -> list[dict[str, Any]]:
+        """The topics under broader ones, as in `scaleda topics --tree --json`."""
+        return [branch.public() for branch in topic_tree(self._model)]
+
+    def find_topics(self, text: str, top: int = FOUND) -> list[dict[str, Any]]:
+        """The `top` entries of `topics_` that are nearest to a text, with their `probability`."""
+        return find_topics(self._model, text, top)
+
+    def merge_topics(self, *topics: str) -> Self:
+        """A new model in which these topics are one, with the id of the first.
+
+        >>> model = model.merge_topics("t3", "t7").drop_topics("t12").split_topics("t5")
+        """
+        return self._edited("merge", topics)
+
+    def split_topics(self, *topics: str, table: Any = None, **columns: Any) -> Self:
+        """A new model that has two new topics in place of each of these.
+
+        Args:
+            *topics: Their ids.
+            table: Rows in which to find the parts, instead of the sample that the model keeps.
+            **columns: The columns whose names differ from training.
+        """
+        if table is None:
+            return self._edited("split", topics)
+        model, (table, given) = self._model, self._rows(table, columns)
+        named = scoring_columns(model, given, column_names(table))
+        with scratch_folder(Resources()) as scratch:
+            dataset = shard_table(table, named, scratch, model.raw_vector_length)
+            return self._edited("split", topics, sample_dataset(model, dataset))
+
+    def drop_topics(self, *topics: str) -> Self:
+        """A new model without these topics, whose items go to their next likeliest ones."""
+        return self._edited("drop", topics)
+
+    def rename_topic(self, topic: str, name: str) -> Self:
+        """A new model in which the topic with this id has this name."""
+        return self._with(self._model.renamed(dict([checked_name(self._model, topic, name)])))
+
+    def name_topics(self, endpoint: str, llm: str, *, overwrite: bool = False) -> Self:
+        """A new model whose topics have names and descriptions from a language model.
+
+        Each topic's top words and typical texts, as `topics_` lists them, go to the server.
+
+        Args:
+            endpoint: An OpenAI-compatible server, such as `http://localhost:8000/v1`. Its key, if
+                it needs one, is read from the variable `SCALEDA_LLM_KEY`.
+            llm: The name of the language model on that server.
+            overwrite: Whether to ask again for the topics that it has described before.
+        """
+        server = ChatServer.at(endpoint, llm)
+        found = describe_topics(topics_to_name(self._model.topics, server.llm, overwrite), server)
+        return self._with(self._model.described({topic.subject: each for topic, each in found}))
+
+    @property
     def validation_(self) -> dict[str, Any] | None:
         """The figures on held-out labels of the `model`, a `linear` one and a `constant` one."""
         figures = self._model.manifest.validation
@@ -289,6 +352,17 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
                 f"This {type(self).__name__} is not trained. Call fit, or scaleda.load."
             )
         return self._saved
+
+    def _edited(self, action: Action, topics: Sequence[str], rows: RowSample | None = None) -> Self:
+        if not all(isinstance(topic, str) for topic in topics):
+            raise ScaledaError(f'Give each id as a text of its own: {action}_topics("t3", "t7").')
+        saved = edit_topics(LoadedModel(self._model, type(self).__name__), action, topics, rows)
+        return self._with(saved).set_params(topics=len(saved.topics))
+
+    def _with(self, saved: SavedModel) -> Self:
+        estimator = copy(self)
+        estimator._saved = saved.changed()
+        return estimator
 
     @property
     def _answers(self) -> pa.Array:

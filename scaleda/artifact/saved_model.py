@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import pyarrow as pa
 import safetensors.numpy
@@ -15,15 +16,18 @@ from pydantic import TypeAdapter
 from scaleda.arrays.dense import Array
 from scaleda.artifact.manifest import ModelManifest
 from scaleda.artifact.migrations import migrate_tensors
-from scaleda.artifact.topic import Topic
+from scaleda.artifact.row_sample import RowSample
+from scaleda.artifact.topic import Description, Topic
 from scaleda.batching.batch import Batch
 from scaleda.batching.featuriser import Featuriser
 from scaleda.dataset.validation import EMBEDDING
 from scaleda.encoders.pretrained.embedder import Embedder
-from scaleda.errors import ScaledaError
+from scaleda.errors import ScaledaError, suggest
 from scaleda.inputs.cells import restore_type
 from scaleda.models import model_class
-from scaleda.models.base import TopicModel
+from scaleda.models.base import ScoringModel
+from scaleda.models.edited.edits import Edit
+from scaleda.models.edited.model import EditedModel
 from scaleda.ops.weights import separate_tensors
 from scaleda.records import fingerprint
 from scaleda.storage.blocks import ByteRange
@@ -34,10 +38,10 @@ from scaleda.text import tokeniser
 from scaleda.text.ngrams import Ngrams
 from scaleda.text.vocabulary import Vocabulary, VocabularySettings, stop_words
 
-_CENTRES = "centres.safetensors"
+_CENTRES, _EDITS_FILE = "centres.safetensors", "edits.json"
 _WEIGHTS, _VOCABULARY = "weights.safetensors", "vocabulary.json"
 _NGRAMS, _SEEN = "ngrams.safetensors", "seen.safetensors"
-_TOPICS = TypeAdapter(tuple[Topic, ...])
+_TOPICS, _EDITS = TypeAdapter(tuple[Topic, ...]), TypeAdapter(tuple[Edit, ...])
 
 
 @dataclass(frozen=True)
@@ -45,12 +49,33 @@ class SavedModel:
     """A trained network with all that it needs to score raw rows and to describe its topics."""
 
     manifest: ModelManifest
-    network: TopicModel
+    network: ScoringModel
     vocabulary: Vocabulary | None
     embedders: dict[str, Embedder] = field(default_factory=dict)  # by kind of input
     topics: tuple[Topic, ...] = ()
     centres: Array | None = None  # (K, D) each topic's mean vector, if items are vectors
     seen: Array | None = None  # sorted hashes of a sample of the labelled training rows
+    sample: RowSample | None = None  # of the rows of the discovered topics
+
+    def changed(self, **fields: Any) -> "SavedModel":
+        """A copy with other `fields`, which counts as another model when it is saved."""
+        model = replace(self, **fields)
+        return replace(model, manifest=model.manifest.model_copy(update={"checksums": {}}))
+
+    def position(self, topic: str) -> int:
+        """The position of the topic with this id. An unknown id is refused."""
+        ids = [known.topic for known in self.topics]
+        if topic not in ids:
+            raise ScaledaError(f"The model has no topic {topic!r}. {suggest(topic, ids)}")
+        return ids.index(topic)
+
+    def described(self, descriptions: dict[str, Description]) -> "SavedModel":
+        """A copy with a language model's `descriptions`, which are listed by `Topic.subject`."""
+        topics = (
+            t.described(descriptions[t.subject]) if t.subject in descriptions else t
+            for t in self.topics
+        )
+        return replace(self, topics=tuple(topics)) if descriptions else self
 
     def renamed(self, names: dict[str, str]) -> "SavedModel":
         """A copy whose topics have the user's `names`, which are listed by `Topic.key`."""
@@ -98,7 +123,7 @@ class SavedModel:
     @property
     def max_words(self) -> int:
         """How many words of a group the model reads; 0 if it reads them all."""
-        return self.network.max_words(self.network.settings)
+        return self.network.trained.max_words(self.network.settings)
 
     @property
     def raw_vector_length(self) -> int:
@@ -131,9 +156,13 @@ class SavedModel:
 
     def _files(self) -> dict[str, bytes]:
         files = {
-            _WEIGHTS: safetensors.torch.save(separate_tensors(self.network.state_dict())),
+            _WEIGHTS: safetensors.torch.save(separate_tensors(self.network.trained.state_dict())),
             "topics.json": _TOPICS.dump_json(self.topics, indent=1),
         }
+        if isinstance(self.network, EditedModel):
+            files[_EDITS_FILE] = _EDITS.dump_json(self.network.edits)
+        if self.sample:
+            files |= self.sample.to_files()
         if self.centres is not None:
             files[_CENTRES] = safetensors.numpy.save({"centres": self.centres})
         if self.seen is not None:
@@ -177,14 +206,17 @@ class SavedModel:
             network = kind.build(kind.Settings(**own), manifest.stats)
         weights = safetensors.torch.load(files.pop(_WEIGHTS))
         network.load_state_dict(migrate_tensors(weights, manifest.format_version))
+        topics = _TOPICS.validate_json(files["topics.json"])
+        edits = _EDITS.validate_json(files.get(_EDITS_FILE, b"[]"))
         return cls(
             manifest,
-            network.eval(),
+            (EditedModel(network, edits, (t.topic for t in topics)) if edits else network).eval(),
             _read_vocabulary(files) if _VOCABULARY in files else None,
             _read_embedders(manifest, files),
-            _TOPICS.validate_json(files["topics.json"]),
+            topics,
             safetensors.numpy.load(files[_CENTRES])["centres"] if _CENTRES in files else None,
             safetensors.numpy.load(files[_SEEN])["rows"] if _SEEN in files else None,
+            RowSample.from_files(files),
         )
 
 

@@ -2,7 +2,14 @@
 
 from typing import Any
 
-from scaleda.records import Record
+from pydantic import Field
+
+from scaleda.records import Record, fingerprint
+
+
+def _is_empty(value: Any) -> bool:
+    """An empty field is not written, so that the fingerprints of older models' topics stand."""
+    return not value
 
 
 class Example(Record):
@@ -20,6 +27,14 @@ class LabelShare(Record):
     share: float
 
 
+class Description(Record):
+    """What a language model wrote about a topic."""
+
+    name: str
+    description: str
+    named_by: str  # that language model
+
+
 class Topic(Record):
     """One topic's id, name, size, top words and examples."""
 
@@ -34,18 +49,39 @@ class Topic(Record):
     duplicate_of: str | None = None
     lineage: str = ""  # the training that discovered it; empty if the user named it
     is_renamed: bool = False
-    description: str | None = None  # one line, by a language model
-    named_by: str | None = None  # the language model that wrote the description, and any new name
+    description: str | None = Field(default=None, exclude_if=_is_empty)  # one line
+    # The language model that wrote the description, and the name unless it is the user's.
+    named_by: str | None = Field(default=None, exclude_if=_is_empty)
+    # By key, the topics that edits retired in its favour, with the share of each that it took.
+    sources: dict[str, float] = Field(default={}, exclude_if=_is_empty)
 
     @property
     def key(self) -> str:
         """An id that two models share only if the topic of one continues that of the other."""
         return f"{self.lineage}/{self.topic}"
 
+    @property
+    def subject(self) -> str:
+        """Like `key`, but it changes when the topic takes in another."""
+        return fingerprint(self.key, self.sources)
+
+    @property
+    def has_users_name(self) -> bool:
+        """Whether its name is a label, that of some seed words, or one that the user gave it."""
+        return self.is_renamed or not self.lineage
+
+    def described(self, found: Description) -> "Topic":
+        """A copy with a language model's description, and its name unless the user gave one."""
+        kept = {"name"} if self.has_users_name else None
+        return self.model_copy(update=found.model_dump(exclude=kept))
+
     def public(self) -> dict[str, Any]:
         """The fields that `scaleda topics --json` shows."""
-        hidden: Any = {"lineage": True, "is_renamed": True, "typical": {"__all__": {"thumbnail"}}}
-        return self.model_dump(mode="json", exclude=hidden)
+        hidden: Any = dict.fromkeys(("lineage", "is_renamed", "sources"), True)
+        shown = self.model_dump(
+            mode="json", exclude=hidden | {"typical": {"__all__": {"thumbnail"}}}
+        )
+        return shown | {"description": self.description, "named_by": self.named_by}
 
 
 class TopicChange(Record):

@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 import scaleda
-from scaleda.cli import analysis, operating, show
+from scaleda.cli import analysis, operating, show, topics
 from scaleda.cli.console import print_result, say, training_progress
 from scaleda.cli.options import (
     Format,
@@ -212,29 +212,7 @@ def score(
     show.scores(score(scoring, folder, overwrite), folder)
 
 
-@app.command()
-def topics(
-    words: Annotated[
-        list[str], Argument(metavar="MODEL", help="A model, or: rename MODEL TOPIC NAME")
-    ],
-    json: Json = False,
-    trust_code: TrustCode = False,
-) -> None:
-    """List a model's topics: names, sizes, top words and most typical items. Or rename one."""
-    from scaleda.workflows.models import open_model, rename_topic
-
-    match words:
-        case ["rename", model, topic, name]:
-            rename_topic(model, topic, name, trust_code)
-            say(f"{topic} is now called {name.strip()}.")
-        case [model] if json:
-            show.as_json([topic.public() for topic in open_model(model, trust_code).model.topics])
-        case [model]:
-            show.topics(open_model(model, trust_code).model.topics)
-        case _:
-            raise ScaledaError('Give a model, or: scaleda topics rename MODEL TOPIC "NEW NAME"')
-
-
+app.add_typer(topics.app)
 app.add_typer(analysis.app)
 app.add_typer(operating.app)
 

@@ -14,7 +14,6 @@ from scaleda.errors import examples
 
 if TYPE_CHECKING:
     from scaleda.artifact.manifest import ModelManifest
-    from scaleda.artifact.topic import Topic
     from scaleda.artifact.validation import Imitation
     from scaleda.dataset.dataset import Dataset
     from scaleda.inference.manifest import ScoresManifest
@@ -97,7 +96,7 @@ def trained(result: "TrainResult", is_auto: bool) -> None:
         say(f"Tuning compared {len(manifest.trials)} candidates. To fix its choice, set: {chosen}")
     say(f"Trained {len(result.model.topics)} topics in {manifest.best_epoch} epochs.")
     if manifest.changes:
-        _changes(manifest)
+        topic_changes(manifest)
     if levels := result.model.uncalibrated:
         say(f"The confidence of {' and '.join(levels)} is not calibrated: too few have labels.")
     if manifest.validation:
@@ -137,7 +136,8 @@ def _imitation(found: "Imitation", is_number: bool) -> None:
     say(f"It scores rows {found.speed_up:,.0f} times as fast as {found.teacher} on this CPU.")
 
 
-def _changes(manifest: "ModelManifest") -> None:
+def topic_changes(manifest: "ModelManifest") -> None:
+    """Summarise what a retraining or an edit did to the topics."""
     outcomes = Counter(change.outcome for change in manifest.changes)
     counts = ", ".join(f"{outcomes[outcome]} {outcome}" for outcome in ("kept", "new", "retired"))
     say(f"Topics since {manifest.parent}: {counts}.")
@@ -182,33 +182,6 @@ def scores(manifest: "ScoresManifest", folder: "Location") -> None:
     if manifest.cut:
         say(f"{manifest.cut:,} groups were longer than the model's max_words, and were cut.")
     print_result(folder)
-
-
-def topics(found: Sequence["Topic"]) -> None:
-    """Print a table of topics, without the columns that are empty for this model."""
-
-    def typical(topic: "Topic") -> str:
-        if topic.typical and topic.typical[0].text:
-            return topic.typical[0].text[:80]
-        return ", ".join(example.id for example in topic.typical)
-
-    columns = {
-        "topic": [topic.topic for topic in found],
-        "name": [topic.name if topic.is_renamed else "" for topic in found],
-        "size": [f"{topic.size:.1%}" for topic in found],
-        "note": [
-            "dead" if t.is_dead else f"repeats {t.duplicate_of}" if t.duplicate_of else ""
-            for t in found
-        ],
-        "mean label": ["" if t.mean_label is None else f"{t.mean_label:.3g}" for t in found],
-        "commonest labels": [
-            ", ".join(f"{x.label} {x.share:.0%}" for x in t.labels if x.share >= 0.1) for t in found
-        ],
-        "top words": [" ".join(topic.words[:10]) for topic in found],
-        "most typical": [typical(topic) for topic in found],
-    }
-    columns = {title: cells for title, cells in columns.items() if any(cells)}
-    table(list(columns), zip(*columns.values(), strict=True))
 
 
 def evaluation(figures: dict[str, Any]) -> None:

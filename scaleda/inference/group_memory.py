@@ -91,8 +91,11 @@ class GroupMemory:
     def read(
         self, model: SavedModel, group_ids: pa.Array, shard: int, shards: int
     ) -> scipy.sparse.csr_array:
-        """(G, K) the counts of a shard's groups. Topics that the model lacks are left out."""
-        known = pa.array([topic.key for topic in model.topics])
+        """(G, K) the counts of a shard's groups. Topics that the model lacks are left out.
+
+        The counts of a topic that was merged or split go to the topics that took its place.
+        """
+        known, heirs = _heirs(model)
         total = scipy.sparse.csr_array((len(group_ids), len(known)), dtype=np.float32)
         for table in self._tables(shard, shards):
             table = table.append_column(
@@ -102,7 +105,7 @@ class GroupMemory:
             table = table.append_column("column", pc.index_in(keys, known)).drop_null()
             counts, rows, columns = (table[name].to_numpy() for name in ("count", "row", "column"))
             total += scipy.sparse.csr_array((counts, (rows, columns)), total.shape)
-        return total
+        return total @ heirs
 
     def to_table(self, model: SavedModel, group_ids: pa.Array, counts: Array) -> pa.Table:
         """A night's own counts (G, K) as the table that is stored."""
@@ -120,3 +123,16 @@ class GroupMemory:
             both = pa.concat_tables([total, mine]).group_by(SCHEMA.names[:3], use_threads=False)
             total = both.aggregate([("count", "sum")]).rename_columns(SCHEMA.names).cast(SCHEMA)
         return total
+
+
+def _heirs(model: SavedModel) -> tuple[pa.Array, scipy.sparse.csr_array]:
+    """The keys whose counts the model can use, and (keys, K) each one's share for each topic."""
+    entries = [
+        (key, k, share)
+        for k, topic in enumerate(model.topics)
+        for key, share in (topic.sources | {topic.key: 1.0}).items()
+    ]
+    keys, topics, shares = zip(*entries, strict=True)
+    known = pa.array(keys).dictionary_encode()
+    places = known.indices.to_numpy(), topics
+    return known.dictionary, scipy.sparse.csr_array((shares, places), dtype=np.float32)

@@ -87,14 +87,11 @@ class Trainable(nn.Module, ABC):
         """Metrics from the total of `validation_sums`. The best epoch has the highest `score`."""
 
 
-class TopicModel(Trainable):
-    """The interface of a model that can be trained, saved and used to score rows."""
+class ScoringModel(nn.Module, ABC):
+    """What scoring needs: a trained model, or one whose topics were edited afterwards."""
 
-    Settings: ClassVar[type[Record]]
-    TASKS: ClassVar[tuple[TaskName, ...]]  # that it can learn; none if it reads no labels
-    LABELS_ARE_TOPICS: ClassVar[bool] = False  # so that items may have labels too
-    ASKS_ABOUT_LABELS: ClassVar[bool] = False  # such as 1 to 5, instead of taking them as classes
-    USES_GROUP_MEMORY: ClassVar[bool] = False  # takes `Batch.memory`, and gives `Inference.counts`
+    LABELS_ARE_TOPICS: bool = False  # so that items may have labels too
+    USES_GROUP_MEMORY: bool = False  # takes `Batch.memory`, and gives `Inference.counts`
 
     topics: tuple[str, ...]  # the label of a labelled topic, else an id such as t17
     named: int = 0  # so many of the first topics are labels, or were named by the user
@@ -103,6 +100,50 @@ class TopicModel(Trainable):
     def __init__(self, settings: Any, stats: DatasetStats) -> None:
         super().__init__()
         self.settings, self.stats, self.task = settings, stats, build_task(stats)
+
+    @property
+    @abstractmethod
+    def trained(self) -> "TopicModel":
+        """The model that training gave, before any edits."""
+
+    @abstractmethod
+    def infer(self, batch: Batch, items: bool) -> Inference:
+        """The topics of the groups and, if asked, of their items. Never reads a label."""
+
+    @abstractmethod
+    def infer_streaming(
+        self, pieces: Callable[[], Iterable[Batch]]
+    ) -> Callable[[Batch], Inference]:
+        """Infer one group that is too large to hold, going over its pieces as often as it takes.
+
+        The result gives, for any piece, the answers of the whole group and of that piece's items.
+        """
+
+    def attend(self, batch: Batch) -> AttentionWeights:
+        """The attention over a batch's words. A model that has none refuses."""
+        raise ScaledaError(
+            "This model cannot explain its answers. For each word's topic, use --words."
+        )
+
+    def row_logits(self, batch: Batch, seed: int | None) -> Tensor:
+        """(N, outputs) what each row says before its group is heard. Distilling needs this."""
+        raise NotImplementedError
+
+    def word_likelihoods(self, batch: Batch) -> dict[str, Tensor]:
+        """The sum of log p(word) and its divisor, for each perplexity that the model has."""
+        return {}
+
+
+class TopicModel(ScoringModel, Trainable):
+    """The interface of a model that can be trained, saved and used to score rows."""
+
+    Settings: ClassVar[type[Record]]
+    TASKS: ClassVar[tuple[TaskName, ...]]  # that it can learn; none if it reads no labels
+    ASKS_ABOUT_LABELS: ClassVar[bool] = False  # such as 1 to 5, instead of taking them as classes
+
+    @property
+    def trained(self) -> "TopicModel":
+        return self
 
     @classmethod
     @abstractmethod
@@ -139,33 +180,6 @@ class TopicModel(Trainable):
     @abstractmethod
     def inherit(self, old: Self, maps: IdMaps) -> None:
         """Take over the weights of an earlier model, as far as they still mean the same."""
-
-    @abstractmethod
-    def infer(self, batch: Batch, items: bool) -> Inference:
-        """The topics of the groups and, if asked, of their items. Never reads a label."""
-
-    @abstractmethod
-    def infer_streaming(
-        self, pieces: Callable[[], Iterable[Batch]]
-    ) -> Callable[[Batch], Inference]:
-        """Infer one group that is too large to hold, going over its pieces as often as it takes.
-
-        The result gives, for any piece, the answers of the whole group and of that piece's items.
-        """
-
-    def attend(self, batch: Batch) -> AttentionWeights:
-        """The attention over a batch's words. A model that has none refuses."""
-        raise ScaledaError(
-            "This model cannot explain its answers. For each word's topic, use --words."
-        )
-
-    def row_logits(self, batch: Batch, seed: int | None) -> Tensor:
-        """(N, outputs) what each row says before its group is heard. Distilling needs this."""
-        raise NotImplementedError
-
-    def word_likelihoods(self, batch: Batch) -> dict[str, Tensor]:
-        """The sum of log p(word) and its divisor, for each perplexity that the model has."""
-        return {}
 
 
 def log_prior(stats: DatasetStats, like: Tensor) -> Tensor | float:

@@ -22,6 +22,8 @@ from scaleda.models.base import Inference
 from scaleda.ops.ranking import Ranking
 from scaleda.records import SettingsRecord
 from scaleda.topics.health import flag_wasted_topics
+from scaleda.topics.phrases import phrase_names
+from scaleda.topics.sampling import RowSampler
 from scaleda.topics.top_words import top_words
 
 log = logging.getLogger(__name__)
@@ -39,7 +41,7 @@ class ReportSettings(SettingsRecord):
 
 
 def describe(model: SavedModel, source: DataSource, typical_items: int) -> SavedModel:
-    """The model with its `topics`, `centres` and `seen`, from a sample of the training data."""
+    """The model with its `topics`, `centres`, `seen` and `sample`, from the training data."""
     sums = _TopicSums(model, typical_items)
     seen = [np.zeros(0, np.uint32)]
     for rows, batch in source.sample(model.manifest.trained_on, SAMPLE_ROWS):
@@ -53,6 +55,8 @@ def describe(model: SavedModel, source: DataSource, typical_items: int) -> Saved
     names, named, vocabulary = model.network.topics, model.network.named, model.vocabulary
     lineage = model.fingerprint if named < len(names) else ""
     words = top_words(sums.words, vocabulary) if vocabulary else [()] * len(names)
+    sample = sums.sampler.sample()
+    phrases = phrase_names(sample, model.stop_words) if sample else {}
     mass, topics = np.maximum(sums.items, 1e-9), []
     for k, name in enumerate(names):
         examples = tuple(item for _, item in sums.typical[k])
@@ -63,7 +67,8 @@ def describe(model: SavedModel, source: DataSource, typical_items: int) -> Saved
             "typical": examples,
         }
         if k >= named:
-            fields |= {"name": _name(words[k], examples) or name, "lineage": lineage}
+            name_found = phrases.get(k) or plain_name(words[k], examples)
+            fields |= {"name": name_found or name, "lineage": lineage}
             if labelled := sums.labelled[k - named]:
                 fields |= model.task.describe(sums.labels[k - named] / labelled)
         topics.append(Topic(topic=name, **fields))
@@ -74,6 +79,7 @@ def describe(model: SavedModel, source: DataSource, typical_items: int) -> Saved
             topics, features.T / mass[:, None] - features.sum(1) / mass.sum(), named
         )
     model = replace(model, topics=tuple(topics), centres=centres if centres.size else None)
+    model = replace(model, sample=sample if typical_items else None)
     return (
         replace(model, seen=np.unique(np.concatenate(seen))) if model.manifest.stats.task else model
     )
@@ -93,12 +99,14 @@ class _TopicSums:
         self.labelled = np.zeros(topics - named)  # like `labels`, for discovered topics alone
         self.labels: Any = 0
         self.typical: list[list[tuple[float, Example]]] = [[] for _ in range(topics)]
+        self.sampler = RowSampler(model)
 
     @torch.no_grad()
     def add(self, rows: pa.Table, batch: Batch) -> None:
         model = self._model
         inference = model.network.infer(batch, items=True)
         assert inference.items is not None
+        self.sampler.add(rows, batch, inference)
         items, shares = inference.items.cpu().numpy(), inference.shares.cpu().numpy()
         self.groups = self.groups + len(batch)
         self.cut = self.cut + batch.count_longer(model.max_words)
@@ -147,7 +155,8 @@ def _likeliest(probabilities: Array) -> scipy.sparse.csr_array:
     )
 
 
-def _name(words: tuple[str, ...], typical: tuple[Example, ...]) -> str:
+def plain_name(words: tuple[str, ...], typical: tuple[Example, ...]) -> str:
+    """The name of a topic that has no phrases: its top words, or else its most typical item."""
     return ", ".join(words[:3]) or "".join(f"like {item.id}" for item in typical[:1])
 
 

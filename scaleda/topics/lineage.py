@@ -1,6 +1,6 @@
 """Matching a retrained model's topics with the old ones, so that ids and names carry over."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import replace
 from itertools import count
 
@@ -27,12 +27,13 @@ def inherit_topic_ids(
     }
     predecessors |= _match(old, model)
     start = max(next_topic, old.manifest.next_topic)
-    numbers = _free_numbers(start, [topic.topic for topic in model.topics[:named]])
+    numbers = free_numbers(start, [topic.topic for topic in model.topics[:named]])
     topics, changes = [], []
     for k, topic in enumerate(model.topics):
         was, similarity = predecessors.get(k, (None, None))
         if was:
-            kept = ["topic", "lineage", *(["name", "is_renamed"] if was.is_renamed else [])]
+            kept = ["topic", "lineage", "sources", "description", "named_by"]
+            kept += ["name", "is_renamed"] if was.is_renamed or was.named_by else []
             topic = topic.model_copy(update={key: getattr(was, key) for key in kept})
         elif k >= named:
             start = next(numbers) + 1
@@ -53,7 +54,8 @@ def inherit_topic_ids(
     return replace(model, manifest=model.manifest.model_copy(update=facts), topics=tuple(topics))
 
 
-def _free_numbers(start: int, labels: list[str]) -> Iterator[int]:
+def free_numbers(start: int, labels: Container[str]) -> Iterator[int]:
+    """The numbers for new topics, from `start` on, without any whose id is one of the labels."""
     return (number for number in count(start) if f"t{number}" not in labels)
 
 

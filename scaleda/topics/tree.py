@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
@@ -27,6 +28,10 @@ class Branch:
     size: float  # its share of the training items
     topic: str | None = None  # the id of a topic; None for a broader subject
     children: tuple["Branch", ...] = ()
+
+    def public(self) -> dict[str, Any]:
+        """The branch as `scaleda topics --tree --json` shows it."""
+        return vars(self) | {"children": [child.public() for child in self.children]}
 
 
 def topic_tree(model: SavedModel) -> tuple[Branch, ...]:

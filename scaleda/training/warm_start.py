@@ -9,17 +9,22 @@ from scaleda.arrays.dense import UNKNOWN
 from scaleda.arrays.ragged import Ragged
 from scaleda.batching.batch import Batch
 from scaleda.dataset.splits import Split
-from scaleda.models.base import IdMaps, TopicModel
+from scaleda.models.base import IdMaps, ScoringModel, TopicModel
 
 
 @dataclass(frozen=True)
 class WarmStart:
     """The earlier model that a training starts from, and how its ids map to the new ones."""
 
-    network: TopicModel
+    parent: ScoringModel
     maps: IdMaps
     trained_on: Split
-    keeps_weights: bool  # not if the number of discovered topics changes, for those are rivals
+    keeps_weights: bool  # not if the discovered topics were edited, or their number changes
+
+    @property
+    def network(self) -> TopicModel:
+        """The network whose weights may be inherited."""
+        return self.parent.trained
 
     @torch.no_grad()
     def add_parent_topics(self, sample: Batch) -> Batch:
@@ -31,9 +36,9 @@ class WarmStart:
         kept = np.flatnonzero(self.maps.topics != UNKNOWN)
         if not len(kept):
             return sample
-        has_items, guesses = not self.network.stats.words_are_items, []
-        for piece in known.pieces(len(self.network.topics)):
-            inference = self.network.infer(piece, has_items)
+        has_items, guesses = not self.parent.stats.words_are_items, []
+        for piece in known.pieces(len(self.parent.topics)):
+            inference = self.parent.infer(piece, has_items)
             probabilities = inference.shares if inference.items is None else inference.items
             guesses.append(kept[probabilities.numpy()[:, self.maps.topics[kept]].argmax(1)])
         return replace(sample, parent_topics=np.concatenate(guesses))

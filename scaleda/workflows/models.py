@@ -1,11 +1,13 @@
 """A command's MODEL: a folder, or a version in the registry."""
 
-import json
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
 
 from scaleda.artifact.saved_model import SavedModel
-from scaleda.errors import ScaledaError, suggest
+from scaleda.artifact.topic import Description, Topic
+from scaleda.errors import ScaledaError
 from scaleda.storage import home
 from scaleda.storage.lease import Lease
 from scaleda.storage.location import Location
@@ -13,7 +15,31 @@ from scaleda.storage.location import Location
 if TYPE_CHECKING:
     from scaleda.integrations.mlflow.versions import Version
 
-_NAMES = "names.json"  # the one file of a model's folder that changes
+_Value = TypeVar("_Value")
+
+
+@dataclass(frozen=True)
+class _Notes(Generic[_Value]):
+    """A JSON file that may change in a model's folder, with one value for some of its topics."""
+
+    name: str
+    form: TypeAdapter[dict[str, _Value]]
+
+    def read(self, folder: Location) -> dict[str, _Value]:
+        file = folder / self.name
+        try:
+            return self.form.validate_json(file.read()) if file.exists() else {}
+        except ValidationError as error:
+            raise ScaledaError(f"{file} is damaged: {error.errors()[0]['msg']}") from None
+
+    def add(self, folder: Location, key: str, value: _Value) -> None:
+        with Lease(folder):
+            content = self.form.dump_json(self.read(folder) | {key: value}, indent=1)
+            (folder / self.name).write(content)
+
+
+_NAMES = _Notes("names.json", TypeAdapter(dict[str, str]))
+_DESCRIPTIONS = _Notes("descriptions.json", TypeAdapter(dict[str, Description]))
 
 
 @dataclass(frozen=True)
@@ -23,6 +49,7 @@ class LoadedModel:
     model: SavedModel
     name: str  # the folder, or models:/NAME/VERSION even if an alias was given
     registered: "Version | None" = None
+    folder: Location | None = None
 
     @property
     def version(self) -> str | None:
@@ -31,39 +58,44 @@ class LoadedModel:
 
 
 def open_model(reference: str, trust_code: bool = False) -> LoadedModel:
-    """Load a folder or a `models:/` reference, with the names that users gave to its topics."""
+    """Load a folder or a `models:/` reference, with the names that its topics were given since."""
     if not reference.startswith("models:"):
         folder = Location.of(home.input_path(reference))
-        return LoadedModel(SavedModel.load(folder, trust_code).renamed(_names(folder)), str(folder))
+        model = SavedModel.load(folder, trust_code).renamed(_NAMES.read(folder))
+        return LoadedModel(model.described(_DESCRIPTIONS.read(folder)), str(folder), None, folder)
     from scaleda.integrations.mlflow import aliases, versions
 
     version = versions.resolve(reference)
     with versions.fetch(version) as folder:
-        model = SavedModel.load(folder, trust_code)
-    return LoadedModel(model.renamed(aliases.topic_names(version.name)), version.uri, version)
+        model = SavedModel.load(folder, trust_code).renamed(aliases.topic_names(version.name))
+    return LoadedModel(model.described(aliases.descriptions(version.name)), version.uri, version)
 
 
 def rename_topic(reference: str, topic: str, name: str, trust_code: bool = False) -> None:
     """Give a topic a name, which is stored in the model's folder or in the registry."""
     loaded = open_model(reference, trust_code)
-    keys = {known.topic: known.key for known in loaded.model.topics}
-    if topic not in keys:
-        raise ScaledaError(f"{loaded.name} has no topic {topic!r}. {suggest(topic, keys)}")
-    if not name.strip():
-        raise ScaledaError("A topic's name cannot be blank.")
+    key, name = checked_name(loaded.model, topic, name)
     if loaded.registered:
         from scaleda.integrations.mlflow import aliases
 
-        aliases.name_topic(loaded.registered.name, keys[topic], name.strip())
-    else:
-        folder = Location.of(home.input_path(reference))
-        with Lease(folder):
-            names = _names(folder) | {keys[topic]: name.strip()}
-            (folder / _NAMES).write(json.dumps(names, indent=1, ensure_ascii=False).encode())
+        aliases.name_topic(loaded.registered.name, key, name)
+    elif loaded.folder:
+        _NAMES.add(loaded.folder, key, name)
 
 
-def _names(folder: Location) -> dict[str, str]:
-    try:
-        return dict(json.loads((folder / _NAMES).read())) if (folder / _NAMES).exists() else {}
-    except (ValueError, TypeError) as error:
-        raise ScaledaError(f"{folder / _NAMES} is damaged: {error}") from None
+def checked_name(model: SavedModel, topic: str, name: str) -> tuple[str, str]:
+    """The key of the topic with this id, and its new name. A blank name is refused."""
+    key = model.topics[model.position(topic)].key
+    if not name.strip():
+        raise ScaledaError("A topic's name cannot be blank.")
+    return key, name.strip()
+
+
+def store_description(loaded: LoadedModel, topic: Topic, description: Description) -> None:
+    """Keep what a language model wrote of a topic, in the model's folder or in the registry."""
+    if loaded.registered:
+        from scaleda.integrations.mlflow import aliases
+
+        aliases.describe_topic(loaded.registered.name, topic.subject, description)
+    elif loaded.folder:
+        _DESCRIPTIONS.add(loaded.folder, topic.subject, description)

@@ -8,12 +8,13 @@ from typing import Any
 
 import mlflow
 
+from scaleda.artifact.topic import Description
 from scaleda.errors import ScaledaError
 from scaleda.integrations.mlflow import store
 from scaleda.integrations.mlflow.versions import CHALLENGER, CHAMPION, NEXT_TOPIC, Version
 from scaleda.records import fingerprint
 
-_CHAMPIONS, _NAME = "scaleda.champions", "scaleda.topic."
+_CHAMPIONS, _NAME, _DESCRIPTION = "scaleda.champions", "scaleda.topic.", "scaleda.description."
 _LONGEST_HISTORY = 100
 
 
@@ -96,6 +97,23 @@ def name_topic(name: str, key: str, title: str) -> None:
     """
     with store.connect() as client:
         client.set_registered_model_tag(name, _NAME + fingerprint(key), json.dumps([key, title]))
+
+
+def descriptions(name: str) -> dict[str, Description]:
+    """What language models wrote of topics, by `Topic.subject`, for every version that has it."""
+    with store.connect() as client:
+        tags = client.get_registered_model(name).tags
+    return {
+        key.removeprefix(_DESCRIPTION): Description.model_validate_json(value)
+        for key, value in tags.items()
+        if key.startswith(_DESCRIPTION)
+    }
+
+
+def describe_topic(name: str, subject: str, description: Description) -> None:
+    """Store a topic's description as a tag."""
+    with store.connect() as client:
+        client.set_registered_model_tag(name, _DESCRIPTION + subject, description.model_dump_json())
 
 
 def next_topic(name: str) -> int:

@@ -1,0 +1,1 @@
+"""A trained model whose topics were merged, split or dropped afterwards."""

@@ -1,0 +1,89 @@
+"""A trained model together with the edits of its topics, which apply in order to its answers."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from scaleda.batching.batch import Batch
+from scaleda.models.base import AttentionWeights, Inference, ScoringModel, TopicModel
+from scaleda.models.edited.edits import Edit
+
+
+class EditedModel(ScoringModel):
+    """Answers as `trained` does, and then passes on the probability of the topics that are gone."""
+
+    def __init__(self, trained: TopicModel, edits: tuple[Edit, ...], ids: Iterable[str]) -> None:
+        """`ids` are those of the topics after the last edit."""
+        settings = trained.settings.model_copy(update={"topics": edits[-1].after})
+        super().__init__(settings, trained.stats)
+        self.network, self.edits = trained, edits
+        self.topics, self.named = tuple(ids), trained.named
+        self.LABELS_ARE_TOPICS = trained.LABELS_ARE_TOPICS
+        self.USES_GROUP_MEMORY = trained.USES_GROUP_MEMORY
+        self._origins = [edit.origins for edit in edits]
+        self.train(trained.training)
+
+    @classmethod
+    def of(cls, model: ScoringModel, edit: Edit, ids: Iterable[str]) -> "EditedModel":
+        """The model with one more edit."""
+        return cls(model.trained, (*(model.edits if isinstance(model, cls) else ()), edit), ids)
+
+    @property
+    def trained(self) -> TopicModel:
+        return self.network
+
+    def infer(self, batch: Batch, items: bool) -> Inference:
+        first, *batches = self._batches(batch)
+        inference = self._edit(batches, self.network.infer(first, True))
+        return inference if items else replace(inference, items=None, words=None)
+
+    def infer_streaming(
+        self, pieces: Callable[[], Iterable[Batch]]
+    ) -> Callable[[Batch], Inference]:
+        infer = self.network.infer_streaming(lambda: (self._batches(p)[0] for p in pieces()))
+
+        def answer(flows: list[Tensor], piece: Batch) -> Inference:
+            """The answers after as many edits as have their group's `flows`."""
+            first, *batches = self._batches(piece)
+            inference = infer(first)
+            for edit, batch, flow in zip(self.edits, batches, flows, strict=False):
+                inference = edit.apply(batch, inference, flow)
+            return inference
+
+        flows: list[Tensor] = []
+        for edit in self.edits:
+            flows.append(torch.stack([edit.flow(p, answer(flows, p)) for p in pieces()]).sum(0))
+        return partial(answer, flows)
+
+    def attend(self, batch: Batch) -> AttentionWeights:
+        attention = self.network.attend(batch)
+        by_topic = attention.by_topic.numpy()
+        for origins in self._origins:
+            by_topic = by_topic @ origins.T
+        return replace(attention, by_topic=torch.from_numpy(by_topic).contiguous())
+
+    def row_logits(self, batch: Batch, seed: int | None) -> Tensor:
+        rows = self.network.row_logits(batch, seed).softmax(1)
+        alone = Inference(rows.new_zeros(len(batch), rows.shape[1]), None, rows)
+        items = self._edit([batch] * len(self.edits), alone).items
+        assert items is not None
+        return items.clamp(min=1e-30).log()
+
+    def word_likelihoods(self, batch: Batch) -> dict[str, Tensor]:
+        return self.network.word_likelihoods(batch)
+
+    def _edit(self, batches: list[Batch], inference: Inference) -> Inference:
+        for edit, batch in zip(self.edits, batches, strict=True):
+            inference = edit.apply(batch, inference, edit.flow(batch, inference))
+        return inference
+
+    def _batches(self, batch: Batch) -> list[Batch]:
+        """The batch with its memory in the trained topics, and then in those after each edit."""
+        batches = [batch]
+        for origins in reversed(self._origins):
+            memory = batches[0].memory
+            batches.insert(0, batch if memory is None else replace(batch, memory=memory @ origins))
+        return batches

@@ -1,0 +1,71 @@
+"""Drawing a bounded random sample of each discovered topic's rows, a batch at a time."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scaleda.arrays.dense import Array
+from scaleda.arrays.ragged import ranges
+from scaleda.artifact.row_sample import RowSample
+from scaleda.artifact.saved_model import SavedModel
+from scaleda.batching.batch import Batch
+from scaleda.inputs.text import text_columns
+from scaleda.models.base import Inference
+
+_ROWS, _CELLS = 15_000, 3_000_000  # in all: rows, and numbers in their vectors
+_LEAST_ROWS, _MOST_ROWS = 20, 500  # of one topic
+_CHARACTERS = 1000  # of one text
+
+
+class RowSampler:
+    """Keeps each topic's rows with the lowest hashes, whatever the order of the batches.
+
+    The labelled and seeded topics count as one, at position 0. Their rows serve only as a contrast.
+    """
+
+    def __init__(self, model: SavedModel, scale: int = 1) -> None:
+        """With a `scale` above 1, the sample is that many times larger than a model keeps."""
+        self._named, count = model.network.named, len(model.network.topics)
+        rows = min(_ROWS, _CELLS // max(1, model.manifest.stats.vector_length))
+        self._most = scale * np.clip(rows // max(1, count - self._named), _LEAST_ROWS, _MOST_ROWS)
+        self._counts, self._keys = np.zeros(count), np.zeros(0, np.uint64)
+        self._kept: RowSample | None = None
+
+    def add(self, rows: pa.Table, batch: Batch, inference: Inference) -> None:
+        """Consider those of a batch's rows that have evidence."""
+        chosen = np.flatnonzero(batch.weights > 0)
+        if not len(chosen) or self._named == len(self._counts):
+            return
+        topics = row_probabilities(inference).argmax(1)
+        topics[topics < self._named] = 0
+        self._counts += np.bincount(topics[chosen], minlength=len(self._counts))
+        chosen = chosen[self._lowest(topics[chosen], batch.keys[chosen])]
+        columns = {"item_id": rows["item_id"].take(chosen)} | {
+            name: pc.utf8_slice_codeunits(rows[name].take(chosen), 0, _CHARACTERS)
+            for name in text_columns(rows)
+        }
+        texts = pa.table(columns).cast(pa.schema(dict.fromkeys(columns, pa.string())))
+        new = RowSample(texts, batch.vectors[chosen], topics[chosen], np.ones(len(chosen)))
+        both = self._kept.join(new) if self._kept else new
+        keys = np.append(self._keys, batch.keys[chosen])
+        lowest = self._lowest(both.topics, keys)
+        self._kept, self._keys = both.take(lowest), keys[lowest]
+
+    def sample(self) -> RowSample | None:
+        """The sample so far; None if it is empty, or if the model has no discovered topic."""
+        if not (kept := self._kept):
+            return None
+        weights = self._counts[kept.topics] / np.bincount(kept.topics)[kept.topics]
+        return replace(kept, weights=weights)
+
+    def _lowest(self, topics: Array, keys: Array) -> Array:
+        counts = np.bincount(topics)
+        return np.lexsort((keys, topics))[ranges(np.zeros_like(counts), counts) < self._most]
+
+
+def row_probabilities(inference: Inference) -> Array:
+    """(rows, K) each row's probability of each topic, or each document's shares."""
+    rows = inference.shares if inference.items is None or inference.words else inference.items
+    return np.asarray(rows.cpu())
