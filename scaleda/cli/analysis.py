@@ -79,14 +79,20 @@ def report(
     reading: ReadOptions,
     label_files: LabelFileOptions,
     out: Annotated[str, Option(metavar="FILE.html", help="The file to write.")],
+    by: By = None,
+    period: Period = None,
+    date_column: DateColumn = None,
+    title: Annotated[str | None, Option(metavar="TEXT", help="The page's heading.")] = None,
     trust_code: TrustCode = False,
     overwrite: Overwrite = False,
 ) -> None:
-    """Write one HTML file with a model's topics, maps, mistakes and reliability."""
+    """Write one HTML page with the topics in INPUT, their shares and examples, and any mistakes."""
+    from scaleda.report.contents import ReportOptions
     from scaleda.storage import home
     from scaleda.workflows.models import open_model
-    from scaleda.workflows.report import write_report
+    from scaleda.workflows.report import default_title, write_report
 
     file, rows = home.output_location(out), reading.input(inputs, label_files)
-    write_report(open_model(model, trust_code), rows, file, overwrite)
+    options = ReportOptions(title or default_title(rows), _columns(by), period, date_column)
+    write_report(open_model(model, trust_code), rows, file, overwrite, options)
     print_result(file)

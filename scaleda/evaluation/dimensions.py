@@ -25,6 +25,7 @@ class Dimension:
     column: str
     period: Period | None = None
     step: float | None = None  # the width of a range
+    last: float = np.inf  # the number of the last range, which holds its upper end too
 
     @classmethod
     def of_values(cls, column: str, batches: Iterable[pa.Array]) -> "Dimension":
@@ -39,8 +40,10 @@ class Dimension:
             few = np.union1d(few, numbers)[: _FEW_NUMBERS + 1]
             low, high = numbers.min(initial=low), numbers.max(initial=high)
             has_fractions |= bool((numbers % 1).any())
-        is_continuous = has_fractions and len(few) > _FEW_NUMBERS
-        return cls(column, step=round_step(high - low, _RANGES) if is_continuous else None)
+        if not (has_fractions and len(few) > _FEW_NUMBERS):
+            return cls(column)
+        step = round_step(high - low, _RANGES)
+        return cls(column, step=step, last=np.ceil(round(high / step, 9)) - 1)
 
     def keys(self, values: pa.Array) -> pa.Array:
         """Each row's value as text, or its list of tags; null if it has none.
@@ -53,7 +56,8 @@ class Dimension:
             return pc.utf8_slice_codeunits(texts, 0, 7) if self.period == "month" else texts
         labels = as_labels(values, self.column)
         if self.step:
-            return as_labels(pa.array(np.floor((as_numbers(labels) / self.step).round(9))), "")
+            steps = np.floor((as_numbers(labels) / self.step).round(9))
+            return as_labels(pa.array(np.minimum(steps, self.last)), self.column)
         return labels
 
     def ranks(self, keys: pa.Array) -> Array:

@@ -1,1 +1,1 @@
-"""The HTML report of a model: its topics, maps, mistakes and reliability."""
+"""The HTML report: a model's topics in some data, their shares, and the model's mistakes."""

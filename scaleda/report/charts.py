@@ -6,17 +6,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from scaleda.arrays.dense import Array, unit_rows
+from scaleda.evaluation.dimensions import round_step
+from scaleda.report.breakdowns import Breakdown
 
 MAP = 520  # a map's width and height
 _MARGIN = 36
 _PLOT = (46, 306), (186, 12)  # the pixels of a plot's lowest and highest x, and y
+_TIMELINE = 1000, 100  # a timeline's width and height, which the page stretches
 _LETTER, _LINE, _LONGEST_LABEL = 6.2, 13, 24
 
 
 def colour(number: int) -> str:
     """A colour for each number. Hues lie a golden angle apart, so that neighbours differ."""
-    saturation, lightness = (62, 48, 72)[number % 3], (46, 60)[number // 3 % 2]
-    return f"hsl({(215 + 137.508 * number) % 360:.0f},{saturation}%,{lightness}%)"
+    lightness, chroma = (58, 68, 50)[number // 3 % 3], (0.14, 0.12, 0.13)[number % 3]
+    return f"oklch({lightness}% {chroma} {(258 + 137.508 * number) % 360:.0f})"
 
 
 def lay_out(features: Array) -> Array:
@@ -81,12 +84,38 @@ def _axis(
     values: Array, span: Array, pixels: tuple[int, int]
 ) -> tuple[list[float], list[tuple[float, str]]]:
     """From one round number to another, in at most about five steps."""
-    width = np.ptp(span) or abs(span[0]) or 1
-    steps = 10 ** np.floor(np.log10(width / 5)) * np.array([1, 2, 5, 10])
-    step = steps[np.argmax(steps >= width / 5)]
+    step = round_step(np.ptp(span) or abs(span[0]) or 1, 5)
     first = np.floor(span.min() / step)
     ticks = step * np.arange(first, max(first + 1, np.ceil(span.max() / step)) + 1)
     places, marks = (
         np.interp(v, ticks[[0, -1]], pixels).round(1).tolist() for v in (values, ticks)
     )
     return places, [(mark, f"{tick:.6g}") for mark, tick in zip(marks, ticks, strict=True)]
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """A topic's share over time, as the points of SVG polygons."""
+
+    top: float  # the share at the top edge
+    line: str
+    band: str  # around its intervals
+    peak: tuple[float, float]  # as shares of the width and of the height
+
+    @classmethod
+    def of(cls, breakdown: Breakdown, topic: int, overall: float) -> "Timeline":
+        """Lay out the periods by their dates, under a round number above the largest share."""
+        shares, low, high = (
+            each[:, topic] for each in (breakdown.shares, breakdown.low, breakdown.high)
+        )
+        most = min(1, 1.1 * max(shares.max(), overall, 0.001))
+        step = round_step(most, 5)
+        top, days = step * np.ceil(most / step), np.array(breakdown.labels, "M8[D]").astype(int)
+        xs = (days - days[0]) / max(1, np.ptp(days))
+
+        def points(xs: Array, ys: Array) -> str:
+            places = np.column_stack([xs, 1 - np.minimum(ys / top, 1)]) * _TIMELINE
+            return " ".join(places.round().astype(int).astype(str).ravel())
+
+        band, peak = points(np.r_[xs, xs[::-1]], np.r_[low, high[::-1]]), breakdown.peak(topic)
+        return cls(top, points(xs, shares), band, (xs[peak], shares[peak] / top))

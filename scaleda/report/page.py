@@ -1,32 +1,34 @@
-"""The report: one HTML file with no script and nothing to fetch. The template escapes all text."""
+"""The report: one HTML file with nothing to fetch. The templates escape all text."""
 
+import base64
+import hashlib
 from collections import Counter
 from dataclasses import replace
+from importlib.resources import files
 from typing import Any
 
 import jinja2
-import numpy as np
 import pyarrow as pa
 
-from scaleda.arrays.dense import Array
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.evaluation.counts import TITLES, figures
 from scaleda.inputs.cells import as_numbers
 from scaleda.report import charts
-from scaleda.report.charts import Plot
+from scaleda.report.charts import Plot, Timeline
+from scaleda.report.contents import Contents
+from scaleda.report.figures import key_figures
+from scaleda.report.maps import maps
+from scaleda.report.outline import list_topics, neighbours, resized_tree
 from scaleda.report.sample import Point, ReportSample
 from scaleda.tasks.base import PairCounts
 from scaleda.tasks.classes import Classes
 
 MARK = b'<meta name="generator" content="scaleda">'
-_MAPPED_TOPICS, _NAMED_CLUSTERS, _MATRIX_LABELS, _MISTAKES = 500, 24, 25, 12
+_MATRIX_LABELS = 25
 
 
-def page(model: SavedModel, sample: ReportSample, title: str, scope: str, seen: float) -> str:
-    """The HTML of a report.
-
-    `scope` names the sample's groups, and the model trained on the share `seen` of them.
-    """
+def page(model: SavedModel, contents: Contents, sample: ReportSample, title: str, name: str) -> str:
+    """The HTML of a report on a model of this `name`."""
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("scaleda.report"),
         autoescape=True,
@@ -34,81 +36,76 @@ def page(model: SavedModel, sample: ReportSample, title: str, scope: str, seen: 
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    counts, is_test = sample.counts, scope != "training" or not model.manifest.stats.task
+    templates.filters |= {"percent": _percent, "thousands": "{:,}".format}
+    templates.globals |= {"colour": charts.colour, "timeline": Timeline.of, "size": charts.MAP}
+    # The page's policy lets this one script run, by its hash, and no other.
+    script = (files("scaleda.report") / "templates/search.js").read_text("utf-8")
+    return templates.get_template("report.html").render(
+        title=title,
+        name=name,
+        model=model,
+        contents=contents,
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        **_topics(model, contents),
+        **_quality(model, contents, sample),
+    )
+
+
+def _percent(share: float) -> str:
+    return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
+
+
+def _topics(model: SavedModel, contents: Contents) -> dict[str, Any]:
+    entries = list_topics(model, contents.overall)
+    tree, found = resized_tree(model, entries), [entry for entry in entries if entry.count]
+    return {
+        "entries": entries,
+        "found": found,
+        "by_id": {entry.topic.topic: entry for entry in entries},
+        "tree": tree if any(branch.children for branch in tree) else (),
+        "neighbours": neighbours(tree),
+        "breakdowns": [
+            (breakdown, sorted(found, key=lambda entry: -breakdown.contrast[entry.number]))
+            for breakdown in contents.breakdowns
+        ],
+    }
+
+
+def _quality(model: SavedModel, contents: Contents, sample: ReportSample) -> dict[str, Any]:
+    counts = sample.counts
+    is_test = sample.scope != "training" or not model.manifest.stats.task
     if not is_test:  # answers on training rows say nothing of the model
         counts = replace(
             counts, group_labels=None, group_topics=Counter(), item_topics=Counter(), confidences={}
         )
-    measured = figures(model, counts)
-    has_classes = isinstance(model.task, Classes)
+    measured, held_out = figures(model, counts), None if is_test else model.manifest.validation
     levels = {
-        "groups": has_classes and counts.group_labels,
+        "groups": isinstance(model.task, Classes) and counts.group_labels,
         "items": model.network.named and counts.item_topics,
     }
-    return templates.get_template("report.html").render(
-        title=title,
-        scope=scope,
-        is_test=is_test,
-        seen=seen,
-        model=model,
-        figures=measured,
-        titles=TITLES,
-        colour=charts.colour,
-        size=charts.MAP,
-        order=sorted(range(len(model.topics)), key=lambda k: -model.topics[k].size),
-        maps=_maps(model, sample.points) if sample.points else None,
-        confusions={name: _confusions(pairs) for name, pairs in levels.items() if pairs},
-        numbers=_numbers(sample.points) if "r2" in measured["groups"] else None,
-        reliability={name: _reliability(measured[name]) for name in counts.confidences},
-        curves=_curves(model),
-        passages=sample.passages,
-    )
-
-
-def _maps(model: SavedModel, points: list[Point]) -> dict[str, Any]:
-    """Figure 2 of the TAM paper. Roots make the distance between shares Hellinger's."""
-    roots = np.sqrt([point.shares for point in points])
-    sizes = np.array([topic.size for topic in model.topics])
-    largest = np.argsort(-sizes)[:_MAPPED_TOPICS]
-    topics, groups = charts.lay_out((roots - roots.mean(0)).T[largest]), charts.lay_out(roots)
-    names, kinds = [topic.name for topic in model.topics], roots.argmax(1)
-    by_label = model.manifest.stats.task == "multiclass" and all(p.truth for p in points)
-    if by_label:
-        places = {name: k for k, name in enumerate(model.manifest.stats.classes)}
-        kinds = np.array([places.setdefault(point.truth, len(places)) for point in points])
-    legend = list(places) if by_label else names
-    common = [kind for kind, _ in Counter(kinds.tolist()).most_common(_NAMED_CLUSTERS)]
+    sizes = contents.overall.shares.sum(0)
     return {
-        "topics": [
-            (k, *place, min(34, 2 + 60 * sizes[k] ** 0.5))
-            for k, place in zip(largest, topics, strict=True)
-        ],
-        "topic_labels": charts.place_labels([names[k] for k in largest], topics),
-        "groups": list(zip(points, kinds.tolist(), groups.tolist(), strict=True)),
-        "group_labels": charts.place_labels(
-            [legend[kind] for kind in common],
-            np.array([_medoid(groups[kinds == k]) for k in common]),
-        ),
-        "legend": legend,
-        "by_label": by_label,
+        "sample": sample,
+        "is_test": is_test,
+        "figures": measured,
+        "titles": TITLES,
+        "key_figures": key_figures(model, contents, counts, measured, held_out),
+        "mistakes": sample.mistakes if is_test else {},
+        "matrices": {level: _matrix(pairs) for level, pairs in levels.items() if pairs},
+        "numbers": _numbers(sample.points) if "r2" in measured["groups"] else None,
+        "reliability": {level: _reliability(measured[level]) for level in counts.confidences},
+        "maps": maps(model, sample.points, sizes) if sample.points else None,
+        "curves": _curves(model),
     }
 
 
-def _medoid(places: Array) -> Array:
-    """The member that is nearest to the others. A mean may fall between two clusters."""
-    medoid: Array = places[
-        np.sqrt(np.linalg.norm(places[:, None] - places, axis=2)).sum(1).argmin()
-    ]
-    return medoid
-
-
-def _confusions(pairs: PairCounts) -> dict[str, Any]:
+def _matrix(pairs: PairCounts) -> dict[str, Any]:
     totals = Counter[str]()
     for (truth, _), count in pairs.items():
         totals[truth] += count
-    wrong = [(pair, count) for pair, count in pairs.most_common() if pair[0] != pair[1]]
     labels = sorted(label for label, _ in totals.most_common(_MATRIX_LABELS))
-    return {"labels": labels, "totals": totals, "pairs": pairs, "mistakes": wrong[:_MISTAKES]}
+    return {"labels": labels, "totals": totals, "pairs": pairs}
 
 
 def _numbers(points: list[Point]) -> Plot | None:

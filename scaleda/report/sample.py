@@ -1,4 +1,4 @@
-"""The scored groups that a report is drawn from."""
+"""The sample of groups on which a report tests the model, and draws its maps."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -9,10 +9,11 @@ from scaleda.arrays.dense import Array
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.batching.batch import Batch
 from scaleda.batching.source import DataSource
-from scaleda.dataset.splits import Split
 from scaleda.evaluation.counts import EvaluationCounts, count_batch
+from scaleda.evaluation.scope import checked_scope, evaluation_scope
 from scaleda.inference.options import ScoreOptions
 from scaleda.inference.predictor import Predictor, ScoredBatch
+from scaleda.report.mistakes import Mistake, Mistakes
 
 _ROWS, _POINTS = 100_000, 1200
 _PASSAGES, _PASSAGE_WORDS, _PASSAGE_TOPICS = 4, 70, 2
@@ -41,20 +42,26 @@ class Passage:
 
 @dataclass(frozen=True)
 class ReportSample:
-    """The evaluation counts, map points and example texts that a report shows."""
+    """The evaluation counts, mistakes, map points and example texts that a report shows."""
 
+    scope: str  # the name of the groups that it is drawn from
+    seen: float  # the share of them that the model trained on
     counts: EvaluationCounts
+    mistakes: dict[str, list[Mistake]]
     points: list[Point]
     passages: list[Passage]
 
     @classmethod
-    def draw(cls, model: SavedModel, source: DataSource, split: Split) -> Self:
-        """Score a sample of a split's groups."""
+    def draw(cls, model: SavedModel, source: DataSource) -> Self:
+        """Score a sample of the groups that are fair to test the model on."""
+        scope, split = evaluation_scope(model, source.dataset)
+        mistakes = Mistakes(model, source.dataset.manifest.columns)
         predictor = Predictor(model, ScoreOptions(top=1))
         counts, keyed, passages = EvaluationCounts(), list[tuple[int, Point]](), list[Passage]()
         for rows, batch in source.sample(split, _ROWS):
             scored = predictor.score_batch(rows, batch, source.dataset.manifest.types)
             counts += count_batch(model, scored)
+            mistakes.add(scored)
             chosen = np.argsort(batch.group_keys)[:_POINTS].tolist()  # keys are random
             points = [_point(model, scored, group) for group in chosen]
             keyed += zip(batch.group_keys[chosen].tolist(), points, strict=True)
@@ -63,7 +70,9 @@ class ReportSample:
                 misfit = abs(batch.group_words.lengths[chosen] - _PASSAGE_WORDS)
                 fitting = np.argsort(misfit, kind="stable")[:_PASSAGES].tolist()
                 passages = [_passage(model, batch, chosen[i], points[i]) for i in fitting]
-        return cls(counts, [point for _, point in keyed], [p for p in passages if p.words])
+        scope, seen = checked_scope(model, scope, counts.seen)
+        points, passages = [point for _, point in keyed], [p for p in passages if p.words]
+        return cls(scope, seen, counts, mistakes.commonest(), points, passages)
 
 
 def _point(model: SavedModel, scored: ScoredBatch, group: int) -> Point:

@@ -1,11 +1,15 @@
 """The HTML report of a model on some data."""
 
+from dataclasses import replace
+
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.batching.source import DataSource
 from scaleda.dataset.stats import compute_stats
 from scaleda.errors import ScaledaError
-from scaleda.evaluation.scope import checked_scope, evaluation_scope
+from scaleda.evaluation.scope import evaluation_scope
 from scaleda.integrations.resources import Resources
+from scaleda.readers.chunk import match_name
+from scaleda.report.contents import Contents, ReportOptions
 from scaleda.report.page import MARK, page
 from scaleda.report.sample import ReportSample
 from scaleda.storage import home
@@ -16,25 +20,57 @@ from scaleda.workflows.embed import data_source
 from scaleda.workflows.inputs import InputSpec
 from scaleda.workflows.models import LoadedModel
 
+_SAMPLE_ROWS = 100_000
 
-def write_report(loaded: LoadedModel, rows: InputSpec, file: Location, overwrite: bool) -> None:
+
+def write_report(
+    loaded: LoadedModel, rows: InputSpec, file: Location, overwrite: bool, options: ReportOptions
+) -> None:
     """Write the report of a model on some input. A file that is no report needs `overwrite`."""
     model = loaded.model
     if file.exists() and not (file.info().is_file and (overwrite or MARK in file.read()[:1000])):
         raise ScaledaError(f"{file} exists and is no report. Give another name, or --overwrite.")
     with home.scratch() as scratch:
-        dataset = rows.for_model(model, scratch, 1, labels=True)
+        dataset = _keeping(rows, options).for_model(model, scratch, 1, labels=True)
         files = rows.label_files(dataset.manifest.columns)
         if task := model.manifest.stats.task:
             resolve_task(
                 compute_stats(dataset, files, evaluation_scope(model, dataset)[1]), task, TASKS
             )
         source = data_source(model, dataset, files, Resources())
-        file.write(render(model, source, loaded.name).encode())
+        name = loaded.name if loaded.registered else Location.of(loaded.name).name
+        file.write(_render(model, source, name, options).encode())
 
 
-def render(model: SavedModel, source: DataSource, title: str) -> str:
-    """The HTML of a model's report, drawn from the groups that are fair to test it on."""
-    scope, split = evaluation_scope(model, source.dataset)
-    sample = ReportSample.draw(model, source, split)
-    return page(model, sample, title, *checked_scope(model, scope, sample.counts.seen))
+def default_title(rows: InputSpec) -> str:
+    """A title that names the input, without the folders that it lies in."""
+    first, *others = (path.rpartition("/")[2] for path in rows.shown)
+    return f"Topics in {first}" + f" and {len(others)} more" * bool(others)
+
+
+def render(model: SavedModel, source: DataSource, name: str) -> str:
+    """The HTML of the report that a training leaves, on a sample of its own data."""
+    return _render(model, source, name, ReportOptions(f"Topics of {name}", most_rows=_SAMPLE_ROWS))
+
+
+def _render(model: SavedModel, source: DataSource, name: str, options: ReportOptions) -> str:
+    with home.scratch() as scratch:
+        contents = Contents.read(model, source, options, scratch)
+    return page(model, contents, ReportSample.draw(model, source), options.title, name)
+
+
+def _keeping(rows: InputSpec, options: ReportOptions) -> InputSpec:
+    """The input with the columns that the report gives shares by among its kept ones."""
+    wanted = [*options.by, *filter(None, [options.date_column])]
+    if dataset := rows.dataset():
+        kept = dataset.manifest.columns.keep
+        if lacking := [name for name in wanted if not match_name(name, kept)]:
+            raise ScaledaError(
+                f"The dataset has no column {lacking[0]!r}. Shard it with --keep {lacking[0]}."
+            )
+    else:
+        kept = tuple(dict.fromkeys([*wanted, *rows.columns.get("keep", ())]))
+        rows = replace(rows, columns=rows.columns | {"keep": kept})
+    if options.period and not kept:
+        raise ScaledaError("Name the column of dates for --period, with --date-column.")
+    return rows

@@ -46,11 +46,11 @@ class ScoredTopics:
         for version, (folder, manifest) in newest.items():
             topics = _from_model(manifest) or _from_scores(folder, manifest)
             taken, suffix = set(ids), manifest.model_version or version[:8]
-            for topic in (topic for topic in topics if topic.key not in places):
-                places[topic.key] = len(ids)
+            for topic in (topic for topic in topics if topic.subject not in places):
+                places[topic.subject] = len(ids)
                 ids.append(f"{topic.topic}@{suffix}" if topic.topic in taken else topic.topic)
                 names.append(ids[-1] if topic.name == topic.topic else topic.name)
-            numbers[version] = {topic.topic: places[topic.key] for topic in topics}
+            numbers[version] = {topic.topic: places[topic.subject] for topic in topics}
         shared = set.intersection(*(set(own.values()) for own in numbers.values()))
         if partial := [id for k, id in enumerate(ids) if k not in shared]:
             log.warning(

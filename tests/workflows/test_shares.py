@@ -115,9 +115,9 @@ def test_a_row_counts_under_each_of_its_tags():
 
 def test_numbers_are_in_order_and_many_fractions_fall_into_ranges():
     assert shares(scored(n=["10", "9", "", "-1"]), "n").n.tolist()[:3] == ["-1", "9", "10"]
-    found = shares(scored(price=np.arange(-20, 80) / 100), "price")
+    found = shares(scored(price=np.arange(-20, 81) / 100), "price")
     assert found.price.tolist()[:3] == ["-0.2 to -0.1", "-0.1 to 0", "0 to 0.1"]
-    assert found.rows.tolist() == [10] * 10
+    assert found.rows.tolist() == [10] * 9 + [11]
     assert len(shares(scored(year=np.arange(100)), "year")) == 100
 
 

@@ -1,0 +1,93 @@
+"""Shares over time or by a column, cut down to what a page can show, and what stands out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from scaleda.arrays.dense import Array, to_mask
+from scaleda.evaluation.breakdown import column_values, dimensions, find_column
+from scaleda.evaluation.dimensions import BLANK, Dimension, Period, finest_period, read_dates
+from scaleda.evaluation.shares import Shares
+from scaleda.inference.scored_rows import ScoredRows
+
+_VALUES = 12  # of a column, which are drawn
+_ENOUGH_ROWS, _SPARSE_SHARE = 50, 0.1
+_DAYS_BY_DAY, _DAYS_BY_WEEK = 60, 365
+
+
+@dataclass(frozen=True)
+class Breakdown:
+    """The shares of K topics in the C periods or values of one column that are worth drawing."""
+
+    title: str  # the column
+    period: Period | None
+    labels: list[str]
+    rows: Array  # (C,)
+    shares: Array  # (C, K)
+    low: Array
+    high: Array
+    contrast: Array  # (K,) how far intervals lie apart; 0 if chance may explain all
+    hidden: int  # periods or values that are not drawn
+
+    @classmethod
+    def of(cls, dimension: Dimension, counted: Shares, overall: Shares) -> Self:
+        """Over time a topic is compared with its overall share, and else one value with another."""
+        (cells,) = counted.cells
+        chosen = np.flatnonzero(to_mask(cells.is_valid()) | (not dimension.period))
+        if len(chosen) > _VALUES:
+            choose = _all_but_sparse if dimension.period else _commonest
+            chosen = chosen[choose(counted.rows[chosen])]
+        low, high = counted.low[chosen], counted.high[chosen]
+        below = overall.high[0] if dimension.period else high.min(0)
+        return cls(
+            title=dimension.column.removeprefix("input_"),
+            period=dimension.period,
+            labels=cells.take(chosen).fill_null(BLANK).to_pylist(),
+            rows=counted.rows[chosen],
+            shares=counted.shares[chosen],
+            low=low,
+            high=high,
+            contrast=(low.max(0, initial=0) - below).clip(0),
+            hidden=len(cells) - len(chosen),
+        )
+
+    def peak(self, topic: int) -> int:
+        """The cell in which a topic is most surely large."""
+        return int(self.low[:, topic].argmax())
+
+    def trough(self, topic: int) -> int:
+        """The cell in which a topic is most surely small."""
+        return int(self.high[:, topic].argmin())
+
+
+def _commonest(rows: Array) -> Array:
+    return np.sort(np.argsort(-rows, kind="stable")[:_VALUES])
+
+
+def _all_but_sparse(rows: Array) -> Array:
+    """Periods of a few rows would fill a chart with noise. Together they hold few of the rows."""
+    least = np.quantile(rows, _SPARSE_SHARE, weights=rows, method="inverted_cdf")
+    return np.flatnonzero(rows >= min(_ENOUGH_ROWS, least))
+
+
+def report_dimensions(
+    rows: ScoredRows, by: Sequence[str], period: Period | None, date_column: str | None
+) -> list[Dimension]:
+    """As for `scaleda shares`, except that a column of dates gets a period if none is given."""
+    if not period:
+        named = [find_column([rows], name) for name in ([date_column] if date_column else by)]
+        finest = {name: finest_period(name, column_values([rows], name)) for name in named}
+        if date_column := date_column or next(filter(finest.get, finest), None):
+            column = find_column([rows], date_column)
+            period = _period_for_span(rows, column) if finest[column] == "day" else "month"
+    return dimensions([rows], by, period, date_column)
+
+
+def _period_for_span(rows: ScoredRows, column: str) -> Period:
+    dated = (read_dates(values, column).drop_null() for values in column_values([rows], column))
+    days = np.concatenate([np.unique(dates.cast(pa.int32())) for dates in dated])
+    span = np.ptp(days) if len(days) else 0
+    return "day" if span <= _DAYS_BY_DAY else "week" if span <= _DAYS_BY_WEEK else "month"

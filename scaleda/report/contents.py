@@ -1,0 +1,126 @@
+"""What the topics hold of the rows that a report is about: their sizes, shares and examples."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from scaleda.arrays.dense import contiguous, to_mask
+from scaleda.arrays.hashing import uniform
+from scaleda.artifact.saved_model import SavedModel
+from scaleda.batching.source import DataSource, ShardReader
+from scaleda.evaluation.dimensions import Dimension, Period
+from scaleda.evaluation.shares import Shares, count_shares
+from scaleda.inference.options import ScoreOptions
+from scaleda.inference.predictor import Predictor, ScoredBatch
+from scaleda.inference.scored_rows import ScoredRows
+from scaleda.report.breakdowns import Breakdown, report_dimensions
+from scaleda.report.examples import BestRows, Quote
+from scaleda.storage.location import Location
+
+_QUOTES, _PICTURES, _LEAST_EACH, _MOST_EACH = 3000, 600, 2, 12  # of each of the two kinds
+_FULL_TEXT = 12  # words; a shorter text is too easily pure to be typical
+_SALT = 7
+
+
+@dataclass(frozen=True)
+class ReportOptions:
+    """The title of a report, and the columns that it gives shares by."""
+
+    title: str
+    by: Sequence[str] = ()
+    period: Period | None = None
+    date_column: str | None = None
+    most_rows: int | None = None  # it stops after the shard in which it has read so many
+
+
+@dataclass(frozen=True)
+class Contents:
+    """The topics' shares of all rows and of some parts of them, and examples of each topic."""
+
+    rows: int
+    is_sample: bool
+    overall: Shares  # with one cell, or with none if no row has evidence
+    breakdowns: list[Breakdown]
+    mean_fit: float  # the mean share of a row's largest topic
+    _typical: BestRows
+    _random: BestRows
+
+    @classmethod
+    def read(
+        cls, model: SavedModel, source: DataSource, options: ReportOptions, scratch: Location
+    ) -> Self:
+        """Score the rows. Their answers wait in `scratch` to be counted."""
+        columns = source.dataset.manifest.columns
+        each = (_PICTURES if columns.image else _QUOTES) // len(model.topics)
+        typical, random = (
+            BestRows(columns, min(max(each, _LEAST_EACH), _MOST_EACH)) for _ in range(2)
+        )
+        file, rows, fits, writer = scratch / "answers.parquet", 0, 0.0, None
+        with ExitStack() as files:
+            for scored in _scored(model, source, options.most_rows):
+                answers = scored.scores.groups if model.reads_documents else scored.scores.items
+                assert answers is not None
+                rows += len(answers)
+                fits += _add_examples(model, scored, answers, typical, random)
+                if writer is None:
+                    sink = files.enter_context(file.writer())
+                    writer = files.enter_context(pq.ParquetWriter(sink, answers.schema))
+                writer.write_table(answers)
+        answered = ScoredRows.of_file(file, rows)
+        numbers = {topic.topic: k for k, topic in enumerate(model.topics)}
+
+        def count(*dimensions: Dimension) -> Shares:
+            return count_shares([(answered, numbers)], dimensions)
+
+        overall = count()
+        cuts = report_dimensions(answered, options.by, options.period, options.date_column)
+        breakdowns = [Breakdown.of(cut, count(cut), overall) for cut in cuts if len(overall.rows)]
+        is_sample = rows < sum(shard.rows for shard in source.dataset.manifest.shards)
+        mean_fit = fits / max(1, overall.rows.sum())
+        return cls(rows, is_sample, overall, breakdowns, mean_fit, typical, random)
+
+    def examples(self, topic: int) -> tuple[list[Quote], list[Quote]]:
+        """A topic's most typical rows and some others at random, with no content twice."""
+        seen: set[object] = set()
+        typical, random = list[Quote](), list[Quote]()
+        for best, quotes in ((self._typical, typical), (self._random, random)):
+            for quote in best.quotes(topic):
+                if (content := quote.thumbnail or quote.text or quote.id) not in seen:
+                    seen.add(content)
+                    quotes.append(quote)
+        return typical, random
+
+
+def _scored(model: SavedModel, source: DataSource, most_rows: int | None) -> Iterator[ScoredBatch]:
+    """A shard is a random sample of the groups, so whole ones are read."""
+    predictor, rows = Predictor(model, ScoreOptions(top=1)), 0
+    for number, shard in enumerate(source.dataset.manifest.shards):
+        yield from predictor.score_shard(ShardReader(source, number))
+        if most_rows and (rows := rows + shard.rows) >= most_rows:
+            return
+
+
+def _add_examples(
+    model: SavedModel, scored: ScoredBatch, answers: pa.Table, typical: BestRows, random: BestRows
+) -> float:
+    """Offer the rows that have evidence, and return the sum of their largest topics' shares."""
+    batch, chosen = (
+        scored.batch,
+        to_mask(contiguous(pc.not_equal(answers["status"], "no_evidence"))),
+    )
+    topics = pc.index_in(answers["topic"], model.topic_ids).to_numpy()[chosen]
+    fits = contiguous(answers["topics"]).flatten().field("share").to_numpy()[chosen]
+    lengths = batch.words.lengths[chosen] if model.vocabulary else _FULL_TEXT
+    rows = scored.rows.filter(chosen)
+    typical.add(rows, topics, fits * np.minimum(1, np.divide(lengths, _FULL_TEXT)))
+    # Each row stands as a group of its own, so that all rows have the same chance.
+    keys = batch.keys[chosen].view(np.uint64)
+    alone = rows.set_column(rows.column_names.index("key"), "key", [keys.view(np.int64)])
+    random.add(alone, topics, uniform(keys, _SALT))
+    return float(fits.sum())
