@@ -34,7 +34,7 @@ class ModelManifest(Manifest):
     history: tuple[dict[str, float], ...]
     calibration: Calibration
     next_topic: int  # the number of the next topic to be discovered in a retraining
-    parent: str | None = None  # the model that it was retrained from
+    parent: str | None = None  # the model that it was retrained, distilled or edited from
     changes: tuple[TopicChange, ...] = ()
     validation: ValidationFigures | None = None
     trials: tuple[Trial, ...] = ()  # none if there was nothing to tune
@@ -50,5 +50,6 @@ class ModelManifest(Manifest):
     def notable_changes(self) -> list[TopicChange]:
         """Every new or retired topic, and the few kept ones whose size changed most."""
         kept = [change for change in self.changes if change.outcome == "kept"]
+        kept = [change for change in kept if change.size != change.size_before]
         kept.sort(key=lambda change: -abs((change.size or 0) - (change.size_before or 0)))
         return [change for change in self.changes if change.outcome != "kept"] + kept[:5]

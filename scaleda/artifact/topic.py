@@ -47,7 +47,7 @@ class Topic(Record):
     mean_label: float | None = None  # of its groups, if labels are numbers
     is_dead: bool = False
     duplicate_of: str | None = None
-    lineage: str = ""  # the training that discovered it; empty if the user named it
+    lineage: str = ""  # the training or the split that made it; empty if the user named it
     is_renamed: bool = False
     description: str | None = Field(default=None, exclude_if=_is_empty)  # one line
     # The language model that wrote the description, and the name unless it is the user's.
@@ -85,7 +85,7 @@ class Topic(Record):
 
 
 class TopicChange(Record):
-    """What a retraining did to a topic. A new one had no size, and a retired one has none."""
+    """What a retraining or edit did to a topic. A new one had no size; a retired one has none."""
 
     topic: str
     name: str

@@ -37,7 +37,7 @@ class ReportSettings(SettingsRecord):
     """What a model keeps to describe its topics."""
 
     typical_items: int = Field(5, ge=0)
-    """How many training items the model keeps as examples of each topic."""
+    """How many items the model shows of each topic. With 0 it keeps no training row at all."""
 
 
 def describe(model: SavedModel, source: DataSource, typical_items: int) -> SavedModel:

@@ -25,7 +25,7 @@ from scaleda.topics.top_words import top_words
 
 _LEAST_ROWS = 6
 _GIVE_ROWS = "Give rows with --input FILE, or in Python with table=."
-_DIMENSIONS = 8  # of the latent semantic analysis in which texts are clustered
+_DIMENSIONS = 5  # in which texts are clustered
 _CONFIDENCE = 30.0  # scikit-learn's C, for features of length 1
 
 
@@ -92,7 +92,7 @@ def _fit_gate(model: SavedModel, batch: Batch, weights: Array, topic: str) -> Ga
     scale = max(np.linalg.norm(batch.vectors - centre) / np.sqrt(len(weights)), 1e-9)
     vectors = (batch.vectors - centre) / scale
     features = scipy.sparse.hstack([texts, vectors], "csr")
-    parts = _bisect(texts, vectors, weights)
+    parts = _bisect(vectors if vectors.any() else _spectral_points(texts), weights)
     if parts.any():
         fit = LogisticRegression(C=_CONFIDENCE, max_iter=1000).fit(features, parts)
         parts = fit.predict(features)
@@ -109,18 +109,32 @@ def _fit_gate(model: SavedModel, batch: Batch, weights: Array, topic: str) -> Ga
     )
 
 
-def _bisect(texts: scipy.sparse.csr_array, vectors: Array, weights: Array) -> Array:
-    """(N,) 0 or 1, by k-means of the vectors, or else of the texts' main directions."""
+def _bisect(points: Array, weights: Array) -> Array:
+    """(N,) 0 or 1, by k-means. All are 0 if the points do not differ."""
     from sklearn.cluster import KMeans
-    from sklearn.utils.extmath import randomized_svd
 
-    points = vectors
-    if not vectors.any() and texts.shape[1]:
-        left, values, _ = randomized_svd(texts, min(_DIMENSIONS, *texts.shape), random_state=0)
-        points = unit_rows(left * values)
-    if not np.ptp(points, axis=0).max(initial=0) > 1e-4:
+    if np.ptp(points, axis=0).max(initial=0) < 1e-4:
         return np.zeros(len(points), int)
     return np.asarray(KMeans(2, n_init=10, random_state=0).fit_predict(points, None, weights))
+
+
+def _spectral_points(texts: scipy.sparse.csr_array) -> Array:
+    """The texts' regularised spectral embedding (Qin and Rohe, 2013), at length 1.
+
+    Without its scaling, the texts that share one common word would make a part by themselves.
+    """
+    from sklearn.utils.extmath import randomized_svd
+
+    shared = texts[:, texts.sign().sum(0) > 1]
+    if not shared.shape[1]:
+        return np.zeros(shared.shape)
+    of_words, of_rows = (
+        scipy.sparse.diags_array((degrees + degrees.mean()) ** -0.5)
+        for degrees in (shared.sum(0), shared.sum(1))
+    )
+    rank = min(_DIMENSIONS, *shared.shape)
+    left, values, _ = randomized_svd(of_rows @ shared @ of_words, rank, n_iter=20, random_state=0)
+    return unit_rows(left * values)
 
 
 def _parts(model: SavedModel, edit: Split, sample: RowSample, numbers: list[int]) -> list[Topic]:

@@ -51,7 +51,7 @@ class WrittenWords:
         is_unspaced = matches(f"^[{_UNSPACED}]") & matches(r"^\pL")
         is_long = matches(r"\pL.*[\pL\pM]") & ~matches(r"^\d+(st|nd|rd|th|am|pm)$|.{41}")
         is_inner = is_unspaced | (is_long & matches(f"^(?:{_WORD}|{_HIRAGANA})$"))
-        is_stop = to_mask(pc.is_in(folded, stop_words)) | matches(f"^{_HIRAGANA}$")
+        is_stop = to_mask(pc.is_in(folded, stop_words)) | matches(f"^({_HIRAGANA}|[的是])$")
         ids = encoded.indices.to_numpy()[words.values]
         flags = is_inner, is_inner & ~is_stop, is_unspaced
         return cls(segment_ids(words.offsets), words.values, ids, dictionary, folded, *flags)

@@ -9,7 +9,7 @@ Shapes: G groups, N items, K topics before the edit, J topics after it, and R of
 from abc import abstractmethod
 from dataclasses import replace
 from functools import cached_property
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 import scipy.sparse
@@ -18,7 +18,8 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn import functional
 
-from scaleda.arrays.dense import Array
+from scaleda.arrays.dense import UNKNOWN, Array
+from scaleda.arrays.ragged import Ragged
 from scaleda.batching.batch import Batch
 from scaleda.models.base import Inference
 from scaleda.ops.bags import BagsOfWords
@@ -27,6 +28,13 @@ from scaleda.records import Record
 
 _TINY = 1e-30
 _PRIOR_ITEMS = 10  # a group must show about so many items before it sways those of a split topic
+
+
+class Routes(NamedTuple):
+    """Where an edit sends the probability of the topics that it removes."""
+
+    items: Tensor  # (N, R) in proportions
+    groups: Tensor  # (G, R) in items, so that the pieces of a group add up
 
 
 class _Edit(Record):
@@ -56,45 +64,42 @@ class _Edit(Record):
         return slice(None)
 
     @abstractmethod
-    def _destinations(self, batch: Batch, inference: Inference) -> Tensor:
-        """(N, R) how each item divides the probability of the removed topics."""
+    def routes(self, batch: Batch, inference: Inference) -> Routes:
+        """Where the probability of the removed topics goes, given the answers before the edit."""
 
-    def flow(self, batch: Batch, inference: Inference) -> Tensor:
-        """(G, R) how much of each group's items goes to each receiver. Pieces of a group add up."""
-        assert inference.items is not None
-        rows, device = _rows(batch, inference), inference.items.device
-        weights = batch.weights[rows] * (inference.words.counts if inference.words else 1)
-        moved = self._removed(inference.items) * to_tensor(weights[:, None], device)
-        flows = moved * self._destinations(batch, inference)
-        owners = to_tensor(batch.groups[rows], device)
-        return flows.new_zeros(len(batch), flows.shape[1]).index_add_(0, owners, flows)
-
-    @abstractmethod
-    def apply(self, batch: Batch, inference: Inference, flow: Tensor) -> Inference:
+    def apply(self, batch: Batch, inference: Inference, routes: Routes) -> Inference:
         """The answers after the edit. `batch.memory` counts the topics after it too."""
+        by_group = _normalised(routes.groups)
+        return self._moved(inference, by_group, by_group, routes.items)
+
+    def _routes(self, batch: Batch, inference: Inference, items: Tensor, prior: Tensor) -> Routes:
+        """Add up the items' routes by group. A group with no evidence follows the `prior`."""
+        assert inference.items is not None
+        rows, device = _rows(batch, inference), items.device
+        weights = batch.weights[rows] * (inference.words.counts if inference.words else 1)
+        flows = self._removed(inference.items) * to_tensor(weights[:, None], device) * items
+        start = 1e-6 * prior.expand(len(batch), -1)
+        return Routes(items, start.index_add(0, to_tensor(batch.groups[rows], device), flows))
 
     def _removed(self, values: Tensor) -> Tensor:
         return values[:, list(self.removed)].sum(1, keepdim=True)
 
-    def _move(self, values: Tensor | None, destinations: Tensor | float) -> Tensor | None:
-        """(X, J) from (X, K), with the sum of the removed columns divided by `destinations`."""
-        if values is None:
-            return None
-        kept = values.index_select(1, to_tensor(self.kept, values.device))
-        moved = functional.pad(kept, (0, self.after - len(self.kept)))
-        moved[:, self._receivers] += self._removed(values) * destinations
-        return moved
+    def _kept(self, values: Tensor) -> Tensor:
+        return values.index_select(1, to_tensor(self.kept, values.device))
 
-    def _moved(
-        self, inference: Inference, shares: Tensor | float, counts: Tensor | float, items: Tensor
-    ) -> Inference:
-        moved = self._move(inference.shares, shares)
-        assert moved is not None
+    def _moved(self, old: Inference, shares: Tensor, counts: Tensor, items: Tensor) -> Inference:
+        """The answers, with the removed topics' sum in each divided in these proportions."""
+
+        def move(values: Tensor, proportions: Tensor) -> Tensor:
+            moved = functional.pad(self._kept(values), (0, self.after - len(self.kept)))
+            moved[:, self._receivers] += self._removed(values) * proportions
+            return moved
+
         return replace(
-            inference,
-            shares=moved,
-            counts=self._move(inference.counts, counts),
-            items=self._move(inference.items, items),
+            old,
+            shares=move(old.shares, shares),
+            counts=None if old.counts is None else move(old.counts, counts),
+            items=None if old.items is None else move(old.items, items),
         )
 
 
@@ -116,11 +121,8 @@ class Merge(_Edit):
         place = int(self.kept.searchsorted(self.into))
         return slice(place, place + 1)
 
-    def _destinations(self, batch: Batch, inference: Inference) -> Tensor:
-        return inference.shares.new_ones(1, 1)
-
-    def apply(self, batch: Batch, inference: Inference, flow: Tensor) -> Inference:
-        return self._moved(inference, 1.0, 1.0, self._destinations(batch, inference))
+    def routes(self, batch: Batch, inference: Inference) -> Routes:
+        return Routes(*inference.shares.new_ones(2, 1, 1))
 
 
 class Drop(_Edit):
@@ -128,13 +130,10 @@ class Drop(_Edit):
 
     kind: Literal["drop"] = "drop"
 
-    def _destinations(self, batch: Batch, inference: Inference) -> Tensor:
+    def routes(self, batch: Batch, inference: Inference) -> Routes:
         assert inference.items is not None
-        return _normalised(inference.items[:, self.kept])
-
-    def apply(self, batch: Batch, inference: Inference, flow: Tensor) -> Inference:
-        by_group = _normalised(flow + 1e-6 * inference.shares[:, self.kept])
-        return self._moved(inference, by_group, by_group, self._destinations(batch, inference))
+        items = _normalised(self._kept(inference.items))
+        return self._routes(batch, inference, items, self._kept(inference.shares))
 
 
 class Gate(Record):
@@ -179,23 +178,21 @@ class Split(_Edit):
     def _receivers(self) -> slice:
         return slice(-2, None)
 
-    def _destinations(self, batch: Batch, inference: Inference) -> Tensor:
-        logits = np.where(
-            batch.weights > 0, self.gate.logits(batch), np.log(self.shares[1] / self.shares[0])
-        )
+    def routes(self, batch: Batch, inference: Inference) -> Routes:
+        guess = np.log(self.shares[1] / self.shares[0])
+        logits = np.where(batch.weights > 0, self.gate.logits(batch), guess)
         both = np.outer(logits[_rows(batch, inference)], [-1, 1]).astype(np.float32)
-        return to_tensor(both, inference.shares.device).sigmoid()
+        items = to_tensor(both, inference.shares.device).sigmoid()
+        return self._routes(batch, inference, items, items.new_tensor(self.shares))
 
-    def apply(self, batch: Batch, inference: Inference, flow: Tensor) -> Inference:
-        prior, known = flow.new_tensor(self.shares), flow
+    def apply(self, batch: Batch, inference: Inference, routes: Routes) -> Inference:
+        items, known = routes
         if batch.memory is not None:
-            known = flow + to_tensor(batch.memory[:, self._receivers], flow.device)
-        items = self._destinations(batch, inference)
+            known = known + to_tensor(batch.memory[:, self._receivers], known.device)
         if inference.words is None:  # the words of a document share its one answer already
-            sway = known / prior + _PRIOR_ITEMS
-            items = _normalised(items * sway[to_tensor(batch.groups, flow.device)])
-        shares, counts = (_normalised(each + 1e-6 * prior) for each in (known, flow))
-        return self._moved(inference, shares, counts, items)
+            sway = known / known.new_tensor(self.shares) + _PRIOR_ITEMS
+            items = _normalised(items * sway[to_tensor(batch.groups, known.device)])
+        return self._moved(inference, _normalised(known), _normalised(routes.groups), items)
 
 
 Edit = Annotated[Merge | Drop | Split, Field(discriminator="kind")]
@@ -205,8 +202,10 @@ def tfidf(batch: Batch, words: Array, idf: Array) -> scipy.sparse.csr_array:
     """(rows, words) the TF-IDF of only these sorted word ids, at length 1 in each row."""
     if not len(words):
         return scipy.sparse.csr_array((len(batch.keys), 0), dtype=np.float32)
-    known = batch.words.filter(np.isin(batch.words.values, words))
-    bags = BagsOfWords.of(replace(known, values=words.searchsorted(known.values)))
+    places = np.full(words[-1] + 2, UNKNOWN, np.int32)
+    places[words] = np.arange(len(words))
+    found = places.take(batch.words.values, mode="clip")
+    bags = BagsOfWords.of(Ragged(batch.words.offsets, found).filter(found != UNKNOWN))
     return bags.matrix(bags.tfidf(idf), len(words))
 
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from scaleda.batching.batch import Batch
 from scaleda.models.base import AttentionWeights, Inference, ScoringModel, TopicModel
-from scaleda.models.edited.edits import Edit
+from scaleda.models.edited.edits import Drop, Edit, Routes
 
 
 class EditedModel(ScoringModel):
@@ -24,6 +24,9 @@ class EditedModel(ScoringModel):
         self.LABELS_ARE_TOPICS = trained.LABELS_ARE_TOPICS
         self.USES_GROUP_MEMORY = trained.USES_GROUP_MEMORY
         self._origins = [edit.origins for edit in edits]
+        # A document can stand in for its many words, unless each must find another topic.
+        has_drop = any(isinstance(edit, Drop) for edit in edits)
+        self._needs_items = has_drop or not trained.stats.words_are_items
         self.train(trained.training)
 
     @classmethod
@@ -37,7 +40,12 @@ class EditedModel(ScoringModel):
 
     def infer(self, batch: Batch, items: bool) -> Inference:
         first, *batches = self._batches(batch)
-        inference = self._edit(batches, self.network.infer(first, True))
+        if items or self._needs_items:
+            inference = self.network.infer(first, True)
+        else:
+            inference = self.network.infer(first, False)
+            inference = replace(inference, items=inference.shares, words=None)
+        inference = self._edit(batches, inference)
         return inference if items else replace(inference, items=None, words=None)
 
     def infer_streaming(
@@ -46,16 +54,18 @@ class EditedModel(ScoringModel):
         infer = self.network.infer_streaming(lambda: (self._batches(p)[0] for p in pieces()))
 
         def answer(flows: list[Tensor], piece: Batch) -> Inference:
-            """The answers after as many edits as have their group's `flows`."""
+            """The answers after as many edits as have their whole group's routes in `flows`."""
             first, *batches = self._batches(piece)
             inference = infer(first)
             for edit, batch, flow in zip(self.edits, batches, flows, strict=False):
-                inference = edit.apply(batch, inference, flow)
+                items = edit.routes(batch, inference).items
+                inference = edit.apply(batch, inference, Routes(items, flow))
             return inference
 
         flows: list[Tensor] = []
         for edit in self.edits:
-            flows.append(torch.stack([edit.flow(p, answer(flows, p)) for p in pieces()]).sum(0))
+            routes = (edit.routes(piece, answer(flows, piece)) for piece in pieces())
+            flows.append(torch.stack([each.groups for each in routes]).sum(0))
         return partial(answer, flows)
 
     def attend(self, batch: Batch) -> AttentionWeights:
@@ -77,7 +87,7 @@ class EditedModel(ScoringModel):
 
     def _edit(self, batches: list[Batch], inference: Inference) -> Inference:
         for edit, batch in zip(self.edits, batches, strict=True):
-            inference = edit.apply(batch, inference, edit.flow(batch, inference))
+            inference = edit.apply(batch, inference, edit.routes(batch, inference))
         return inference
 
     def _batches(self, batch: Batch) -> list[Batch]:
