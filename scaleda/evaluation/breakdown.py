@@ -36,11 +36,10 @@ def find_column(parts: Sequence[ScoredRows], name: str) -> str:
     """The column that a user's name means. A kept `label`, for one, is stored as `input_label`."""
     known = _columns(parts)
     if not (column := match_name(f"input_{name}", known) or match_name(name, known)):
-        kept = [column for column in known if column not in OWN_COLUMNS]
-        others = f" {suggest(name, kept)}" if kept else ""
+        kept = [column for column in known if column not in OWN_COLUMNS - {"group_id"}]
         raise ScaledaError(
-            f"The scores have no column {name!r}.{others} To carry a column of the input into "
-            f"the scores, score it with --keep {name}."
+            f"The scores have no column {name!r}. {suggest(name, kept)} To carry a column of the "
+            f"input into the scores, score it with --keep {name}."
         )
     if lacking := [part.name for part in parts if column not in part.columns]:
         log.warning("%r was not kept in %s, where it counts as blank.", name, examples(lacking))

@@ -14,7 +14,8 @@ from scaleda.evaluation.shares import Shares
 from scaleda.inference.scored_rows import ScoredRows
 
 _VALUES = 12  # of a column, which are drawn
-_ENOUGH_ROWS, _SPARSE_SHARE = 50, 0.1
+_ENOUGH_ROWS, _ENOUGH_GROUPS = 50, 10  # in a period
+_SPARSE_SHARE = 0.1  # of all rows, which may be left out for lacking either
 _DAYS_BY_DAY, _DAYS_BY_WEEK = 60, 365
 
 
@@ -38,8 +39,8 @@ class Breakdown:
         (cells,) = counted.cells
         chosen = np.flatnonzero(to_mask(cells.is_valid()) | (not dimension.period))
         if len(chosen) > _VALUES:
-            choose = _all_but_sparse if dimension.period else _commonest
-            chosen = chosen[choose(counted.rows[chosen])]
+            rows, groups = counted.rows[chosen], counted.groups[chosen]
+            chosen = chosen[_are_dense(rows, groups) if dimension.period else _commonest(rows)]
         low, high = counted.low[chosen], counted.high[chosen]
         below = overall.high[0] if dimension.period else high.min(0)
         return cls(
@@ -67,10 +68,10 @@ def _commonest(rows: Array) -> Array:
     return np.sort(np.argsort(-rows, kind="stable")[:_VALUES])
 
 
-def _all_but_sparse(rows: Array) -> Array:
-    """Periods of a few rows would fill a chart with noise. Together they hold few of the rows."""
-    least = np.quantile(rows, _SPARSE_SHARE, weights=rows, method="inverted_cdf")
-    return np.flatnonzero(rows >= min(_ENOUGH_ROWS, least))
+def _are_dense(rows: Array, groups: Array) -> Array:
+    """Periods of few rows or groups would fill a chart with noise, so the sparsest are left out."""
+    least = np.quantile([rows, groups], _SPARSE_SHARE, 1, weights=rows, method="inverted_cdf")
+    return (rows >= min(_ENOUGH_ROWS, least[0])) & (groups >= min(_ENOUGH_GROUPS, least[1]))
 
 
 def report_dimensions(

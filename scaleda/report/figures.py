@@ -79,7 +79,7 @@ class Figure:
         """The figure or its baseline as text."""
         if self.metric in ("accuracy", "largest", "fit"):
             return f"{value:.1%}"
-        return f"{value:,.3g}" if self.metric == "rmse" and value < 1000 else f"{value:,.2f}"
+        return f"{value:,.3g}" if self.metric == "rmse" and value < 1000 else f"{value:z,.2f}"
 
     def filled(self, value: float) -> float:
         """How much of its bar the figure or its baseline fills."""

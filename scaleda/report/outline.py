@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.artifact.topic import Topic
 from scaleda.evaluation.shares import Shares
@@ -35,10 +33,11 @@ def list_topics(model: SavedModel, overall: Shares) -> list[Entry]:
 
 def resized_tree(model: SavedModel, entries: list[Entry]) -> tuple[Branch, ...]:
     """The tree of the listed topics, with the report's sizes in place of the training data's."""
-    numbers = np.sort([entry.number for entry in entries])
-    centres = None if model.centres is None else model.centres[numbers]
-    listed = replace(model, topics=tuple(model.topics[k] for k in numbers), centres=centres)
-    return _resized(topic_tree(listed), {entry.topic.topic: entry.share for entry in entries})
+    if len(numbers := sorted(entry.number for entry in entries)) < len(model.topics):
+        topics = tuple(model.topics[k] for k in numbers)
+        centres = None if model.centres is None else model.centres[numbers]
+        model = replace(model, topics=topics, centres=centres, sample=None)
+    return _resized(topic_tree(model), {entry.topic.topic: entry.share for entry in entries})
 
 
 def _resized(branches: Sequence[Branch], sizes: dict[str, float]) -> tuple[Branch, ...]:

@@ -5,6 +5,7 @@ import pytest
 
 import scaleda
 from scaleda.artifact.topic import Description
+from scaleda.report import outline
 from tests.corpora import CORPORA, REVIEWS, tweets
 from tests.report.pages import MARKUP, dated_tweets, report
 from tests.support import write
@@ -67,6 +68,16 @@ def test_the_summary_says_what_stands_out(tweet_model, cli, tmp_path):
     assert "in 2026-03," in report(tweet_model, frame, cli, tmp_path, *flags)["shares-1"]
 
 
+def test_sparse_periods_are_not_drawn(tweet_model, cli, tmp_path):
+    frame = dated_tweets(40)
+    frame["sent"] = [f"2026-03-{1 + number % 14:02}" for number in frame.id]
+    frame.loc[0, "sent"] = "2026-02-01"
+    shares = report(tweet_model, frame, cli, tmp_path, "--by", "sent")["shares-1"]
+    assert "days with few rows are not drawn" in shares
+    assert "2026-02-01" not in shares
+    assert "2026-03-01" in shares
+
+
 def test_a_confusion_quotes_the_texts_that_it_was_made_on(tweet_model, cli, tmp_path):
     frame = dated_tweets(12)
     frame.loc[frame.author == "g2", "topic"] = "cooking"
@@ -95,6 +106,15 @@ def test_names_by_a_language_model_are_marked_and_labels_give_nmi(cli, tmp_path)
     assert "model-made" not in page["topic-1"]
     found, chance = re.search(r"labels (\S+) Shuffled topics: (\S+)", page["summary"]).groups()
     assert float(chance) < 0.4 < float(found)
+
+
+def test_of_very_many_topics_only_the_largest_are_listed(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(outline, "_MOST_TOPICS", 4)
+    model = scaleda.LogisticLDA(6, epochs=1).fit(tweets(40), text="text", group="author")
+    page = report(model, dated_tweets(20), cli, tmp_path, "--by", "side")
+    assert sum(id.startswith("topic-") for id in page.ids) == 4
+    assert "Only the 4 largest are listed" in page["topics"]
+    assert page.links <= {f"#{id}" for id in page.ids}
 
 
 def test_markup_in_texts_ids_labels_and_columns_stays_text(cli, tmp_path):

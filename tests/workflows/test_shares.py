@@ -202,6 +202,17 @@ def test_an_id_is_one_topic_only_along_a_lineage(cli, tmp_path):
     assert ids() == [old, kept, new]  # the group memory still tells
 
 
+def test_a_topic_that_took_in_another_is_not_the_same_as_before(cli, tmp_path):
+    table, before, after = tweets(40), tmp_path / "before", tmp_path / "after"
+    scaleda.LogisticLDA(4, epochs=2).fit(table, text="text", group="author").save(before)
+    cli("topics", "merge", before, "t0", "t1", "--out", after)
+    rows, nights = write(table, tmp_path / "rows.parquet"), tmp_path / "nights"
+    for day, model in enumerate((before, after), 1):
+        cli("nightly", model, rows, "--out", nights, "--date", f"2026-01-0{day}", "--no-track")
+    first, second = shares(nights, period="day").groupby("day").topic.agg(set)
+    assert (len(first), len(second), first & second) == (4, 3, {"t2", "t3"})
+
+
 def test_users_text_stays_text_in_terminals_and_spreadsheets(scores, cli, tmp_path):
     for flags in ((), ("--period", "week")):
         printed = cli("shares", scores, "--by", "party", *flags)
