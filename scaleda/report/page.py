@@ -4,6 +4,7 @@ import base64
 import hashlib
 from collections import Counter
 from dataclasses import replace
+from functools import cache
 from importlib.resources import files
 from typing import Any
 
@@ -29,18 +30,9 @@ _MATRIX_LABELS = 25
 
 def page(model: SavedModel, contents: Contents, sample: ReportSample, title: str, name: str) -> str:
     """The HTML of a report on a model of this `name`."""
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("scaleda.report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters |= {"percent": _percent, "thousands": "{:,}".format}
-    templates.globals |= {"colour": charts.colour, "timeline": Timeline.of, "size": charts.MAP}
     # The page's policy lets this one script run, by its hash, and no other.
     script = (files("scaleda.report") / "templates/search.js").read_text("utf-8")
-    return templates.get_template("report.html").render(
+    return _templates().get_template("report.html").render(
         title=title,
         name=name,
         model=model,
@@ -50,6 +42,20 @@ def page(model: SavedModel, contents: Contents, sample: ReportSample, title: str
         **_topics(model, contents),
         **_quality(model, contents, sample),
     )
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("scaleda.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {"percent": _percent, "thousands": "{:,}".format}
+    templates.globals |= {"colour": charts.colour, "timeline": Timeline.of, "size": charts.MAP}
+    return templates
 
 
 def _percent(share: float) -> str:
