@@ -32,7 +32,7 @@ def page(model: SavedModel, contents: Contents, sample: ReportSample, title: str
     """The HTML of a report on a model of this `name`."""
     # The page's policy lets this one script run, by its hash, and no other.
     script = (files("scaleda.report") / "templates/search.js").read_text("utf-8")
-    return _templates().get_template("report.html").render(
+    return _template().render(
         title=title,
         name=name,
         model=model,
@@ -45,7 +45,7 @@ def page(model: SavedModel, contents: Contents, sample: ReportSample, title: str
 
 
 @cache
-def _templates() -> jinja2.Environment:
+def _template() -> jinja2.Template:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("scaleda.report"),
         autoescape=True,
@@ -55,7 +55,7 @@ def _templates() -> jinja2.Environment:
     )
     templates.filters |= {"percent": _percent, "thousands": "{:,}".format}
     templates.globals |= {"colour": charts.colour, "timeline": Timeline.of, "size": charts.MAP}
-    return templates
+    return templates.get_template("report.html")
 
 
 def _percent(share: float) -> str:
