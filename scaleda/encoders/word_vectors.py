@@ -22,12 +22,12 @@ def learn_word_vectors(sample: Batch, vocabulary: Vocabulary, width: int, seed: 
     bags = BagsOfWords.of(sample.group_words)
     matrix = bags.matrix(bags.tfidf(vocabulary.idf), len(vocabulary))[:_MOST_GROUPS]
     del bags
-    vectors = _right_vectors(matrix, width, seed)
+    vectors = right_vectors(matrix, width, seed)
     vectors *= _LENGTH / np.sqrt(np.einsum("ij,ij->i", vectors, vectors)).clip(1e-6)[:, None]
     return vectors
 
 
-def _right_vectors(matrix: scipy.sparse.csr_array, width: int, seed: int) -> Array:
+def right_vectors(matrix: scipy.sparse.csr_array, width: int, seed: int) -> Array:
     """V sqrt(S) of a randomised SVD (Halko and others, 2011), with zeros beyond the rank.
 
     scikit-learn's factorises on the side of the words, and holds several tables of their size.

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import scaleda
@@ -28,6 +29,7 @@ from scaleda.training.loop import ProgressListener
 from scaleda.training.tuning import LEAST_LABELS, Tuner, TuningResult
 from scaleda.workflows.auto import AUTO, allowed_models, competing_models
 from scaleda.workflows.candidates import CandidateBuilder
+from scaleda.workflows.discovery import Survey
 from scaleda.workflows.embed import embed
 from scaleda.workflows.finetune import PreparedFineTuning
 from scaleda.workflows.parallel import check_shared_storage, run_tuner
@@ -93,10 +95,13 @@ class PreparedFit:
         if "validation" not in given:
             implied |= _validation(dataset, stats, is_tuned)
         inherited = parent.topics(stats, given.get("seed_words", ())) if parent else {}
-        fixed = inherited | given | implied | (resumed.settings if resumed else {})
-        choices, folds = _choices(competing_models(allowed, stats, given), stats, fixed, parent)
         check_shared_storage(resources, reads=dataset.folder)
         builder = CandidateBuilder(dataset, files)
+        fixed = inherited | given | implied | (resumed.settings if resumed else {})
+        if not resumed:
+            survey = Survey(builder, stats, partial(embed, dataset, embedders, resources), given)
+            fixed = survey.complete(kind, fixed)
+        choices, folds = _choices(competing_models(allowed, stats, given), stats, fixed, parent)
         candidates = [builder.build(name, stats, each, fixed) for name, each in choices]
         if parent:
             candidates = [replace(each, job=parent.start(each.job)) for each in candidates]

@@ -20,6 +20,7 @@ from scaleda.training.settings import TrainingSettings, TuningSettings
 
 _R = TypeVar("_R", bound=Record)
 _Loader = type[yaml.SafeLoader] | type[yaml.BaseLoader]
+AUTO_TOPICS = "auto"  # stands for a number that the data gives later
 _LEAST_STEPS = 300
 _LEAST_VALIDATION, _MOST_VALIDATION = 50, 20_000  # groups
 _MOST_ROWS, _MOST_WORDS = 1 << 15, 1 << 18  # in a step
@@ -114,6 +115,8 @@ class Settings:
         for key in given:
             if key not in known:
                 raise ScaledaError(f"There is no setting {key!r}. {suggest(str(key), known)}")
+        if given.get("topics") == AUTO_TOPICS:
+            given = {key: value for key, value in given.items() if key != "topics"}
         built: list[Any] = [_build(owner, given) for owner in owners]
         return cls(*built)
 

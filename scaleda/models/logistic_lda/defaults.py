@@ -82,12 +82,19 @@ _DISCOVERY: dict[str, dict[str, Any]] = {
     },
     "vectors": {"item_loss": 0.0, "gamma": 3.0, "learning_rate": 0.003},
 }
+_FROM_ITEMS: dict[str, dict[str, Any]] = {  # the start is good, so training only adjusts it
+    "words": {"alpha": 0.1, "word_learning_rate": 0.003},
+    "texts": {"dropout": 0.0, "balance": 3, "learning_rate": 0.0003},
+    "vectors": {"balance": 3},
+}
 
 
 def defaults(stats: DatasetStats, asked: Settings) -> dict[str, Any]:
     """The settings that suit a dataset, given those that the user or a candidate `asked` for."""
     if asked.ngrams and "items" not in asked.model_fields_set:
         asked = asked.model_copy(update={"items": "rows"})
+    if asked.clustering and (stats.task or asked.seed_words):
+        raise ScaledaError("The setting clustering is for data with no labels or seed words.")
     pooled = is_pooled(asked, stats)
     topics = (
         _check_labelled(stats, asked)
@@ -120,6 +127,8 @@ def defaults(stats: DatasetStats, asked: Settings) -> dict[str, Any]:
     if not stats.task:
         values |= {"label_weight": 0.0, "loss": "variational"}
         values["alpha"] = _DISCOVERY[items].get("alpha", 0.3)
+    if asked.clustering == "items":
+        values |= _FROM_ITEMS[items] | ({"word_dimensions": topics} if items == "texts" else {})
     _check_encoder(stats, asked, values)
     return values | (vocabulary_limit(topics) if items == "words" and asked.word_logits else {})
 
@@ -127,11 +136,12 @@ def defaults(stats: DatasetStats, asked: Settings) -> dict[str, Any]:
 def reads_words(stats: DatasetStats, given: dict[str, Any]) -> bool:
     """Whether a model of vectors or embeddings also reads the words of its texts.
 
-    Discovery and the user's own encoder get a text's embedding alone, if it has one.
+    The user's own encoder gets a text's embedding alone, if it has one.
     """
     if not stats.has_text or given.get("ngrams") or given.get("word_dimensions") is not None:
         return stats.has_text and bool(given.get("ngrams") or given.get("word_dimensions"))
-    return "text" not in stats.vector_parts or bool(stats.task and not given.get("encoder"))
+    is_useful = stats.task or given.get("clustering") == "items"
+    return "text" not in stats.vector_parts or bool(is_useful and not given.get("encoder"))
 
 
 def has_few_labels(stats: DatasetStats) -> bool:

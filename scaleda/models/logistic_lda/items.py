@@ -14,6 +14,9 @@ from scaleda.encoders import build_encoders
 from scaleda.encoders.network import ItemNetwork
 from scaleda.encoders.words import WordEncoder
 from scaleda.models.base import IdMaps
+from scaleda.models.discovery.centroids import Centroids
+from scaleda.models.discovery.sample import cluster_groups, item_points
+from scaleda.models.discovery.search import find_clusters
 from scaleda.models.initialisation import guess_topics, naive_bayes, nearest_centre, row_labels
 from scaleda.models.logistic_lda import seeds
 from scaleda.models.logistic_lda.settings import Settings
@@ -43,11 +46,15 @@ class Items:
 class RowLogits(nn.Module):
     """Each row is an item: the encoders give it features, and a network maps those to logits."""
 
+    sizes: Tensor  # (K,) the shares of the first clusters, if `clustering` is set
+
     def __init__(self, settings: Settings, stats: DatasetStats, topics: tuple[str, ...]) -> None:
         super().__init__()
         self._settings, self._topics, self._task = settings, topics, build_task(stats)
         self._discovers = len(topics) > len(stats.classes) and stats.task != "regression"
         self.inputs = build_encoders(settings, stats)
+        if settings.clustering:
+            self.register_buffer("sizes", torch.ones(len(topics)))
         if "words" in self.inputs:
             self.seeds = HostArray(np.full(stats.vocabulary_size, UNKNOWN, np.int32))
         if width := sum(self.inputs.widths):
@@ -64,8 +71,13 @@ class RowLogits(nn.Module):
         """The encoder of the words, which only a model of texts has."""
         return cast(WordEncoder, self.inputs["words"])
 
-    def initialise(self, sample: Batch, vocabulary: Any, seed: int) -> Array:
-        """Set the first weights, and return each row's label or a first guess at its topic."""
+    @property
+    def target_sizes(self) -> Tensor | float:
+        """The share of the items that training draws each topic towards."""
+        return self.sizes if self._settings.clustering else 1 / len(self._topics)
+
+    def initialise(self, sample: Batch, vocabulary: Any, seed: int) -> None:
+        """Set the first weights: from the rows' labels, and from clusters for the other topics."""
         if self._settings.seed_words:
             self.seeds.values = seeds.seed_topics(
                 self._settings.seed_words, self._topics, vocabulary
@@ -73,18 +85,50 @@ class RowLogits(nn.Module):
         for encoder in self.inputs.encoders:
             encoder.initialise(sample, vocabulary, seed)
             encoder.weigh_features(sample, self._memberships(sample))
-        topics = row_labels(sample, self._item_labels(sample, None))
-        if not self._discovers:
-            return topics
-        parts = [e.clustering_features(sample, vocabulary, seed) for e in self.inputs.encoders]
-        features = np.hstack(parts) if len(parts) > 1 else parts[0]
-        topics = guess_topics(sample, features, topics, len(self._topics), seed)
-        if sum(self.inputs.widths):
-            weight, bias = map(
-                torch.from_numpy, nearest_centre(features, topics, len(self._topics))
-            )
-            self.network.get_submodule("linear").load_state_dict({"weight": weight, "bias": bias})
-        return topics
+        if self._settings.clustering == "items":
+            self._start_from_items(sample, vocabulary, seed)
+            return
+        topics, count = row_labels(sample, self._item_labels(sample, None)), len(self._topics)
+        if self._discovers:
+            parts = [e.clustering_features(sample, vocabulary, seed) for e in self.inputs.encoders]
+            features = np.hstack(parts) if len(parts) > 1 else parts[0]
+            if self._settings.clustering:
+                topics = cluster_groups(sample, vocabulary, features, count, seed)
+                self._set_sizes(topics)
+            else:
+                topics = guess_topics(sample, features, topics, count, seed)
+            if sum(self.inputs.widths):
+                self._set_linear(*nearest_centre(features, topics, count))
+        self._start_from_topics(sample, vocabulary, topics)
+
+    def _start_from_topics(self, sample: Batch, vocabulary: Vocabulary, topics: Array) -> None:
+        """Set any further weights, given each row's label or a guess at its topic."""
+
+    def _start_from_items(self, sample: Batch, vocabulary: Any, seed: int) -> Centroids:
+        """Make the network answer as the clusters of the sample's rows do, and return those."""
+        count, has_words = len(self._topics), "words" in self.inputs
+        vectors = self.inputs["vector"](sample, None) if "vector" in self.inputs else sample.vectors
+        points = item_points(sample, vocabulary if has_words else None, np.asarray(vectors))
+        topics = find_clusters(points, count, sample.parent_topics, seed)
+        centroids = Centroids.of(points, one_hot(topics, count))
+        self._set_sizes(topics)
+        if not has_words or (self.words.width == count and vocabulary.vectors is None):
+            words, vectors, bias = centroids.classifier(points)
+            if has_words:  # each word's vector is its logits
+                words *= points.word_weights[:, None]
+                self.words.vectors.weight.copy_(torch.from_numpy(words))
+            self._set_linear(np.hstack([np.eye(count, count * has_words), vectors.T]), bias)
+        elif sum(self.inputs.widths):
+            self._set_linear(*nearest_centre(self.inputs(sample, None).numpy(), topics, count))
+        return centroids
+
+    def _set_sizes(self, topics: Array) -> None:
+        counts = one_hot(topics, len(self._topics)).sum(0) + 1
+        self.sizes.copy_(torch.from_numpy(counts / counts.sum()))
+
+    def _set_linear(self, weight: Array, bias: Array) -> None:
+        values = {"weight": torch.from_numpy(weight), "bias": torch.from_numpy(bias)}
+        self.network.get_submodule("linear").load_state_dict(values)
 
     def _memberships(self, sample: Batch) -> Any:
         """(N, classes) each row's own label, or else those of its group, as a sparse matrix."""
@@ -133,14 +177,18 @@ class WordLogits(RowLogits):
         if settings.word_logits:
             self.table = WordTable(stats.vocabulary_size, len(topics))
 
-    def initialise(self, sample: Batch, vocabulary: Vocabulary, seed: int) -> Array:
-        topics = super().initialise(sample, vocabulary, seed)
+    def _start_from_topics(self, sample: Batch, vocabulary: Vocabulary, topics: Array) -> None:
         if self._settings.word_logits:
             bags = BagsOfWords.of(sample.words)
             rows = bags.matrix(bags.tfidf(vocabulary.idf), len(vocabulary))
             naive_bayes(rows, topics, _SMOOTHING, out=self.table.weight.numpy())
             self.table.weight *= _TEMPERING
-        return topics
+
+    def _start_from_items(self, sample: Batch, vocabulary: Any, seed: int) -> Centroids:
+        centroids = super()._start_from_items(sample, vocabulary, seed)
+        if self._settings.word_logits:
+            self.table.weight.copy_(torch.from_numpy(centroids.word_logits(sample.words.values)))
+        return centroids
 
     def inherit(self, old: Self, maps: IdMaps) -> None:
         super().inherit(old, maps)

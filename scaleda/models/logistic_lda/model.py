@@ -108,19 +108,22 @@ class LogisticLDA(DirichletModel):
     ) -> Tensor:
         """-sum_dn w_n (p_dn + gamma r_dn) . g(x_dn), with p and r held constant.
 
-        r keeps the topics from number `first` on in use.
+        r draws the topics from number `first` on towards their target sizes.
         """
-        settings, g = self.settings, self._log_g(items.logits)
+        settings, sizes, logits = self.settings, self.encoder.target_sizes, items.logits
+        if items.words and settings.clustering:  # else a large topic would count twice in a text
+            logits = logits + self.encoder.sizes.log()
+        g = self._log_g(logits)
         w = to_tensor(weights.astype(np.float32), g.device)[:, None]
         with torch.no_grad():
             # Targets that are free of dropout are better. A document's items are its kept words.
             is_noisy = (settings.dropout or settings.word_dropout) and items.words is None
             p = self._targets(self.encoder(batch, None) if is_noisy else items, batch.labels)
             for _ in range(settings.balance):
-                p = p / context.all_reduce_sum((w * p).sum(0)).clamp(min=1e-12)
+                p = p * sizes / context.all_reduce_sum((w * p).sum(0)).clamp(min=1e-12)
                 p = p / p.sum(1, keepdim=True)
             usage = context.all_reduce_sum((w * g.exp()).sum(0)).clamp(min=1e-12)
-            r = g.exp() * (usage.mean() / usage)
+            r = g.exp() * (sizes * usage.sum() / usage)
             r[:, :first] = 0
         return -(w * (p + settings.gamma * r) * g).sum() / usage.sum()
 
@@ -128,7 +131,8 @@ class LogisticLDA(DirichletModel):
         return logits.log_softmax(1)
 
     def _regulariser(self, usage: Tensor) -> float:
-        return self.settings.gamma * float((len(usage) * usage).clamp(min=1e-30).log().mean())
+        sizes = torch.as_tensor(self.encoder.target_sizes).cpu()
+        return self.settings.gamma * float((sizes * (usage / sizes).clamp(min=1e-30).log()).sum())
 
 
 def _cross_entropy(logits: Tensor, labels: Array, weights: Array) -> tuple[Tensor, Tensor]:

@@ -20,7 +20,7 @@ class DirichletSettings(SettingsRecord):
     """The settings that logistic and classic LDA share."""
 
     topics: int | None = Field(None, ge=2, le=_MOST_TOPICS)
-    """The number of topics. Without it there is one for each label."""
+    """The number of topics, or `auto`. Without it there is one for each label."""
     task: TaskName | None = None
     """Set `multiclass` if labels such as 1.5 are classes, or `regression` if 1 to 5 are numbers."""
     alpha: float = Field(1.0, ge=1e-06)
@@ -48,10 +48,12 @@ class Settings(NetworkSettings, VectorSettings, NgramSettings, DirichletSettings
     """The loss of labelled groups: `cross-entropy` or `variational`."""
     item_loss: float = Field(0.0, ge=0)
     """The weight of a loss that teaches each item its group's label."""
+    clustering: Literal["items", "groups"] | None = None
+    """With no labels, whether the first topics are clusters of `items` or of whole `groups`."""
     gamma: float = Field(1.0, ge=0)
     """The weight of the term that keeps all topics in use."""
     balance: int = Field(0, ge=0)
-    """The number of Sinkhorn steps that even out the topics' sizes in training."""
+    """The number of Sinkhorn steps that hold the topics at their first sizes in training."""
     unlabelled_weight: float = Field(1.0, ge=0)
     """The weight of the unlabelled groups' loss beside that of the labelled ones."""
     warm_up: float = Field(0.0, ge=0, lt=1)

@@ -1,0 +1,91 @@
+"""Clustering points: soft k-means over their graph, with twins merged and dead clusters reborn."""
+
+import numpy as np
+from scipy.special import softmax
+
+from scaleda.arrays.dense import UNKNOWN, Array, one_hot, unit_rows
+from scaleda.models.discovery.centroids import Centroids, held_out_scores
+from scaleda.models.discovery.graph import Graph
+from scaleda.models.discovery.points import Points
+from scaleda.models.initialisation import cluster
+
+MOST_POINTS = 20_000  # in a graph
+_NEIGHBOURS = 25
+_CYCLES, _ROUNDS, _FIRST_SMOOTHINGS = 3, 15, 4
+_LEAD = 12.0  # of a point's best logit over its mean one
+_BY_WORDS, _BY_VECTORS = 0.3, 0.7  # the neighbours' share of a score, by how they were found
+_DEAD, _SMALLEST = 0.05, 0.12  # of an even share
+_TWINS = 2.5  # times as closely tied as the two sides of the cluster that is split in their place
+
+
+def find_clusters(points: Points, count: int, earlier: Array | None, seed: int) -> Array:
+    """(N,) each point's cluster, or `UNKNOWN` if it is blank. The sizes are the data's own.
+
+    The clusters of an `earlier` model (N,) stay as they are, since an analyst may have shaped
+    them, unless some are empty and must be filled.
+    """
+    filled, found = points.choose(len(points), seed), np.full(len(points), UNKNOWN)
+    if earlier is not None and not len(_dead(earlier[filled], count)):
+        found[filled] = earlier[filled]
+    elif len(chosen := points.choose(MOST_POINTS, seed)) > 1:
+        some = points.take(chosen)
+        clusters = _search(some, count, None if earlier is None else earlier[chosen], seed)
+        if len(chosen) < len(filled):
+            found[filled] = Centroids.of(some, one_hot(clusters, count)).nearest(points)[filled]
+        found[chosen] = clusters
+    return found
+
+
+def _search(points: Points, count: int, earlier: Array | None, seed: int) -> Array:
+    graph = Graph.of(points, int(np.clip(len(points) / count / 3, 1, _NEIGHBOURS)))
+    if earlier is not None:
+        return _refine(points, graph, _restart(graph, earlier, count, False, seed), count)
+    clusters = _refine(points, graph, k_means(points, graph, count, seed), count)
+    for cycle in range(_CYCLES):
+        moved = _restart(graph, clusters, count, True, seed + cycle)
+        if (moved == clusters).all():
+            break
+        clusters = _refine(points, graph, moved, count)
+    return clusters
+
+
+def k_means(points: Points, graph: Graph, count: int, seed: int) -> Array:
+    """(N,) clusters of the points, after each has moved towards its neighbours."""
+    dense = points.dense(seed)
+    for _ in range(_FIRST_SMOOTHINGS):
+        dense = unit_rows(graph.smooth(dense, 0.5))
+    first = np.zeros((count, dense.shape[1]), np.float32)
+    return cluster(dense, np.full(len(dense), UNKNOWN), first, seed)
+
+
+def _refine(points: Points, graph: Graph, clusters: Array, count: int) -> Array:
+    """(N,) the clusters after some rounds in which a point also hears its neighbours."""
+    memberships = one_hot(clusters, count).toarray()
+    trust = _BY_VECTORS if points.vectors.shape[1] else _BY_WORDS
+    for _ in range(_ROUNDS):
+        scores = graph.smooth(held_out_scores(points, memberships), trust)
+        lead = max((scores.max(1) - scores.mean(1)).mean(), 1e-6)
+        prior = np.log(memberships.mean(0) + 1e-9)
+        memberships = softmax(scores * (_LEAD / lead) + prior, 1).astype(np.float32)
+    return np.asarray(memberships.argmax(1))
+
+
+def _dead(clusters: Array, count: int) -> Array:
+    return np.flatnonzero(np.bincount(clusters, minlength=count) < _DEAD * len(clusters) / count)
+
+
+def _restart(graph: Graph, clusters: Array, count: int, merges_twins: bool, seed: int) -> Array:
+    """Empty the dead clusters and one of each two twins, and split others into their places."""
+    cuts, sides = graph.bisect(clusters, count, _SMALLEST / count, seed)
+    ties, moved = graph.ties(clusters, count) * merges_twins, clusters.copy()
+    dead = _dead(clusters, count)
+    ties[dead, dead], cuts[dead] = np.inf, np.inf
+    while True:
+        freed, kept = np.unravel_index(ties.argmax(), ties.shape)
+        cuts[[freed, kept]] = np.inf
+        if ties[freed, kept] <= _TWINS * cuts[split := cuts.argmin()]:
+            return moved
+        moved[clusters == freed] = kept
+        moved[(clusters == split) & sides] = freed
+        used = [freed, kept, split]
+        ties[used], ties[:, used], cuts[used] = 0, 0, np.inf

@@ -1,0 +1,102 @@
+"""The settings of discovery that follow from a look at the data, before a model is built."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from scaleda.batching.batch import Batch
+from scaleda.dataset.embeddings import Embeddings
+from scaleda.dataset.stats import DatasetStats
+from scaleda.encoders.vectors import VectorEncoder, VectorSettings
+from scaleda.errors import ScaledaError
+from scaleda.models.base import TopicModel
+from scaleda.models.discovery.points import Points
+from scaleda.models.discovery.sample import item_points
+from scaleda.models.discovery.survey import NEARLY_BEST, count_topics, group_agreement
+from scaleda.training.batches import WorkerBatches
+from scaleda.training.distributed import Communicator
+from scaleda.workflows.candidates import CandidateBuilder
+from scaleda.workflows.settings import AUTO_TOPICS
+
+log = logging.getLogger(__name__)
+_SHARED = ("seed", "holdout", "stop_words", "vocabulary_size", "min_count")
+_MOST_TOPICS = 500  # with more, the graph has too few points for each
+_TELLING = 0.07  # the agreement from which groups are a better guide to subjects than items
+_GROUPS_PER_TOPIC = 10
+
+
+@dataclass(frozen=True)
+class Survey:
+    """A look at a sample of the training data, which is read only if a setting needs it."""
+
+    builder: CandidateBuilder
+    stats: DatasetStats
+    embed: Callable[[], dict[str, Embeddings]]
+    given: dict[str, Any]
+
+    def complete(self, kind: type[TopicModel], settings: dict[str, Any]) -> dict[str, Any]:
+        """The settings, with a number in place of `topics=auto`, and with the topics' start."""
+        if settings.get("topics") == AUTO_TOPICS:
+            settings = settings | {"topics": self._topics()}
+        if "clustering" not in kind.Settings.model_fields:
+            return settings
+        return self._clustering(int(settings.get("topics") or 0)) | settings
+
+    def _topics(self) -> int:
+        """The number that `topics=auto` stands for."""
+        if self.stats.task or self.given.get("seed_words"):
+            raise ScaledaError(
+                "topics=auto is for data with no labels or seed words. Give a number."
+            )
+        sample, points = self._sample
+        by_group = self._agreement >= _TELLING and len(sample) >= 100 * _GROUPS_PER_TOPIC
+        count = count_topics(points.pooled(sample.groups) if by_group else points, self._seed)
+        log.info(
+            "Chose topics=%d: the most that divide the %s into neighbourhoods %.0f%% as cleanly "
+            "as the best number does, by the modularity of their nearest-neighbour graph.",
+            *(count, "groups" if by_group else "rows", 100 * NEARLY_BEST),
+        )
+        return count
+
+    def _clustering(self, topics: int) -> dict[str, Any]:
+        """What logistic LDA clusters first, and how far a group may then sway its items."""
+        if self.stats.task or self.given.get("seed_words") or not 2 <= topics <= _MOST_TOPICS:
+            return {}
+        if self.stats.rows == self.stats.groups:
+            return {"clustering": "items"}
+        tells = self._agreement >= _TELLING
+        log.info(
+            "Items of one group agree on their subject by %.2f (0 is chance, 1 is always), so %s.",
+            self._agreement,
+            "groups help to find topics" if tells else "topics come from the items alone",
+        )
+        if tells:
+            is_enough = self.stats.groups >= _GROUPS_PER_TOPIC * topics
+            return {"clustering": "groups" if is_enough else "items"}
+        # This is the Dirichlet under which two items of a group agree so often.
+        alpha = round(min(100, (1 / max(self._agreement, 1e-6) - 1) / topics), 2)
+        return {"clustering": "items", "alpha": alpha, "group_pull": 1.0, "iterations": 1}
+
+    @property
+    def _seed(self) -> int:
+        return int(self.given.get("seed", 0))
+
+    @cached_property
+    def _agreement(self) -> float:
+        sample, points = self._sample
+        return group_agreement(points, sample.groups, self._seed)
+
+    @cached_property
+    def _sample(self) -> tuple[Batch, Points]:
+        shared = {key: self.given[key] for key in _SHARED if key in self.given}
+        job = self.builder.build("logistic-lda", self.stats, {}, shared | {"topics": 2}).job
+        job = replace(job, source=replace(job.source, embeddings=self.embed()))
+        sample = WorkerBatches(job, Communicator()).sample(job.training(refit=True))
+        vectors = sample.vectors
+        if vectors.size:
+            encoder = VectorEncoder(VectorSettings(), self.stats)
+            encoder.initialise(sample, None, self._seed)
+            vectors = encoder(sample, None).numpy()
+        return sample, item_points(sample, job.source.featuriser.vocabulary, vectors)
