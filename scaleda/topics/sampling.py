@@ -62,7 +62,8 @@ class RowSampler:
 
     def _lowest(self, topics: Array, keys: Array) -> Array:
         counts = np.bincount(topics)
-        return np.lexsort((keys, topics))[ranges(np.zeros_like(counts), counts) < self._most]
+        ranks = ranges(np.zeros_like(counts), counts)
+        return np.asarray(np.lexsort((keys, topics))[ranks < self._most])
 
 
 def row_probabilities(inference: Inference) -> Array:
