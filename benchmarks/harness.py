@@ -87,9 +87,10 @@ class Bench:
         return json.loads(scaleda("evaluate", model, dataset, "--json"))
 
     def score(self, model, dataset, *arguments):
-        """The items and the groups, indexed by id."""
+        """The items, unless they are words, and the groups, indexed by id."""
         folder = Path(scaleda("score", model, dataset, *arguments, "--out", self.path()))
-        return [pd.read_parquet(folder / f"{t}s").set_index(f"{t}_id") for t in ("item", "group")]
+        levels = [level for level in ("item", "group") if (folder / f"{level}s").exists()]
+        return [pd.read_parquet(folder / f"{t}s").set_index(f"{t}_id") for t in levels]
 
 
 def scaleda(*arguments):
@@ -116,7 +117,7 @@ def features(model, path):
         [(shard.encode(rows), np.arange(len(rows))) for shard, rows in blocks], sizes
     )
     return pa.concat_tables(
-        rows.select(["label", "item_label"]) for _, rows in blocks
+        rows.select(["item_id", "label", "item_label"]) for _, rows in blocks
     ).to_pandas(), batch
 
 

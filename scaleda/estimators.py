@@ -4,9 +4,10 @@ import os
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import torch
 from sklearn import exceptions
@@ -22,6 +23,7 @@ from scaleda.artifact.row_sample import RowSample
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.dataset.label_files import LabelFiles
 from scaleda.errors import ScaledaError
+from scaleda.evaluation.dimensions import Period
 from scaleda.inference.options import DEFAULT_TOP, ScoreOptions
 from scaleda.inference.predictor import Predictor
 from scaleda.inputs.cells import as_labels
@@ -46,6 +48,7 @@ from scaleda.workflows.parallel import scratch_folder, shared_cluster
 from scaleda.workflows.retrain import ParentModel
 from scaleda.workflows.settings import read_seed_words
 from scaleda.workflows.shard import shard_table
+from scaleda.workflows.shares import shares
 from scaleda.workflows.teacher import check_teacher
 
 _OWN_PARAMS, _LEVELS = ("topics", "workers", "gpu"), ("groups", "items", "topics")
@@ -68,12 +71,17 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     _saved: SavedModel | None = None
 
     def __init__(
-        self, topics: int | None = None, *, workers: int = 1, gpu: bool = False, **settings: Any
+        self,
+        topics: int | Literal["auto"] | None = None,
+        *,
+        workers: int = 1,
+        gpu: bool = False,
+        **settings: Any,
     ) -> None:
         """Set up a model that `fit` will train.
 
         Args:
-            topics: The number of topics. By default there is one for each label.
+            topics: The number of topics, or "auto". By default there is one for each label.
             workers: With more than 1, training runs on Ray.
             gpu: Whether to train and score on a GPU.
             **settings: Any key of docs/settings.md. Those left out follow from the data.
@@ -192,6 +200,32 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             convert_like(table, items, keep_index=not model.reads_documents),
             convert_like(table, scores.groups, keep_index=not is_grouped),
         )
+
+    def shares(
+        self,
+        table: Any,
+        by: str | Sequence[str] = (),
+        *,
+        period: Period | None = None,
+        date_column: str | None = None,
+        **columns: Any,
+    ) -> pd.DataFrame:
+        """Each topic's share of the rows with its 95% interval, as `scaleda shares` gives it.
+
+        >>> model.shares(df, by="party", period="month", date_column="sent")
+
+        Args:
+            table: The rows to score.
+            by: The columns whose values are compared.
+            period: "day", "week" or "month".
+            date_column: The column of dates, which a `period` needs.
+            **columns: The columns whose names differ from training.
+        """
+        by = [by] if isinstance(by, str) else list(by)
+        keep = list(dict.fromkeys([*by, date_column] if date_column else by))
+        names = {topic.topic: topic.name for topic in self._model.topics}
+        scores = self.assign(table, keep=keep, **columns)
+        return shares(scores, by, period=period, date_column=date_column, names=names)
 
     def transform(self, table: Any, **columns: Any) -> Array:
         """(rows, topics) each row's probability of each topic, in the order of `topics_`."""

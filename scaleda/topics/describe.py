@@ -21,7 +21,7 @@ from scaleda.evaluation.scope import SAMPLE_ROWS, labelled_row_hashes
 from scaleda.models.base import Inference
 from scaleda.ops.ranking import Ranking
 from scaleda.records import SettingsRecord
-from scaleda.topics.health import flag_wasted_topics
+from scaleda.topics.health import author_warnings, flag_wasted_topics
 from scaleda.topics.phrases import phrase_names
 from scaleda.topics.sampling import RowSampler
 from scaleda.topics.top_words import top_words
@@ -78,6 +78,9 @@ def describe(model: SavedModel, source: DataSource, typical_items: int) -> Saved
         topics = flag_wasted_topics(
             topics, features.T / mass[:, None] - features.sum(1) / mass.sum(), named
         )
+    if named < len(names) and not model.manifest.stats.rows_are_groups:
+        for warning in author_warnings(topics, sums.effective_groups(), sums.groups):
+            log.warning("%s", warning)
     model = replace(model, topics=tuple(topics), centres=centres if centres.size else None)
     model = replace(model, sample=sample if typical_items else None)
     return (
@@ -98,6 +101,7 @@ class _TopicSums:
         self.vectors = np.zeros((model.manifest.stats.vector_length, topics))
         self.labelled = np.zeros(topics - named)  # like `labels`, for discovered topics alone
         self.labels: Any = 0
+        self._by_group = np.zeros((2, topics))  # the sum of the groups' items, and of their squares
         self.typical: list[list[tuple[float, Example]]] = [[] for _ in range(topics)]
         self.sampler = RowSampler(model)
 
@@ -110,6 +114,8 @@ class _TopicSums:
         items, shares = inference.items.cpu().numpy(), inference.shares.cpu().numpy()
         self.groups = self.groups + len(batch)
         self.cut = self.cut + batch.count_longer(model.max_words)
+        by_group = shares * np.diff(batch.offsets)[:, None]
+        self._by_group += by_group.sum(0), (by_group**2).sum(0)
         known = batch.labels != UNKNOWN
         discovered = shares[known, model.network.named :].T
         self.labelled += discovered.sum(1)
@@ -122,6 +128,10 @@ class _TopicSums:
             items = shares * np.minimum(1, batch.words.lengths / _FULL_DOCUMENT)[:, None]
         self.vectors += (batch.vectors.T * batch.weights) @ items
         self._add_typical(rows, items * batch.weights[:, None])
+
+    def effective_groups(self) -> Array:
+        """(K,) over how many equal groups each topic would be as thinly spread as it is."""
+        return np.asarray(self._by_group[0] ** 2 / self._by_group[1].clip(1e-18))
 
     def features(self) -> Array:
         """(D, K) each topic's summed vectors, or else the TF-IDF of the commonest words."""

@@ -1,6 +1,8 @@
-"""Signs of a poor model: topics that are empty or repeated, and classes that it never predicts."""
+"""Signs of a poor model: degenerate topics, and classes that it never predicts."""
 
 from collections.abc import Sequence
+
+import numpy as np
 
 from scaleda.arrays.dense import Array, unit_rows
 from scaleda.artifact.manifest import ModelManifest
@@ -8,6 +10,8 @@ from scaleda.artifact.topic import Topic
 from scaleda.errors import examples
 
 _DEAD = 0.05  # of an even share
+_GIANT, _GIANT_RANGE = 4, (0.5, 0.9)  # even shares, and their limits as a share of all
+_FEW_GROUPS = 2.5
 _FEW_LABELS, _FEW_PER_CLASS = 1000, 50
 _ALIKE = 0.9  # the cosine between two topics' mean features
 
@@ -33,13 +37,41 @@ def flag_wasted_topics(topics: Sequence[Topic], profiles: Array, named: int) -> 
 
 
 def health_warnings(topics: Sequence[Topic]) -> list[str]:
-    """A warning for the topics that are dead, and one for those that repeat another."""
+    """Warnings about discovered topics that are giant, dead or repeats of another."""
+    giant = max(topics, key=lambda topic: topic.size)
+    if giant.lineage and giant.size > np.clip(_GIANT / len(topics), *_GIANT_RANGE):
+        return [  # the other topics are starved by this one, so fewer topics would not help
+            f"The topic {giant.topic} takes {giant.size:.0%} of the items, so the result is "
+            "probably degenerate. If its items are copies or share boilerplate, remove that. "
+            f"If it is a real subject, divide it with `scaleda topics split MODEL {giant.topic}`."
+        ]
     dead = [topic.topic for topic in topics if topic.is_dead]
     twins = [f"{topic.topic} of {topic.duplicate_of}" for topic in topics if topic.duplicate_of]
     return [
-        f"{len(found)} of {len(topics)} topics are {fault}: {examples(found, 5)}. Try fewer topics."
-        for fault, found in (("dead", dead), ("duplicates", twins))
+        f"{len(found)} of {len(topics)} topics are {fault}: {examples(found, 5)}. "
+        f"Try fewer topics or topics=auto, or use `scaleda topics {edit}`."
+        for fault, found, edit in (("dead", dead, "drop"), ("duplicates", twins, "merge"))
         if found
+    ]
+
+
+def author_warnings(topics: Sequence[Topic], groups: Array, all_groups: int) -> list[str]:
+    """A warning if discovered topics are the voices of one or two groups.
+
+    `groups` (K,) is the effective number of groups that each topic's items come from.
+    """
+    most = min(_FEW_GROUPS, all_groups / 2)
+    own = [
+        t.topic
+        for t, n in zip(topics, groups, strict=True)
+        if t.lineage and not t.is_dead and n < most
+    ]
+    if not own:
+        return []
+    return [
+        f"{len(own)} of {len(topics)} topics come from only one or two groups each, so they may "
+        f"be authors and not subjects: {examples(own, 5)}. Remove signatures and repeated posts, "
+        "add more groups, or use `scaleda topics drop`."
     ]
 
 

@@ -12,7 +12,7 @@ from scaleda.dataset.embeddings import Embeddings, EmbeddingsManifest
 from scaleda.dataset.validation import TEACHER
 from scaleda.errors import ScaledaError
 from scaleda.integrations.resources import Resources
-from scaleda.models.base import TopicModel
+from scaleda.models.base import ScoringModel
 from scaleda.storage.blocks import BlockIndex, write_blocks
 from scaleda.storage.location import Location
 from scaleda.workflows.parallel import map_shards
@@ -40,7 +40,7 @@ def teacher_answers(
 
 
 def _answer_shard(
-    network: TopicModel, source: DataSource, folder: Location, number: int, device: str
+    network: ScoringModel, source: DataSource, folder: Location, number: int, device: str
 ) -> tuple[str, BlockIndex]:
     reader = ShardReader(source, number)
 

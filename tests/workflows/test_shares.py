@@ -258,3 +258,13 @@ def test_mistakes_on_the_command_line(scores, cli, tweet_model_folder):
 def test_mistakes_name_their_cause(columns, arguments, message):
     with pytest.raises(scaleda.ScaledaError, match=message):
         shares(scored(**columns), **arguments)
+
+
+def test_an_estimator_gives_the_shares_of_its_own_answers_by_column_and_month():
+    frame = posts().iloc[3:]
+    model = scaleda.LogisticLDA(topics=4, epochs=1).fit(frame, text="text", group="author")
+    found = model.shares(frame, "stars", period="month", date_column="sent")
+    is_chosen = (frame.stars == 5) & (frame.sent < "2026-02")
+    expected = pd.Series(model.predict(frame)[is_chosen]).value_counts(normalize=True)
+    january = found[(found.stars == 5) & (found.iloc[:, 0] == found.iloc[:, 0].min())]
+    assert january.set_index("topic").share.to_dict() == pytest.approx(expected.to_dict())

@@ -32,7 +32,7 @@ class Centroids:
     @classmethod
     def of(cls, points: Points, memberships: Any) -> Self:
         """The centres of clusters to which the points belong with these probabilities (N, K)."""
-        mass, sizes = points.words.T @ memberships, memberships.sum(0) + 1e-3
+        mass, sizes = points.words.T @ memberships, memberships.sum(0) + 1
         mass = mass.toarray() if scipy.sparse.issparse(mass) else mass
         words = np.sqrt(mass / mass.sum(0).clip(1e-9))
         return cls(words, unit_rows(memberships.T @ points.vectors).T, sizes / sizes.sum())

@@ -10,7 +10,7 @@ from scaleda.models.discovery.points import Points
 from scaleda.models.initialisation import cluster
 
 MOST_POINTS = 20_000  # in a graph
-_NEIGHBOURS = 25
+_NEIGHBOURS, _REACH = 25, 300  # few clusters are broad, and get the reach over their number
 _CYCLES, _ROUNDS, _FIRST_SMOOTHINGS = 3, 15, 4
 _LEAD = 12.0  # of a point's best logit over its mean one
 _BY_WORDS, _BY_VECTORS = 0.3, 0.7  # the neighbours' share of a score, by how they were found
@@ -37,7 +37,9 @@ def find_clusters(points: Points, count: int, earlier: Array | None, seed: int) 
 
 
 def _search(points: Points, count: int, earlier: Array | None, seed: int) -> Array:
-    graph = Graph.of(points, int(np.clip(len(points) / count / 3, 1, _NEIGHBOURS)))
+    graph = Graph.of(
+        points, int(np.clip(len(points) / count / 3, 1, max(_NEIGHBOURS, _REACH / count)))
+    )
     if earlier is not None:
         return _refine(points, graph, _restart(graph, earlier, count, False, seed), count)
     clusters = _refine(points, graph, k_means(points, graph, count, seed), count)

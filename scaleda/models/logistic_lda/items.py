@@ -15,7 +15,7 @@ from scaleda.encoders.network import ItemNetwork
 from scaleda.encoders.words import WordEncoder
 from scaleda.models.base import IdMaps
 from scaleda.models.discovery.centroids import Centroids
-from scaleda.models.discovery.sample import cluster_groups, item_points
+from scaleda.models.discovery.sample import cluster_groups, item_points, sizes_of_groups
 from scaleda.models.discovery.search import find_clusters
 from scaleda.models.initialisation import guess_topics, naive_bayes, nearest_centre, row_labels
 from scaleda.models.logistic_lda import seeds
@@ -94,7 +94,7 @@ class RowLogits(nn.Module):
             features = np.hstack(parts) if len(parts) > 1 else parts[0]
             if self._settings.clustering:
                 topics = cluster_groups(sample, vocabulary, features, count, seed)
-                self._set_sizes(topics)
+                self.sizes.copy_(torch.from_numpy(sizes_of_groups(topics, count)))
             else:
                 topics = guess_topics(sample, features, topics, count, seed)
             if sum(self.inputs.widths):
@@ -111,7 +111,7 @@ class RowLogits(nn.Module):
         points = item_points(sample, vocabulary if has_words else None, np.asarray(vectors))
         topics = find_clusters(points, count, sample.parent_topics, seed)
         centroids = Centroids.of(points, one_hot(topics, count))
-        self._set_sizes(topics)
+        self.sizes.copy_(torch.from_numpy(centroids.sizes))
         if not has_words or (self.words.width == count and vocabulary.vectors is None):
             words, vectors, bias = centroids.classifier(points)
             if has_words:  # each word's vector is its logits
@@ -121,10 +121,6 @@ class RowLogits(nn.Module):
         elif sum(self.inputs.widths):
             self._set_linear(*nearest_centre(self.inputs(sample, None).numpy(), topics, count))
         return centroids
-
-    def _set_sizes(self, topics: Array) -> None:
-        counts = one_hot(topics, len(self._topics)).sum(0) + 1
-        self.sizes.copy_(torch.from_numpy(counts / counts.sum()))
 
     def _set_linear(self, weight: Array, bias: Array) -> None:
         values = {"weight": torch.from_numpy(weight), "bias": torch.from_numpy(bias)}
