@@ -39,6 +39,8 @@ def defaults(model, kind, task):
     )
     is_needed = not task and MODELS[model].LABELS_ARE_TOPICS
     given = {"topics": 20} if is_needed else {}
+    if is_needed and "clustering" in MODELS[model].Settings.model_fields:
+        given["clustering"] = "items"
     return Settings.resolve(MODELS[model], stats, MODELS[model].candidates(stats, given)[0] | given)
 
 

@@ -128,7 +128,9 @@ def defaults(stats: DatasetStats, asked: Settings) -> dict[str, Any]:
         values |= {"label_weight": 0.0, "loss": "variational"}
         values["alpha"] = _DISCOVERY[items].get("alpha", 0.3)
     if asked.clustering == "items":
-        values |= _FROM_ITEMS[items] | ({"word_dimensions": topics} if items == "texts" else {})
+        values |= _FROM_ITEMS[items]
+        if items == "texts" and not (asked.hidden or asked.encoder):
+            values["word_dimensions"] = topics  # a word's vector is then its logits
     _check_encoder(stats, asked, values)
     return values | (vocabulary_limit(topics) if items == "words" and asked.word_logits else {})
 
