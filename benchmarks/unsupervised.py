@@ -176,7 +176,7 @@ def tweets(bench):
             sizes = items.topic.value_counts(normalize=True)
             by_account = items.groupby("group_id").topic.value_counts(normalize=True)
             commonest = by_account.groupby("group_id").max().mean()
-            table.add(row, 100 * sizes.max(), (sizes >= ALIVE).sum(), 100 * commonest)
+            table.add(row, 100 * sizes.max(), int((sizes >= ALIVE).sum()), 100 * commonest)
     table.print()
 
 
