@@ -11,16 +11,16 @@ from scaleda.arrays.dense import contiguous, one_hot, to_mask
 from scaleda.evaluation.coherence import DIVERSITY_WORDS
 from scaleda.text.vocabulary import Vocabulary
 
-_RELEVANCE = 0.6  # lambda of Sievert and Shirley (2014)
 # Digits alone, a letter alone, and half of a flag. One character of Chinese or Korean is a word.
 _STRAY = r"^(\pN+|[\p{Lu}\p{Ll}\p{Arabic}\p{Hebrew}\x{1F1E6}-\x{1F1FF}])$"
 
 
 def top_words(mass: Any, vocabulary: Vocabulary) -> list[tuple[str, ...]]:
-    """Each topic's most relevant words, from a dense or sparse matrix (V, K) of expected counts.
+    """Each topic's most telling words, from a dense or sparse matrix (V, K) of expected counts.
 
-    Relevance is log p(w | k) - (1 - lambda) log p(w). Stop words, numbers and single letters are
-    never listed, and a word counts once, whichever columns it came from.
+    Words rank by sqrt p(w | k) - sqrt p(w), their term of the Hellinger distance between the topic
+    and the whole data, so one that is as common everywhere scores 0. Stop words, numbers and single
+    letters are never listed, and a word counts once, whichever columns it came from.
     """
     is_stray = to_mask(pc.match_substring_regex(vocabulary.words[: mass.shape[0]], _STRAY))
     listed = np.flatnonzero(~(vocabulary.is_stop[: mass.shape[0]] | is_stray))
@@ -28,11 +28,11 @@ def top_words(mass: Any, vocabulary: Vocabulary) -> list[tuple[str, ...]]:
     merging = one_hot(words.indices.to_numpy(), len(words.dictionary)).T
     merged = scipy.sparse.csc_array(merging @ mass[listed], dtype=float)
     merged.sort_indices()
-    relevance = merged.data / np.maximum(merged.sum(1), 1e-9)[merged.indices] ** (1 - _RELEVANCE)
+    in_topic = merged.data / np.repeat(merged.sum(0), np.diff(merged.indptr)).clip(1e-18)
+    overall = merged.sum(1) / max(merged.sum(), 1e-18)
+    scores = np.sqrt(in_topic) - np.sqrt(overall[merged.indices])
     ranked = (
-        merged.indices[start:end][
-            np.argsort(-relevance[start:end], kind="stable")[:DIVERSITY_WORDS]
-        ]
+        merged.indices[start:end][np.argsort(-scores[start:end], kind="stable")[:DIVERSITY_WORDS]]
         for start, end in pairwise(merged.indptr)
     )
     return [tuple(words.dictionary.take(top).to_pylist()) for top in ranked]
