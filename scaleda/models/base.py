@@ -151,7 +151,8 @@ class TopicModel(ScoringModel, Trainable):
         """Model, training and vocabulary settings that suit the data and the `asked` ones.
 
         Data or settings that do not fit the model are refused here. The extra key `least_steps`
-        overrides how many steps small data must make, by more epochs.
+        overrides how many steps small data must make, by more epochs. `least_batch_items` is a
+        floor under the `batch_items` that the data's size gives.
         """
 
     @classmethod

@@ -10,7 +10,7 @@ _GROUPS_PER_TOPIC = 10  # with fewer, the rows are clustered instead
 MIN_UNLABELLED_SHARE = 0.02  # a smaller share without labels counts as none
 _SPREAD = 2.0  # of the first logits
 _MOST_POINTS = 50_000
-_ATTEMPTS, _ROUNDS, _CANDIDATES = 4, 25, 8
+_ROUNDS, _CANDIDATES = 25, 8
 
 
 def guess_topics(sample: Batch, features: Array, labels: Array, topics: int, seed: int) -> Array:
@@ -35,12 +35,12 @@ def guess_topics(sample: Batch, features: Array, labels: Array, topics: int, see
     return np.where((labels != UNKNOWN) & has_free, labels, guesses)
 
 
-def cluster(points: Array, held: Array, first: Array, seed: int) -> Array:
+def cluster(points: Array, held: Array, first: Array, seed: int, attempts: int = 4) -> Array:
     """Each point's cluster: the best of some attempts, from the `first` centres that are not 0."""
     random = np.random.default_rng(seed)
     some = random.permutation(len(points))[:_MOST_POINTS]
-    attempts = [_k_means(points[some], held[some], first.copy(), random) for _ in range(_ATTEMPTS)]
-    centres = max(attempts, key=lambda centres: (points[some] @ centres.T).max(1).sum())
+    found = [_k_means(points[some], held[some], first.copy(), random) for _ in range(attempts)]
+    centres = max(found, key=lambda centres: (points[some] @ centres.T).max(1).sum())
     return _nearest(points, held, centres)
 
 

@@ -126,6 +126,9 @@ class Settings:
     ) -> "Settings":
         """The `given` settings, with defaults that suit the model and the data for the rest."""
         values = _by_size(stats) | model.defaults(stats, _build(model.Settings, given)) | given
+        least_items = values.pop("least_batch_items", 0)
+        if "batch_items" not in given:
+            values["batch_items"] = max(values["batch_items"], least_items)
         training = _build(TrainingSettings, values)
         least_steps = values.pop("least_steps", _LEAST_STEPS)
         if "epochs" not in given:  # small data needs more passes to make enough steps

@@ -46,6 +46,12 @@ def test_topics_are_subjects_where_each_author_has_a_strong_voice_and_writes_on_
     assert nmi(table.subject, model.predict(table)) > 0.95
 
 
+@pytest.mark.parametrize(("given", "items"), [({}, 16 * 40), ({"batch_items": 50}, 50)])
+def test_a_step_has_enough_items_to_balance_many_topics_unless_the_user_sets_it(given, items):
+    model = scaleda.LogisticLDA(topics=40, epochs=1, **given).fit(posts(), vector="vector")
+    assert model._model.manifest.settings["batch_items"] == items
+
+
 def test_groups_that_keep_to_a_subject_settle_an_item_that_says_nothing_of_it():
     table = posts(authors=120, purity=0.9)
     model = scaleda.LogisticLDA(topics=4).fit(table, text="text", group="author")

@@ -11,7 +11,9 @@ from scaleda.models.initialisation import cluster
 
 MOST_POINTS = 20_000  # in a graph
 _NEIGHBOURS, _REACH = 25, 300  # few clusters are broad, and get the reach over their number
-_CYCLES, _ROUNDS, _FIRST_SMOOTHINGS = 3, 15, 4
+_CYCLES, _FIRST_SMOOTHINGS = 3, 4
+_ROUNDS = 15, 5  # for the two numbers of clusters below, since small clusters settle sooner
+_FEW_TO_MANY = 30, 100
 _LEAD = 12.0  # of a point's best logit over its mean one
 _BY_WORDS, _BY_VECTORS = 0.3, 0.7  # the neighbours' share of a score, by how they were found
 _DEAD, _SMALLEST = 0.05, 0.12  # of an even share
@@ -57,14 +59,14 @@ def k_means(points: Points, graph: Graph, count: int, seed: int) -> Array:
     for _ in range(_FIRST_SMOOTHINGS):
         dense = unit_rows(graph.smooth(dense, 0.5))
     first = np.zeros((count, dense.shape[1]), np.float32)
-    return cluster(dense, np.full(len(dense), UNKNOWN), first, seed)
+    return cluster(dense, np.full(len(dense), UNKNOWN), first, seed, attempts=1)
 
 
 def _refine(points: Points, graph: Graph, clusters: Array, count: int) -> Array:
     """(N,) the clusters after some rounds in which a point also hears its neighbours."""
     memberships = one_hot(clusters, count).toarray()
     trust = _BY_VECTORS if points.vectors.shape[1] else _BY_WORDS
-    for _ in range(_ROUNDS):
+    for _ in range(round(np.interp(count, _FEW_TO_MANY, _ROUNDS))):
         scores = graph.smooth(held_out_scores(points, memberships), trust)
         lead = max((scores.max(1) - scores.mean(1)).mean(), 1e-6)
         prior = np.log(memberships.mean(0) + 1e-9)

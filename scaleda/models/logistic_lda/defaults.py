@@ -84,9 +84,11 @@ _DISCOVERY: dict[str, dict[str, Any]] = {
 }
 _FROM_ITEMS: dict[str, dict[str, Any]] = {  # the start is good, so training only adjusts it
     "words": {"alpha": 0.1, "word_learning_rate": 0.003},
-    "texts": {"dropout": 0.0, "balance": 3, "learning_rate": 0.0003},
-    "vectors": {"balance": 3},
+    "texts": {"dropout": 0.0, "balance": 3, "learning_rate": 0.0003, "least_steps": 100},
+    "vectors": {"balance": 3, "least_steps": 100},
 }
+# In a step. With fewer, balancing the step's targets would force items into topics that it lacks.
+_ITEMS_PER_TOPIC = 16
 
 
 def defaults(stats: DatasetStats, asked: Settings) -> dict[str, Any]:
@@ -128,7 +130,7 @@ def defaults(stats: DatasetStats, asked: Settings) -> dict[str, Any]:
         values |= {"label_weight": 0.0, "loss": "variational"}
         values["alpha"] = _DISCOVERY[items].get("alpha", 0.3)
     if asked.clustering == "items":
-        values |= _FROM_ITEMS[items]
+        values |= _FROM_ITEMS[items] | {"least_batch_items": _ITEMS_PER_TOPIC * topics}
         if items == "texts" and not (asked.hidden or asked.encoder):
             values["word_dimensions"] = topics  # a word's vector is then its logits
     _check_encoder(stats, asked, values)
