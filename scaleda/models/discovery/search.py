@@ -12,8 +12,8 @@ from scaleda.models.initialisation import cluster
 MOST_POINTS = 20_000  # in a graph
 _NEIGHBOURS, _REACH = 25, 300  # few clusters are broad, and get the reach over their number
 _CYCLES, _FIRST_SMOOTHINGS = 3, 4
-_ROUNDS = 15, 5  # for the two numbers of clusters below, since small clusters settle sooner
-_FEW_TO_MANY = 30, 100
+# For few and for many clusters. Small ones settle sooner, and their start's luck averages out.
+_FEW_TO_MANY, _ROUNDS, _ATTEMPTS = (30, 100), (15, 5), (4, 1)
 _LEAD = 12.0  # of a point's best logit over its mean one
 _BY_WORDS, _BY_VECTORS = 0.3, 0.7  # the neighbours' share of a score, by how they were found
 _DEAD, _SMALLEST = 0.05, 0.12  # of an even share
@@ -59,7 +59,8 @@ def k_means(points: Points, graph: Graph, count: int, seed: int) -> Array:
     for _ in range(_FIRST_SMOOTHINGS):
         dense = unit_rows(graph.smooth(dense, 0.5))
     first = np.zeros((count, dense.shape[1]), np.float32)
-    return cluster(dense, np.full(len(dense), UNKNOWN), first, seed, attempts=1)
+    attempts = round(np.interp(count, _FEW_TO_MANY, _ATTEMPTS))
+    return cluster(dense, np.full(len(dense), UNKNOWN), first, seed, attempts)
 
 
 def _refine(points: Points, graph: Graph, clusters: Array, count: int) -> Array:
