@@ -60,7 +60,7 @@ def in_words(model, rows):
     empty = pa.nulls(len(rows))
     columns = {"key": np.zeros(len(rows), int), "label": empty, "item_label": empty}
     table = pa.table(columns | {"text_0": pa.array(rows.text)})
-    return tokens(saved_model(model).featuriser.encode(table).words)
+    return tokens(saved_model(model).featuriser.encode(table).inputs["words"])
 
 
 def gibbs(documents, sweeps):
