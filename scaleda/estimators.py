@@ -49,6 +49,7 @@ from scaleda.workflows.retrain import ParentModel
 from scaleda.workflows.settings import read_seed_words
 from scaleda.workflows.shard import shard_table
 from scaleda.workflows.shares import shares
+from scaleda.workflows.taxonomy import read_taxonomy
 from scaleda.workflows.teacher import check_teacher
 
 _OWN_PARAMS, _LEVELS = ("topics", "workers", "gpu"), ("groups", "items", "topics")
@@ -119,9 +120,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             **columns: The names of the columns, as `text`, `vector` or `image`, and `group`, `id`,
                 `label` and `item_label`. `label_separator` splits a text into tags.
         """
-        settings = read_seed_words(
-            self._settings | ({} if self.topics is None else {"topics": self.topics})
-        )
+        given = self._settings | ({} if self.topics is None else {"topics": self.topics})
+        settings = read_taxonomy(read_seed_words(given))
         allowed_models(self._MODEL, settings)
         table, implied = as_table(table, y)
         named = Columns.from_arguments(implied | columns)

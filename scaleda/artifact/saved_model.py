@@ -28,6 +28,7 @@ from scaleda.models import model_class
 from scaleda.models.base import ScoringModel
 from scaleda.models.edited.edits import Edit
 from scaleda.models.edited.model import EditedModel
+from scaleda.models.novelty import Novelty
 from scaleda.ops.weights import separate_tensors
 from scaleda.records import fingerprint
 from scaleda.storage.blocks import ByteRange
@@ -40,7 +41,7 @@ from scaleda.text.vocabulary import Vocabulary, VocabularySettings, stop_words
 
 _CENTRES, _EDITS_FILE = "centres.safetensors", "edits.json"
 _WEIGHTS, _VOCABULARY = "weights.safetensors", "vocabulary.json"
-_NGRAMS, _SEEN = "ngrams.safetensors", "seen.safetensors"
+_NGRAMS, _SEEN, _NOVELTY = "ngrams.safetensors", "seen.safetensors", "novelty.safetensors"
 _TOPICS, _EDITS = TypeAdapter(tuple[Topic, ...]), TypeAdapter(tuple[Edit, ...])
 
 
@@ -56,6 +57,7 @@ class SavedModel:
     centres: Array | None = None  # (K, D) each topic's mean vector, if items are vectors
     seen: Array | None = None  # sorted hashes of a sample of the labelled training rows
     sample: RowSample | None = None  # of the rows of the discovered topics
+    novelty: Novelty | None = None  # models of format 1 have none
 
     def changed(self, **fields: Any) -> "SavedModel":
         """A copy with other `fields`, which counts as another model when it is saved."""
@@ -100,6 +102,13 @@ class SavedModel:
     def topic_ids(self) -> pa.Array:
         """Each topic's id, as the scores show it."""
         return pa.array([topic.topic for topic in self.topics], pa.string())
+
+    @cached_property
+    def parents(self) -> pa.Array | None:
+        """Each topic's broader topic, or else its own id; None if no topic has a broader one."""
+        if not any(topic.parent for topic in self.topics):
+            return None
+        return pa.array([topic.parent or topic.topic for topic in self.topics], pa.string())
 
     @property
     def reads_documents(self) -> bool:
@@ -165,6 +174,8 @@ class SavedModel:
             files |= self.sample.to_files()
         if self.centres is not None:
             files[_CENTRES] = safetensors.numpy.save({"centres": self.centres})
+        if self.novelty:
+            files[_NOVELTY] = safetensors.torch.save(self.novelty.state_dict())
         if self.seen is not None:
             files[_SEEN] = safetensors.numpy.save({"rows": self.seen})
         if self.vocabulary and (ngrams := self.vocabulary.ngrams):
@@ -217,7 +228,14 @@ class SavedModel:
             safetensors.numpy.load(files[_CENTRES])["centres"] if _CENTRES in files else None,
             safetensors.numpy.load(files[_SEEN])["rows"] if _SEEN in files else None,
             RowSample.from_files(files),
+            _read_novelty(manifest, files[_NOVELTY]) if _NOVELTY in files else None,
         )
+
+
+def _read_novelty(manifest: ModelManifest, content: bytes) -> Novelty:
+    novelty = Novelty(manifest.stats, 1)  # its arrays take the shapes that were stored
+    novelty.load_state_dict(safetensors.torch.load(content))
+    return novelty
 
 
 def _embedder_folder(manifest: ModelManifest, kind: str) -> str:

@@ -50,6 +50,7 @@ class Topic(Record):
     lineage: str = ""  # the training or the split that made it; empty if the user named it
     is_renamed: bool = False
     description: str | None = Field(default=None, exclude_if=_is_empty)  # one line
+    parent: str | None = Field(default=None, exclude_if=_is_empty)  # in the user's taxonomy
     # The language model that wrote the description, and the name unless it is the user's.
     named_by: str | None = Field(default=None, exclude_if=_is_empty)
     # By key, the topics that edits retired in its favour, with the share of each that it took.

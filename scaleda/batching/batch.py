@@ -1,7 +1,7 @@
 """The batch that a model is given: whole groups, as numbers."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, cast
 
@@ -36,6 +36,11 @@ class Batch:
     def words(self) -> Ragged:
         """(N,) the ids of each row's known words, in order. There are no lists without text."""
         return cast(Ragged, self.inputs.get("words", NO_LISTS))
+
+    @property
+    def unknown_words(self) -> Array:
+        """(N,) how many words of each row are not in the vocabulary."""
+        return cast(Array, self.inputs["unknown"]).ravel()
 
     @property
     def vectors(self) -> Array:
@@ -88,6 +93,11 @@ class Batch:
             inputs,
             self.targets[groups],
         )
+
+    def apart(self) -> "Batch":
+        """The same rows, each as a group of its own, with the label of the group that it was in."""
+        labels, targets = self.labels[self.groups], self.targets[self.groups]
+        return replace(self, offsets=np.arange(len(self.keys) + 1), labels=labels, targets=targets)
 
     def pieces(self, topics: int) -> "Iterator[Batch]":
         """The groups in order, in batches whose logits for so many `topics` take little memory."""

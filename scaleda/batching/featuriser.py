@@ -150,7 +150,8 @@ class Featuriser:
     @cached_property
     def _empty_inputs(self) -> dict[str, Input]:
         stats = self.stats
-        inputs: dict[str, Input] = {"words": NO_LISTS} if self.vocabulary else {}
+        texts: dict[str, Input] = {"words": NO_LISTS, "unknown": np.zeros((0, 1), np.float32)}
+        inputs = texts if self.vocabulary else {}
         inputs |= {"terms": NO_LISTS} if stats.terms else {}
         inputs |= dict.fromkeys(self.raw, Ragged(NO_LISTS.offsets, np.zeros(0, np.uint8)))
         length = stats.vector_length - sum(stats.vector_parts[kind] for kind in self.raw)
@@ -179,12 +180,14 @@ class Featuriser:
         pairs = list(zip(columns, lookups, strict=True))
         words = Ragged.join([Ragged(c.offsets, lookup.ids.take(c.values)) for c, lookup in pairs])
         offsets, known, evidence = _drop_unknown(words.offsets, words.values, self._is_evidence)
+        unknown = np.diff(words.offsets - offsets).astype(np.float32)[:, None]
         words = Ragged(offsets, known)
+        inputs: dict[str, Input] = {"words": words, "unknown": unknown}
         if not (ngrams := self.vocabulary.ngrams):
-            return {"words": words}, evidence
+            return inputs, evidence
         terms = [lookup.terms.expand(c) for c, lookup in pairs if lookup.terms is not None]
         terms += [ngrams.of_text(contiguous(rows[name])) for name in text_columns(rows)]
-        return {"words": words, "terms": Ragged.join([*terms, ngrams.of_words(words)])}, evidence
+        return inputs | {"terms": Ragged.join([*terms, ngrams.of_words(words)])}, evidence
 
 
 def _vector_parts(rows: pa.Table) -> dict[str, Array]:

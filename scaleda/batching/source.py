@@ -27,6 +27,13 @@ class DataSource:
     featuriser: Featuriser
     label_files: LabelFiles = field(default_factory=LabelFiles)
     embeddings: dict[str, Embeddings] = field(default_factory=dict)  # by the column that they add
+    examples: pa.Table | None = None  # labelled rows that lie in no shard, such as a taxonomy's
+
+    def batches(self, split: Split) -> Iterator[tuple[pa.Table, Batch]]:
+        """All the rows of a split, in batches. A group of several blocks comes in pieces."""
+        for number in range(len(self.dataset)):
+            for run in ShardReader(self, number).runs(split):
+                yield from run.batches()
 
     def sample(self, split: Split, rows: int) -> Iterator[tuple[pa.Table, Batch]]:
         """Batches with about `rows` rows of a split. A shard is a random sample, so whole ones are

@@ -97,6 +97,10 @@ def train(
     seed_words: Annotated[
         str | None, Option(metavar="FILE", help="YAML: some words for each topic.")
     ] = None,
+    taxonomy: Annotated[
+        str | None,
+        Option(metavar="FILE", help="A table of the topics: topic, description, keywords, parent."),
+    ] = None,
     start_from: Annotated[
         str | None, Option("--from", metavar="MODEL", help="Start from it, and keep its topics.")
     ] = None,
@@ -111,8 +115,8 @@ def train(
 
     paths, pairs = _paths_and_settings(words)
     rows, settings = reading.input(paths, label_files), read_settings(config, pairs)
-    if seed_words:
-        settings["seed_words"] = seed_words
+    files = {"seed_words": seed_words, "taxonomy": taxonomy}
+    settings |= {key: file for key, file in files.items() if file}
     parent = open_model(start_from, trust_code) if start_from else None
     rows = rows.like(parent.model) if parent else rows
     choices = out, register, track, overwrite, parent

@@ -117,8 +117,12 @@ class ReadOptions(_InputFlags):  # type: ignore[misc]
 class LabelFileOptions:
     """The flags that name separate files of labels."""
 
-    group_labels: Annotated[str | None, _reading("A table of group ids and labels.", "FILE")] = None
-    item_labels: Annotated[str | None, _reading("A table of item ids and labels.", "FILE")] = None
+    group_labels: Annotated[
+        list[str] | None, _reading("A table of group ids and labels. May be repeated.", "FILE")
+    ] = None
+    item_labels: Annotated[
+        list[str] | None, _reading("A table of item ids and labels. May be repeated.", "FILE")
+    ] = None
 
 
 def _answers(help: str, *names: str, metavar: str | None = None) -> Any:

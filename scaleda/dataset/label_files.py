@@ -1,9 +1,10 @@
-"""Labels that live in a small table of their own and are joined on reading."""
+"""Labels that live in small tables of their own and are joined on reading."""
 
+import logging
 import os
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -14,13 +15,16 @@ from scaleda.arrays.lookup import StringIndex
 from scaleda.dataset.id_types import merge_types, types_of
 from scaleda.dataset.validation import RowValidator
 from scaleda.errors import ScaledaError, examples
-from scaleda.inputs.cells import as_numbers, is_tags
+from scaleda.inputs.cells import as_numbers, as_tag_lists, is_list, is_tags, without_quote_mark
 from scaleda.inputs.columns import Columns
-from scaleda.readers import header, read
-from scaleda.readers.chunk import Dialect, match_name
-from scaleda.readers.files import InputFiles
-from scaleda.readers.in_memory import as_chunk, column_names
+from scaleda.readers.chunk import match_name
+from scaleda.readers.small_tables import is_path, open_table
 from scaleda.records import fingerprint
+
+log = logging.getLogger(__name__)
+# One of these columns marks a worksheet of `scaleda label`.
+SUGGESTED_LABEL, SUGGESTED_TAGS = "suggested_label", "suggested_tags"
+TAG_SEPARATOR = "|"
 
 
 @dataclass(frozen=True)
@@ -31,35 +35,47 @@ class LabelFile:
     ids: pa.Array
     labels: pa.Array
     type: str
+    is_worksheet: bool = False  # of `scaleda label`, which adds to the input's own labels
 
     @classmethod
-    def read(cls, given: Any, like: Columns, encoding: str | None) -> "LabelFile":
-        """Read labels from a file, a table in memory, or a mapping from id to label.
+    def read(cls, given: Any, like: Columns, key: str, encoding: str | None) -> Self:
+        """Read a file, a table in memory, a mapping from id to label, or a list of those.
 
-        `like` has the input's own names for the id and the label.
+        `like` has the input's own names for the id and the label, and `key` is a worksheet's name
+        for the id. Of two tables that label the same id, the later one counts.
         """
-        path = os.fspath(given) if isinstance(given, str | os.PathLike) else "the table of labels"
-        wanted, parts = [name for name in (like.id, like.label) if name], []
-        if isinstance(given, str | os.PathLike):
-            for file_range in InputFiles.at([path], Dialect(encoding=encoding)).ranges:
-                columns = _two_columns(header(file_range, wanted), like, path)
-                parts += [
-                    RowValidator(columns)(chunk, file_range)[0]
-                    for chunk in read(file_range, columns)
-                ]
-        else:
-            if hasattr(given, "items") and not hasattr(given, "columns"):  # a dict or a Series
-                pairs = dict(given.items())
-                given = {"id": list(pairs), "label": list(pairs.values())}
-            columns = _two_columns(column_names(given), like, path)
-            parts.append(RowValidator(columns)(as_chunk(given, columns))[0])
-        kind = merge_types([types_of(part) for part in parts]).get("label")
-        rows = pa.concat_tables(parts, promote_options="default").filter(
-            pc.field("label").is_valid()
-        )
-        if kind is None or not len(rows):
-            raise ScaledaError(f"{path} holds no label.")
+        several = given if isinstance(given, list | tuple) else [given]
+        files = [cls._read_one(each, like, key, encoding) for each in several]
+        blank = ", ".join(file.path for file in files if not len(file.ids))
+        if not (files := [file for file in files if len(file.ids)]):
+            raise ScaledaError(f"{blank} holds no label.")
+        if blank:
+            log.warning("%s holds no label.", blank)
+        return files[0] if len(files) == 1 else cls._merged(files)
+
+    @classmethod
+    def _read_one(cls, given: Any, like: Columns, key: str, encoding: str | None) -> Self:
+        path = os.fspath(given) if is_path(given) else "the table of labels"
+        if hasattr(given, "items") and not hasattr(given, "columns"):  # a dict or a Series
+            pairs = dict(given.items())
+            given = {"id": list(pairs), "label": list(pairs.values())}
+        wanted, parts, is_worksheet = [n for n in (like.id, like.label, key) if n], [], False
+        for table in open_table(given, wanted, encoding):
+            is_worksheet = any(
+                match_name(n, table.names) for n in (SUGGESTED_LABEL, SUGGESTED_TAGS)
+            )
+            if is_worksheet:
+                columns = _worksheet_columns(table.names, like, key, path)
+            else:
+                columns = _two_columns(table.names, like, path)
+            parts += [RowValidator(columns)(c, table.file_range)[0] for c in table.chunks(columns)]
+        if not (kind := merge_types([types_of(part) for part in parts]).get("label")):
+            return cls(path, pa.array([], pa.string()), pa.array([], pa.string()), "string")
+        rows = pa.concat_tables(parts, promote_options="default")
+        rows = rows.filter(pc.field("label").is_valid())
         ids, labels = contiguous(rows["item_id"]), contiguous(rows["label"])
+        if is_worksheet:
+            ids, labels = without_quote_mark(ids), without_quote_mark(labels)
         texts = pc.binary_join(labels, ", ") if is_tags(kind) else labels
         clashes = pc.unique(ids.filter(pc.not_equal(texts, texts.take(pc.index_in(ids, ids)))))
         if len(clashes):
@@ -68,12 +84,30 @@ class LabelFile:
             )
         name = str(columns.label).strip()
         is_value = name in set(texts.to_pylist()) or not np.isnan(as_numbers(pa.array([name]))[0])
-        if isinstance(given, str | os.PathLike) and is_value and name != like.label:
+        if is_path(given) and is_value and name != like.label and not is_worksheet:
             raise ScaledaError(
                 f"{path} has no header: its first row holds the label {name!r}. "
                 "Add a first line that names the columns, such as: id,label"
             )
-        return cls(path, ids, labels, kind)
+        return cls(path, ids, labels, kind, is_worksheet)
+
+    @classmethod
+    def _merged(cls, files: list[Self]) -> Self:
+        kind = merge_types([{"label": file.type} for file in files])["label"]
+        latest_first = files[::-1]
+        ids = pa.concat_arrays([file.ids for file in latest_first])
+        labels = pa.concat_arrays(_alike([file.labels for file in latest_first]))
+        latest = pc.index_in(pc.unique(ids), ids)
+        path = ", ".join(dict.fromkeys(file.path for file in files))
+        are_worksheets = all(file.is_worksheet for file in files)
+        return cls(path, ids.take(latest), labels.take(latest), kind, are_worksheets)
+
+    def relabel(self, ids: pa.ChunkedArray, own: pa.ChunkedArray) -> pa.Array:
+        """The labels of these ids, which have their `own` in the input."""
+        labels = self.labels.take(self.find(ids))
+        if not self.is_worksheet or own.null_count == len(own):
+            return labels
+        return pc.coalesce(*_alike([labels, contiguous(own)]))
 
     def find(self, ids: pa.ChunkedArray) -> pa.Array:
         """For each id, its row in this file, or null."""
@@ -83,6 +117,14 @@ class LabelFile:
     @cached_property
     def _index(self) -> StringIndex:
         return StringIndex(self.ids)
+
+
+def _alike(labels: list[pa.Array]) -> list[pa.Array]:
+    """Classes beside tags become lists of one."""
+    has_tags = any(is_list(each.type) for each in labels)
+    return (
+        [as_tag_lists(each).cast(pa.list_(pa.string())) for each in labels] if has_tags else labels
+    )
 
 
 def _two_columns(names: list[str], like: Columns, path: str) -> Columns:
@@ -95,9 +137,22 @@ def _two_columns(names: list[str], like: Columns, path: str) -> Columns:
     return like.replace(id=id_name, label=label)
 
 
+def _worksheet_columns(names: list[str], like: Columns, key: str, path: str) -> Columns:
+    other = "item" if key == "group_id" else "group"
+    if match_name(f"{other}_id", names) and not match_name(key, names):
+        raise ScaledaError(f"{path} labels {other}s. Give it with --{other}-labels.")
+    if not (match_name(key, names) and match_name("label", names)):
+        raise ScaledaError(f"{path} has lost its column {key!r} or 'label'.")
+    separator = TAG_SEPARATOR if match_name(SUGGESTED_TAGS, names) else like.label_separator
+    return Columns(id=key, label="label", label_separator=separator)
+
+
 @dataclass(frozen=True)
 class LabelFiles:
-    """The label files of groups and items. Each replaces the dataset's labels of its level."""
+    """The label files of groups and items.
+
+    Each replaces the dataset's labels of its level, unless it is a worksheet.
+    """
 
     groups: LabelFile | None = None
     items: LabelFile | None = None
@@ -107,6 +162,7 @@ class LabelFiles:
         cls, groups: Any, items: Any, columns: Columns, encoding: str | None = None
     ) -> "LabelFiles":
         """Read whichever of the two was given, for a dataset with these `columns`."""
+        groups, items = (None if isinstance(v, list) and not v else v for v in (groups, items))
         if items is not None and columns.item_kind == "document":
             raise ScaledaError("A document's items are its words. Label it with --group-labels.")
         of_groups = Columns(
@@ -116,8 +172,8 @@ class LabelFiles:
         )
         of_items = Columns(id=columns.id, label=columns.item_label)
         return cls(
-            None if groups is None else LabelFile.read(groups, of_groups, encoding),
-            None if items is None else LabelFile.read(items, of_items, encoding),
+            None if groups is None else LabelFile.read(groups, of_groups, "group_id", encoding),
+            None if items is None else LabelFile.read(items, of_items, "item_id", encoding),
         )
 
     def join(self, table: pa.Table) -> pa.Table:
@@ -127,7 +183,7 @@ class LabelFiles:
             (self.items, "item_id", "item_label"),
         ):
             if file and name in table.column_names:
-                labels = file.labels.take(file.find(table[key]))
+                labels = file.relabel(table[key], table[name])
                 table = table.set_column(table.column_names.index(name), name, labels)
         return table
 
@@ -135,4 +191,5 @@ class LabelFiles:
     def fingerprint(self) -> str:
         """A hash of the ids and labels."""
         files = (self.groups, self.items)
-        return fingerprint([f and (f.ids.to_pylist(), f.labels.to_pylist()) for f in files])
+        contents = [f and (f.ids.to_pylist(), f.labels.to_pylist()) for f in files]
+        return fingerprint(contents, *(n for n, f in enumerate(files) if f and f.is_worksheet))

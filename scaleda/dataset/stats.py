@@ -114,6 +114,13 @@ class _LabelCounter:
             values, counts = pc.value_counts(flat.drop_null()).flatten()
             self.seen.update(dict(zip(values.to_pylist(), counts.to_pylist(), strict=True)))
 
+    def types(self, own: dict[str, str]) -> list[str]:
+        """The types in which the labels came, given the dataset's `own` by column."""
+        types = [self.file.type] if self.file else []
+        if self.column in own and (not self.file or self.file.is_worksheet):
+            types.append(own[self.column])
+        return types if self.labelled else []
+
     def report_unmatched(self) -> None:
         if self.file is None:
             return
@@ -150,11 +157,7 @@ def compute_stats(
     counts = groups.seen | items.seen
     classes = tuple(sorted(counts))
     spellings.check_labels(pa.array(classes, pa.string()))
-    types = [
-        counter.file.type if counter.file else manifest.types[counter.column]
-        for counter in (groups, items)
-        if counter.labelled
-    ]
+    types = [kind for counter in (groups, items) for kind in counter.types(manifest.types)]
     return DatasetStats(
         kind=manifest.columns.item_kind,
         groups=sizes[0],

@@ -2,6 +2,7 @@
 
 from typing import Any, Self
 
+import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor
@@ -64,3 +65,12 @@ class VectorEncoder(Encoder):
             return features
         parts = zip(*(torch.split(t, self._parts, 1) for t in (features, vectors)), strict=True)
         return torch.cat([each * part.any(1, keepdim=True) for each, part in parts], 1)
+
+
+def standardised_vectors(sample: Batch, stats: DatasetStats) -> Array:
+    """(N, D) the sample's vectors, standardised by their own mean and spread."""
+    if not sample.vectors.size:
+        return sample.vectors
+    encoder = VectorEncoder(VectorSettings(), stats)
+    encoder.initialise(sample, None, 0)
+    return np.asarray(encoder(sample, None))

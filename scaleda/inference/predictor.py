@@ -1,7 +1,7 @@
 """The one object that scores rows. The commands, estimators, pyfunc, Spark and Ray all wrap it."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from scaleda.dataset.splits import EVERYTHING, Split
 from scaleda.inference.explanations import attention_table
 from scaleda.inference.in_memory import GroupedTable
 from scaleda.inference.options import ScoreOptions
-from scaleda.inference.tables import Scores, TableBuilder, group_sizes
+from scaleda.inference.tables import Scores, TableBuilder
 from scaleda.inputs.cells import restore_type
 from scaleda.models.base import Inference
 
@@ -54,7 +54,7 @@ class Predictor:
             return scores
         first_rows = np.minimum.reduceat(grouped.order, grouped.offsets[:-1])
         items = scores.items.take(inverse_permutation(grouped.order))
-        return Scores(scores.groups.take(np.argsort(first_rows)), items)
+        return replace(scores, groups=scores.groups.take(np.argsort(first_rows)), items=items)
 
     @torch.no_grad()
     def probabilities(self, table: Any, columns: dict[str, Any], of_labels: bool = False) -> Array:
@@ -109,8 +109,8 @@ class Predictor:
         self, pieces: Callable[[], Iterator[tuple[pa.Table, Batch]]], types: dict[str, str]
     ) -> Iterator[ScoredBatch]:
         infer = self.model.network.infer_streaming(lambda: (batch for _, batch in pieces()))
-        sizes = np.sum([group_sizes(batch) for _, batch in pieces()], 0)
         tables = TableBuilder(self.model, types, self.options)
+        whole = np.sum([tables.totals(batch, infer(batch)) for _, batch in pieces()], 0)
         for rows, batch in pieces():
             inference = infer(batch)
-            yield ScoredBatch(rows, batch, inference, tables.build(rows, batch, inference, sizes))
+            yield ScoredBatch(rows, batch, inference, tables.build(rows, batch, inference, whole))

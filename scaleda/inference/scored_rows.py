@@ -16,14 +16,18 @@ from scaleda.arrays.dense import contiguous
 from scaleda.dataset.validation import decode_column
 from scaleda.errors import ScaledaError, examples
 from scaleda.inference.manifest import ScoresManifest
-from scaleda.inference.tables import GROUP_COLUMNS
+from scaleda.inference.tables import NOVELTY
+from scaleda.inputs.cells import without_quote_mark
 from scaleda.inputs.columns import Columns
 from scaleda.readers import require
 from scaleda.readers.in_memory import as_chunk, column_names
 from scaleda.storage.location import Location
 from scaleda.storage.manifest import damaged_files
 
-OWN_COLUMNS = {"item_id", "group_id", *GROUP_COLUMNS}
+OWN_COLUMNS = {
+    *"item_id group_id n_items label confidence topic topics status labels explanation".split(),
+    *NOVELTY,
+}
 _WORD_COLUMNS = ["item_id", "group_id", "topic", "confidence", "status", "count"]
 _RANKED_TOPICS = re.compile(r"topics|topic_\d+|share_.*")  # CSV and xlsx spread a ranking out
 _RANKED_LABELS = re.compile(r"labels|probability_.*")
@@ -120,7 +124,8 @@ def _has_classes(group_columns: list[str]) -> bool:
 
 def _look_like_words(item_columns: list[str]) -> bool:
     """Whether items have just the columns of documents' words, as do rows that kept a `count`."""
-    return [name for name in item_columns if not _RANKED_TOPICS.fullmatch(name)] == _WORD_COLUMNS
+    plain = [name for name in item_columns if not _RANKED_TOPICS.fullmatch(name)]
+    return [name for name in plain if name not in ("parent", *NOVELTY)] == _WORD_COLUMNS
 
 
 def _are_documents(items: Any, groups: Any) -> bool:
@@ -166,11 +171,9 @@ def _read_parquet(file: Location, columns: list[str]) -> Iterator[pa.Table]:
 
 
 def _read_csv(file: Location, columns: list[str]) -> Iterator[pa.Table]:
-    """The quote mark that kept a text from being a formula is removed again."""
     with file.stream() as content:
         for batch in _open_csv(content, columns):
-            texts = [pc.replace_substring_regex(c, r"^'(\s*[-+=@])", r"\1") for c in batch.columns]
-            yield pa.table(texts, columns)
+            yield pa.table(list(map(without_quote_mark, batch.columns)), columns)
 
 
 def _open_csv(content: pa.NativeFile, columns: list[str]) -> pyarrow.csv.CSVStreamingReader:

@@ -134,7 +134,7 @@ class ScoreShard:
         if not self.source.dataset.manifest.columns.group:
             groups = dated(groups, "group_id")
             items = None if items is None else dated(items, "group_id")
-        return Scores(groups, items)
+        return Scores(groups, items, scores.kept)
 
     def _mass(self, batch: Batch, inference: Inference) -> Array:
         sizes, probabilities = batch.weights, inference.items

@@ -1,14 +1,14 @@
 """Building the `items` and `groups` tables from a model's raw output."""
 
 from collections.abc import Container
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from scipy.special import expit
 
 from scaleda.arrays.dense import Array, contiguous
-from scaleda.arrays.ragged import offsets_from_lengths
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.batching.batch import Batch
 from scaleda.dataset.validation import KEEP
@@ -19,7 +19,8 @@ from scaleda.models.base import Inference
 from scaleda.ops.ranking import Ranking
 from scaleda.tasks.calibration import CalibrationCurve
 
-GROUP_COLUMNS = "n_items label confidence topic topics status labels explanation".split()
+NOVELTY = "novelty", "model_novelty"  # the second, if the user keeps a column of the first name
+_OF_ITEMS = "topic", "confidence", "topics", "status", "parent", *NOVELTY
 _STATUS = pa.array(["no_evidence", "ok", "low_confidence"])
 _Columns = dict[str, pa.Array]
 
@@ -30,26 +31,26 @@ class Scores:
 
     groups: pa.Table
     items: pa.Table | None  # a document's words are listed only on request
+    kept: tuple[str, ...] = ()  # the user's own columns among those of `groups`
 
     @classmethod
     def join(cls, parts: "list[Scores]") -> "Scores":
         """The scores of several batches, one after the other."""
         items = None if parts[0].items is None else pa.concat_tables(part.items for part in parts)
-        return cls(pa.concat_tables(part.groups for part in parts), items)
+        return replace(parts[0], groups=pa.concat_tables(p.groups for p in parts), items=items)
 
     def one_row_per_input(self) -> pa.Table:
         """Each row's own columns, and its group's as `group_*`. A document is its own item."""
         groups, items = self.groups, self.items
         if items is None:
-            items = groups.select(
-                ["group_id", "group_id", "topic", "confidence", "topics", "status"]
-            )
+            own = [n for n in _OF_ITEMS if n in groups.column_names and n not in self.kept]
+            items = groups.select(["group_id", "group_id", *own])
             items = items.rename_columns(["item_id", *items.column_names[1:]])
         elif len(groups) != len(items):
             groups = groups.take(pc.index_in(items["group_id"], contiguous(groups["group_id"])))
         for name in groups.column_names[1:]:
             items = items.append_column(
-                f"group_{name}" if name in GROUP_COLUMNS else name, groups[name]
+                name if name in self.kept else f"group_{name}", groups[name]
             )
         return items
 
@@ -66,7 +67,7 @@ class TableBuilder:
         self, rows: pa.Table, batch: Batch, inference: Inference, whole: Array | None = None
     ) -> Scores:
         """The scores of one batch. If it is a piece of a larger group, `whole` has that group's
-        sizes.
+        `totals`.
         """
         ids = {
             name: restore_type(contiguous(rows[name]), self.types[name])
@@ -78,13 +79,31 @@ class TableBuilder:
             if name.startswith(KEEP)
         }
         groups = {"group_id": ids["group_id"].take(batch.offsets[:-1])}
-        sizes, evidence = group_sizes(batch) if whole is None else whole
-        sizes = batch.words.lengths if self.model.reads_documents else sizes
+        novelty = self._novelty(batch, inference)
+        sizes, evidence, novel, weight = _totals(batch, novelty) if whole is None else whole
+        sizes = batch.words.lengths if self.model.reads_documents else sizes.astype(np.int64)
         groups |= {"n_items": sizes} | self._groups(inference, batch, evidence)
-        if self.model.reads_documents:
-            words = self._words(inference, ids["group_id"], batch) if self.options.words else None
-            return Scores(_table(groups, kept), words)
-        return Scores(pa.table(groups), _table(ids | self._items(inference, batch.weights), kept))
+        if not self.model.reads_documents:
+            items = _table(ids | self._items(inference, batch.weights), kept, novelty)
+            return Scores(_table(groups, {}, (novel / weight).astype(np.float32)), items)
+        table, words = _table(groups, kept, novelty), None
+        if self.options.words:
+            words = self._words(inference, ids["group_id"], batch, novelty)
+        return Scores(table, words, tuple(table.column_names[len(groups) : -1]))
+
+    def totals(self, batch: Batch, inference: Inference) -> Array:
+        """Sums over each group's rows, which add up across the pieces of a large group."""
+        return _totals(batch, self._novelty(batch, inference))
+
+    def _novelty(self, batch: Batch, inference: Inference) -> Array:
+        """(N,) from 0 to 1. A model that has kept nothing of its rows can only say its doubt."""
+        if self.model.novelty:
+            return np.asarray(expit(self.model.novelty(batch)))
+        return np.asarray(1 - inference.of_rows.amax(1).cpu().numpy()).clip(0)
+
+    def _parent(self, ranking: Ranking) -> _Columns:
+        parents = self.model.parents
+        return {} if parents is None else {"parent": ranking.best(parents)}
 
     def _groups(self, inference: Inference, batch: Batch, evidence: Array) -> _Columns:
         shares = Ranking.of(inference.shares.cpu().numpy(), self.options.top)
@@ -103,7 +122,8 @@ class TableBuilder:
             )
         if self.options.explain:
             columns["explanation"] = top_attention_words(self.model, batch, inference.shares)
-        return self._with_status(columns, evidence, self.model.manifest.calibration.groups)
+        curve = self.model.manifest.calibration.groups
+        return self._with_status(columns, evidence, curve) | self._parent(shares)
 
     def _items(self, inference: Inference, evidence: Array) -> _Columns:
         assert inference.items is not None
@@ -113,7 +133,8 @@ class TableBuilder:
             "confidence": ranking.values[:, 0],
             "topics": ranking.listed(self.model.topic_ids, ("topic", "share")),
         }
-        return self._with_status(columns, evidence, self.model.manifest.calibration.items)
+        curve = self.model.manifest.calibration.items
+        return self._with_status(columns, evidence, curve) | self._parent(ranking)
 
     def _with_status(
         self, columns: _Columns, evidence: Array, curve: CalibrationCurve | None
@@ -125,26 +146,34 @@ class TableBuilder:
             status[confidence < least] *= 2
         return columns | {"confidence": confidence, "status": _STATUS.take(status)}
 
-    def _words(self, inference: Inference, documents: pa.Array, batch: Batch) -> pa.Table:
-        """One row for each distinct word of a document, which is its `item_id`."""
+    def _words(
+        self, inference: Inference, documents: pa.Array, batch: Batch, novelty: Array
+    ) -> pa.Table:
+        """One row for each distinct word of a document, which has the document's novelty."""
         bags, vocabulary = inference.words, self.model.vocabulary
         assert bags is not None
         assert vocabulary is not None
         ids = {"item_id": vocabulary.words.take(bags.ids), "group_id": documents.take(bags.rows)}
         items = self._items(inference, batch.weights[bags.rows])
-        return pa.table(ids | items | {"count": bags.counts.astype(np.int64)})
+        return _table(ids | items | {"count": bags.counts.astype(np.int64)}, {}, novelty[bags.rows])
 
 
-def group_sizes(batch: Batch) -> Array:
-    """(2, G) each group's rows, and those of them that have evidence."""
-    return np.diff([batch.offsets, offsets_from_lengths(batch.weights > 0)[batch.offsets]])
+def _totals(batch: Batch, novelty: Array) -> Array:
+    """(4, G) each group's rows, those that have evidence, their weighted novelty, and the weight.
+
+    A row with no evidence counts only if its group has no other.
+    """
+    has_evidence = batch.weights > 0
+    weights = np.maximum(has_evidence, 1e-6)
+    terms = np.ones(len(weights)), has_evidence, weights * novelty, weights
+    return np.array([np.bincount(batch.groups, term, len(batch)) for term in terms])
 
 
-def _table(columns: _Columns, kept: dict[str, pa.ChunkedArray]) -> pa.Table:
+def _table(columns: _Columns, kept: dict[str, pa.ChunkedArray], novelty: Array) -> pa.Table:
     columns = dict(columns)
     for name, values in kept.items():
         columns[unused_name(name, columns)] = values
-    return pa.table(columns)
+    return pa.table(columns | {unused_name(NOVELTY[NOVELTY[0] in columns], columns): novelty})
 
 
 def unused_name(name: str, taken: Container[str]) -> str:

@@ -110,6 +110,13 @@ def as_tag_lists(labels: pa.Array) -> pa.Array:
     return pa.ListArray.from_arrays(offsets, tags, mask=labels.is_null())
 
 
+def without_quote_mark(values: pa.Array) -> pa.Array:
+    """Texts or tags without the quote mark that keeps a CSV's cell from being a formula."""
+    if not is_list(values.type):
+        return pc.replace_substring_regex(values, r"^'(\s*[-+=@])", r"\1")
+    return _as_tags(values, without_quote_mark(values.flatten()))
+
+
 def as_numbers(labels: pa.Array) -> Array:
     """Stored labels as numbers, however a spreadsheet writes them; NaN for any other."""
     if labels.type != pa.string():

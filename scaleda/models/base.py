@@ -38,6 +38,11 @@ class Inference:
     words: BagsOfWords | None = None
     counts: Tensor | None = None  # (G, K) of the batch's own items, as if there were no memory
 
+    @property
+    def of_rows(self) -> Tensor:
+        """(N, K) the probabilities of each row: those of its item, or a document's shares."""
+        return self.shares if self.words or self.items is None else self.items
+
 
 @dataclass(frozen=True)
 class AttentionWeights:
@@ -190,5 +195,5 @@ def log_prior(stats: DatasetStats, like: Tensor) -> Tensor | float:
     """
     if stats.task != "multiclass":
         return 0.0
-    logs = like.new_tensor(stats.class_counts).log()
+    logs = like.new_tensor(stats.class_counts).clamp(min=1).log()
     return functional.pad(logs - logs.mean(), (0, like.shape[1] - len(logs)))

@@ -29,7 +29,7 @@ class Distillation(Trainable):
         """`head` is the state of the teacher's output layer, if it has one."""
         super().__init__()
         self.student, self._decoder = student, student.task.head(None, None).requires_grad_(False)
-        if isinstance(student, PooledModel):
+        if isinstance(student, PooledModel) and head:
             student.head.load_state_dict(head)
 
     def initialise(self, sample: Batch, vocabulary: Vocabulary | None, seed: int) -> None:

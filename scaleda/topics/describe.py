@@ -22,6 +22,7 @@ from scaleda.models.base import Inference
 from scaleda.ops.ranking import Ranking
 from scaleda.records import SettingsRecord
 from scaleda.topics.health import author_warnings, flag_wasted_topics
+from scaleda.topics.novelty import NoveltySample
 from scaleda.topics.phrases import phrase_names
 from scaleda.topics.sampling import RowSampler
 from scaleda.topics.top_words import top_words
@@ -41,7 +42,7 @@ class ReportSettings(SettingsRecord):
 
 
 def describe(model: SavedModel, source: DataSource, typical_items: int) -> SavedModel:
-    """The model with its `topics`, `centres`, `seen` and `sample`, from the training data."""
+    """The model with its `topics`, and all else that it keeps of the training data."""
     sums = _TopicSums(model, typical_items)
     seen = [np.zeros(0, np.uint32)]
     for rows, batch in source.sample(model.manifest.trained_on, SAMPLE_ROWS):
@@ -57,6 +58,7 @@ def describe(model: SavedModel, source: DataSource, typical_items: int) -> Saved
     words = top_words(sums.words, vocabulary) if vocabulary else [()] * len(names)
     sample = sums.sampler.sample()
     phrases = phrase_names(sample, model.stop_words) if sample else {}
+    taxonomy = {entry.topic: entry for entry in getattr(model.network.settings, "taxonomy", ())}
     mass, topics = np.maximum(sums.items, 1e-9), []
     for k, name in enumerate(names):
         examples = tuple(item for _, item in sums.typical[k])
@@ -71,6 +73,8 @@ def describe(model: SavedModel, source: DataSource, typical_items: int) -> Saved
             fields |= {"name": name_found or name, "lineage": lineage}
             if labelled := sums.labelled[k - named]:
                 fields |= model.task.describe(sums.labels[k - named] / labelled)
+        elif entry := taxonomy.get(name):
+            fields |= {"description": entry.description, "parent": entry.parent}
         topics.append(Topic(topic=name, **fields))
     centres = np.ascontiguousarray(sums.vectors.T / mass[:, None], np.float32)
     if named < len(names):
@@ -82,7 +86,7 @@ def describe(model: SavedModel, source: DataSource, typical_items: int) -> Saved
         for warning in author_warnings(topics, sums.effective_groups(), sums.groups):
             log.warning("%s", warning)
     model = replace(model, topics=tuple(topics), centres=centres if centres.size else None)
-    model = replace(model, sample=sample if typical_items else None)
+    model = replace(model, sample=sample if typical_items else None, novelty=sums.known.fit())
     return (
         replace(model, seen=np.unique(np.concatenate(seen))) if model.manifest.stats.task else model
     )
@@ -103,7 +107,7 @@ class _TopicSums:
         self.labels: Any = 0
         self._by_group = np.zeros((2, topics))  # the sum of the groups' items, and of their squares
         self.typical: list[list[tuple[float, Example]]] = [[] for _ in range(topics)]
-        self.sampler = RowSampler(model)
+        self.sampler, self.known = RowSampler(model), NoveltySample(model)
 
     @torch.no_grad()
     def add(self, rows: pa.Table, batch: Batch) -> None:
@@ -111,6 +115,7 @@ class _TopicSums:
         inference = model.network.infer(batch, items=True)
         assert inference.items is not None
         self.sampler.add(rows, batch, inference)
+        self.known.add(batch, inference.of_rows)
         items, shares = inference.items.cpu().numpy(), inference.shares.cpu().numpy()
         self.groups = self.groups + len(batch)
         self.cut = self.cut + batch.count_longer(model.max_words)

@@ -67,15 +67,19 @@ class WorkerBatches:
 class SampleBatches(WorkerBatches):
     """Trains on a batch that is already in memory, whatever the split, as trials of tuning do."""
 
-    def __init__(self, job: TrainingJob, sample: Batch) -> None:
-        self._job, self._sample = job, sample
+    def __init__(self, job: TrainingJob, sample: Batch, comm: Communicator) -> None:
+        self._job, self._sample, self._comm = job, sample, comm
 
     def epoch(self, split: Split, epoch: int, skip: int = 0) -> Iterator[tuple[Batch, float]]:
         sample, budget = self._sample, self._job.settings.batch_items
         costs = sample.words.lengths if self._job.stats.words_are_items else np.diff(sample.offsets)
         order = np.random.default_rng([self._job.settings.seed, epoch]).permutation(len(sample))
-        for start, end in pairwise(pack(costs.clip(1, budget)[order], budget)):
-            yield sample.take(order[start:end]), start / len(order)
+        steps = pairwise(pack(costs.clip(1, budget)[order], budget))
+        for start, end in islice(steps, skip, None):
+            yield (
+                sample.take(order[start + self._comm.rank : end : self._comm.size]),
+                start / len(order),
+            )
 
     def sample(self, split: Split, share: float = 1.0, labelled: bool | None = None) -> Batch:
         return self._sample

@@ -14,6 +14,7 @@ from scaleda.batching.source import DataSource
 from scaleda.dataset.splits import EVERYTHING, HOLDOUT, Split
 from scaleda.dataset.stats import DatasetStats
 from scaleda.models.base import TopicModel, Trainable
+from scaleda.models.spreading.batches import Spreading
 from scaleda.records import Record
 from scaleda.storage.location import Location
 from scaleda.training.settings import TrainingSettings
@@ -32,6 +33,12 @@ class TrainingJob:
     warm_start: WarmStart | None = None
     checkpoint: Location | None = None  # a file that every worker can reach
     wrap: Callable[[Any], Trainable] | None = None  # gives what trains in the model's place
+    spreading: Spreading | None = None
+
+    @property
+    def adds_labels(self) -> bool:
+        """Whether it trains on a sample in memory, which gets more labels than the data has."""
+        return bool(self.spreading) or self.source.examples is not None
 
     @property
     def validation(self) -> Split:

@@ -8,6 +8,8 @@ result does not depend on their number.
 from dataclasses import dataclass, replace
 from typing import Any, Self, cast
 
+import pyarrow as pa
+
 from scaleda.arrays.dense import Array
 from scaleda.artifact.validation import Trial, ValidationFigures
 from scaleda.dataset.embeddings import Embeddings
@@ -25,6 +27,7 @@ from scaleda.training.held_out import HeldOut
 from scaleda.training.job import TrainingJob
 from scaleda.training.loop import ProgressListener, Trainer
 from scaleda.training.settings import TuningSettings
+from scaleda.training.spreading import SpreadBatches, with_more_labels
 
 RESULT_FILE = "tuning.json"
 LEAST_LABELS = 50  # with fewer, the luck of the folds would choose
@@ -78,10 +81,13 @@ class Tuner:
     on_validation: bool = False  # the jobs' validation groups are the only fold
     checkpoint: Location | None = None
 
-    def with_embeddings(self, embeddings: dict[str, Embeddings]) -> Self:
-        """A copy whose candidates read these embeddings, and still share their data."""
+    def with_data(
+        self, embeddings: dict[str, Embeddings], examples: pa.Table | None = None
+    ) -> Self:
+        """A copy whose candidates read these embeddings and examples, and share their data."""
         sources = {
-            id(c.job.source): replace(c.job.source, embeddings=embeddings) for c in self.candidates
+            id(c.job.source): replace(c.job.source, embeddings=embeddings, examples=examples)
+            for c in self.candidates
         }
 
         def embedded(job: TrainingJob) -> TrainingJob:
@@ -105,7 +111,8 @@ class Tuner:
             if file and comm.rank == 0:
                 file.write(result.model_dump_json().encode())
         job = replace(self.winner(result).job, checkpoint=self.checkpoint)
-        return result, Trainer(job, comm, listener).run()
+        batches = (SpreadBatches if job.adds_labels else WorkerBatches)(job, comm)
+        return result, Trainer(job, comm, listener, batches).run()
 
     def winner(self, result: TuningResult) -> Candidate:
         """The candidate that a result chose."""
@@ -183,7 +190,10 @@ class Tuner:
         known, new = folds.split(job, fold)
         if not (len(new) and known.has_labels.any()):
             return HeldOut(build_task(job.stats), macro, {})
-        trainer = Trainer(job, Communicator(comm.device), batches=SampleBatches(job, known))
+        alone = Communicator(comm.device)
+        trainer = Trainer(
+            job, alone, batches=SampleBatches(job, with_more_labels(job, known), alone)
+        )
         trainer.run()
         return HeldOut.predict(cast(TopicModel, trainer.model).eval(), new, macro)
 

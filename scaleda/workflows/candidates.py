@@ -12,6 +12,7 @@ from scaleda.dataset.word_counts import build_vocabulary
 from scaleda.encoders.ngrams import most_ngrams
 from scaleda.models import model_class
 from scaleda.models.base import TopicModel
+from scaleda.models.spreading.batches import Spreading
 from scaleda.readers.word_vectors import read_word_vectors
 from scaleda.records import fingerprint
 from scaleda.storage.location import Location
@@ -43,6 +44,7 @@ class CandidateBuilder:
         settings = Settings.resolve(kind, stats, choices | given)
         source = self.source(kind, stats, settings)
         job = TrainingJob(source, source.featuriser.stats, kind, settings.model, settings.training)
+        job = replace(job, spreading=Spreading.of(settings.model, job.stats))
         kept = 1 - 1 / max(2, settings.tuning.folds)
         labelled, unlabelled = sample_shares(stats)
         sized = Settings.resolve(
@@ -57,9 +59,9 @@ class CandidateBuilder:
         """The dataset with the vocabulary and the n-grams that these settings ask for."""
         has_ngrams = getattr(settings.model, "ngrams", False)
         topics = max(len(stats.classes), getattr(settings.model, "topics", None) or 0)
-        if (
-            key := fingerprint(settings.vocabulary, has_ngrams, stats, topics)
-        ) not in self._sources:
+        reads_all = has_ngrams and kind.uses_unlabelled(settings.model, stats)
+        key = fingerprint(settings.vocabulary, has_ngrams, reads_all, stats, topics)
+        if key not in self._sources:
             source = self._with_vocabulary(self._words(settings), stats, topics)
             if has_ngrams and (words := source.featuriser.vocabulary):
                 texts = stats.model_copy(update={"vector_length": 0})  # nothing is embedded yet

@@ -9,7 +9,7 @@ from typing import Any
 from scaleda.batching.batch import Batch
 from scaleda.dataset.embeddings import Embeddings
 from scaleda.dataset.stats import DatasetStats
-from scaleda.encoders.vectors import VectorEncoder, VectorSettings
+from scaleda.encoders.vectors import standardised_vectors
 from scaleda.errors import ScaledaError
 from scaleda.models.base import TopicModel
 from scaleda.models.discovery.points import Points
@@ -42,13 +42,18 @@ class Survey:
             settings = settings | {"topics": self._topics()}
         if "clustering" not in kind.Settings.model_fields:
             return settings
-        return self._clustering(int(settings.get("topics") or 0)) | settings
+        topics = int(settings.get("topics") or 0)
+        if settings.get("taxonomy") and not (
+            self.stats.labelled_groups or self.stats.rows_are_groups
+        ):
+            return self._sway(topics or len(self.stats.classes)) | settings
+        return self._clustering(topics) | settings
 
     def _topics(self) -> int:
         """The number that `topics=auto` stands for."""
         if self.stats.task or self.given.get("seed_words"):
             raise ScaledaError(
-                "topics=auto is for data with no labels or seed words. Give a number."
+                "topics=auto is for data with no labels, taxonomy or seed words. Give a number."
             )
         sample, points = self._sample
         by_group = self._agreement >= _TELLING and len(sample) >= 100 * _GROUPS_PER_TOPIC
@@ -66,6 +71,12 @@ class Survey:
             return {}
         if self.stats.rows == self.stats.groups:
             return {"clustering": "items"}
+        is_enough = self.stats.groups >= _GROUPS_PER_TOPIC * topics
+        by_group = self._agreement >= _TELLING and is_enough
+        return {"clustering": "groups" if by_group else "items"} | self._sway(topics)
+
+    def _sway(self, topics: int) -> dict[str, Any]:
+        """The settings that keep a group from swaying its items, if groups tell little."""
         tells = self._agreement >= _TELLING
         log.info(
             "Items of one group agree on their subject by %.2f (0 is chance, 1 is always), so %s.",
@@ -73,11 +84,10 @@ class Survey:
             "groups help to find topics" if tells else "topics come from the items alone",
         )
         if tells:
-            is_enough = self.stats.groups >= _GROUPS_PER_TOPIC * topics
-            return {"clustering": "groups" if is_enough else "items"}
+            return {}
         # This is the Dirichlet under which two items of a group agree so often.
         alpha = round(min(100, (1 / max(self._agreement, 1e-6) - 1) / topics), 2)
-        return {"clustering": "items", "alpha": alpha, "group_pull": 1.0, "iterations": 1}
+        return {"alpha": alpha, "group_pull": 1.0, "iterations": 1}
 
     @property
     def _seed(self) -> int:
@@ -91,12 +101,9 @@ class Survey:
     @cached_property
     def _sample(self) -> tuple[Batch, Points]:
         shared = {key: self.given[key] for key in _SHARED if key in self.given}
-        job = self.builder.build("logistic-lda", self.stats, {}, shared | {"topics": 2}).job
+        unlabelled = self.stats.model_copy(update={"task": None, "classes": ()})
+        job = self.builder.build("logistic-lda", unlabelled, {}, shared | {"topics": 2}).job
         job = replace(job, source=replace(job.source, embeddings=self.embed()))
         sample = WorkerBatches(job, Communicator()).sample(job.training(refit=True))
-        vectors = sample.vectors
-        if vectors.size:
-            encoder = VectorEncoder(VectorSettings(), self.stats)
-            encoder.initialise(sample, None, self._seed)
-            vectors = encoder(sample, None).numpy()
+        vectors = standardised_vectors(sample, self.stats)
         return sample, item_points(sample, job.source.featuriser.vocabulary, vectors)

@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import takewhile
 from typing import Any, Self
+
+import torch
 
 import scaleda
 from scaleda.artifact.saved_model import SavedModel
@@ -15,11 +18,14 @@ from scaleda.dataset.stats import DatasetStats, compute_stats
 from scaleda.dataset.validation import TEACHER
 from scaleda.errors import ScaledaError
 from scaleda.evaluation.imitation import compare, speed_up
+from scaleda.evaluation.scope import SAMPLE_ROWS
 from scaleda.integrations.resources import Resources
 from scaleda.models.distillation import Distillation
 from scaleda.models.logistic_lda.model import LogisticLDA
 from scaleda.models.logistic_lda.pooled import PooledModel
+from scaleda.models.novelty import Novelty
 from scaleda.storage.location import Location
+from scaleda.topics.novelty import NoveltySample
 from scaleda.training.checkpoint import Checkpoint, Weights
 from scaleda.training.job import TrainingJob
 from scaleda.training.loop import ProgressListener
@@ -31,7 +37,8 @@ from scaleda.workflows.settings import Settings
 from scaleda.workflows.teacher import teacher_answers
 
 _KEPT = """
-    alpha group_pull iterations label_weight margin pooling seed_words stop_words task topics
+    alpha group_pull iterations label_weight margin pooling seed_words stop_words task taxonomy
+    topics
 """.split()  # the teacher's settings that make its topics, and its answers for groups
 _STUDENT = {"ngrams": True, "epochs": 20, "word_dropout": 0.25, "folds": 0}
 _MODEL, _COMPARED_ROWS = "logistic-lda", 50_000
@@ -56,7 +63,9 @@ class PreparedDistillation:
         cls, teacher: SavedModel, name: str, dataset: Dataset, given: dict[str, Any]
     ) -> Self:
         """Choose the student's vocabulary and settings. No label of the dataset is read."""
-        if fixed := sorted(given.keys() & {*_KEPT, "ngrams", "embedder", "finetune", "encoder"}):
+        if fixed := sorted(
+            given.keys() & {*_KEPT, "ngrams", "spread", "other", "embedder", "finetune", "encoder"}
+        ):
             raise ScaledaError(f"A student keeps its teacher's form, so {fixed[0]} cannot be set.")
         asked = Settings.parse(LogisticLDA, given)
         split = Split(high=HOLDOUT.low) if asked.training.holdout else EVERYTHING
@@ -88,7 +97,7 @@ class PreparedDistillation:
         source = data_source(self.teacher, dataset, LabelFiles(), resources)
         with scratch_folder(resources) as scratch:
             answers = teacher_answers(self.teacher, source, scratch, resources)
-            tuner = replace(self.tuner.with_embeddings({TEACHER: answers}), checkpoint=checkpoint)
+            tuner = replace(self.tuner.with_data({TEACHER: answers}), checkpoint=checkpoint)
             _, last = run_tuner(tuner, resources, listener)
         self.teacher.network.cpu()
         return self._finish(last, source)
@@ -138,13 +147,22 @@ class PreparedDistillation:
             speed_up=speed_up(teacher, student, *next(source.sample(EVERYTHING, 1))),
         )
         facts = {"calibration": calibration, "imitation": imitation}
-        return replace(student, manifest=manifest.model_copy(update=facts))
+        novelty = _novelty(student, job.source)
+        return replace(student, manifest=manifest.model_copy(update=facts), novelty=novelty)
 
     def _network(self, weights: Weights) -> LogisticLDA | PooledModel:
         trained = self.job.build_trainable()
         assert isinstance(trained, Distillation)
         trained.load_state_dict(weights)
         return trained.student.eval()
+
+
+@torch.no_grad()
+def _novelty(student: SavedModel, source: DataSource) -> Novelty:
+    known = NoveltySample(student)
+    for _, batch in takewhile(lambda _: not known.is_full, source.sample(EVERYTHING, SAMPLE_ROWS)):
+        known.add(batch, student.network.infer(batch, items=True).of_rows)
+    return known.fit()
 
 
 def _student_settings(teacher: SavedModel, stats: DatasetStats, given: dict[str, Any]) -> Settings:

@@ -62,7 +62,7 @@ class PreparedFineTuning:
         given: dict[str, Any],
     ) -> Self:
         """Work out the settings, from the data and from those that the user has `given`."""
-        if not stats.task or (stats.task == "multiclass" and len(stats.classes) < 2):
+        if not stats.groups_with_labels or (stats.task == "multiclass" and len(stats.classes) < 2):
             raise ScaledaError("finetune=true needs labels to learn from, of two classes or more.")
         asked, known = Settings.parse(LogisticLDA, given).pretrained, stats.resized(1, 0)
         rows = asked.finetune_items or _step_rows(stats)

@@ -14,8 +14,10 @@ from scaleda.dataset.splits import EVERYTHING, HOLDOUT, Split
 from scaleda.dataset.stats import DatasetStats, compute_stats
 from scaleda.encoders.pretrained.embedder import Embedder
 from scaleda.errors import ScaledaError
+from scaleda.inputs.cells import is_tags
 from scaleda.integrations.resources import Resources
 from scaleda.models import model_class
+from scaleda.models.base import TopicModel
 from scaleda.records import fingerprint
 from scaleda.storage.location import Location
 from scaleda.tasks.detection import resolve_task
@@ -36,6 +38,7 @@ from scaleda.workflows.parallel import check_shared_storage, run_tuner
 from scaleda.workflows.pretrained import fetch_pretrained
 from scaleda.workflows.retrain import ParentModel
 from scaleda.workflows.settings import Settings, validation_share
+from scaleda.workflows.taxonomy import example_rows, needs_examples, with_named_topics
 
 log = logging.getLogger(__name__)
 
@@ -81,9 +84,7 @@ class PreparedFit:
             raise ScaledaError(f"{allowed[0]} does not learn from --item-labels.")
         split = Split(high=HOLDOUT.low) if asked.training.holdout else EVERYTHING
         stats = compute_stats(dataset, files, split, kind.LABELS_ARE_TOPICS)
-        stats = resolve_task(
-            stats, getattr(asked.model, "task", None), kind.TASKS, kind.ASKS_ABOUT_LABELS
-        )
+        stats = _with_task(stats, kind, asked.model)
         if asked.tuning.metric == "macro_f1" and not stats.classes:
             raise ScaledaError("metric=macro_f1 needs labels that are classes or tags.")
         if parent:
@@ -124,7 +125,10 @@ class PreparedFit:
             own = checkpoint and checkpoint.parent / f"finetune/{checkpoint.name}"
             embedders = self.finetuning.run(resources, listener, own)
         embeddings = embed(self.job.source.dataset, embedders, resources)
-        tuner = replace(self.tuner.with_embeddings(embeddings), checkpoint=checkpoint)
+        taxonomy, examples = getattr(self.job.model_settings, "taxonomy", ()), None
+        if needs_examples(self.job.stats, taxonomy):
+            examples = example_rows(taxonomy, self.job.source.dataset.manifest, embedders)
+        tuner = replace(self.tuner.with_data(embeddings, examples), checkpoint=checkpoint)
         if len(tuner.candidates) > 1:
             method = "validation" if tuner.on_validation else "cross-validation"
             log.info("Comparing %d candidates by %s.", len(tuner.candidates), method)
@@ -172,6 +176,15 @@ class PreparedFit:
         return model
 
 
+def _with_task(stats: DatasetStats, kind: type[TopicModel], asked: Any) -> DatasetStats:
+    """The stats with their task, and with the classes that the `asked` settings add."""
+    task, taxonomy = getattr(asked, "task", None), getattr(asked, "taxonomy", ())
+    if taxonomy and not (task or is_tags(stats.label_type)):
+        task = "multiclass"  # even if the topics have codes such as 1.2
+    stats = with_named_topics(stats, taxonomy, getattr(asked, "other", False))
+    return resolve_task(stats, task, kind.TASKS, kind.ASKS_ABOUT_LABELS)
+
+
 def _choices(
     models: list[str], stats: DatasetStats, given: dict[str, Any], parent: ParentModel | None
 ) -> tuple[list[tuple[str, dict[str, Any]]], int]:
@@ -194,7 +207,12 @@ def _choices(
     if parent:  # its weights are of use only in the same form
         choices = parent.same_form(choices)
     first = Settings.resolve(model_class(choices[0][0]), stats, choices[0][1] | given)
-    can_validate = stats.task and first.tuning.folds > 1 and given.get("validation") != 0
+    can_validate = (
+        stats.task
+        and stats.groups_with_labels
+        and first.tuning.folds > 1
+        and given.get("validation") != 0
+    )
     if not (can_validate and first.tuning.tune and stats.groups_with_labels >= LEAST_LABELS):
         choices = choices[:1]
     is_needed = len(choices) > 1 or not first.training.validation

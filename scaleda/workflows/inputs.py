@@ -32,8 +32,8 @@ class InputSpec:
     columns: dict[str, Any] = field(default_factory=dict)  # only those that the user named
     dialect: Dialect = field(default_factory=Dialect)
     skip_errors: bool = False
-    group_labels: str | None = None
-    item_labels: str | None = None
+    group_labels: list[str] | None = None
+    item_labels: list[str] | None = None
     day: DateFilter | None = None
     where: str | None = None
 

@@ -117,6 +117,7 @@ class ParentModel:
                 words = np.append(words, vocabulary.ngrams.positions_in(old.vocabulary.ngrams))
         classes = positions_in(new.stats.classes, old.manifest.stats.classes)
         is_alike = wanted == len(largest) and new.stats.task == old.manifest.stats.task
+        is_alike &= not (wanted and getattr(new.settings, "spread", False))  # it clusters anew
         is_alike &= old.network is old.network.trained  # edits leave the weights as they were
         return WarmStart(
             old.network, IdMaps(words, topics, classes), old.manifest.trained_on, is_alike

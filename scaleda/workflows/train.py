@@ -30,6 +30,7 @@ from scaleda.workflows.parallel import shared_cluster
 from scaleda.workflows.report import render
 from scaleda.workflows.retrain import ParentModel
 from scaleda.workflows.settings import read_seed_words
+from scaleda.workflows.taxonomy import read_taxonomy
 
 if TYPE_CHECKING:
     from scaleda.integrations.mlflow.runs import Run
@@ -67,7 +68,8 @@ class TrainRequest:
 
 def train(request: TrainRequest, listener: ProgressListener) -> TrainResult:
     """Train, save and register a model, or resume where the same request was interrupted."""
-    settings = {"holdout": bool(request.register)} | read_seed_words(request.settings)
+    given = read_taxonomy(read_seed_words(request.settings))
+    settings = {"holdout": bool(request.register)} | given
     _check(request, settings)
     key = _fingerprint(request, settings)
     work = home.home() / f"checkpoints/{fingerprint(key, request.out, request.register)}"

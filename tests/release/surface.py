@@ -41,8 +41,8 @@ def command_line():
         yield f"scaleda {name} requires {sorted(p.opts[0] for p in options if p.required)}"
         for option in options:
             for flag in option.opts + option.secondary_opts:
-                repeats = " repeats" * option.multiple
-                yield f"scaleda {name} {flag}{repeats} defaults to {option.default!r}"
+                for repeats in {"", " repeats" * option.multiple}:
+                    yield f"scaleda {name} {flag}{repeats} defaults to {option.default!r}"
             choices = get_args(option.type_descriptor.validation_annotation)
             for choice in (choice for choice in choices if isinstance(choice, str)):
                 yield f"scaleda {name} {option.opts[0]} takes {choice}"

@@ -4,6 +4,8 @@ from typing import Any
 
 from scaleda.dataset.stats import DatasetStats
 from scaleda.models.logistic_lda.defaults import has_few_labels, reads_words
+from scaleda.models.spreading.batches import once_spread, spreads_to_items
+from scaleda.models.spreading.scores import MOST_LABELS
 
 # N-grams would ignore each of these settings, or give it another meaning.
 _OF_WORDS = {"weighting", "word_dimensions", "word_vectors", "word_logits", "word_learning_rate"}
@@ -18,6 +20,9 @@ _OF_UPDATES = {
     "warm_up",
 }
 _OF_NETWORK = {"hidden", "encoder"}
+# Whoever sets one of these has chosen another way to use unlabelled rows.
+_OF_UNLABELLED = {"loss", "gamma", "balance", "warm_up", "unlabelled_weight", "seed_words"}
+_MOST_SPREAD_CLASSES = 500
 _NGRAM_EPOCHS = 5  # that n-grams need on long texts
 
 # What is tried besides the n-gram defaults. With so few passes, the learning rate is the strength
@@ -44,6 +49,31 @@ _BALANCES: list[dict[str, Any]] = [  # between n-grams and vectors
 
 def candidates(stats: DatasetStats, given: dict[str, Any]) -> list[dict[str, Any]]:
     """The settings that set each candidate apart, the likeliest to win first."""
+    if stats.task not in ("multiclass", "multilabel") or given.get("spread") is False:
+        return _forms(stats, given)
+    has_more = (given.get("topics") or 0) > len(stats.classes)
+    is_named = given.get("taxonomy") or given.get("other")
+    if given.get("spread") or not stats.groups_with_labels or (is_named and has_more):
+        return [_spreading(stats, given)]
+    forms, labels = _forms(stats, given), max(stats.labelled_groups, stats.labelled_items)
+    points = stats.rows if spreads_to_items(stats) else stats.groups
+    has_few = labels <= min(MOST_LABELS, points / 2) and len(stats.classes) <= _MOST_SPREAD_CLASSES
+    if not has_few or has_more or (given.keys() & _OF_UNLABELLED and not is_named):
+        return forms
+    is_likeliest = stats.task == "multiclass" and (stats.rows_are_groups or spreads_to_items(stats))
+    spreading = [_spreading(stats, given)]
+    return spreading + forms if is_likeliest else forms + spreading
+
+
+def _spreading(stats: DatasetStats, given: dict[str, Any]) -> dict[str, Any]:
+    """The likeliest form for data whose every row has a label."""
+    own = {key: value for key, value in given.items() if key != "topics"}
+    if spreads_to_items(stats) and stats.has_text and not own.keys() & (_OF_WORDS | _OF_NETWORK):
+        own = {"ngrams": True} | own
+    return _forms(once_spread(stats, len(stats.classes)), own)[0] | {"spread": True}
+
+
+def _forms(stats: DatasetStats, given: dict[str, Any]) -> list[dict[str, Any]]:
     discovers = stats.task == "multiclass" and (given.get("topics") or 0) > len(stats.classes)
     if not stats.task or discovers or given.get("seed_words"):
         return [{}]
@@ -67,7 +97,8 @@ def candidates(stats: DatasetStats, given: dict[str, Any]) -> list[dict[str, Any
     if stats.has_long_texts and given.get("epochs") in range(_NGRAM_EPOCHS):
         return [{"ngrams": False}, *ngrams]  # naive Bayes gives the words a head start
     words_may_win = stats.has_long_texts or has_few_labels(stats)
-    return ngrams + [{"ngrams": False}] * words_may_win
+    has_rows = given.get("taxonomy") or given.get("other")
+    return ngrams + [{"ngrams": False}] * (words_may_win and not has_rows)
 
 
 def _for_words_and_vectors(

@@ -4,7 +4,14 @@ from typing import Any
 
 from scaleda.dataset.stats import DatasetStats
 from scaleda.errors import ScaledaError
-from scaleda.models.logistic_lda.settings import Settings, check_topics, is_pooled, vocabulary_limit
+from scaleda.models.logistic_lda.settings import (
+    Settings,
+    check_topics,
+    is_pooled,
+    topic_names,
+    vocabulary_limit,
+)
+from scaleda.models.spreading.batches import once_spread, spreads_to_items
 
 _LARGE_CORPUS = 200_000  # words; from here on, a word that stands in one row is noise
 _MOSTLY_LABELLED = 0.5
@@ -53,6 +60,7 @@ _MARGINS = {"multiclass": 5.0, "multilabel": 2.0, "regression": 0.0}
 _RATES = {"multiclass": 1.0, "multilabel": 0.7, "regression": 0.15}
 _WORDS_PER_SMOOTHING = 20
 _NGRAM_STEPS, _MOST_GROUPS = 48, 2048  # steps of a whole training, and groups in a step
+_SPREAD_GROUPS, _SPREAD_STEPS = 64, 16  # the most groups in a step, and the fewest steps
 _FEW_LABELS: dict[str, dict[str, Any]] = {
     "words": {"warm_up": 0.3, "gamma": 3.0},
     "texts": {
@@ -93,7 +101,24 @@ _ITEMS_PER_TOPIC = 16
 
 def defaults(stats: DatasetStats, asked: Settings) -> dict[str, Any]:
     """The settings that suit a dataset, given those that the user or a candidate `asked` for."""
-    if asked.ngrams and "items" not in asked.model_fields_set:
+    _check_named(stats, asked)
+    if asked.spread:
+        return _spread_defaults(stats, asked)
+    return _defaults(stats, asked)
+
+
+def _spread_defaults(stats: DatasetStats, asked: Settings) -> dict[str, Any]:
+    """Those of a classifier whose classes are all the topics, and whose every row has a label."""
+    topics = topic_names(stats, check_topics(stats, asked) if stats.task == "multiclass" else None)
+    sample = once_spread(stats, len(topics)).model_copy(update={"classes": topics})
+    groups = max(1, min(_SPREAD_GROUPS, sample.groups // _SPREAD_STEPS))
+    values = {"batch_items": max(1, round(groups * sample.items / sample.groups))}
+    values |= _defaults(sample, asked) | {"unlabelled_weight": 0.0}
+    return values | ({"item_loss": 1.0} if spreads_to_items(stats) else {})
+
+
+def _defaults(stats: DatasetStats, asked: Settings) -> dict[str, Any]:
+    if (asked.ngrams or asked.other or asked.taxonomy) and "items" not in asked.model_fields_set:
         asked = asked.model_copy(update={"items": "rows"})
     if asked.clustering and (stats.task or asked.seed_words):
         raise ScaledaError("The setting clustering is for data with no labels or seed words.")
@@ -165,6 +190,21 @@ def _ngram_defaults(stats: DatasetStats, pooled: bool) -> dict[str, Any]:
         "focus_smoothing": round(max(1, stats.words / stats.rows / _WORDS_PER_SMOOTHING), 1),
         "least_steps": 0,
     }
+
+
+def _check_named(stats: DatasetStats, asked: Settings) -> None:
+    """Refuse what a taxonomy, `other` and spreading cannot be combined with."""
+    if asked.spread and (stats.task in (None, "regression") or asked.seed_words):
+        raise ScaledaError("spread=true needs classes, tags or a taxonomy, and no seed words.")
+    if asked.other and stats.task != "multiclass":
+        raise ScaledaError("other=true is for classes. A row that fits no tag gets none.")
+    if asked.taxonomy and asked.seed_words:
+        raise ScaledaError("Give the seed words as the keywords of the taxonomy.")
+    has_words = (
+        stats.words_are_items and asked.items == "words" and "items" in asked.model_fields_set
+    )
+    if has_words and (asked.other or asked.taxonomy):
+        raise ScaledaError("A taxonomy and other=true judge whole rows, so leave out items=words.")
 
 
 def _check_labelled(stats: DatasetStats, asked: Settings) -> int:

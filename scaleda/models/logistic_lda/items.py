@@ -20,6 +20,7 @@ from scaleda.models.discovery.search import find_clusters
 from scaleda.models.initialisation import guess_topics, naive_bayes, nearest_centre, row_labels
 from scaleda.models.logistic_lda import seeds
 from scaleda.models.logistic_lda.settings import Settings
+from scaleda.models.novelty import OTHER, Novelty
 from scaleda.ops.bags import BagsOfWords
 from scaleda.ops.layers import HostArray
 from scaleda.ops.noise import KeyedNoise
@@ -30,6 +31,7 @@ from scaleda.tasks import build_task
 from scaleda.text.vocabulary import Vocabulary
 
 _SMOOTHING, _TEMPERING = 0.01, 0.35  # of the naive Bayes start, which on its own is overconfident
+_NOVELTY_LEAD = 2.0  # of `other` over the best topic, for each logit of novelty
 
 
 @dataclass(frozen=True)
@@ -50,8 +52,12 @@ class RowLogits(nn.Module):
 
     def __init__(self, settings: Settings, stats: DatasetStats, topics: tuple[str, ...]) -> None:
         super().__init__()
-        self._settings, self._topics, self._task = settings, topics, build_task(stats)
+        self._settings, self._topics = settings, topics
+        if settings.spread:  # which gives labels to any further topics too
+            stats = stats.model_copy(update={"classes": topics})
+        self._task = build_task(stats)
         self._discovers = len(topics) > len(stats.classes) and stats.task != "regression"
+        self.novelty = Novelty(stats, len(topics)) if settings.other else None
         self.inputs = build_encoders(settings, stats)
         if settings.clustering:
             self.register_buffer("sizes", torch.ones(len(topics)))
@@ -89,6 +95,9 @@ class RowLogits(nn.Module):
             self._start_from_items(sample, vocabulary, seed)
             return
         topics, count = row_labels(sample, self._item_labels(sample, None)), len(self._topics)
+        if self.novelty:
+            known = np.where(topics == self._topics.index(OTHER), UNKNOWN, topics)
+            self.novelty.fit(sample, known, vocabulary)
         if self._discovers:
             parts = [e.clustering_features(sample, vocabulary, seed) for e in self.inputs.encoders]
             features = np.hstack(parts) if len(parts) > 1 else parts[0]
@@ -151,6 +160,10 @@ class RowLogits(nn.Module):
         else:
             noise = None if seed is None else KeyedNoise(seed, batch.keys)
             logits = self.network(self.inputs(batch, seed), noise)
+        if self.novelty and not self.training:  # few training rows, or none, teach it `other`
+            lead = to_tensor(_NOVELTY_LEAD * self.novelty(batch), logits.device)
+            other = logits[:, self._topics.index(OTHER)]
+            other.copy_(other.maximum(logits.amax(1) + lead))
         return Items(logits, batch.offsets, batch.weights, self._item_labels(batch, seed))
 
     def _item_labels(self, batch: Batch, seed: int | None) -> Array:

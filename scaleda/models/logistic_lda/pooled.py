@@ -5,6 +5,7 @@ the item's topic. Tags and numbers use it too, as no Dirichlet over topics descr
 """
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -26,7 +27,7 @@ from scaleda.models.base import (
 )
 from scaleda.models.logistic_lda.defaults import defaults
 from scaleda.models.logistic_lda.items import RowLogits
-from scaleda.models.logistic_lda.settings import Settings
+from scaleda.models.logistic_lda.settings import Settings, topic_names
 from scaleda.models.logistic_lda.updates import item_probabilities
 from scaleda.ops.bags import BagsOfWords
 from scaleda.ops.tensors import to_tensor
@@ -38,20 +39,23 @@ _MARGIN_PER_DEGREE = 4  # a margin stretches the logits, so scoring divides them
 
 
 class PooledModel(TopicModel):
-    """Its topics are the classes or tags. A number is a mix of the two topics `low` and `high`."""
+    """Its topics are the classes or tags, and any further ones that spreading has found.
+
+    A number is a mix of the two topics `low` and `high`.
+    """
 
     LABELS_ARE_TOPICS = True
     settings: Settings
 
     def __init__(self, settings: Settings, stats: DatasetStats) -> None:
         super().__init__(settings, stats)
-        self.topics = stats.classes or _ENDS
-        self.named = len(self.topics)
-        self.encoder = RowLogits(settings, stats, stats.classes or _ENDS[1:])
+        self.topics = topic_names(stats, settings.topics) if stats.classes else _ENDS
+        self.named = len(stats.classes or _ENDS)
+        self.encoder = RowLogits(settings, stats, self.topics if stats.classes else _ENDS[1:])
         self.items_are_answers = (
             settings.pooling and stats.rows_are_groups and stats.task == "multiclass"
         )
-        self.head = self.task.head(None, None)
+        self.head = replace(self.task, classes=self.topics).head(None, None)
         self._temperature = 1 + settings.margin / _MARGIN_PER_DEGREE if stats.classes else 1
 
     @classmethod
@@ -63,7 +67,7 @@ class PooledModel(TopicModel):
         self.head.initialise(sample.targets[sample.labels != UNKNOWN])
 
     def inherit(self, old: Self, maps: IdMaps) -> None:
-        outputs = maps.classes if self.stats.classes else np.zeros(1, np.int64)
+        outputs = maps.topics if self.stats.classes else np.zeros(1, np.int64)
         self.encoder.inherit(old.encoder, IdMaps(maps.words, outputs, outputs))
         if isinstance(old, PooledModel):
             copy_weights(self.head.bias, old.head.bias, outputs)
@@ -129,6 +133,7 @@ class PooledModel(TopicModel):
     def _inference(self, batch: Batch, outputs: Tensor, rows: Tensor | None) -> Inference:
         topics = self._topic_logits(outputs)
         shares, labels = topics.softmax(1), self.head.predictions(outputs / self._temperature)
+        labels = labels[:, : self.named]
         if rows is None:
             return Inference(shares, labels, None)
         if not self.stats.words_are_items:

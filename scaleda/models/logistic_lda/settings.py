@@ -11,7 +11,7 @@ from scaleda.encoders.network import NetworkSettings
 from scaleda.encoders.ngrams import NgramSettings
 from scaleda.encoders.vectors import VectorSettings
 from scaleda.errors import ScaledaError
-from scaleda.records import SettingsRecord
+from scaleda.records import Record, SettingsRecord
 
 _MOST_TOPICS = 10_000
 
@@ -31,6 +31,15 @@ class DirichletSettings(SettingsRecord):
     """How often each group's topics are updated, in training and in scoring."""
     group_pull: float | None = Field(None, gt=0)
     """The most by which a group can shift the logits of one of its items."""
+
+
+class NamedTopic(Record):
+    """One row of a taxonomy."""
+
+    topic: str
+    description: str | None = None
+    keywords: tuple[str, ...] = ()
+    parent: str | None = None  # a broader topic
 
 
 class Settings(NetworkSettings, VectorSettings, NgramSettings, DirichletSettings):
@@ -58,6 +67,12 @@ class Settings(NetworkSettings, VectorSettings, NgramSettings, DirichletSettings
     """The weight of the unlabelled groups' loss beside that of the labelled ones."""
     warm_up: float = Field(0.0, ge=0, lt=1)
     """The share of training that passes before unlabelled groups are used."""
+    spread: bool = False
+    """Whether unlabelled rows get the labels of the rows and topic names that they resemble."""
+    taxonomy: tuple[NamedTopic, ...] = ()
+    """A table of the topics, with `topic` and any of `description`, `keywords` and `parent`."""
+    other: bool = False
+    """Whether to add the topic `other`, for rows that fit none of the named ones."""
     seed_words: dict[str, tuple[str, ...]] = Field({})
     """A few words for each topic that you name, as a mapping or a YAML file."""
     word_logits: bool = True
@@ -79,6 +94,8 @@ def is_pooled(settings: Settings, stats: DatasetStats) -> bool:
 
 def uses_unlabelled(settings: Settings, stats: DatasetStats) -> bool:
     """Whether groups without a label add to the loss."""
+    if settings.spread or not stats.groups_with_labels:
+        return True
     return not is_pooled(settings, stats) and bool(
         settings.unlabelled_weight or settings.loss == "variational" or not stats.classes
     )

@@ -1,0 +1,147 @@
+"""How unlike every known topic a row is. Shapes: N rows, K topics, V words, D numbers.
+
+A row fits a topic if its vector is near the topic's mean, and if its words are typical of the
+topic. This needs nothing of a model but the topics that it gave to its training rows.
+"""
+
+import numpy as np
+import scipy.sparse
+from torch import nn
+
+from scaleda.arrays.dense import UNKNOWN, Array, one_hot
+from scaleda.batching.batch import Batch
+from scaleda.dataset.stats import DatasetStats
+from scaleda.ops.layers import HostArray
+from scaleda.ops.threads import compiled
+from scaleda.text.vocabulary import Vocabulary
+
+OTHER = "other"  # the topic of the rows that fit none of the named ones
+_MOST_CELLS, _LEVELS = 4_000_000, 255  # of the table of words, whose entries are bytes
+_LIFT, _RARE = 3, 3  # a word is half typical at this lift, and half trusted at this count
+_WORD_WEIGHT = 0.7  # beside the vector
+_FOLDS, _LEAST_GROUPS = 5, 50
+_NOVEL_SHARE, _MEDIAN_LOGIT = 0.05, 3.0  # of held-out rows, which fix the scale
+_LEAST_SPREAD, _LEAST_GAP = 0.02, 0.5
+_NEVER = -1e9
+
+
+class Novelty(nn.Module):
+    """Gives each row a logit, which is above 0 for 1 in 20 new rows like the training rows."""
+
+    def __init__(self, stats: DatasetStats, topics: int) -> None:
+        super().__init__()
+        words, length = min(stats.vocabulary_size, _MOST_CELLS // topics), stats.vector_length
+        self.typicality = HostArray(np.zeros((words, topics), np.uint8))
+        self.idf = HostArray(np.ones(words + 1, np.float32))  # the last is that of any other word
+        self.middle = HostArray(np.zeros(length, np.float32))
+        self.scale = HostArray(np.ones(length, np.float32))
+        self.centres = HostArray(np.zeros((length, topics), np.float32))
+        self.bias = HostArray(np.zeros(topics, np.float32))
+        self.line = HostArray(np.zeros(3, np.float32))  # the factors of words and vector; intercept
+
+    def fit(self, sample: Batch, topics: Array, vocabulary: Vocabulary | None) -> None:
+        """Learn from a sample's rows and their `topics` (N,), which may be `UNKNOWN`."""
+        if vocabulary:
+            self.idf.values[:] = vocabulary.idf.max()
+            self.idf.values[:-1] = vocabulary.idf[: len(self.typicality.values)]
+        keys = sample.group_keys[sample.groups] if len(sample) >= _LEAST_GROUPS else sample.keys
+        is_known = (topics != UNKNOWN) & (sample.weights > 0)
+        if not is_known.any():
+            return
+        is_held = is_known & (keys % _FOLDS == 0)
+        rest = is_known & ~is_held
+        if not (is_held.any() and rest.any()):
+            is_held = rest = is_known
+        self._learn(sample, np.where(rest, topics, UNKNOWN))
+        self._calibrate(sample.apart().take(np.flatnonzero(is_held)))
+        self._learn(sample, np.where(is_known, topics, UNKNOWN), keeps_scale=True)
+
+    def forward(self, batch: Batch) -> Array:
+        """(N,) the logits."""
+        words, vector, intercept = self.line.values
+        return np.asarray(intercept - self._fits(batch, words, vector))
+
+    def _learn(self, sample: Batch, topics: Array, keeps_scale: bool = False) -> None:
+        members = one_hot(topics, len(self.bias.values))
+        sizes = members.sum(0)
+        if len(self.typicality.values):
+            self.typicality.values = _typicality(sample, members, len(self.typicality.values))
+        means = members.T @ sample.vectors / sizes.clip(1)[:, None]
+        if means.size and not keeps_scale:
+            known = np.flatnonzero(topics != UNKNOWN)
+            vectors = sample.vectors[known]
+            variance = ((vectors - means[topics[known]]) ** 2).mean(0) + 0.05 * vectors.var(0)
+            self.middle.values = vectors.mean(0)
+            self.scale.values = (variance + 0.01 * variance.mean() + 1e-20) ** -0.5
+        centres = (means - self.middle.values) * self.scale.values
+        self.centres.values = np.ascontiguousarray(2 * centres.T, np.float32)
+        self.bias.values = np.where(sizes > 0, -(centres**2).sum(1), _NEVER).astype(np.float32)
+
+    def _calibrate(self, held: Batch) -> None:
+        """Bring words and vectors to one scale, and put the threshold among the `held` rows."""
+        by_words, by_vector = self._fits(held, 1, 0), self._fits(held, 0, 1)
+        words = _WORD_WEIGHT / max(by_words.std(), _LEAST_SPREAD)
+        vector = 1 / max(by_vector.std(), _LEAST_SPREAD * abs(by_vector.mean()), 1)
+        low, median = np.quantile(self._fits(held, words, vector), [_NOVEL_SHARE, 0.5])
+        gap = max(median - low, _LEAST_GAP)
+        self.line.values = (np.array([words, vector, median - gap]) * _MEDIAN_LOGIT / gap).astype(
+            "f"
+        )
+
+    def _fits(self, batch: Batch, words: float, vector: float) -> Array:
+        """(N,) each row's best sum of its words' typicality and its squared distance, negated."""
+        table, fits = self.typicality.values, np.empty(len(batch.keys), np.float32)
+        nearness = np.zeros((0, table.shape[1]), np.float32)
+        lengths: Array | float = 0.0
+        if len(self.scale.values):
+            vectors = (batch.vectors - self.middle.values) * self.scale.values
+            nearness = vectors @ self.centres.values + self.bias.values
+            lengths = np.einsum("nd,nd->n", vectors, vectors)
+        if len(table):
+            texts = batch.words.offsets, batch.words.values, batch.unknown_words
+            _best_sums(*texts, self.idf.values, table, words / _LEVELS, nearness, vector, fits)
+        else:
+            fits[:] = vector * nearness.max(1)
+        return np.asarray(fits - np.float32(vector) * lengths)
+
+
+def _typicality(sample: Batch, members: scipy.sparse.csr_array, size: int) -> Array:
+    """(V, K) how much commoner each word is in each topic than in the mean topic, from 0 to 255."""
+    words = sample.words.filter(sample.words.values < size)
+    ones = np.ones(len(words.values), np.float32)
+    rows = scipy.sparse.csr_array((ones, words.values, words.offsets), (len(words), size))
+    counts = (rows.T @ members).toarray()
+    rates = counts / counts.sum(0).clip(1)
+    usual = rates.sum(1, keepdims=True) / max(1, counts.any(0).sum())
+    typicality = rates / (rates + _LIFT * usual + 1e-12) * counts / (counts + _RARE)
+    return np.ascontiguousarray(np.rint(_LEVELS * typicality), np.uint8)
+
+
+@compiled
+def _best_sums(
+    offsets: Array,
+    words: Array,
+    unknown: Array,
+    idf: Array,
+    table: Array,
+    of_words: float,
+    nearness: Array,
+    of_nearness: float,
+    out: Array,
+) -> None:
+    """For each row, the best topic's mean of `table` by IDF, plus any `nearness` (N, K)."""
+    sums = np.empty(table.shape[1], np.float32)
+    for row in range(len(out)):
+        sums[:] = 0
+        total = unknown[row] * idf[-1] + 1e-6
+        for word in words[offsets[row] : offsets[row + 1]]:
+            weight = idf[min(word, len(table))]
+            total += weight
+            if word < len(table):
+                for k in range(len(sums)):
+                    sums[k] += weight * np.float32(table[word, k])
+        factor, best = np.float32(of_words / total), np.float32(-1e30)
+        for k in range(len(sums)):
+            near = np.float32(of_nearness) * nearness[row, k] if len(nearness) else np.float32(0)
+            best = max(best, factor * sums[k] + near)
+        out[row] = best

@@ -1,0 +1,1 @@
+"""Spreading a few labels, or the names of topics, to the rows that resemble them."""

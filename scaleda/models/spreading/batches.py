@@ -1,0 +1,123 @@
+"""From a batch in which few rows have labels to one in which most of them have."""
+
+import logging
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse
+
+from scaleda.arrays.dense import UNKNOWN, Array, one_hot, unit_rows
+from scaleda.batching.batch import Batch
+from scaleda.dataset.stats import DatasetStats
+from scaleda.encoders.vectors import standardised_vectors
+from scaleda.models.discovery.points import Points
+from scaleda.models.novelty import OTHER
+from scaleda.models.spreading.scores import Seeds, spread_classes, spread_tags
+from scaleda.ops.bags import BagsOfWords
+from scaleda.text.vocabulary import Vocabulary
+
+log = logging.getLogger(__name__)
+_MOST_POINTS, _MOST_CELLS = 30_000, 10_000_000  # unlabelled ones; and points or words times topics
+_SUREST = 0.9  # of each topic's points, the share that gets its label
+_OWN_SHARE = 0.2  # of the training rows, which the true labels are repeated to make up
+
+
+def most_points(topics: int) -> int:
+    """To how many unlabelled groups or items labels are spread."""
+    return min(_MOST_POINTS, _MOST_CELLS // topics)
+
+
+def spreads_to_items(stats: DatasetStats) -> bool:
+    """Whether items get labels of their own, and not whole groups."""
+    return bool(stats.labelled_items or not stats.rows_are_groups) and not stats.labelled_groups
+
+
+def once_spread(stats: DatasetStats, topics: int) -> DatasetStats:
+    """The sizes of what is trained on, in which every group counts as labelled."""
+    points = stats.rows if spreads_to_items(stats) else stats.groups - stats.labelled_groups
+    share = min(1, most_points(topics) / max(1, points))
+    sample = stats.resized(share if spreads_to_items(stats) else 1, share)
+    return sample.model_copy(update={"labelled_groups": sample.groups})
+
+
+@dataclass(frozen=True)
+class Spreading:
+    """Gives labels to unlabelled rows. Those that fit no class may go to `other`, or to the
+    `topics` beyond the classes.
+    """
+
+    stats: DatasetStats
+    topics: int
+    has_other: bool
+
+    @classmethod
+    def of(cls, settings: Any, stats: DatasetStats) -> Self | None:
+        """The spreading that a model's settings ask for, if any."""
+        if not getattr(settings, "spread", False):
+            return None
+        return cls(stats, settings.topics or len(stats.classes), settings.other)
+
+    def __call__(
+        self, examples: Batch, sample: Batch, vocabulary: Vocabulary | None, seed: int
+    ) -> Batch:
+        """The labelled `examples` of a taxonomy, and the `sample` with more labels."""
+        batch = Batch.join([examples, sample])
+        by_item = spreads_to_items(self.stats)
+        labels = batch.item_labels if by_item else batch.labels
+        if not (labels == UNKNOWN).any() or (labels == UNKNOWN).all():
+            return batch
+        points = self._points(batch, len(examples), vocabulary)
+        points = points if by_item or len(batch) == len(points) else points.pooled(batch.groups)
+        is_tags, classes = self.stats.task == "multilabel", len(self.stats.classes)
+        seeds = Seeds(
+            batch.targets if is_tags else one_hot(labels, classes).toarray(),
+            labels != UNKNOWN,
+            np.arange(len(labels)) < len(examples),
+            batch.groups if by_item and not self.stats.rows_are_groups else None,
+        )
+        if is_tags:
+            tags = spread_tags(points, seeds)
+            found = np.where(seeds.is_labelled | tags.any(1), 0, UNKNOWN)
+            return _repeated(replace(batch, labels=found, targets=tags), seeds.is_labelled)
+        found = np.where(seeds.is_labelled, labels, self._classes(points, seeds, seed))
+        if by_item:
+            own = batch.apart().take(np.flatnonzero(seeds.is_labelled))
+            spread = Batch.join([replace(batch, item_labels=found), own])
+            return _repeated(spread, np.arange(len(spread)) >= len(batch))
+        return _repeated(replace(batch, labels=found, targets=found), seeds.is_labelled)
+
+    def _classes(self, points: Points, seeds: Seeds, seed: int) -> Array:
+        """(N,) each point's topic, or `UNKNOWN` if it is among the least sure of that topic."""
+        classes = len(self.stats.classes)
+        new = self.topics - classes
+        found = spread_classes(points, seeds, new or classes * self.has_other, new > 0, seed)
+        if self.has_other and not new:
+            found[:, self.stats.classes.index(OTHER)] += found[:, classes:].sum(1)
+            found = found[:, :classes]
+        topics, sureness = found.argmax(1), found.max(1)
+        order = np.lexsort((-sureness, topics))
+        sizes = np.bincount(topics)
+        ranks = np.arange(len(order)) - (sizes.cumsum() - sizes)[topics[order]]
+        topics[order[ranks >= _SUREST * sizes[topics[order]]]] = UNKNOWN
+        is_blank = (np.diff(points.words.indptr) == 0) & ~points.vectors.any(1)
+        return np.where(is_blank, UNKNOWN, topics)
+
+    def _points(self, batch: Batch, examples: int, vocabulary: Vocabulary | None) -> Points:
+        """Stop words can tell two requests apart, but say nothing in the name of a topic."""
+        vectors = unit_rows(standardised_vectors(batch, self.stats))
+        if vocabulary is None:
+            return Points.of(batch, None, vectors)
+        bags = BagsOfWords.of(batch.words)
+        is_idle = (bags.rows < examples) & vocabulary.is_stop[bags.ids]
+        words = bags.matrix(bags.tfidf(vocabulary.idf) * ~is_idle, len(vocabulary))
+        shared = np.flatnonzero(np.bincount(bags.ids) > 1)[: _MOST_CELLS // self.topics]
+        return Points(scipy.sparse.csr_array(words[:, shared]), vectors, np.ones(len(shared)))
+
+
+def _repeated(batch: Batch, is_own: Array) -> Batch:
+    """The groups that have labels, among which the user's own come several times."""
+    own, has_labels = np.flatnonzero(is_own), batch.has_labels
+    rows = np.diff(batch.offsets)
+    times = int(np.clip(_OWN_SHARE * rows[has_labels].sum() / rows[own].sum(), 1, 8))
+    return batch.take(np.concatenate([np.flatnonzero(has_labels), *[own] * (times - 1)]))
