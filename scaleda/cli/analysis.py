@@ -51,8 +51,9 @@ def shares(
 ) -> None:
     """Give each topic's share, with a 95% interval, by kept columns and by day, week or month."""
     from scaleda.cli.show_shares import show_shares
+    from scaleda.inference.export import check_output
     from scaleda.storage import home
-    from scaleda.workflows.shares import check_output, shares, write_shares
+    from scaleda.workflows.shares import shares, write_shares
 
     file = home.output_location(out) if out else None
     if file:

@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 import scaleda
-from scaleda.cli import analysis, operating, show, topics
+from scaleda.cli import analysis, labels, operating, show, topics
 from scaleda.cli.console import print_result, say, training_progress
 from scaleda.cli.options import (
     Format,
@@ -217,6 +217,7 @@ def score(
 
 
 app.add_typer(topics.app)
+app.add_typer(labels.app)
 app.add_typer(analysis.app)
 app.add_typer(operating.app)
 

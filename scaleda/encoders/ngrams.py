@@ -121,6 +121,13 @@ class NgramEncoder(Encoder):
         lengths = np.repeat(self.lengths.values[words], parts.lengths)
         return self.table.sums(parts, self.weights.values[parts.values] / lengths)
 
+    def matrix(self, batch: Batch) -> scipy.sparse.csr_array:
+        """(N, terms) the weight with which each row sums each row of the table."""
+        bags, count = BagsOfWords.of(batch.terms), len(self.table.weight)
+        parts = self.weights.values[self.parts.values], self.parts.values, self.offsets.values
+        terms = bags.matrix(self.word_weights(bags) / self.lengths.values[bags.ids], count)
+        return terms @ scipy.sparse.csr_array(parts, (count, count))
+
     def project(self, batch: Batch, weight: Tensor) -> Tensor:
         """Each term's logits are computed once, so scoring reads no n-gram of a known word."""
         if len(weight) > self.width:

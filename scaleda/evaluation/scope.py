@@ -32,18 +32,30 @@ def evaluation_scope(model: SavedModel, dataset: Dataset) -> tuple[str, Split]:
 
 def labelled_row_hashes(rows: pa.Table, batch: Batch) -> Array:
     """A hash of the input of each row that has a label, or whose group has one."""
-    names = content_columns(rows)
-    hashes = reduce(splitmix64, (hash_bytes(contiguous(rows[name])) for name in names))
-    is_labelled = to_mask(contiguous(rows["label"]).is_valid()) | (batch.item_labels != UNKNOWN)
-    return (splitmix64(hashes[is_labelled], 1) >> np.uint64(32)).astype(np.uint32)
+    return _row_hashes(rows)[_is_labelled(rows, batch)]
+
+
+def is_seen(model: SavedModel, rows: pa.Table) -> Array:
+    """Whether the model recognises each row as one that had a label in its training."""
+    if (seen := model.seen) is None or not len(seen):
+        return np.zeros(len(rows), bool)
+    hashes = _row_hashes(rows)
+    return np.asarray(seen[seen[:-1].searchsorted(hashes)] == hashes)
+
+
+def _row_hashes(rows: pa.Table) -> Array:
+    hashes = reduce(splitmix64, (hash_bytes(contiguous(rows[n])) for n in content_columns(rows)))
+    return (splitmix64(hashes, 1) >> np.uint64(32)).astype(np.uint32)
+
+
+def _is_labelled(rows: pa.Table, batch: Batch) -> Array:
+    return to_mask(contiguous(rows["label"]).is_valid()) | (batch.item_labels != UNKNOWN)
 
 
 def count_seen(model: SavedModel, rows: pa.Table, batch: Batch) -> Array:
     """How many labelled rows the model recognises from its training, and how many there are."""
-    hashes, seen = labelled_row_hashes(rows, batch), model.seen
-    if seen is None or not len(seen):
-        return np.array([0, len(hashes)])
-    return np.array([(seen[seen[:-1].searchsorted(hashes)] == hashes).sum(), len(hashes)])
+    is_labelled = _is_labelled(rows, batch)
+    return np.array([is_seen(model, rows)[is_labelled].sum(), is_labelled.sum()])
 
 
 def checked_scope(model: SavedModel, scope: str, seen: Array) -> tuple[str, float]:

@@ -4,9 +4,11 @@ import base64
 import io
 import json
 import logging
+import re
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
+from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
@@ -27,9 +29,29 @@ _RANKED = (["topic", "share"], ["label", "probability"])  # the fields of `topic
 _FORMULA, _HARMLESS = r"^\s*[-+=@]", r"^(?:[-+@][\pL\pM\pN_.]*|[-+][\d.]+[eE][-+]\d+)$"
 _CONTROL = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x{fffe}\x{ffff}]"  # XML has no way to write these
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_LENGTH, _DIGITS = 1_048_575, 16_384, 32_767, 15
+_NO_TITLE, _TITLE_LENGTH, _CHOICES = re.compile(r"[][\\*?:/]"), 24, "choices of the drop-down list"
 
 
-def export(tables: Iterable[pa.Table], file: Location, by_name: bool) -> None:
+@dataclass(frozen=True)
+class Form:
+    """Makes a workbook one to fill in: a `column` gets a drop-down list of `choices`."""
+
+    column: str
+    choices: list[str]
+    widths: list[int]  # of all columns, whose cells wrap
+
+
+def check_output(file: Location, overwrite: bool) -> None:
+    """Refuse a file for `export` before the work is done."""
+    if not file.name.endswith((".csv", ".xlsx")):
+        raise ScaledaError(f"--out takes a file that ends in .csv or .xlsx, not {file.name!r}.")
+    if file.exists() and not (overwrite and file.info().is_file):
+        raise ScaledaError(f"{file} exists. Give another name, or replace a file with --overwrite.")
+
+
+def export(
+    tables: Iterable[pa.Table], file: Location, by_name: bool, form: Form | None = None
+) -> None:
     """Write tables of scores as one CSV or xlsx file.
 
     `by_name` gives each topic a column, instead of each rank. It needs every topic to be listed.
@@ -39,7 +61,7 @@ def export(tables: Iterable[pa.Table], file: Location, by_name: bool) -> None:
         _write_csv(flat, file)
         return
     try:
-        _write_xlsx(flat, file)
+        _write_xlsx(flat, file, form)
     except ScaledaError:
         raise
     except Exception as error:  # openpyxl passes on the errors of whichever XML library it finds
@@ -117,21 +139,27 @@ def _defused(values: pa.Array) -> pa.Array:
     return pc.if_else(is_formula, pc.utf8_replace_slice(values, 0, 0, "'"), values)
 
 
-def _write_xlsx(tables: Iterator[pa.Table], file: Location) -> None:
+def _write_xlsx(tables: Iterator[pa.Table], file: Location, form: Form | None) -> None:
     """Rows that do not fit on a sheet go on to the next."""
     import openpyxl
     from openpyxl.cell import WriteOnlyCell
+    from openpyxl.styles import Alignment
 
-    first, title = next(tables), file.name.removesuffix(".xlsx")
+    first, title = next(tables), _NO_TITLE.sub(" ", file.name.removesuffix(".xlsx"))[:_TITLE_LENGTH]
+    wrapped = Alignment(wrap_text=True, vertical="top")
     if first.num_columns > _SHEET_COLUMNS:
         raise ScaledaError(f"A sheet has {_SHEET_COLUMNS:,} columns. Lower --top, or write CSV.")
 
     def cell(value: Any) -> Any:
-        if not (isinstance(value, str) and value.startswith(("=", "#"))):
+        if not (form or (isinstance(value, str) and value.startswith(("=", "#")))):
             return value
-        text = WriteOnlyCell(sheet, value)
-        text.data_type = "s"  # not a formula, nor an error such as #N/A
-        return text
+        styled = WriteOnlyCell(sheet, value)
+        if isinstance(value, str):
+            styled.data_type = "s"  # not a formula, nor an error such as #N/A
+        if form:
+            styled.alignment = wrapped
+            styled.number_format = "General" if isinstance(value, int | float) else "@"
+        return styled
 
     book = openpyxl.Workbook(write_only=True)
     columns = ([_cells(c, file) for c in table.columns] for table in chain([first], tables))
@@ -143,10 +171,32 @@ def _write_xlsx(tables: Iterator[pa.Table], file: Location) -> None:
                 )
                 open_sheets.callback(sheet.close)
                 sheet.freeze_panes = "A2"
+                if form:
+                    _lay_out(sheet, form, first)
                 sheet.append(list(map(cell, _cells(pa.array(first.column_names), file))))
             sheet.append(list(map(cell, row)))
+        if form and form.choices:
+            open_sheets.callback((sheet := book.create_sheet(_CHOICES)).close)
+            for choice in _cells(pa.array(form.choices), file):
+                sheet.append([cell(choice)])
     book.save(content := io.BytesIO())
     file.write(content.getvalue())
+
+
+def _lay_out(sheet: Any, form: Form, table: pa.Table) -> None:
+    """The list is only an offer, so that a person may also type a new label, or several tags."""
+    from openpyxl.utils import get_column_letter
+    from openpyxl.worksheet.datavalidation import DataValidation
+
+    for number, width in enumerate(form.widths, 1):
+        sheet.column_dimensions[get_column_letter(number)].width = width
+    if form.choices:
+        column = get_column_letter(table.column_names.index(form.column) + 1)
+        cells, choices = f"{column}2:{column}{len(table) + 1}", f"$A$1:$A${len(form.choices)}"
+        offer = DataValidation(
+            "list", formula1=f"'{_CHOICES}'!{choices}", allow_blank=True, sqref=cells
+        )
+        sheet.data_validations.append(offer)
 
 
 def _cells(values: pa.ChunkedArray, file: Location) -> list[Any]:

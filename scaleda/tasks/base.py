@@ -103,6 +103,10 @@ class Task(ABC):
     ) -> dict[str, pa.Array]:
         """The columns `label`, `labels` if there are classes, and the uncalibrated `confidence`."""
 
+    def doubts(self, predictions: Array, targets: Array) -> Array:
+        """(G,) how far each target is from its prediction: for tags, the furthest tag."""
+        return np.asarray(abs(predictions - targets).max(1))
+
     def summarise(self, predictions: Array) -> Array:
         """As much of some predictions as `calibrate` and `answers` need."""
         return predictions

@@ -67,13 +67,30 @@ class SpreadBatches(WorkerBatches):
 
     def _read(self, split: Split) -> Batch:
         """The labelled rows of a split, and a sample of the others."""
-        stats, read = self._job.stats, super().sample
-        if not stats.labelled_items:
-            return Batch.join([read(split, labelled=True), read(split, labelled=False)])
-        sample = read(split)
-        if (sample.item_labels != UNKNOWN).sum() >= min(MOST_LABELS, stats.labelled_items):
-            return sample
-        # No index lists the labelled items, so those that the sample lacks are searched for.
-        found = (_labelled_items(batch) for _, batch in self._job.source.batches(split))
-        items = Batch.join([sample.take(np.zeros(0, int)), *found])
-        return Batch.join([items.take(np.flatnonzero(~np.isin(items.keys, sample.keys))), sample])
+        if self._job.stats.labelled_items:
+            return _with_labelled_items(self._job, split)
+        return Batch.join(
+            [labelled_groups(self._job, split), super().sample(split, labelled=False)]
+        )
+
+
+def labelled_groups(job: TrainingJob, split: Split) -> Batch:
+    """As many of the groups that have labels, or whose items have, as memory comfortably holds."""
+    if not job.stats.labelled_items:
+        return WorkerBatches(job, Communicator()).sample(split, labelled=True)
+    sample = _with_labelled_items(job, split)
+    return sample.take(np.flatnonzero(sample.has_labels))
+
+
+def _with_labelled_items(job: TrainingJob, split: Split) -> Batch:
+    """A sample of a split. If labelled items are few, those that it lacks are searched for."""
+    sample = WorkerBatches(job, Communicator()).sample(split)
+    if (sample.item_labels != UNKNOWN).sum() >= min(MOST_LABELS, job.stats.labelled_items):
+        return sample
+    found, size = [sample], 0
+    for _, batch in job.source.batches(split):
+        items = _labelled_items(batch)
+        found.append(items.take(np.flatnonzero(~np.isin(items.keys, sample.keys))))
+        if (size := size + len(found[-1])) >= MOST_LABELS:
+            break
+    return Batch.join(found)

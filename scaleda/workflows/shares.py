@@ -82,14 +82,6 @@ def shares(
     return _frame(counted, topics, of, cut, parts)
 
 
-def check_output(file: Location, overwrite: bool) -> None:
-    """Refuse a file for `write_shares` before the work is done."""
-    if not file.name.endswith((".csv", ".xlsx")):
-        raise ScaledaError(f"--out takes a file that ends in .csv or .xlsx, not {file.name!r}.")
-    if file.exists() and not (overwrite and file.info().is_file):
-        raise ScaledaError(f"{file} exists. Give another name, or replace a file with --overwrite.")
-
-
 def write_shares(frame: pd.DataFrame, file: Location) -> None:
     """Write the result of `shares` as CSV or xlsx, in which no text becomes a formula."""
     export([pa.Table.from_pandas(frame, preserve_index=False)], file, by_name=False)

@@ -31,7 +31,7 @@ class Points:
         bags = BagsOfWords.of(sample.words)
         words = bags.matrix(bags.tfidf(vocabulary.idf), len(vocabulary))
         weights = ~vocabulary.is_stop & (np.bincount(bags.ids, minlength=len(vocabulary)) > 1)
-        return cls(_unit_rows(words * weights), vectors, weights)
+        return cls(unit_sparse_rows(words * weights), vectors, weights)
 
     def __len__(self) -> int:
         return len(self.vectors)
@@ -49,7 +49,7 @@ class Points:
         """One point for each group, given the group of each of these."""
         members = one_hot(groups, groups[-1] + 1).T
         words, vectors = members @ self.words, members @ self.vectors
-        return replace(self, words=_unit_rows(words), vectors=unit_rows(vectors))
+        return replace(self, words=unit_sparse_rows(words), vectors=unit_rows(vectors))
 
     def without_voices(self, groups: Array) -> Self:
         """The points with less weight on words that few groups use, such as an author's home town.
@@ -64,7 +64,7 @@ class Points:
         by_chance = rows / (1 + (rows - 1) * ((members.sum(1) / len(self)) ** 2).sum())
         enough = np.clip(members.shape[0] * _SHARED, *_SHARED_RANGE)
         spread = np.minimum(1, used / by_chance.clip(1, enough)) ** 2
-        words = _unit_rows(self.words * spread)
+        words = unit_sparse_rows(self.words * spread)
         return replace(self, words=words, word_weights=self.word_weights * spread)
 
     def dense(self, seed: int) -> Array:
@@ -75,7 +75,8 @@ class Points:
         return unit_rows(reduced - reduced.mean(0))
 
 
-def _unit_rows(matrix: scipy.sparse.sparray) -> scipy.sparse.csr_array:
+def unit_sparse_rows(matrix: scipy.sparse.sparray) -> scipy.sparse.csr_array:
+    """The matrix with each row scaled to length 1. A row of zeros stays as it is."""
     lengths = np.sqrt((matrix * matrix).sum(1)).clip(1e-9)
     scaled = scipy.sparse.csr_array(matrix * (1 / lengths)[:, None], dtype=np.float32)
     scaled.eliminate_zeros()

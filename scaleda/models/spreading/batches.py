@@ -10,8 +10,10 @@ import scipy.sparse
 from scaleda.arrays.dense import UNKNOWN, Array, one_hot, unit_rows
 from scaleda.batching.batch import Batch
 from scaleda.dataset.stats import DatasetStats
+from scaleda.encoders.ngrams import NgramEncoder
 from scaleda.encoders.vectors import standardised_vectors
-from scaleda.models.discovery.points import Points
+from scaleda.models.discovery.points import Points, unit_sparse_rows
+from scaleda.models.logistic_lda.settings import Settings
 from scaleda.models.novelty import OTHER
 from scaleda.models.spreading.scores import Seeds, spread_classes, spread_tags
 from scaleda.ops.bags import BagsOfWords
@@ -19,7 +21,8 @@ from scaleda.text.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
 _MOST_POINTS, _MOST_CELLS = 30_000, 10_000_000  # unlabelled ones; and points or words times topics
-_SUREST = 0.9  # of each topic's points, the share that gets its label
+_SHORT, _FOCUS = 50, 0.3  # words in a text; and the `label_focus` of its n-grams
+_SUREST = 0.8  # of each topic's points, the share that gets its label
 _OWN_SHARE = 0.2  # of the training rows, which the true labels are repeated to make up
 
 
@@ -68,12 +71,14 @@ class Spreading:
         if not (labels == UNKNOWN).any() or (labels == UNKNOWN).all():
             return batch
         points = self._points(batch, len(examples), vocabulary)
-        points = points if by_item or len(batch) == len(points) else points.pooled(batch.groups)
+        points = points if len(labels) == len(points) else points.pooled(batch.groups)
         is_tags, classes = self.stats.task == "multilabel", len(self.stats.classes)
+        known = batch.targets if is_tags else one_hot(labels, classes).toarray()
         seeds = Seeds(
-            batch.targets if is_tags else one_hot(labels, classes).toarray(),
+            known,
             labels != UNKNOWN,
             np.arange(len(labels)) < len(examples),
+            self._with_ngrams(points, batch, known, vocabulary),
             batch.groups if by_item and not self.stats.rows_are_groups else None,
         )
         if is_tags:
@@ -113,6 +118,18 @@ class Spreading:
         words = bags.matrix(bags.tfidf(vocabulary.idf) * ~is_idle, len(vocabulary))
         shared = np.flatnonzero(np.bincount(bags.ids) > 1)[: _MOST_CELLS // self.topics]
         return Points(scipy.sparse.csr_array(words[:, shared]), vectors, np.ones(len(shared)))
+
+    def _with_ngrams(
+        self, points: Points, batch: Batch, labels: Array, vocabulary: Vocabulary | None
+    ) -> Points:
+        """The points with n-grams in place of words, if they are short texts."""
+        is_short = len(points) == len(batch.keys) and len(batch.words.values) < _SHORT * len(points)
+        if not (vocabulary and self.stats.terms and is_short):
+            return points
+        encoder = NgramEncoder(Settings(label_focus=_FOCUS), self.stats)
+        encoder.initialise(batch, vocabulary, 0)
+        encoder.weigh_features(batch, scipy.sparse.csr_array(labels))
+        return replace(points, words=unit_sparse_rows(encoder.matrix(batch)))
 
 
 def _repeated(batch: Batch, is_own: Array) -> Batch:

@@ -24,7 +24,7 @@ _NEIGHBOURS, _HOPS, _BY_WORDS, _BY_VECTORS = 10, 2, 0.3, 0.6  # the neighbours' 
 _ROUNDS, _FIRST = 3, 0.4  # the share of the first scores in those of each round
 _LEAD = 12.0  # of a point's best logit over its mean one
 _EVENNESS, _EVENING, _EVENING_STEPS = (0.7, 0.95), (0.0, 0.85), 10
-_STANDS_OUT, _LEAST_STRENGTH = 3.0, 0.2  # deviations; and a share of the topics' best scores
+_STANDS_OUT, _LEAST_STRENGTH = 2.5, 0.4  # deviations; and a share of the topics' best scores
 _POINTS_PER_FREE = 20
 
 
@@ -35,6 +35,7 @@ class Seeds:
     labels: Array  # (N, C) ones and zeros
     is_labelled: Array
     is_example: Array
+    features: Points  # for the regression; they may be finer than those of the points
     groups: Array | None = None  # (N,) of the points, if they are items in groups
 
 
@@ -42,10 +43,10 @@ def spread_classes(points: Points, seeds: Seeds, free: int, is_needed: bool, see
     """(N, K) the probability of each class, and of up to `free` clusters of the points that fit
     no class. If the clusters are `is_needed`, there are that many even if all points fit.
     """
-    smooth, first = _smoother(points, seeds.groups), _regression(points, seeds)
+    smooth, first = _smoother(points, seeds.groups), _regression(seeds)
     has_seeds, classes = seeds.labels.any(0), seeds.labels.shape[1]
     counts = (seeds.labels[~seeds.is_example].sum(0) + 1) * has_seeds
-    clusters = np.full(len(points), UNKNOWN)
+    clusters, rest = np.full(len(points), UNKNOWN), np.zeros(0, int)
     if free:
         threshold, rest = _the_rest(smooth(first)[:, has_seeds], seeds, free * is_needed, classes)
         free = free if is_needed else min(free, -(-len(rest) // _POINTS_PER_FREE))
@@ -59,7 +60,7 @@ def spread_classes(points: Points, seeds: Seeds, free: int, is_needed: bool, see
         logits[:, closed] = -np.inf
         memberships = softmax(logits, 1)
         evening = _evening(memberships[:, :classes], counts) if evening is None else evening
-        memberships = _evened(memberships, counts, evening)
+        memberships = _evened(memberships, counts, evening, len(rest))
         if free and not done:
             memberships[:, classes:] = 0
             memberships[rest] = one_hot(clusters[rest] + classes, classes + free).toarray()
@@ -72,15 +73,15 @@ def spread_classes(points: Points, seeds: Seeds, free: int, is_needed: bool, see
 def spread_tags(points: Points, seeds: Seeds) -> Array:
     """(N, C) ones and zeros, with as many ones in a row, on average, as the labelled rows have."""
     known = seeds.labels[seeds.is_labelled]
-    scores = _smoother(points, None)(_regression(points, seeds, known.mean(0)))
+    scores = _smoother(points, None)(_regression(seeds, known.mean(0)))
     tags = scores > np.quantile(scores[~seeds.is_labelled], 1 - known.mean())
     tags[seeds.is_labelled] = known
     return np.asarray(tags, np.float32)
 
 
-def _regression(points: Points, seeds: Seeds, rates: Array | None = None) -> Array:
+def _regression(seeds: Seeds, rates: Array | None = None) -> Array:
     """(N, C) by kernel ridge regression: around any `rates`, or else with weights of length 1."""
-    chosen = np.flatnonzero(seeds.is_labelled)
+    points, chosen = seeds.features, np.flatnonzero(seeds.is_labelled)
     chosen = chosen[np.argsort(~seeds.is_example[chosen], kind="stable")[:MOST_LABELS]]
     known, of_words = points.take(chosen), _WORDS_BESIDE_VECTORS if points.vectors.size else 1
     kernel = known.vectors @ known.vectors.T + of_words * (known.words @ known.words.T).toarray()
@@ -124,7 +125,7 @@ def _the_rest(scores: Array, seeds: Seeds, least: int, classes: int) -> tuple[fl
     Most points are not about any one class, so the lower half of its scores shows what chance
     gives. At `least` so many topics of half the usual size can be made of the points.
     """
-    low, middle, top = np.quantile(scores, [0.16, 0.5, 0.99], 0)
+    low, middle, top = np.quantile(scores, [0.16, 0.5, max(0.99, 1 - 0.5 / classes)], 0)
     gap = max(_STANDS_OUT * np.median(middle - low), _LEAST_STRENGTH * np.median(top - middle))
     unlabelled = np.flatnonzero(~seeds.is_labelled)
     best = scores[unlabelled].max(1)
@@ -149,12 +150,15 @@ def _evening(memberships: Array, counts: Array) -> float:
     return float(np.interp(np.exp(-sizes @ np.log(sizes / expected)), _EVENNESS, _EVENING))
 
 
-def _evened(memberships: Array, counts: Array, strength: float) -> Array:
-    """The memberships after damped Sinkhorn steps, which leave any free topics' sizes alone."""
-    factors, named = np.ones(memberships.shape[1], np.float32), slice(len(counts))
+def _evened(memberships: Array, counts: Array, strength: float, rest: int) -> Array:
+    """The memberships after damped Sinkhorn steps. The free topics keep `rest` points in all."""
+    factors, classes = np.ones(memberships.shape[1], np.float32), len(counts)
     for _ in range(_EVENING_STEPS):
-        sizes = (1 / (memberships @ factors) @ memberships * factors)[named] + 1e-3
-        wanted = np.where(counts > 0, counts / counts.sum() * sizes.sum(), sizes)
-        factors[named] = (factors[named] * wanted / sizes) ** strength
+        named, free = np.split(
+            1 / (memberships @ factors) @ memberships * factors + 1e-3, [classes]
+        )
+        wanted = np.where(counts > 0, counts / counts.sum() * named.sum(), named)
+        factors[:classes] = (factors[:classes] * wanted / named) ** strength
+        factors[classes:] *= (rest + 1) / (free.sum() + 1)
     evened = memberships * factors
     return np.asarray(evened / evened.sum(1, keepdims=True))

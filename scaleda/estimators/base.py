@@ -1,8 +1,8 @@
-"""The models for Python programs, as scikit-learn estimators."""
+"""What every estimator can do: train, score and evaluate."""
 
 import os
-from collections.abc import Sequence
-from copy import copy
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Self
 
@@ -19,8 +19,8 @@ from sklearn.utils.metaestimators import available_if
 
 from scaleda.arrays.dense import Array
 from scaleda.artifact.compatibility import scoring_columns
-from scaleda.artifact.row_sample import RowSample
 from scaleda.artifact.saved_model import SavedModel
+from scaleda.dataset.dataset import Dataset
 from scaleda.dataset.label_files import LabelFiles
 from scaleda.errors import ScaledaError
 from scaleda.evaluation.dimensions import Period
@@ -34,16 +34,11 @@ from scaleda.readers.in_memory import as_table, column_names, convert_like
 from scaleda.storage.location import Location
 from scaleda.tasks.numbers import Numbers
 from scaleda.tasks.tags import Tags
-from scaleda.topics.chat import ChatServer
-from scaleda.topics.llm_names import describe_topics, topics_to_name
-from scaleda.topics.search import FOUND, find_topics
-from scaleda.topics.tree import topic_tree
 from scaleda.workflows.auto import AUTO, allowed_models
 from scaleda.workflows.distill import PreparedDistillation
-from scaleda.workflows.edit_topics import Action, edit_topics, sample_dataset
 from scaleda.workflows.evaluate import evaluate_dataset
 from scaleda.workflows.fit import PreparedFit
-from scaleda.workflows.models import LoadedModel, checked_name, open_model
+from scaleda.workflows.models import open_model
 from scaleda.workflows.parallel import scratch_folder, shared_cluster
 from scaleda.workflows.retrain import ParentModel
 from scaleda.workflows.settings import read_seed_words
@@ -67,7 +62,9 @@ class NotFittedError(ScaledaError, exceptions.NotFittedError):  # type: ignore[m
     """Raised when an estimator is used before `fit`."""
 
 
-class _Estimator(BaseEstimator):  # type: ignore[misc]
+class Estimator(BaseEstimator):  # type: ignore[misc]
+    """Trains a model and scores rows with it."""
+
     _MODEL: ClassVar[str]
     _saved: SavedModel | None = None
 
@@ -106,7 +103,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         *,
         group_labels: Any = None,
         item_labels: Any = None,
-        start_from: "_Estimator | str | os.PathLike[str] | None" = None,
+        start_from: "Estimator | str | os.PathLike[str] | None" = None,
         **columns: Any,
     ) -> Self:
         """Train the model.
@@ -114,7 +111,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         Args:
             table: A pandas, Polars or Arrow table, a dict of columns, a list of texts or a matrix.
             y: The label of each row's group, if `table` has no column for it.
-            group_labels: Labels by group id, as a file, a table of (id, label) or a dict.
+            group_labels: Labels by group id, as a file, a table of (id, label), a dict, or a
+                list of those.
             item_labels: Labels by item id, in the same forms.
             start_from: An earlier model, whose topics keep their ids and names.
             **columns: The names of the columns, as `text`, `vector` or `image`, and `group`, `id`,
@@ -127,7 +125,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         named = Columns.from_arguments(implied | columns)
         resources, parent = Resources(workers=self.workers, gpu=self.gpu), None
         if start_from is not None:
-            name = repr(start_from) if isinstance(start_from, _Estimator) else os.fspath(start_from)
+            name = repr(start_from) if isinstance(start_from, Estimator) else os.fspath(start_from)
             parent = ParentModel(saved_model(start_from), name)
         with scratch_folder(resources) as scratch, shared_cluster(resources):
             dataset = shard_table(table, named, scratch / "dataset")
@@ -296,73 +294,9 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         **columns: Any,
     ) -> dict[str, Any]:
         """The figures of `scaleda evaluate --json`. Labels are given as for `fit`."""
-        model = self._model
-        table, given = self._rows(table, columns, y)
-        named = scoring_columns(model, given, column_names(table), labels=True)
-        with scratch_folder(Resources()) as scratch:
-            dataset = shard_table(table, named, scratch, model.raw_vector_length)
-            files = LabelFiles.read(group_labels, item_labels, named)
-            return evaluate_dataset(model, dataset, files, self._scoring_resources)
-
-    @property
-    def topics_(self) -> list[dict[str, Any]]:
-        """Each topic's name, size, words and typical items, as in `scaleda topics --json`."""
-        return [topic.public() for topic in self._model.topics]
-
-    @property
-    def topic_tree_(self) -> list[dict[str, Any]]:
-        """The topics under broader ones, as in `scaleda topics --tree --json`."""
-        return [branch.public() for branch in topic_tree(self._model)]
-
-    def find_topics(self, text: str, top: int = FOUND) -> list[dict[str, Any]]:
-        """The `top` entries of `topics_` that are nearest to a text, with their `probability`."""
-        return find_topics(self._model, text, top)
-
-    def merge_topics(self, *topics: str) -> Self:
-        """A new model in which these topics are one, with the id of the first.
-
-        >>> model = model.merge_topics("t3", "t7").drop_topics("t12").split_topics("t5")
-        """
-        return self._edited("merge", topics)
-
-    def split_topics(self, *topics: str, table: Any = None, **columns: Any) -> Self:
-        """A new model that has two new topics in place of each of these.
-
-        Args:
-            *topics: Their ids.
-            table: Rows in which to find the parts, instead of the sample that the model keeps.
-            **columns: The columns whose names differ from training.
-        """
-        if table is None:
-            return self._edited("split", topics)
-        model, (table, given) = self._model, self._rows(table, columns)
-        named = scoring_columns(model, given, column_names(table))
-        with scratch_folder(Resources()) as scratch:
-            dataset = shard_table(table, named, scratch, model.raw_vector_length)
-            return self._edited("split", topics, sample_dataset(model, dataset))
-
-    def drop_topics(self, *topics: str) -> Self:
-        """A new model without these topics, whose items go to their next likeliest ones."""
-        return self._edited("drop", topics)
-
-    def rename_topic(self, topic: str, name: str) -> Self:
-        """A new model in which the topic with this id has this name."""
-        return self._with(self._model.renamed(dict([checked_name(self._model, topic, name)])))
-
-    def name_topics(self, endpoint: str, llm: str, *, overwrite: bool = False) -> Self:
-        """A new model whose topics have names and descriptions from a language model.
-
-        Each topic's top words and typical texts, as `topics_` lists them, go to the server.
-
-        Args:
-            endpoint: An OpenAI-compatible server, such as `http://localhost:8000/v1`. Its key, if
-                it needs one, is read from the variable `SCALEDA_LLM_KEY`.
-            llm: The name of the language model on that server.
-            overwrite: Whether to ask again for the topics that it has described before.
-        """
-        server = ChatServer.at(endpoint, llm)
-        found = describe_topics(topics_to_name(self._model.topics, server.llm, overwrite), server)
-        return self._with(self._model.described({topic.subject: each for topic, each in found}))
+        with self._sharded(table, columns, y) as dataset:
+            files = LabelFiles.read(group_labels, item_labels, dataset.manifest.columns)
+            return evaluate_dataset(self._model, dataset, files, self._scoring_resources)
 
     @property
     def validation_(self) -> dict[str, Any] | None:
@@ -386,17 +320,6 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
                 f"This {type(self).__name__} is not trained. Call fit, or scaleda.load."
             )
         return self._saved
-
-    def _edited(self, action: Action, topics: Sequence[str], rows: RowSample | None = None) -> Self:
-        if not all(isinstance(topic, str) for topic in topics):
-            raise ScaledaError(f'Give each id as a text of its own: {action}_topics("t3", "t7").')
-        saved = edit_topics(LoadedModel(self._model, type(self).__name__), action, topics, rows)
-        return self._with(saved).set_params(topics=len(saved.topics))
-
-    def _with(self, saved: SavedModel) -> Self:
-        estimator = copy(self)
-        estimator._saved = saved.changed()
-        return estimator
 
     @property
     def _answers(self) -> pa.Array:
@@ -435,6 +358,14 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         label = {"label": implied.pop("label")} if y is not None else {}
         return table, ({"group": None} if implied else {}) | label | columns
 
+    @contextmanager
+    def _sharded(self, table: Any, columns: dict[str, Any], y: Any = None) -> Iterator[Dataset]:
+        """The input as a dataset for the model, with any labels, for as long as the block lasts."""
+        table, given = self._rows(table, columns, y)
+        named = scoring_columns(self._model, given, column_names(table), labels=True)
+        with scratch_folder(Resources()) as scratch:
+            yield shard_table(table, named, scratch, self._model.raw_vector_length)
+
     def __sklearn_is_fitted__(self) -> bool:
         return self._saved is not None
 
@@ -448,83 +379,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         return tags
 
 
-class Auto(_Estimator):
-    """Logistic LDA or TAM, whichever suits the labels and does better in validation.
-
-    >>> model = Auto().fit(df, text="request", label="intent")
-    >>> model.model_, model.validation_, model.predict(new_df)
-    """
-
-    _MODEL = AUTO
-
-    @property
-    def model_(self) -> str:
-        """The name of the model that was chosen."""
-        return self._model.manifest.model
-
-
-class LogisticLDA(_Estimator):
-    """Topics for items and their groups, learned from all labels, a few or none.
-
-    >>> model = LogisticLDA().fit(df, text="tweet", group="author", label="author_topic")
-    >>> result = model.assign(new_df)  # result.items, result.groups
-    """
-
-    _MODEL = "logistic-lda"
-
-
-class LDA(_Estimator):
-    """Classic latent Dirichlet allocation, for texts.
-
-    >>> LDA(topics=20).fit(df, text="article").topics_
-    """
-
-    _MODEL = "lda"
-
-
-class TAM(_Estimator):
-    """The topic attention model, which predicts a text's class, tags or number, and finds topics.
-
-    >>> model = TAM().fit(df, text="review", label="rating")
-    >>> model.predict(new_df), model.assign(new_df, explain=True).groups
-    """
-
-    _MODEL = "tam"
-
-    def attention(self, table: Any, **columns: Any) -> Any:
-        """A table with a row for each word that the model read.
-
-        Its columns are `group_id`, `position`, `word`, the word's `weight` in the prediction, and
-        its `attention` under every topic, in the order of `topics_`.
-        """
-        return convert_like(table, self._predictor().attention(*self._rows(table, columns)))
-
-
-class GSM(_Estimator):
-    """The Gaussian-softmax topic model, which is TAM's topic model alone. It reads no labels.
-
-    >>> GSM(topics=20).fit(df, text="article").transform(new_df)
-    """
-
-    _MODEL = "gsm"
-
-
-def load(model: str | os.PathLike[str], *, trust_code: bool = False) -> _Estimator:
-    """Open a trained model as an estimator.
-
-    Args:
-        model: A folder, `models:/NAME@ALIAS` or `models:/NAME/3`.
-        trust_code: Must be true for a model with its own encoder, since loading imports that code.
-    """
-    saved = open_model(os.fspath(model), trust_code).model
-    kind = next(
-        kind for kind in (LogisticLDA, LDA, TAM, GSM) if saved.manifest.model == kind._MODEL
-    )
-    estimator = kind(**saved.manifest.settings)
-    estimator._saved = saved
-    return estimator
-
-
-def saved_model(model: "_Estimator | str | os.PathLike[str]") -> SavedModel:
+def saved_model(model: Estimator | str | os.PathLike[str]) -> SavedModel:
     """The trained model inside an estimator, in a folder or in the registry."""
-    return (model if isinstance(model, _Estimator) else load(model))._model
+    return (
+        model._model if isinstance(model, Estimator) else open_model(os.fspath(model), False).model
+    )

@@ -1,0 +1,88 @@
+"""The methods that list, find, name and edit an estimator's topics."""
+
+from collections.abc import Sequence
+from copy import copy
+from typing import Any, Self
+
+from scaleda.artifact.row_sample import RowSample
+from scaleda.artifact.saved_model import SavedModel
+from scaleda.errors import ScaledaError
+from scaleda.estimators.base import Estimator
+from scaleda.topics.chat import ChatServer
+from scaleda.topics.llm_names import describe_topics, topics_to_name
+from scaleda.topics.search import FOUND, find_topics
+from scaleda.topics.tree import topic_tree
+from scaleda.workflows.edit_topics import Action, edit_topics, sample_dataset
+from scaleda.workflows.models import LoadedModel, checked_name
+
+
+class TopicMethods(Estimator):
+    """The counterparts of `scaleda topics`."""
+
+    @property
+    def topics_(self) -> list[dict[str, Any]]:
+        """Each topic's name, size, words and typical items, as in `scaleda topics --json`."""
+        return [topic.public() for topic in self._model.topics]
+
+    @property
+    def topic_tree_(self) -> list[dict[str, Any]]:
+        """The topics under broader ones, as in `scaleda topics --tree --json`."""
+        return [branch.public() for branch in topic_tree(self._model)]
+
+    def find_topics(self, text: str, top: int = FOUND) -> list[dict[str, Any]]:
+        """The `top` entries of `topics_` that are nearest to a text, with their `probability`."""
+        return find_topics(self._model, text, top)
+
+    def merge_topics(self, *topics: str) -> Self:
+        """A new model in which these topics are one, with the id of the first.
+
+        >>> model = model.merge_topics("t3", "t7").drop_topics("t12").split_topics("t5")
+        """
+        return self._edited("merge", topics)
+
+    def split_topics(self, *topics: str, table: Any = None, **columns: Any) -> Self:
+        """A new model that has two new topics in place of each of these.
+
+        Args:
+            *topics: Their ids.
+            table: Rows in which to find the parts, instead of the sample that the model keeps.
+            **columns: The columns whose names differ from training.
+        """
+        if table is None:
+            return self._edited("split", topics)
+        with self._sharded(table, columns) as dataset:
+            return self._edited("split", topics, sample_dataset(self._model, dataset))
+
+    def drop_topics(self, *topics: str) -> Self:
+        """A new model without these topics, whose items go to their next likeliest ones."""
+        return self._edited("drop", topics)
+
+    def rename_topic(self, topic: str, name: str) -> Self:
+        """A new model in which the topic with this id has this name."""
+        return self._with(self._model.renamed(dict([checked_name(self._model, topic, name)])))
+
+    def name_topics(self, endpoint: str, llm: str, *, overwrite: bool = False) -> Self:
+        """A new model whose topics have names and descriptions from a language model.
+
+        Each topic's top words and typical texts, as `topics_` lists them, go to the server.
+
+        Args:
+            endpoint: An OpenAI-compatible server, such as `http://localhost:8000/v1`. Its key, if
+                it needs one, is read from the variable `SCALEDA_LLM_KEY`.
+            llm: The name of the language model on that server.
+            overwrite: Whether to ask again for the topics that it has described before.
+        """
+        server = ChatServer.at(endpoint, llm)
+        found = describe_topics(topics_to_name(self._model.topics, server.llm, overwrite), server)
+        return self._with(self._model.described({topic.subject: each for topic, each in found}))
+
+    def _edited(self, action: Action, topics: Sequence[str], rows: RowSample | None = None) -> Self:
+        if not all(isinstance(topic, str) for topic in topics):
+            raise ScaledaError(f'Give each id as a text of its own: {action}_topics("t3", "t7").')
+        saved = edit_topics(LoadedModel(self._model, type(self).__name__), action, topics, rows)
+        return self._with(saved).set_params(topics=len(saved.topics))
+
+    def _with(self, saved: SavedModel) -> Self:
+        estimator = copy(self)
+        estimator._saved = saved.changed()
+        return estimator

@@ -1,0 +1,126 @@
+"""The rows most worth labelling: those that stand for many others of which a model is unsure."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse
+import torch
+
+from scaleda.arrays.dense import Array, to_mask, unit_rows
+from scaleda.artifact.saved_model import SavedModel
+from scaleda.batching.batch import Batch
+from scaleda.batching.source import DataSource
+from scaleda.dataset.label_files import SUGGESTED_LABEL
+from scaleda.dataset.splits import EVERYTHING
+from scaleda.encoders.vectors import standardised_vectors
+from scaleda.errors import ScaledaError
+from scaleda.evaluation.scope import is_seen
+from scaleda.labelling.worksheet import Worksheet, shown_rows
+from scaleda.models.discovery.graph import Graph
+from scaleda.models.discovery.points import Points
+from scaleda.ops.ranking import Ranking
+from scaleda.training.held_out import Level
+
+_MOST_POINTS, _MOST_WORDS, _MOST_NUMBERS = 30_000, 8_000_000, 30_000_000
+_NEIGHBOURS = 20
+_LEAST_DOUBT, _POWER = 0.05, 2.0
+_GUESSES = SUGGESTED_LABEL, "second_guess", "third_guess"
+
+
+def choose_rows(model: SavedModel, source: DataSource, level: Level, count: int) -> Worksheet:
+    """At most `count` unlabelled groups or items, from a sample of the data, the best first."""
+    shown, batch, answers = _sample(model, source, level, count)
+    is_labelled, doubts = answers["is_labelled"].to_numpy(), answers["doubt"].to_numpy()
+    vectors = unit_rows(standardised_vectors(batch, model.manifest.stats))
+    points = Points.of(batch, model.vocabulary, vectors)
+    points = points if len(points) == len(shown) else points.pooled(batch.groups)
+    is_open = ~is_labelled & answers["has_evidence"].to_numpy()
+    if not is_open.any():
+        raise ScaledaError(f"None of the {level} is left to label.")
+    ranks = np.searchsorted(np.sort(doubts[is_open]), doubts, "right") / is_open.sum()
+    weights = (_LEAST_DOUBT + ranks**_POWER) * is_open
+    chosen = _cover(points, weights, is_labelled, min(count, is_open.sum()))
+    guesses = {n: answers[n].take(chosen) for n in _GUESSES if n in answers.column_names}
+    blank = {"label": pa.nulls(len(chosen), pa.string())}
+    named = model.manifest.stats.classes or [topic.name for topic in model.topics]
+    choices = list(named) if model.task.HAS_CONFIDENCE else []
+    return Worksheet.of(shown.take(chosen), blank | guesses, source.dataset.manifest.types, choices)
+
+
+def _cover(points: Points, weights: Array, is_labelled: Array, count: int) -> Array:
+    """Greedy facility location: each pick adds most to the weighted similarity of all points to
+    their nearest labelled one.
+    """
+    graph = Graph.of(points, min(_NEIGHBOURS, len(points) - 1))
+    links = scipy.sparse.csr_array(graph.weights + scipy.sparse.eye_array(len(points)))
+    covered = (links * is_labelled).max(1).toarray()
+    chosen, is_open = [], weights > 0
+
+    def gains(rows: Array) -> Array:
+        near = links[rows]
+        near.data = (near.data - covered[near.indices]).clip(0)
+        return np.where(is_open[rows], near @ weights, -1)
+
+    gain = gains(np.arange(len(points)))
+    for _ in range(count):
+        chosen.append(best := gain.argmax())
+        near, is_open[best] = links[[best]], False
+        covered[near.indices] = np.maximum(covered[near.indices], near.data)
+        touched = np.unique(links[near.indices].indices)
+        gain[touched] = gains(touched)
+    return np.array(chosen)
+
+
+def _sample(
+    model: SavedModel, source: DataSource, level: Level, count: int
+) -> tuple[pa.Table, Batch, pa.Table]:
+    """Some rows as a worksheet shows them, as a batch, and with the model's answers."""
+    parts, size = [], np.zeros(3)
+    for rows, batch in _first_pieces(source.batches(EVERYTHING), level):
+        answers = _answers(model, rows, batch, level)
+        inputs = {name: v for name, v in batch.inputs.items() if name != "terms"}
+        parts.append((shown_rows(rows, batch, level), replace(batch, inputs=inputs), answers))
+        size += len(answers), len(batch.words.values), batch.vectors.size
+        if size[0] >= count and (size >= (_MOST_POINTS, _MOST_WORDS, _MOST_NUMBERS)).any():
+            break
+    shown, batches, answered = zip(*parts, strict=True)
+    joined = Batch.join(list(batches))
+    return pa.concat_tables(shown), joined, pa.concat_tables(answered)
+
+
+def _first_pieces(
+    batches: Iterable[tuple[pa.Table, Batch]], level: Level
+) -> Iterable[tuple[pa.Table, Batch]]:
+    """A very large group comes in pieces, of which the first stands for it."""
+    last = None
+    for rows, batch in batches:
+        if level == "items" or rows["group_id"][0] != last:
+            yield rows, batch
+        last = rows["group_id"][-1]
+
+
+@torch.no_grad()
+def _answers(model: SavedModel, rows: pa.Table, batch: Batch, level: Level) -> pa.Table:
+    """For each group or item: the model's guesses and doubt, and whether it has a label."""
+    inference = model.network.infer(batch, level == "items")
+    labelled = rows["label" if level == "groups" else "item_label"].is_valid()
+    flags = {"is_labelled": to_mask(labelled) | is_seen(model, rows), "has_evidence": batch.weights}
+    if level == "groups":
+        flags = {name: np.bincount(batch.groups, values) for name, values in flags.items()}
+    columns = {name: values > 0 for name, values in flags.items()}
+    if level == "groups" and model.manifest.stats.task in ("multilabel", "regression"):
+        assert inference.labels is not None
+        predictions = inference.labels.cpu().numpy()
+        found = model.task.decode(predictions, model.classes, model.manifest.calibration, 1)
+        doubt = 1 - pa.array(found["confidence"]).fill_null(0).to_numpy()
+        return pa.table(columns | {"doubt": doubt, SUGGESTED_LABEL: found["label"]})
+    names = pa.array([t.name if t.lineage else t.topic for t in model.topics])
+    probabilities = inference.of_rows if level == "items" else inference.shares
+    if level == "groups" and inference.labels is not None:
+        names, probabilities = pa.array(model.manifest.stats.classes), inference.labels
+    best = Ranking.of(probabilities.cpu().numpy(), len(_GUESSES))
+    guesses = dict(zip(_GUESSES, map(names.take, best.indices.T), strict=False))
+    doubt = best.values[:, 1:2].sum(1) / best.values[:, 0].clip(1e-30)
+    return pa.table(columns | {"doubt": doubt} | guesses)

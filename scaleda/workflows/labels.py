@@ -1,0 +1,68 @@
+"""`scaleda label next` and `scaleda label check`."""
+
+import logging
+from dataclasses import replace
+from typing import get_args
+
+from scaleda.artifact.saved_model import SavedModel
+from scaleda.dataset.dataset import Dataset
+from scaleda.dataset.label_files import LabelFiles
+from scaleda.dataset.splits import EVERYTHING
+from scaleda.dataset.stats import compute_stats
+from scaleda.errors import ScaledaError
+from scaleda.integrations.resources import Resources
+from scaleda.labelling.selection import choose_rows
+from scaleda.labelling.suspects import find_suspects
+from scaleda.labelling.worksheet import Worksheet
+from scaleda.models.logistic_lda.model import LogisticLDA
+from scaleda.tasks import TASKS
+from scaleda.tasks.detection import resolve_task
+from scaleda.training.held_out import Level
+from scaleda.workflows.candidates import CandidateBuilder
+from scaleda.workflows.embed import data_source, embed
+
+log = logging.getLogger(__name__)
+
+
+def label_next(
+    model: SavedModel, dataset: Dataset, files: LabelFiles, count: int, level: Level | None
+) -> Worksheet:
+    """The unlabelled groups or items that are most worth labelling."""
+    stats = model.manifest.stats
+    has_items = model.network.LABELS_ARE_TOPICS and stats.task in (None, "multiclass")
+    has_items &= bool(dataset.manifest.columns.group)
+    prefers_items = has_items and (stats.labelled_items or not stats.labelled_groups)
+    level = _checked(count, level) or ("items" if prefers_items else "groups")
+    if level == "items" and not has_items:
+        raise ScaledaError("Only whole groups can have labels here. Leave out --level.")
+    compute_stats(dataset, files, EVERYTHING)  # which reports the ids that match nothing
+    model.network.cpu()
+    return choose_rows(model, data_source(model, dataset, files, Resources()), level, count)
+
+
+def label_check(
+    model: SavedModel, dataset: Dataset, files: LabelFiles, count: int, level: Level | None
+) -> Worksheet:
+    """The labels most likely wrong, by quick classifiers that read what the `model` reads."""
+    stats = compute_stats(dataset, files, EVERYTHING)
+    level = _checked(count, level) or ("groups" if stats.labelled_groups else "items")
+    if not (stats.labelled_groups if level == "groups" else stats.labelled_items):
+        raise ScaledaError(
+            "No label was found to check. Name labels with --label, --item-label, --group-labels "
+            "or --item-labels."
+        )
+    if model.manifest.settings.get("finetune"):
+        log.warning("The model's network has learned its training labels, so it will trust those.")
+    stats = resolve_task(stats, model.manifest.stats.task, TASKS, strict=False)
+    stats = stats.embedded({kind: each.length for kind, each in model.embedders.items()})
+    fixed = {"validation": 0, "spread": False, "unlabelled_weight": 0.0}
+    choice = LogisticLDA.candidates(stats, fixed)[0]
+    job = CandidateBuilder(dataset, files).build("logistic-lda", stats, choice, fixed).trial
+    source = replace(job.source, embeddings=embed(dataset, model.embedders, Resources()))
+    return find_suspects(replace(job, source=source), level, count)
+
+
+def _checked(count: int, level: Level | None) -> Level | None:
+    if count < 1 or level not in (None, *get_args(Level)):
+        raise ScaledaError("`count` must be 1 or more, and `level` must be groups or items.")
+    return level
