@@ -9,7 +9,7 @@ from scaleda.arrays.dense import UNKNOWN
 from scaleda.batching.batch import Batch
 from scaleda.dataset.splits import Split
 from scaleda.models.spreading.batches import most_points, spreads_to_items
-from scaleda.models.spreading.scores import MOST_LABELS
+from scaleda.models.spreading.seeds import MOST_LABELS
 from scaleda.training.batches import SampleBatches, WorkerBatches
 from scaleda.training.distributed import Communicator
 from scaleda.training.job import TrainingJob

@@ -18,7 +18,7 @@ from scaleda.inputs.cells import as_labels, is_list, is_tags
 from scaleda.inputs.columns import Columns
 from scaleda.models.logistic_lda.settings import NamedTopic
 from scaleda.models.novelty import OTHER
-from scaleda.models.spreading.scores import MOST_LABELS
+from scaleda.models.spreading.seeds import MOST_LABELS
 from scaleda.readers import require
 from scaleda.readers.chunk import match_name
 from scaleda.readers.in_memory import as_chunk

@@ -5,7 +5,7 @@ from typing import Any
 from scaleda.dataset.stats import DatasetStats
 from scaleda.models.logistic_lda.defaults import has_few_labels, reads_words
 from scaleda.models.spreading.batches import once_spread, spreads_to_items
-from scaleda.models.spreading.scores import MOST_LABELS
+from scaleda.models.spreading.seeds import MOST_LABELS
 
 # N-grams would ignore each of these settings, or give it another meaning.
 _OF_WORDS = {"weighting", "word_dimensions", "word_vectors", "word_logits", "word_learning_rate"}

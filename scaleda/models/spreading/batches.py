@@ -15,7 +15,8 @@ from scaleda.encoders.vectors import standardised_vectors
 from scaleda.models.discovery.points import Points, unit_sparse_rows
 from scaleda.models.logistic_lda.settings import Settings
 from scaleda.models.novelty import OTHER
-from scaleda.models.spreading.scores import Seeds, spread_classes, spread_tags
+from scaleda.models.spreading.scores import Smoother, smoother, spread_classes, spread_tags
+from scaleda.models.spreading.seeds import Seeds
 from scaleda.ops.bags import BagsOfWords
 from scaleda.text.vocabulary import Vocabulary
 
@@ -79,24 +80,26 @@ class Spreading:
             labels != UNKNOWN,
             np.arange(len(labels)) < len(examples),
             self._with_ngrams(points, batch, known, vocabulary),
-            batch.groups if by_item and not self.stats.rows_are_groups else None,
         )
+        smooth = smoother(points, batch.groups if len(batch) < len(labels) else None)
         if is_tags:
-            tags = spread_tags(points, seeds)
+            tags = spread_tags(smooth, seeds)
             found = np.where(seeds.is_labelled | tags.any(1), 0, UNKNOWN)
             return _repeated(replace(batch, labels=found, targets=tags), seeds.is_labelled)
-        found = np.where(seeds.is_labelled, labels, self._classes(points, seeds, seed))
+        found = np.where(seeds.is_labelled, labels, self._classes(points, smooth, seeds, seed))
         if by_item:
             own = batch.apart().take(np.flatnonzero(seeds.is_labelled))
             spread = Batch.join([replace(batch, item_labels=found), own])
             return _repeated(spread, np.arange(len(spread)) >= len(batch))
         return _repeated(replace(batch, labels=found, targets=found), seeds.is_labelled)
 
-    def _classes(self, points: Points, seeds: Seeds, seed: int) -> Array:
+    def _classes(self, points: Points, smooth: Smoother, seeds: Seeds, seed: int) -> Array:
         """(N,) each point's topic, or `UNKNOWN` if it is among the least sure of that topic."""
         classes = len(self.stats.classes)
         new = self.topics - classes
-        found = spread_classes(points, seeds, new or classes * self.has_other, new > 0, seed)
+        found = spread_classes(
+            points, smooth, seeds, new or classes * self.has_other, new > 0, seed
+        )
         if self.has_other and not new:
             found[:, self.stats.classes.index(OTHER)] += found[:, classes:].sum(1)
             found = found[:, :classes]

@@ -1,101 +1,77 @@
 """Label spreading by self-training on a graph. Shapes: N points, C classes, K with free topics.
 
-A ridge regression on the labelled points gives the first scores. In each round, a point's scores
-are then averaged with those of its neighbours, and the classes move to the centres of their points.
+The labelled points give the first scores. In each round, a point's scores are averaged with those
+of its neighbours, and the classes then move towards the centres of their points.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
-import scipy.linalg
 from scipy.special import softmax
 
-from scaleda.arrays.dense import UNKNOWN, Array, one_hot
+from scaleda.arrays.dense import Array, one_hot
 from scaleda.models.discovery.centroids import held_out_scores
 from scaleda.models.discovery.graph import Graph
 from scaleda.models.discovery.points import Points
 from scaleda.models.discovery.search import find_clusters
+from scaleda.models.spreading.seeds import Seeds
 
-MOST_LABELS = 5000  # in the regression, whose cost is their cube
-_RIDGE_OF_LABELS, _RIDGE_OF_NAMES = 0.5, 3.0
-_WORDS_BESIDE_VECTORS = 0.4
 _NEIGHBOURS, _HOPS, _BY_WORDS, _BY_VECTORS = 10, 2, 0.3, 0.6  # the neighbours' share of a score
-_ROUNDS, _FIRST = 3, 0.4  # the share of the first scores in those of each round
-_LEAD = 12.0  # of a point's best logit over its mean one
-_EVENNESS, _EVENING, _EVENING_STEPS = (0.7, 0.95), (0.0, 0.85), 10
-_STANDS_OUT, _LEAST_STRENGTH = 2.5, 0.4  # deviations; and a share of the topics' best scores
+_ROUNDS, _LEAD = 3, 12.0  # the lead is that of a point's best logit over its mean one
+_LABELS_PER_CLASS, _FIRST = (0, 10, 30), (0.3, 0.65, 0.8)  # the first scores' share of later ones
+_EVENNESS, _EVENNESS_OF_EQUAL_COUNTS, _EVENING = (0.7, 0.95), (0.85, 0.97), (0.0, 0.85)
+_EVENING_STEPS = 10
+_STANDS_OUT, _LEAST_STRENGTH = 2.5, 0.35  # deviations; and a share of the classes' best nearness
 _POINTS_PER_FREE = 20
+Smoother = Callable[[Array], Array]
 
 
-@dataclass(frozen=True)
-class Seeds:
-    """What is known of N points. The examples of a taxonomy are among the labelled ones."""
-
-    labels: Array  # (N, C) ones and zeros
-    is_labelled: Array
-    is_example: Array
-    features: Points  # for the regression; they may be finer than those of the points
-    groups: Array | None = None  # (N,) of the points, if they are items in groups
-
-
-def spread_classes(points: Points, seeds: Seeds, free: int, is_needed: bool, seed: int) -> Array:
+def spread_classes(
+    points: Points, smooth: Smoother, seeds: Seeds, free: int, is_needed: bool, seed: int
+) -> Array:
     """(N, K) the probability of each class, and of up to `free` clusters of the points that fit
     no class. If the clusters are `is_needed`, there are that many even if all points fit.
     """
-    smooth, first = _smoother(points, seeds.groups), _regression(seeds)
-    has_seeds, classes = seeds.labels.any(0), seeds.labels.shape[1]
-    counts = (seeds.labels[~seeds.is_example].sum(0) + 1) * has_seeds
-    clusters, rest = np.full(len(points), UNKNOWN), np.zeros(0, int)
+    first, has_seeds, classes = seeds.class_scores(), seeds.labels.any(0), len(seeds.counts)
+    first[:, ~has_seeds] = 0
+    rest = clusters = np.zeros(0, int)
     if free:
-        threshold, rest = _the_rest(smooth(first)[:, has_seeds], seeds, free * is_needed, classes)
+        shortfalls = _shortfalls(smooth(seeds.nearness())[:, has_seeds], free * is_needed)
+        rest = np.flatnonzero((shortfalls >= 0) & ~seeds.is_labelled)
         free = free if is_needed else min(free, -(-len(rest) // _POINTS_PER_FREE))
-        clusters[rest] = find_clusters(points.take(rest), free, None, seed) if free > 1 else 0
-        first = np.hstack([first, np.full((len(first), free), threshold, np.float32)])
-    first, closed = _with_unit_lead(first), np.flatnonzero(~has_seeds)
-    known = np.pad(seeds.labels[seeds.is_labelled], ((0, 0), (0, free)))
-    scores, evening = first, None
+        clusters = find_clusters(points.take(rest), free, None, seed) if free > 1 else 0 * rest
+        first = np.hstack([first, np.repeat((first.max(1) + shortfalls)[:, None], free, 1)])
+    scores = first = _with_unit_lead(first)
+    trust, evening = np.interp(seeds.counts.mean(), _LABELS_PER_CLASS, _FIRST), 0.0
     for done in range(_ROUNDS + 1):
         logits = _LEAD * _with_unit_lead(smooth(scores))
-        logits[:, closed] = -np.inf
+        logits[:, np.flatnonzero(~has_seeds)] = -np.inf
         memberships = softmax(logits, 1)
-        evening = _evening(memberships[:, :classes], counts) if evening is None else evening
-        memberships = _evened(memberships, counts, evening, len(rest))
-        if free and not done:
+        if not done:
+            evening = _evening(memberships[:, :classes][:, has_seeds], seeds.counts[has_seeds])
+        memberships = _evened(memberships, (seeds.counts + 1) * has_seeds, evening, len(rest))
+        if not done:
             memberships[:, classes:] = 0
-            memberships[rest] = one_hot(clusters[rest] + classes, classes + free).toarray()
-        memberships[seeds.is_labelled] = known
+            memberships[rest] = np.pad(one_hot(clusters, free).toarray(), ((0, 0), (classes, 0)))
+        memberships[seeds.is_labelled] = np.pad(
+            seeds.labels[seeds.is_labelled], ((0, 0), (0, free))
+        )
         if done < _ROUNDS:
-            scores = _FIRST * first + (1 - _FIRST) * held_out_scores(points, memberships)
+            scores = (trust * first + (1 - trust) * held_out_scores(points, memberships)).astype(
+                "f"
+            )
     return np.asarray(memberships)
 
 
-def spread_tags(points: Points, seeds: Seeds) -> Array:
+def spread_tags(smooth: Smoother, seeds: Seeds) -> Array:
     """(N, C) ones and zeros, with as many ones in a row, on average, as the labelled rows have."""
-    known = seeds.labels[seeds.is_labelled]
-    scores = _smoother(points, None)(_regression(seeds, known.mean(0)))
-    tags = scores > np.quantile(scores[~seeds.is_labelled], 1 - known.mean())
+    known, logits = seeds.labels[seeds.is_labelled], smooth(seeds.tag_logits())
+    tags = logits > np.quantile(logits[~seeds.is_labelled], 1 - known.mean())
     tags[seeds.is_labelled] = known
     return np.asarray(tags, np.float32)
 
 
-def _regression(seeds: Seeds, rates: Array | None = None) -> Array:
-    """(N, C) by kernel ridge regression: around any `rates`, or else with weights of length 1."""
-    points, chosen = seeds.features, np.flatnonzero(seeds.is_labelled)
-    chosen = chosen[np.argsort(~seeds.is_example[chosen], kind="stable")[:MOST_LABELS]]
-    known, of_words = points.take(chosen), _WORDS_BESIDE_VECTORS if points.vectors.size else 1
-    kernel = known.vectors @ known.vectors.T + of_words * (known.words @ known.words.T).toarray()
-    ridge = np.where(seeds.is_example[chosen], _RIDGE_OF_NAMES, _RIDGE_OF_LABELS)
-    targets = seeds.labels[chosen] - (0 if rates is None else rates)
-    duals = scipy.linalg.solve(kernel + np.diag(ridge.astype("f")), targets, assume_a="pos")
-    if rates is None:  # else a class with more labels would win every doubtful point
-        duals /= np.sqrt((duals * (kernel @ duals)).sum(0).clip(1e-12))
-    by_words = of_words * (points.words @ (known.words.T @ duals))
-    scores = points.vectors @ (known.vectors.T @ duals) + by_words
-    return np.asarray(scores if rates is None else scores + rates, np.float32)
-
-
-def _smoother(points: Points, groups: Array | None) -> Callable[[Array], Array]:
+def smoother(points: Points, groups: Array | None) -> Smoother:
     """A function that averages the scores (N, any) of neighbours, and of one group's items."""
     graph = Graph.of(points, min(_NEIGHBOURS, len(points) - 1))
     share = _BY_VECTORS if points.vectors.size else _BY_WORDS
@@ -119,20 +95,19 @@ def _with_groups(scores: Array, groups: Array) -> Array:
     return np.asarray(scores + max(0, agreement) * others, np.float32)
 
 
-def _the_rest(scores: Array, seeds: Seeds, least: int, classes: int) -> tuple[float, Array]:
-    """A threshold, and the unlabelled points for which no class scores above it.
+def _shortfalls(nearness: Array, needed: int) -> Array:
+    """(N,) by how much each point's nearest class falls short of standing out.
 
-    Most points are not about any one class, so the lower half of its scores shows what chance
-    gives. At `least` so many topics of half the usual size can be made of the points.
+    Most points are not about any one class, so the lower half of its nearness shows what chance
+    gives. Enough points fall short to make the `needed` topics, at half the usual size.
     """
-    low, middle, top = np.quantile(scores, [0.16, 0.5, max(0.99, 1 - 0.5 / classes)], 0)
+    best, classes = nearness.max(1), nearness.shape[1]
+    low, middle, top = np.quantile(nearness, [0.16, 0.5, max(0.99, 1 - 0.5 / classes)], 0)
     gap = max(_STANDS_OUT * np.median(middle - low), _LEAST_STRENGTH * np.median(top - middle))
-    unlabelled = np.flatnonzero(~seeds.is_labelled)
-    best = scores[unlabelled].max(1)
     threshold = np.median(middle) + gap
-    if least:
-        threshold = max(threshold, np.quantile(best, least / (least + classes) / 2))
-    return float(threshold), unlabelled[best <= threshold]
+    if needed:
+        threshold = max(threshold, np.quantile(best, needed / (needed + classes) / 2))
+    return np.asarray(threshold - best, np.float32)
 
 
 def _with_unit_lead(scores: Array) -> Array:
@@ -143,11 +118,13 @@ def _with_unit_lead(scores: Array) -> Array:
 def _evening(memberships: Array, counts: Array) -> float:
     """How firmly to hold the classes at the shares of their labels' `counts`.
 
-    That corrects names that attract too many rows, but does harm if the sizes really differ.
+    That corrects a class that attracts too many points, but does harm if the sizes really differ.
+    Equal counts were chosen by the user, and so are soon given up.
     """
-    sizes = (one_hot(memberships.argmax(1), len(counts)).sum(0) + 0.5)[counts > 0]
-    sizes, expected = sizes / sizes.sum(), counts[counts > 0] / counts.sum()
-    return float(np.interp(np.exp(-sizes @ np.log(sizes / expected)), _EVENNESS, _EVENING))
+    sizes = one_hot(memberships.argmax(1), len(counts)).sum(0) + 0.5
+    sizes, expected = sizes / sizes.sum(), (counts + 1) / (counts + 1).sum()
+    limits = _EVENNESS_OF_EQUAL_COUNTS if counts.std() < counts.mean() / 5 else _EVENNESS
+    return float(np.interp(np.exp(-sizes @ np.log(sizes / expected)), limits, _EVENING))
 
 
 def _evened(memberships: Array, counts: Array, strength: float, rest: int) -> Array:
