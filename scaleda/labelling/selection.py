@@ -24,8 +24,10 @@ from scaleda.ops.ranking import Ranking
 from scaleda.training.held_out import Level
 
 _MOST_POINTS, _MOST_WORDS, _MOST_NUMBERS = 30_000, 8_000_000, 30_000_000
-_NEIGHBOURS = 20
-_LEAST_DOUBT, _POWER = 0.05, 2.0
+_NEIGHBOURS = 40
+_LEAST_DOUBT = 0.01
+# With no labels the picks cover the data. The more a model has learned, the more its doubt counts.
+_LABELS_PER_TOPIC, _POWERS = (0, 3), (0.3, 5.0)
 _GUESSES = SUGGESTED_LABEL, "second_guess", "third_guess"
 
 
@@ -40,7 +42,9 @@ def choose_rows(model: SavedModel, source: DataSource, level: Level, count: int)
     if not is_open.any():
         raise ScaledaError(f"None of the {level} is left to label.")
     ranks = np.searchsorted(np.sort(doubts[is_open]), doubts, "right") / is_open.sum()
-    weights = (_LEAST_DOUBT + ranks**_POWER) * is_open
+    labels = max(model.manifest.stats.labelled_groups, model.manifest.stats.labelled_items)
+    power = np.interp(labels / len(model.topics), _LABELS_PER_TOPIC, _POWERS)
+    weights = (_LEAST_DOUBT + ranks**power) * is_open
     chosen = _cover(points, weights, is_labelled, min(count, is_open.sum()))
     guesses = {n: answers[n].take(chosen) for n in _GUESSES if n in answers.column_names}
     blank = {"label": pa.nulls(len(chosen), pa.string())}

@@ -17,8 +17,6 @@ from scaleda.ops.ranking import Ranking
 from scaleda.tasks.base import Head, PairCounts, Task, macro_f1, per_label_figures
 from scaleda.tasks.calibration import Calibration, fit_curve
 
-_BEST = 1.0
-
 
 class Classes(Task):
     """Targets are (G,) positions in `classes`, and predictions are a softmax."""
@@ -42,9 +40,8 @@ class Classes(Task):
         return {"label": ranking.best(names), "confidence": ranking.values[:, 0], "labels": listed}
 
     def doubts(self, predictions: Array, targets: Array) -> Array:
-        """(G,) the likeliest class's share of its own probability and that of the target."""
-        given, best = predictions[np.arange(len(targets)), targets], predictions.max(1)
-        return np.asarray(1 - given.astype(float) / np.maximum(given + best * _BEST, 1e-30))
+        """(G,) the probability that each target is not the class."""
+        return np.asarray(1 - predictions[np.arange(len(targets)), targets].astype(float))
 
     def summarise(self, predictions: Array) -> Array:
         """(G, 2) the likeliest class of each row, and its probability."""

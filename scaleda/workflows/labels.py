@@ -22,6 +22,8 @@ from scaleda.workflows.candidates import CandidateBuilder
 from scaleda.workflows.embed import data_source, embed
 
 log = logging.getLogger(__name__)
+# A margin would sharpen the likeliest class, and blur the small probabilities that matter here.
+_CHECKING = {"validation": 0, "spread": False, "unlabelled_weight": 0.0, "margin": 0.0}
 
 
 def label_next(
@@ -55,7 +57,7 @@ def label_check(
         log.warning("The model's network has learned its training labels, so it will trust those.")
     stats = resolve_task(stats, model.manifest.stats.task, TASKS, strict=False)
     stats = stats.embedded({kind: each.length for kind, each in model.embedders.items()})
-    fixed = {"validation": 0, "spread": False, "unlabelled_weight": 0.0}
+    fixed = _CHECKING
     choice = LogisticLDA.candidates(stats, fixed)[0]
     job = CandidateBuilder(dataset, files).build("logistic-lda", stats, choice, fixed).trial
     source = replace(job.source, embeddings=embed(dataset, model.embedders, Resources()))

@@ -32,6 +32,7 @@ from scaleda.text.vocabulary import Vocabulary
 
 _SMOOTHING, _TEMPERING = 0.01, 0.35  # of the naive Bayes start, which on its own is overconfident
 _NOVELTY_LEAD = 2.0  # of `other` over the best topic, for each logit of novelty
+_SPREAD_SLACK = 1.5  # spreading keeps only the surest rows, beside which too many others are novel
 
 
 @dataclass(frozen=True)
@@ -161,7 +162,8 @@ class RowLogits(nn.Module):
             noise = None if seed is None else KeyedNoise(seed, batch.keys)
             logits = self.network(self.inputs(batch, seed), noise)
         if self.novelty and not self.training:  # few training rows, or none, teach it `other`
-            lead = to_tensor(_NOVELTY_LEAD * self.novelty(batch), logits.device)
+            novelty = self.novelty(batch) - _SPREAD_SLACK * self._settings.spread
+            lead = to_tensor(_NOVELTY_LEAD * novelty, logits.device)
             other = logits[:, self._topics.index(OTHER)]
             other.copy_(other.maximum(logits.amax(1) + lead))
         return Items(logits, batch.offsets, batch.weights, self._item_labels(batch, seed))

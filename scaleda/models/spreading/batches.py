@@ -22,7 +22,7 @@ from scaleda.text.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
 _MOST_POINTS, _MOST_CELLS = 30_000, 10_000_000  # unlabelled ones; and points or words times topics
-_SHORT, _FOCUS = 50, 0.3  # words in a text; and the `label_focus` of its n-grams
+_SHORT = 50  # words in a text
 _SUREST = 0.8  # of each topic's points, the share that gets its label
 _OWN_SHARE = 0.2  # of the training rows, which the true labels are repeated to make up
 
@@ -97,9 +97,8 @@ class Spreading:
         """(N,) each point's topic, or `UNKNOWN` if it is among the least sure of that topic."""
         classes = len(self.stats.classes)
         new = self.topics - classes
-        found = spread_classes(
-            points, smooth, seeds, new or classes * self.has_other, new > 0, seed
-        )
+        free = new or classes * self.has_other
+        found = spread_classes(points, smooth, seeds, free, new > 0, seed)
         if self.has_other and not new:
             found[:, self.stats.classes.index(OTHER)] += found[:, classes:].sum(1)
             found = found[:, :classes]
@@ -129,7 +128,7 @@ class Spreading:
         is_short = len(points) == len(batch.keys) and len(batch.words.values) < _SHORT * len(points)
         if not (vocabulary and self.stats.terms and is_short):
             return points
-        encoder = NgramEncoder(Settings(label_focus=_FOCUS), self.stats)
+        encoder = NgramEncoder(Settings(), self.stats)
         encoder.initialise(batch, vocabulary, 0)
         encoder.weigh_features(batch, scipy.sparse.csr_array(labels))
         return replace(points, words=unit_sparse_rows(encoder.matrix(batch)))

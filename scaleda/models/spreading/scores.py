@@ -42,7 +42,8 @@ def spread_classes(
         clusters = find_clusters(points.take(rest), free, None, seed) if free > 1 else 0 * rest
         first = np.hstack([first, np.repeat((first.max(1) + shortfalls)[:, None], free, 1)])
     scores = first = _with_unit_lead(first)
-    trust, evening = np.interp(seeds.counts.mean(), _LABELS_PER_CLASS, _FIRST), 0.0
+    known = np.pad(seeds.labels[seeds.is_labelled], ((0, 0), (0, free)))
+    trust, evening = float(np.interp(seeds.counts.mean(), _LABELS_PER_CLASS, _FIRST)), 0.0
     for done in range(_ROUNDS + 1):
         logits = _LEAD * _with_unit_lead(smooth(scores))
         logits[:, np.flatnonzero(~has_seeds)] = -np.inf
@@ -53,13 +54,9 @@ def spread_classes(
         if not done:
             memberships[:, classes:] = 0
             memberships[rest] = np.pad(one_hot(clusters, free).toarray(), ((0, 0), (classes, 0)))
-        memberships[seeds.is_labelled] = np.pad(
-            seeds.labels[seeds.is_labelled], ((0, 0), (0, free))
-        )
+        memberships[seeds.is_labelled] = known
         if done < _ROUNDS:
-            scores = (trust * first + (1 - trust) * held_out_scores(points, memberships)).astype(
-                "f"
-            )
+            scores = trust * first + (1 - trust) * held_out_scores(points, memberships)
     return np.asarray(memberships)
 
 

@@ -15,7 +15,7 @@ from scaleda.models.discovery.points import Points
 
 MOST_LABELS = 5000  # that are learned from here, at a cost of their square
 _WORDS_BESIDE_VECTORS = 0.4
-_EXAMPLE_WEIGHT = 0.1  # beside a labelled row
+_EXAMPLE_WEIGHT = 0.3  # beside a labelled row
 _STEPS, _STEP_SIZE, _MOMENTUM, _POWER_STEPS = 60, 4.0, 0.9, 8
 
 

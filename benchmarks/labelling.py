@@ -1,0 +1,159 @@
+"""From the names of topics, or a few labels, to a model. A part is `WORK:SET`.
+
+The training rows that have no label are given too.
+"""
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import roc_auc_score
+
+from benchmarks import everyday
+from benchmarks.harness import AUTHORS, NEWS, Bench, Table, percent, scaleda
+from benchmarks.peers import LinearPeer, measure
+from benchmarks.pretrained import ENGLISH
+
+INTENTS = ["banking77", "clinc150"]
+PARTS = [
+    *(f"few:{name}" for name in INTENTS),
+    "novelty:clinc150",
+    *(f"words:{name}" for name in everyday.SETS if name != "movie_reviews"),
+    *(f"next:{name}" for name in [*INTENTS, "huffpost"]),
+    *(f"check:{name}" for name in [*INTENTS, "stackoverflow", "huffpost"]),
+]
+EMBEDDER = f"embedder={ENGLISH}"
+ROUNDS, RANDOM, FIRST_TOPICS = (200, 150, 150, 150), 1000, 30
+CHANGED = 0.05
+
+
+def datasets(bench, name):
+    """The training rows, those as a dataset with no labels, and the labelled test dataset."""
+    train, test = bench.frames(name)
+    new = bench.shard(test.dropna(subset="label"), *NEWS, "--label", "label")
+    return train, bench.shard(train, *NEWS), new
+
+
+def labels(bench, rows, column="label"):
+    return ["--group-labels", bench.file(rows[["doc_id", column]])]
+
+
+def accuracy(bench, model, new):
+    return 100 * bench.evaluate(model, new)["groups"]["accuracy"]
+
+
+def few(bench, name, table):
+    train, known, new = datasets(bench, name)
+    names = ["--taxonomy", bench.file(pd.DataFrame({"topic": train.label.unique()}))]
+    given = [names, labels(bench, train, "label_5"), labels(bench, train, "label_10")]
+    for seed in bench.seeds:
+        for row, settings in (("with the network", [EMBEDDER]), ("without", [])):
+            models = (bench.train("logistic-lda", known, seed, *each, *settings) for each in given)
+            table.add(f"{name}, {row}", *(accuracy(bench, model, new) for model in models))
+
+
+def novelty(bench, name, table):
+    """The test file's rows with no label are out of scope. No training row is."""
+    train, test = bench.frames(name)
+    known, new = bench.shard(train, *NEWS), bench.shard(test, *NEWS)
+    truths = test.set_index("doc_id").label
+    is_out = truths.isna()
+    cases = {
+        "all labels, with the network": [*labels(bench, train), EMBEDDER],
+        "10 labels a class, with the network": [*labels(bench, train, "label_10"), EMBEDDER],
+        "all labels, without": labels(bench, train),
+    }
+    for seed in bench.seeds:
+        for row, arguments in cases.items():
+            plain, other = (
+                bench.score(bench.train("logistic-lda", known, seed, *arguments, flag), new)[-1]
+                for flag in ("other=false", "other=true")
+            )
+            plain, other = plain.loc[truths.index], other.loc[truths.index]
+            table.add(
+                f"{name}, {row}",
+                roc_auc_score(is_out, plain.novelty),
+                roc_auc_score(is_out, -plain.confidence),
+                percent(other.topic[is_out] == "other"),
+                percent(other.topic[~is_out] == "other"),
+            )
+
+
+def words(bench, name, table):
+    label = everyday.SETS[name]
+    figure, columns = everyday.FIGURES[label], AUTHORS if name == "authors" else NEWS
+    for row, (train, test) in everyday.variants(bench, name).items():
+        known, new = bench.shard(train, *columns), bench.shard(test, *columns, "--label", label)
+        texts, truths = everyday.as_texts(test, label)
+        for seed in bench.seeds:
+            some, key = everyday.few_labels(train, label, seed), train.columns[0]
+            peer = LinearPeer(figure).fit(*everyday.as_texts(some, label))
+            file = bench.file(some[[key, label]].drop_duplicates(key))
+            model = bench.train("logistic-lda", known, seed, "--group-labels", file)
+            ours = 100 * bench.evaluate(model, new)["groups"][figure]
+            table.add(row, measure(figure, truths, peer.predict(texts)), ours)
+
+
+def label_next(bench, name, table):
+    """The first batch comes from a model that has no labels. The true labels are the answers."""
+    train, known, new = datasets(bench, name)
+    truths = train.set_index("doc_id").label
+    for seed in bench.seeds:
+        model = bench.train("logistic-lda", known, seed, EMBEDDER, f"topics={FIRST_TOPICS}")
+        files = []
+        for count in ROUNDS:
+            sheet = bench.path(".csv")
+            scaleda("label", "next", model, known, *files, "--count", count, "--out", sheet)
+            batch = pd.read_csv(sheet)
+            batch.assign(label=batch.group_id.map(truths)).to_csv(sheet, index=False)
+            files += ["--group-labels", sheet]
+            model = bench.train("logistic-lda", known, seed, EMBEDDER, *files)
+        draws = (train.sample(size, random_state=seed) for size in (sum(ROUNDS), RANDOM))
+        rivals = (
+            bench.train("logistic-lda", known, seed, EMBEDDER, *labels(bench, d)) for d in draws
+        )
+        table.add(name, *(accuracy(bench, each, new) for each in [model, *rivals]))
+
+
+def label_check(bench, name, table):
+    train, known, _ = datasets(bench, name)
+    classes, ids = np.unique(train.label, return_inverse=True)
+    for seed in bench.seeds:
+        random = np.random.default_rng(seed)
+        changed = random.permutation(len(train))[: round(CHANGED * len(train))]
+        noisy = ids.copy()
+        noisy[changed] += random.integers(1, len(classes), len(changed))
+        file, found = labels(bench, train.assign(label=classes[noisy % len(classes)])), []
+        for settings in ([EMBEDDER], []):
+            model, sheet = (
+                bench.train("logistic-lda", known, seed, *file, *settings),
+                bench.path(".csv"),
+            )
+            scaleda("label", "check", model, known, *file, "--count", len(changed), "--out", sheet)
+            found.append(percent(pd.read_csv(sheet).group_id.isin(train.doc_id.iloc[changed])))
+        table.add(name, *found)
+
+
+WORKS = {
+    "few": (few, Table("Accuracy", "Names only", "5 labels a class", "10 labels a class")),
+    "novelty": (
+        novelty,
+        Table(
+            "Rows out of scope",
+            *("AUROC of novelty", "Of confidence", "Given other, %", "Of those in scope, %"),
+            digits=(3, 3, 1, 1),
+        ),
+    ),
+    "words": (words, Table("10 labels a class, no network", "N-gram SVM", "scaleda")),
+    "next": (label_next, Table("Accuracy", "650 chosen", "650 random", "1,000 random")),
+    "check": (
+        label_check,
+        Table("Changed labels among suspects, %", "With the network", "Without"),
+    ),
+}
+
+if __name__ == "__main__":
+    bench = Bench(__doc__, PARTS)
+    for work, (run, table) in WORKS.items():
+        for name in (p.partition(":")[2] for p in bench.options.only if p.startswith(f"{work}:")):
+            run(bench, name, table)
+        if table.runs():
+            table.print()
