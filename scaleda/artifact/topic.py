@@ -82,7 +82,11 @@ class Topic(Record):
         shown = self.model_dump(
             mode="json", exclude=hidden | {"typical": {"__all__": {"thumbnail"}}}
         )
-        return shown | {"description": self.description, "named_by": self.named_by}
+        return shown | {
+            "description": self.description,
+            "named_by": self.named_by,
+            "parent": self.parent,
+        }
 
 
 class TopicChange(Record):

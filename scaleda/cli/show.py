@@ -88,6 +88,8 @@ def trained(result: "TrainResult", is_auto: bool) -> None:
     manifest = result.model.manifest
     if is_auto:
         say(f"Chose the model {manifest.model}, for {_TASKS[manifest.stats.task]}.")
+    if manifest.settings.get("spread") and manifest.stats.groups_with_labels:
+        say("The labels were spread to the unlabelled rows that resemble them.")
     if manifest.trials:
         words = (
             f"{key}={json.dumps(v, separators=(',', ':'))}" for key, v in manifest.tuned.items()
@@ -97,7 +99,9 @@ def trained(result: "TrainResult", is_auto: bool) -> None:
     say(f"Trained {len(result.model.topics)} topics in {manifest.best_epoch} epochs.")
     if manifest.changes:
         topic_changes(manifest)
-    if levels := result.model.uncalibrated:
+    if manifest.stats.task and not manifest.stats.groups_with_labels:
+        say("With no labels, its accuracy is unknown. To choose rows to label: scaleda label next")
+    elif levels := result.model.uncalibrated:
         say(f"The confidence of {' and '.join(levels)} is not calibrated: too few have labels.")
     if manifest.validation:
         say(_validation(manifest.validation.model_dump()))
@@ -211,6 +215,8 @@ def evaluation(figures: dict[str, Any]) -> None:
         print_result(
             f"{name}: {_figures(level)} ({level['labelled']:,} labelled of {level['count']:,})"
         )
+        if parents := level.get("parents"):
+            print_result(f"{name}, by parent: {_figures(parents)}")
     if "topics" in figures:
         print_result(f"topics: {_figures(figures['topics'])}")
 

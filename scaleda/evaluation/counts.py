@@ -148,6 +148,9 @@ def figures(model: SavedModel, counts: EvaluationCounts) -> dict[str, Any]:
         groups |= named.figures(counts.group_topics)
     if named.classes and counts.item_topics:
         items |= named.figures(counts.item_topics)
+    for level, pairs in ((groups, counts.group_topics), (items, counts.item_topics)):
+        if model.parents is not None and pairs:
+            level["parents"] = _of_parents(model, pairs)
     if model.max_words:
         groups["cut"] = counts.cut
     levels = {"groups": groups, "items": items}
@@ -156,6 +159,15 @@ def figures(model: SavedModel, counts: EvaluationCounts) -> dict[str, Any]:
     if counts.words:
         levels["topics"] = _topics(model, counts.words, counts.likelihoods)
     return levels
+
+
+def _of_parents(model: SavedModel, pairs: PairCounts) -> dict[str, Any]:
+    """The figures of the broader topics. A label may name a topic, or be a broader one itself."""
+    parents = {topic.topic: topic.parent or topic.topic for topic in model.topics}
+    broader = PairCounts()
+    for (truth, answer), count in pairs.items():
+        broader[parents.get(truth, truth), parents[answer]] += count
+    return Classes(tuple(dict.fromkeys(parents.values()))).figures(broader)
 
 
 def _level(size: int, topics: PairCounts) -> dict[str, Any]:

@@ -49,7 +49,7 @@ def _row_hashes(rows: pa.Table) -> Array:
 
 
 def _is_labelled(rows: pa.Table, batch: Batch) -> Array:
-    return to_mask(contiguous(rows["label"]).is_valid()) | (batch.item_labels != UNKNOWN)
+    return np.asarray(to_mask(rows["label"].is_valid()) | (batch.item_labels != UNKNOWN))
 
 
 def count_seen(model: SavedModel, rows: pa.Table, batch: Batch) -> Array:

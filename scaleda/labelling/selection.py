@@ -1,6 +1,5 @@
 """The rows most worth labelling: those that stand for many others of which a model is unsure."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -82,7 +81,9 @@ def _sample(
 ) -> tuple[pa.Table, Batch, pa.Table]:
     """Some rows as a worksheet shows them, as a batch, and with the model's answers."""
     parts, size = [], np.zeros(3)
-    for rows, batch in _first_pieces(source.batches(EVERYTHING), level):
+    for rows, batch in source.batches(EVERYTHING):
+        if level == "groups" and batch.continues:  # its first piece stands for a very large group
+            continue
         answers = _answers(model, rows, batch, level)
         inputs = {name: v for name, v in batch.inputs.items() if name != "terms"}
         parts.append((shown_rows(rows, batch, level), replace(batch, inputs=inputs), answers))
@@ -92,17 +93,6 @@ def _sample(
     shown, batches, answered = zip(*parts, strict=True)
     joined = Batch.join(list(batches))
     return pa.concat_tables(shown), joined, pa.concat_tables(answered)
-
-
-def _first_pieces(
-    batches: Iterable[tuple[pa.Table, Batch]], level: Level
-) -> Iterable[tuple[pa.Table, Batch]]:
-    """A very large group comes in pieces, of which the first stands for it."""
-    last = None
-    for rows, batch in batches:
-        if level == "items" or rows["group_id"][0] != last:
-            yield rows, batch
-        last = rows["group_id"][-1]
 
 
 @torch.no_grad()

@@ -33,15 +33,12 @@ def find_suspects(job: TrainingJob, level: Level, count: int) -> Worksheet:
     sample = labelled_groups(job, EVERYTHING)
     if len(np.unique(_folds(sample))) < 2:
         raise ScaledaError("Labels are checked against those of other groups, and there are none.")
-    networks, worst = [_trained(job, sample, fold) for fold in range(FOLDS)], []
-    last = None
+    networks, worst = [_trained(job, sample, fold) for fold in range(FOLDS)], list[pa.Table]()
     for rows, batch in job.source.batches(EVERYTHING):
-        if level == "items" or rows["group_id"][0] != last:  # else a large group goes on
-            found = pa.concat_tables(
-                [*worst, *_judged(networks, rows, batch, level)] or [pa.table({})]
-            )
-            worst = [found.sort_by([("doubt", "descending")])[:count]] if len(found) else worst
-        last = rows["group_id"][-1]
+        if level == "groups" and batch.continues:
+            continue
+        if judged := list(_judged(networks, rows, batch, level)):
+            worst = [pa.concat_tables(worst + judged).sort_by([("doubt", "descending")])[:count]]
     answers = {name: contiguous(worst[0][name]) for name in _ANSWERS}
     types, choices = job.source.dataset.manifest.types, list(job.stats.classes)
     return Worksheet.of(worst[0].drop_columns(list(_ANSWERS)), answers, types, choices)

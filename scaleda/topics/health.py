@@ -8,6 +8,7 @@ from scaleda.arrays.dense import Array, unit_rows
 from scaleda.artifact.manifest import ModelManifest
 from scaleda.artifact.topic import Topic
 from scaleda.errors import examples
+from scaleda.models.novelty import OTHER
 
 _DEAD = 0.05  # of an even share
 _GIANT, _GIANT_RANGE = 4, (0.5, 0.9)  # even shares, and their limits as a share of all
@@ -52,6 +53,18 @@ def health_warnings(topics: Sequence[Topic]) -> list[str]:
         f"Try fewer topics or topics=auto, or use `scaleda topics {edit}`."
         for fault, found, edit in (("dead", dead, "drop"), ("duplicates", twins, "merge"))
         if found
+    ]
+
+
+def taxonomy_warnings(manifest: ModelManifest, topics: Sequence[Topic]) -> list[str]:
+    """A warning about the topics that have neither labels nor rows that resemble their names."""
+    counts = dict(zip(manifest.stats.classes, manifest.stats.class_counts, strict=True))
+    unlabelled = (t for t in topics if counts.get(t.topic) == 0 and t.topic != OTHER)
+    if not (empty := [t.topic for t in unlabelled if t.size < _DEAD / len(topics)]):
+        return []
+    return [
+        f"Hardly any row resembles {examples(empty, 10)}. If the data has such rows, give those "
+        "topics a description or keywords in the rows' own words, or label a few."
     ]
 
 

@@ -37,10 +37,27 @@ class Branch:
 def topic_tree(model: SavedModel) -> tuple[Branch, ...]:
     """The top level of the tree, the largest first. Every topic is a leaf exactly once.
 
-    A topic that is like no other stands at the top level itself.
+    A topic that is like no other stands at the top level itself. The parents of a taxonomy are
+    taken as they are.
     """
+    if model.parents is not None:
+        return _by_parent(model.topics)
     distances = 1 - topic_similarities(model)
     return _branches(model.topics, distances, np.arange(len(model.topics)), _LEVELS)
+
+
+def _by_parent(topics: Sequence[Topic]) -> tuple[Branch, ...]:
+    families: dict[str, list[Branch]] = {}
+    for topic in sorted(topics, key=lambda topic: -topic.size):
+        leaf = Branch(topic.name, topic.size, topic.topic)
+        families.setdefault(topic.parent or topic.topic, []).append(leaf)
+    branches = (
+        leaves[0]
+        if [leaf.topic for leaf in leaves] == [parent]
+        else Branch(parent, sum(leaf.size for leaf in leaves), None, tuple(leaves))
+        for parent, leaves in families.items()
+    )
+    return tuple(sorted(branches, key=lambda branch: -branch.size))
 
 
 def _branches(

@@ -83,6 +83,6 @@ class Checkpoint:
 
 def _checksum(tensors: Weights) -> int:
     crc = 0
-    for name in sorted(tensors):
+    for name in sorted(name for name in tensors if tensors[name].numel()):
         crc = zlib.crc32(tensors[name].reshape(-1).view(torch.uint8).numpy().data, crc)
     return crc

@@ -59,8 +59,9 @@ class SpreadBatches(WorkerBatches):
         self._samples = {split: SampleBatches(job, each, comm) for split, each in samples.items()}
 
     def epoch(self, split: Split, epoch: int, skip: int = 0) -> Iterator[tuple[Batch, float]]:
-        batches = self._samples.get(split) or super()
-        return batches.epoch(split, epoch, skip)
+        if split in self._samples:
+            return self._samples[split].epoch(split, epoch, skip)
+        return super().epoch(split, epoch, skip)
 
     def sample(self, split: Split, share: float = 1.0, labelled: bool | None = None) -> Batch:
         return self._samples[split].sample(split)

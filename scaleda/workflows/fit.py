@@ -23,7 +23,7 @@ from scaleda.storage.location import Location
 from scaleda.tasks.detection import resolve_task
 from scaleda.text import tokeniser
 from scaleda.topics.describe import describe
-from scaleda.topics.health import health_warnings, validation_warnings
+from scaleda.topics.health import health_warnings, taxonomy_warnings, validation_warnings
 from scaleda.topics.lineage import inherit_topic_ids
 from scaleda.training.checkpoint import Checkpoint
 from scaleda.training.job import TrainingJob
@@ -171,7 +171,8 @@ class PreparedFit:
         network.cpu().eval()  # which also lets go of what it has cached
         if parent := self.parent:
             model = inherit_topic_ids(model, parent.model, parent.name, parent.next_topic)
-        for warning in [*health_warnings(model.topics), *validation_warnings(manifest)]:
+        warnings = health_warnings(model.topics) + taxonomy_warnings(manifest, model.topics)
+        for warning in warnings + validation_warnings(manifest):
             log.warning("%s", warning)
         return model
 

@@ -1,6 +1,5 @@
 """A taxonomy: reading it, making its topics the classes, and turning its texts into examples."""
 
-import os
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -44,7 +43,7 @@ def read_taxonomy(given: dict[str, Any], encoding: str | None = None) -> dict[st
         if not rows:
             return given
         table = {name: [row.get(name) for row in rows] for name in _COLUMNS}
-    name = os.fspath(table) if is_path(table) else "The taxonomy"
+    name = str(table) if is_path(table) else "The taxonomy"
     entries = [entry for entry in _entries(table, name, encoding) if any(entry.values())]
     _check(entries, name)
     return given | {"taxonomy": entries}

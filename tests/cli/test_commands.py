@@ -59,10 +59,12 @@ def test_from_a_csv_to_scores(cli, tmp_path):
     )
     items, groups = read_scores(tmp_path / "out", "items"), read_scores(tmp_path / "out", "groups")
     assert items.column_names == [
-        *("item_id", "group_id", "topic", "confidence", "topics", "status", "input_topic", "text")
+        *("item_id", "group_id", "topic", "confidence", "topics", "status", "input_topic", "text"),
+        "novelty",
     ]
     assert groups.column_names == [
-        *("group_id", "n_items", "label", "confidence", "topic", "topics", "status", "labels")
+        *("group_id", "n_items", "label", "confidence", "topic", "topics", "status", "labels"),
+        "novelty",
     ]
     assert items["topics"].type.value_type == pa.struct(
         {"topic": pa.string(), "share": pa.float32()}

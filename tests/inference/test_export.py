@@ -70,4 +70,8 @@ def test_kept_columns_of_any_type_or_name_come_through(tweet_model):
     }
     rows = pa.table({"author": ["a"], "text": ["orbit"]} | kept)
     flat = export.flatten(tweet_model.assign(rows, keep=list(kept)).items, by_name=False)
-    assert list(flat.to_pylist()[0].values())[-3:] == ["a|", str(10**19 + 1), str(uuid.UUID(int=0))]
+    assert list(flat.to_pylist()[0].values())[-4:-1] == [
+        "a|",
+        str(10**19 + 1),
+        str(uuid.UUID(int=0)),
+    ]

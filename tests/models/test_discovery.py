@@ -89,7 +89,7 @@ def test_topics_auto_finds_the_number_and_says_how(subjects, caplog):
 
 @pytest.mark.parametrize("setting", [{"topics": "auto"}, {"clustering": "items"}])
 def test_settings_of_discovery_are_refused_with_labels(setting):
-    with pytest.raises(ScaledaError, match="no labels or seed words"):
+    with pytest.raises(ScaledaError, match=r"no labels.* or seed words"):
         scaleda.LogisticLDA(**setting).fit(corpora.documents(), text="text", label="topic")
 
 

@@ -112,7 +112,7 @@ def _spread_defaults(stats: DatasetStats, asked: Settings) -> dict[str, Any]:
     topics = topic_names(stats, check_topics(stats, asked) if stats.task == "multiclass" else None)
     sample = once_spread(stats, len(topics)).model_copy(update={"classes": topics})
     groups = max(1, min(_SPREAD_GROUPS, sample.groups // _SPREAD_STEPS))
-    values = {"batch_items": max(1, round(groups * sample.items / sample.groups))}
+    values: dict[str, Any] = {"batch_items": max(1, round(groups * sample.items / sample.groups))}
     values |= _defaults(sample, asked) | {"unlabelled_weight": 0.0}
     return values | ({"item_loss": 1.0} if spreads_to_items(stats) else {})
 

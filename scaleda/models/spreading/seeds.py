@@ -51,8 +51,8 @@ class Seeds:
         weights = np.where(self.is_example[self._chosen], _EXAMPLE_WEIGHT, 1).astype("f")[:, None]
         direction = np.random.default_rng(0).random(len(self._kernel), np.float32)
         for _ in range(_POWER_STEPS):  # for the kernel's largest eigenvalue
-            direction = self._kernel @ (direction / max(np.linalg.norm(direction), 1e-9))
-        rates = weights * _STEP_SIZE / max(np.linalg.norm(direction), 1)
+            direction = self._kernel @ (direction / np.linalg.norm(direction).clip(1e-9))
+        rates = weights * _STEP_SIZE / np.linalg.norm(direction).clip(1)
         duals = velocity = np.zeros_like(self._targets)
         for _ in range(_STEPS):
             errors = self._targets - predict(self._kernel @ (duals + _MOMENTUM * velocity))
