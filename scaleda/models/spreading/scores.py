@@ -22,6 +22,7 @@ _LABELS_PER_CLASS, _FIRST = (0, 10, 30), (0.3, 0.65, 0.8)  # the first scores' s
 _EVENNESS, _EVENNESS_OF_EQUAL_COUNTS, _EVENING = (0.7, 0.95), (0.85, 0.97), (0.0, 0.85)
 _EVENING_STEPS = 10
 _STANDS_OUT, _LEAST_STRENGTH = 2.5, 0.35  # deviations; and a share of the classes' best nearness
+_PRESENT = 0.3  # of the usual nearness between a name and its nearest point
 _POINTS_PER_FREE = 20
 Smoother = Callable[[Array], Array]
 
@@ -32,11 +33,12 @@ def spread_classes(
     """(N, K) the probability of each class, and of up to `free` clusters of the points that fit
     no class. If the clusters are `is_needed`, there are that many even if all points fit.
     """
-    first, has_seeds, classes = seeds.class_scores(), seeds.labels.any(0), len(seeds.counts)
+    first, nearness, classes = seeds.class_scores(), smooth(seeds.nearness()), len(seeds.counts)
+    has_seeds = _are_present(nearness[~seeds.is_example], seeds)
     first[:, ~has_seeds] = 0
     rest = clusters = np.zeros(0, int)
     if free:
-        shortfalls = _shortfalls(smooth(seeds.nearness())[:, has_seeds], free * is_needed)
+        shortfalls = _shortfalls(nearness[:, has_seeds], free * is_needed)
         rest = np.flatnonzero((shortfalls >= 0) & ~seeds.is_labelled)
         free = free if is_needed else min(free, -(-len(rest) // _POINTS_PER_FREE))
         clusters = find_clusters(points.take(rest), free, None, seed) if free > 1 else 0 * rest
@@ -90,6 +92,17 @@ def _with_groups(scores: Array, groups: Array) -> Array:
         np.linalg.norm(others) * np.linalg.norm(centred), 1e-9
     )
     return np.asarray(scores + max(0, agreement) * others, np.float32)
+
+
+def _are_present(nearness: Array, seeds: Seeds) -> Array:
+    """(C,) whether each class has a label, or a name that some points clearly resemble.
+
+    A taxonomy may list topics that the data lacks, and those must not be given rows.
+    """
+    best, has_seeds = nearness.max(0), seeds.labels.any(0)
+    return np.asarray(
+        (seeds.counts > 0) | (has_seeds & (best >= _PRESENT * np.median(best[has_seeds])))
+    )
 
 
 def _shortfalls(nearness: Array, needed: int) -> Array:
