@@ -74,14 +74,19 @@ class ParentModel:
     def same_form(
         self, choices: list[tuple[str, dict[str, Any]]]
     ) -> list[tuple[str, dict[str, Any]]]:
-        """The one candidate that continues this model, or all of them if none does."""
+        """The one candidate that continues this model, or all of them if none does.
+
+        Whether to spread the labels is decided anew, since there may be more of them by now.
+        """
         old = self.model.manifest
         same = [
             (name, each)
             for name, each in choices
             if each.get("ngrams", False) == old.settings.get("ngrams", False)
         ]
-        return [pair for pair in same if pair[1] == old.tuned][:1] or same[:1] or choices
+        if not (best := [pair for pair in same if pair[1] == old.tuned][:1] or same[:1]):
+            return choices
+        return best + [p for p in same if p[1].get("spread") != best[0][1].get("spread")][:1]
 
     def start(self, job: TrainingJob) -> TrainingJob:
         """The job, starting from this model."""

@@ -61,7 +61,7 @@ def candidates(stats: DatasetStats, given: dict[str, Any]) -> list[dict[str, Any
     if not has_few or has_more or (given.keys() & _OF_UNLABELLED and not is_named):
         return forms
     is_likeliest = stats.task == "multiclass" and (stats.rows_are_groups or spreads_to_items(stats))
-    spreading = [_spreading(stats, given)]
+    spreading, forms = [_spreading(stats, given)], [each | {"spread": False} for each in forms]
     return spreading + forms if is_likeliest else forms + spreading
 
 
