@@ -19,17 +19,20 @@ def without_numbers(text):
 
 
 @pytest.mark.engines
-@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/taxonomy.md"])
 def test_every_command_runs_and_says_what_the_page_shows(page, cli, capsys, tmp_path, monkeypatch):
-    """Those that install, that start Ray and that serve the UI are left out."""
+    """Those that install, that start Ray and that serve the UI are left out, as are embedders."""
     monkeypatch.chdir(tmp_path)
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
     checked = 0
     for (program, *arguments), shown in commands_in(page):
         if program == "python":
-            runpy.run_path(str(ROOT / arguments[0]))
+            monkeypatch.setattr(sys, "argv", arguments)
+            runpy.run_path(arguments[0])
             said = capsys.readouterr().out
         elif program == "scaleda" and arguments != ["ui"]:
-            said = (outcome := cli(*arguments)).out + outcome.err
+            outcome = cli(*(word for word in arguments if not word.startswith("embedder=")))
+            said = outcome.out + outcome.err
         else:
             assert program in ("make", "source", "ray", "scaleda")
             continue

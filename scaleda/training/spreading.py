@@ -21,7 +21,8 @@ def with_more_labels(job: TrainingJob, sample: Batch) -> Batch:
         return sample
     examples, source = _examples(job), job.source
     if not job.spreading:
-        return Batch.join([examples, sample.take(np.flatnonzero(sample.has_labels))])
+        is_used = sample.has_labels | bool(job.uses_unlabelled and job.stats.groups_with_labels)
+        return Batch.join([examples, sample.take(np.flatnonzero(is_used))])
     vocabulary, seed = source.featuriser.vocabulary, job.settings.seed
     return job.spreading(examples, _affordable(job, sample, job.spreading.topics), vocabulary, seed)
 

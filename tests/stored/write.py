@@ -22,6 +22,7 @@ from tests.support import flags, write
 SMALL = "epochs=3 batch_items=40 validation=0.5 typical_items=1 --no-track".split()
 TAM = "topics=3 word_dimensions=4 gru_size=4 topic_dimensions=4 topic_hidden=4".split()
 DEEP = ["topics=3", "hidden=[4]", "word_dimensions=4", "seed_words={space: [orbit]}"]
+NAMED = ["taxonomy=[{topic: orbit, parent: sky}, {topic: oven}]", "other=true", "topics=4"]
 GROUPED = flags(group="author", id="id", label="topic")
 MODELS = {
     "texts": ("logistic-lda", tweets, "--text", "text", *GROUPED, "topics=5", "word_dimensions=8"),
@@ -32,6 +33,7 @@ MODELS = {
     "numbers": ("tam", reviews, *flags(text="text", id="id", label="rating"), *TAM),
     "gsm": ("gsm", tweets, *flags(text="text", group="author", id="id"), *TAM[:1], *TAM[3:]),
     "tags": ("logistic-lda", reviews, *flags(text="text", id="id", label="tags")),
+    "named": ("logistic-lda", documents, *flags(text="text", id="id"), *NAMED),
     "words": ("logistic-lda", documents, *flags(text="text", id="id"), *DEEP),
 }
 INTERRUPTED = ["train", "logistic-lda", "datasets/texts", "word_dimensions=8", *SMALL]

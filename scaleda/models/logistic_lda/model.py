@@ -97,7 +97,8 @@ class LogisticLDA(DirichletModel):
         terms = [_cross_entropy(settings.label_weight * psi, batch.labels, np.ones(len(batch)))]
         if settings.item_loss:
             terms.append(_over_labelled(settings.item_loss * item_losses, labels, items.weights))
-        if self.stats.labelled_items:
+        # `other` is large in every group, so the logits must learn to allow for its pull.
+        if self.stats.labelled_items or (settings.other and settings.spread):
             pull = self._pull(psi).index_select(0, to_tensor(groups.owners, psi.device))
             terms.append(_cross_entropy(items.logits + pull, items.labels, items.weights))
         totals, counts = (torch.stack(column) for column in zip(*terms, strict=True))

@@ -99,10 +99,10 @@ class Spreading:
         new = self.topics - classes
         free = new or classes * self.has_other
         found = spread_classes(points, smooth, seeds, free, new > 0, seed)
-        if self.has_other and not new:
-            found[:, self.stats.classes.index(OTHER)] += found[:, classes:].sum(1)
-            found = found[:, :classes]
         topics, sureness = found.argmax(1), found.max(1)
+        if self.has_other and not new:
+            sureness = np.where(topics < classes, sureness, found[:, classes:].sum(1))
+            topics = np.where(topics < classes, topics, self.stats.classes.index(OTHER))
         order = np.lexsort((-sureness, topics))
         sizes = np.bincount(topics)
         ranks = np.arange(len(order)) - (sizes.cumsum() - sizes)[topics[order]]
