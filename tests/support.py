@@ -51,6 +51,8 @@ def assert_same_scores(first, second, tolerance=1e-5):
     for name in ("group_id", "topic", "status"):
         assert first[name].to_pylist() == second[name].to_pylist()
     np.testing.assert_allclose(first["confidence"], second["confidence"], atol=tolerance)
+    if "novelty" in {*first.column_names} & {*second.column_names}:  # stored scores may have none
+        np.testing.assert_allclose(first["novelty"], second["novelty"], atol=10 * tolerance)
     shares = [
         [[t["share"] for t in row] for row in x["topics"].to_pylist()] for x in (first, second)
     ]

@@ -1,10 +1,10 @@
 """A command's INPUT: a dataset, or raw tables that are sharded on the way."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from scaleda.artifact.compatibility import check_columns, scoring_columns
 from scaleda.artifact.saved_model import SavedModel
@@ -22,6 +22,7 @@ from scaleda.workflows.catalog import PREFIX, CatalogTable
 from scaleda.workflows.shard import FileTables, shard
 
 log = logging.getLogger(__name__)
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -93,11 +94,15 @@ class InputSpec:
 
     def label_files(self, columns: Columns) -> LabelFiles:
         """Read the label files, for a dataset with these `columns`."""
-        read = partial(LabelFiles.read, self.group_labels, self.item_labels)
+        named = columns.replace(**self.columns)
+        return self.beside(partial(LabelFiles.read, self.group_labels, self.item_labels, named))
+
+    def beside(self, read: Callable[[str | None], _T]) -> _T:
+        """The result of reading a small file beside the rows, with or without their encoding."""
         try:
-            return read(columns.replace(**self.columns))
+            return read(None)
         except ScaledaError:  # --encoding may be meant for the rows alone, so it comes second
-            return read(columns.replace(**self.columns), self.dialect.encoding)
+            return read(self.dialect.encoding)
 
     def like(self, model: SavedModel, labels: bool = True) -> "InputSpec":
         """This input with the model's columns, wherever the user has named no others."""

@@ -77,7 +77,8 @@ def _check(entries: list[dict[str, Any]], name: str) -> None:
             f"{name} lists {examples(repeated)} more than once. Give each topic one row, with "
             "commas between its keywords."
         )
-    spellings.check_labels(pa.array(topics, pa.string()))
+    for names in (topics, {entry.get("parent") for entry in entries} - {None}):
+        spellings.check_labels(pa.array(list(names), pa.string()))
 
 
 def with_named_topics(

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from scaleda.artifact.manifest import ModelManifest
@@ -68,7 +69,7 @@ class TrainRequest:
 
 def train(request: TrainRequest, listener: ProgressListener) -> TrainResult:
     """Train, save and register a model, or resume where the same request was interrupted."""
-    given = read_taxonomy(read_seed_words(request.settings))
+    given = request.input.beside(partial(read_taxonomy, read_seed_words(request.settings)))
     settings = {"holdout": bool(request.register)} | given
     _check(request, settings)
     key = _fingerprint(request, settings)

@@ -15,7 +15,7 @@ import pytest
 import scaleda
 from scaleda.integrations.environment import variables
 from scaleda.integrations.ray import cluster
-from tests.corpora import tweets
+from tests.corpora import WORDS, tweets
 from tests.manual import commands_in
 from tests.support import ROOT, assert_same_scores, flags, read_scores, write
 
@@ -80,12 +80,12 @@ def test_the_readmes_jobs_register_a_model_and_score_with_it(head):
     assert (truth.groupby("module").subpackage.first() == groups["label"].to_pylist()).mean() > 0.7
 
 
-def test_ray_scores_as_one_process_does(cli, tmp_path):
-    model = scaleda.LogisticLDA(ngrams=True).fit(
-        tweets(), text="text", group="author", id="id", label="topic"
-    )
-    model.save(tmp_path / "model")
+def test_ray_trains_from_a_taxonomy_and_scores_as_one_process_does(cli, tmp_path):
+    taxonomy = [{"topic": topic, "keywords": words[:2]} for topic, words in WORDS.items()]
+    model = scaleda.LogisticLDA(taxonomy=taxonomy, other=True, workers=2)
+    model.fit(tweets(), text="text", group="author", id="id").save(tmp_path / "model")
     rows = write(new := tweets(20, seed=1), tmp_path / "new.parquet")
+    assert model.score(new, new["own_topic"]) > 0.9
     cli("score", tmp_path / "model", rows, "--workers", 2, "--out", tmp_path / "out")
     expected = model.assign(new)
     assert_same_scores(read_scores(tmp_path / "out", "items"), expected.items)
