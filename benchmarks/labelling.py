@@ -3,6 +3,8 @@
 The training rows that have no label are given too.
 """
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
@@ -16,6 +18,7 @@ INTENTS = ["banking77", "clinc150"]
 PARTS = [
     *(f"few:{name}" for name in INTENTS),
     "novelty:clinc150",
+    "other:clinc150",
     *(f"words:{name}" for name in everyday.SETS if name != "movie_reviews"),
     *(f"next:{name}" for name in [*INTENTS, "huffpost"]),
     *(f"check:{name}" for name in [*INTENTS, "stackoverflow", "huffpost"]),
@@ -23,6 +26,7 @@ PARTS = [
 EMBEDDER = f"embedder={ENGLISH}"
 ROUNDS, RANDOM, FIRST_TOPICS = (200, 150, 150, 150), 1000, 30
 CHANGED = 0.05
+LISTS = (4, 4), (10, 10), (150, 150), (10, 30), (100, 150)  # intents listed, and in the data
 
 
 def datasets(bench, name):
@@ -63,18 +67,35 @@ def novelty(bench, name, table):
     }
     for seed in bench.seeds:
         for row, arguments in cases.items():
-            plain, other = (
+            plain, wider = (
                 bench.score(bench.train("logistic-lda", known, seed, *arguments, flag), new)[-1]
                 for flag in ("other=false", "other=true")
             )
-            plain, other = plain.loc[truths.index], other.loc[truths.index]
+            plain, wider = plain.loc[truths.index], wider.loc[truths.index]
             table.add(
                 f"{name}, {row}",
                 roc_auc_score(is_out, plain.novelty),
                 roc_auc_score(is_out, -plain.confidence),
-                percent(other.topic[is_out] == "other"),
-                percent(other.topic[~is_out] == "other"),
+                percent(wider.topic[is_out] == "other"),
+                percent(wider.topic[~is_out] == "other"),
             )
+
+
+def other(bench, name, table):
+    """The taxonomy names some of the intents that the rows are about. No row has a label."""
+    train, test = (rows.dropna(subset="label") for rows in bench.frames(name))
+    for (listed, present), seed in product(LISTS, bench.seeds):
+        intents = np.random.default_rng(seed).permutation(np.unique(train.label))[:present]
+        known, new = (bench.shard(r[r.label.isin(intents)], *NEWS) for r in (train, test))
+        names, found = bench.file(pd.DataFrame({"topic": intents[:listed]})), []
+        for settings in ([EMBEDDER], []):
+            arguments = "--taxonomy", names, "other=true", *settings
+            scores = bench.score(bench.train("logistic-lda", known, seed, *arguments), new)[-1]
+            is_other = scores.topic == "other"
+            is_listed = test.set_index("doc_id").label[scores.index].isin(intents[:listed])
+            found += [percent(is_other[~is_listed]) if listed < present else None]
+            found += [percent(is_other[is_listed])]
+        table.add(f"{listed} of {present}", *found)
 
 
 def words(bench, name, table):
@@ -140,6 +161,12 @@ WORKS = {
             "Rows out of scope",
             *("AUROC of novelty", "Of confidence", "Given other, %", "Of those in scope, %"),
             digits=(3, 3, 1, 1),
+        ),
+    ),
+    "other": (
+        other,
+        Table(
+            "Given other, %", "With the network: unlisted", "Listed", "Without: unlisted", "Listed "
         ),
     ),
     "words": (words, Table("10 labels a class, no network", "N-gram SVM", "scaleda")),

@@ -81,6 +81,12 @@ def test_rows_that_fit_no_name_go_to_other():
     assert list(model.predict(["violin cello sonata oboe"])) == ["other"]
 
 
+def test_short_texts_that_hold_no_keyword_are_not_taken_for_other():
+    model = scaleda.LogisticLDA(taxonomy=TAXONOMY, other=True)
+    model.fit(tweets(), **TEXTS, group="author")
+    assert accuracy(model, without_keywords(tweets(seed=1)), "own_topic") > 0.85
+
+
 def test_other_needs_no_training_row_of_its_own():
     rows = documents().to_pandas()
     model = scaleda.LogisticLDA(other=True).fit(rows[rows.topic != "space"], **TEXTS, label="topic")

@@ -9,8 +9,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import softmax
 
-from scaleda.arrays.dense import Array, one_hot
-from scaleda.models.discovery.centroids import held_out_scores
+from scaleda.arrays.dense import UNKNOWN, Array, one_hot
+from scaleda.models.discovery.centroids import Centroids, held_out_scores
 from scaleda.models.discovery.graph import Graph
 from scaleda.models.discovery.points import Points
 from scaleda.models.discovery.search import find_clusters
@@ -21,7 +21,7 @@ _ROUNDS, _LEAD = 3, 12.0  # the lead is that of a point's best logit over its me
 _LABELS_PER_CLASS, _FIRST = (0, 10, 30), (0.3, 0.65, 0.8)  # the first scores' share of later ones
 _EVENNESS, _EVENNESS_OF_EQUAL_COUNTS, _EVENING = (0.7, 0.95), (0.85, 0.97), (0.0, 0.85)
 _EVENING_STEPS = 10
-_STANDS_OUT, _LEAST_STRENGTH = 2.25, 0.35  # deviations; and a share of the classes' best nearness
+_STANDS_OUT, _STRENGTHS = 2.4, (0.35, 0.45)  # deviations, within shares of the best nearness
 _PRESENT = 0.3  # of the usual nearness between a name and its nearest point
 _POINTS_PER_FREE = 20
 Smoother = Callable[[Array], Array]
@@ -38,7 +38,10 @@ def spread_classes(
     first[:, ~has_seeds] = 0
     rest = clusters = np.zeros(0, int)
     if free:
-        shortfalls = _shortfalls(nearness[:, has_seeds], free * is_needed)
+        nearness = nearness[:, has_seeds]
+        if not points.vectors.size:
+            nearness = _with_feedback(points, smooth, nearness)
+        shortfalls = _shortfalls(nearness, free * is_needed)
         rest = np.flatnonzero((shortfalls >= 0) & ~seeds.is_labelled)
         free = free if is_needed else min(free, -(-len(rest) // _POINTS_PER_FREE))
         clusters = find_clusters(points.take(rest), free, None, seed) if free > 1 else 0 * rest
@@ -105,6 +108,13 @@ def _are_present(nearness: Array, seeds: Seeds) -> Array:
     )
 
 
+def _with_feedback(points: Points, smooth: Smoother, nearness: Array) -> Array:
+    """(N, C) the nearness to the points that stand out, since most texts hold no keyword."""
+    classes = np.where(_shortfalls(nearness, 0) < 0, nearness.argmax(1), UNKNOWN)
+    centroids = Centroids.of(points, one_hot(classes, nearness.shape[1]))
+    return smooth(points.words @ centroids.words)
+
+
 def _shortfalls(nearness: Array, needed: int) -> Array:
     """(N,) by how much each point's nearest class falls short of standing out.
 
@@ -112,9 +122,10 @@ def _shortfalls(nearness: Array, needed: int) -> Array:
     gives. Enough points fall short to make the `needed` topics, at half the usual size.
     """
     best, classes = nearness.max(1), nearness.shape[1]
-    low, middle, top = np.quantile(nearness, [0.16, 0.5, max(0.99, 1 - 0.5 / classes)], 0)
-    gap = max(_STANDS_OUT * np.median(middle - low), _LEAST_STRENGTH * np.median(top - middle))
-    threshold = np.median(middle) + gap
+    chance = (1 - 1 / max(2, classes)) / 2  # the median of the points of other classes
+    low, middle, top = np.quantile(nearness, [chance / 3, chance, max(0.99, 1 - 0.5 / classes)], 0)
+    limits = np.multiply(_STRENGTHS, np.median(top - middle))
+    threshold = np.median(middle) + np.clip(_STANDS_OUT * np.median(middle - low), *limits)
     if needed:
         threshold = max(threshold, np.quantile(best, needed / (needed + classes) / 2))
     return np.asarray(threshold - best, np.float32)
