@@ -222,7 +222,7 @@ class SavedModel:
         return cls(
             manifest,
             (EditedModel(network, edits, (t.topic for t in topics)) if edits else network).eval(),
-            _read_vocabulary(files) if _VOCABULARY in files else None,
+            _read_vocabulary(files, manifest.tokeniser) if _VOCABULARY in files else None,
             _read_embedders(manifest, files),
             topics,
             safetensors.numpy.load(files[_CENTRES])["centres"] if _CENTRES in files else None,
@@ -251,8 +251,8 @@ def _read_embedders(manifest: ModelManifest, files: dict[str, bytes]) -> dict[st
     return {kind: Embedder(kind, own) for kind, own in found.items() if own}
 
 
-def _read_vocabulary(files: dict[str, bytes]) -> Vocabulary:
-    vocabulary = Vocabulary.from_json(json.loads(files[_VOCABULARY]))
+def _read_vocabulary(files: dict[str, bytes], version: int) -> Vocabulary:
+    vocabulary = Vocabulary.from_json(json.loads(files[_VOCABULARY]), version)
     if _NGRAMS not in files:
         return vocabulary
     return replace(
@@ -269,7 +269,7 @@ def _check_loadable(manifest: ModelManifest, folder: Location, trust_code: bool)
         )
     if any(".." in name.split("/") for name in manifest.checksums):
         raise ScaledaError(f"The manifest of {folder} names files outside that folder.")
-    if manifest.columns.text and manifest.tokeniser != tokeniser.VERSION:
+    if manifest.columns.text and manifest.tokeniser > tokeniser.VERSION:
         raise ScaledaError(
             f"{folder} needs version {manifest.tokeniser} of the tokeniser, and this scaleda has "
             f"version {tokeniser.VERSION}. Upgrade scaleda."

@@ -19,6 +19,7 @@ from scaleda.dataset.stats import DatasetStats
 from scaleda.dataset.validation import EMBEDDING, TEACHER
 from scaleda.inputs import input_kind
 from scaleda.inputs.text import text_columns
+from scaleda.text.markup import plain_text
 from scaleda.text.vocabulary import Vocabulary
 
 _BATCH_ROWS, _BATCH_WORDS, _BATCH_TOPICS = 8192, 1 << 17, 300
@@ -172,7 +173,7 @@ class Featuriser:
         """Each row's known words and terms, and whether it has any evidence."""
         assert self.vocabulary is not None
         if lookups is None:
-            tokens = tokenise_columns(rows)
+            tokens = tokenise_columns(rows, self.vocabulary.version)
             lookups = self.lookups({name: words.dictionary for name, words in tokens.items()})
             columns = [words.indices for words in tokens.values()]
         else:
@@ -186,7 +187,10 @@ class Featuriser:
         if not (ngrams := self.vocabulary.ngrams):
             return inputs, evidence
         terms = [lookup.terms.expand(c) for c, lookup in pairs if lookup.terms is not None]
-        terms += [ngrams.of_text(contiguous(rows[name])) for name in text_columns(rows)]
+        texts = [contiguous(rows[name]) for name in text_columns(rows)]
+        terms += map(
+            ngrams.of_text, map(plain_text, texts) if self.vocabulary.version > 1 else texts
+        )
         return inputs | {"terms": Ragged.join([*terms, ngrams.of_words(words)])}, evidence
 
 

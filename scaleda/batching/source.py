@@ -16,7 +16,6 @@ from scaleda.dataset.dataset import Dataset
 from scaleda.dataset.embeddings import Embeddings
 from scaleda.dataset.label_files import LabelFiles
 from scaleda.dataset.splits import EVERYTHING, Split
-from scaleda.text import tokeniser
 
 
 @dataclass(frozen=True)
@@ -60,7 +59,8 @@ class ShardReader:
 
     @cached_property
     def _lookups(self) -> list[TokenLookup] | None:
-        if self.source.dataset.manifest.tokeniser != tokeniser.VERSION:
+        vocabulary = self.source.featuriser.vocabulary
+        if vocabulary and vocabulary.version != self.source.dataset.manifest.tokeniser:
             return None
         return self.source.featuriser.lookups(self.shard.file.dictionaries)
 

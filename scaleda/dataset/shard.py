@@ -35,10 +35,12 @@ class ShardInfo(Record):
         return int(self.name.removeprefix("part-"))
 
 
-def tokenise_columns(rows: pa.Table) -> dict[str, Tokens]:
+def tokenise_columns(rows: pa.Table, version: int) -> dict[str, Tokens]:
     """The tokens of each stored text column `text_N`, under the name `words_N`."""
     texts = text_columns(rows)
-    return {name.replace("text_", "words_"): tokenise(contiguous(rows[name])) for name in texts}
+    return {
+        name.replace("text_", "words_"): tokenise(contiguous(rows[name]), version) for name in texts
+    }
 
 
 class Shard:

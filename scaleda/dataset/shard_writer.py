@@ -28,7 +28,7 @@ _JOINED_BYTES = 128 << 20
 _COUNTED_WORDS = 500_000  # per shard and text column
 
 
-def write_shard(output: OutputFolder, name: str, unsorted: pa.Table) -> ShardInfo:
+def write_shard(output: OutputFolder, name: str, unsorted: pa.Table, tokeniser: int) -> ShardInfo:
     """Sort the rows of a shard by group, tokenise them, and write the shard's files.
 
     Vectors and images are fetched a block at a time, so `unsorted` may be larger than memory.
@@ -41,7 +41,7 @@ def write_shard(output: OutputFolder, name: str, unsorted: pa.Table) -> ShardInf
     }
     rows = unsorted.drop_columns(list(heavy)).take(order).replace_schema_metadata()
     rows = _share_labels(rows, offsets)
-    words = tokenise_columns(rows)
+    words = tokenise_columns(rows, tokeniser)
     lengths = sum((column.indices.lengths for column in words.values()), np.zeros(len(rows), int))
     for column, tokens in words.items():
         rows = rows.append_column(column, tokens.to_arrow())

@@ -32,7 +32,7 @@ from scaleda.records import Record, fingerprint
 from scaleda.storage.location import spill_file
 from scaleda.storage.output import OutputFolder
 from scaleda.storage.parquet import write_parquet
-from scaleda.text import tokeniser
+from scaleda.text.tokeniser import VERSION
 
 _SHARD_BYTES = 16 << 20  # of input; a task holds a few times as much
 _MANY_SHARDS = 256
@@ -64,6 +64,7 @@ class Sharder:
     validator: RowValidator
     shards: int
     output: OutputFolder
+    tokeniser: int = VERSION
 
     def route_range(self, file_range: FileRange) -> Iterator[ShuffleBlock]:
         """Read part of a file, and give its rows as shuffle blocks."""
@@ -108,7 +109,7 @@ class Sharder:
             rejected = rejected.sort_by([("file", "ascending"), ("row", "ascending")])
             write_parquet(self.output.file(f"rejected/{name}.parquet"), rejected)
         return ShardResult(
-            shard=write_shard(self.output, name, _concat(_alike(tables["rows"])))
+            shard=write_shard(self.output, name, _concat(_alike(tables["rows"])), self.tokeniser)
             if tables["rows"]
             else None,
             types=merge_types([types_of(table) for table in tables["rows"]]),
@@ -140,7 +141,7 @@ class Sharder:
                 fingerprint=fingerprint(self.validator.columns, shards),
                 columns=self.validator.columns,
                 types=merge_types([result.types for result in results]),
-                tokeniser=tokeniser.VERSION,
+                tokeniser=self.tokeniser,
                 vector_length=self.validator.vector_length,
                 rejected=rejected,
                 shard_count=self.shards,

@@ -1,5 +1,7 @@
 """Building a vocabulary from the word counts that each shard stores."""
 
+import logging
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -7,18 +9,20 @@ from scaleda.arrays.dense import contiguous, to_mask
 from scaleda.dataset.dataset import Dataset
 from scaleda.errors import ScaledaError
 from scaleda.text import tokeniser
+from scaleda.text.languages import language_of
 from scaleda.text.stop_words import NEGATIONS
 from scaleda.text.vocabulary import Vocabulary, VocabularySettings, stop_words
 
+log = logging.getLogger(__name__)
 _COUNTED_SHARDS = 64  # shards are random samples of the groups, and this many settle the ranking
 
 
 def build_vocabulary(dataset: Dataset, settings: VocabularySettings, holdout: bool) -> Vocabulary:
     """The commonest words of a dataset. With `holdout`, its holdout groups are not counted."""
-    if dataset.manifest.tokeniser != tokeniser.VERSION:
+    if dataset.manifest.tokeniser > tokeniser.VERSION:
         raise ScaledaError(
             f"{dataset.folder} was sharded with version {dataset.manifest.tokeniser} of the "
-            f"tokeniser, and this scaleda has version {tokeniser.VERSION}. Shard the rows again."
+            f"tokeniser, and this scaleda has version {tokeniser.VERSION}. Upgrade scaleda."
         )
     shards = [dataset.shard(number) for number in range(min(len(dataset), _COUNTED_SHARDS))]
     total, counted_rows = None, 0
@@ -44,7 +48,19 @@ def build_vocabulary(dataset: Dataset, settings: VocabularySettings, holdout: bo
             f"the texts are empty, stop words, or rarer than min_count={settings.min_count}."
         )
     columns, rows = total["column"].to_numpy(), total["rows"].to_numpy()
-    return Vocabulary(contiguous(total["word"]), columns, rows, is_stop, counted_rows)
+    words, version = contiguous(total["word"]), dataset.manifest.tokeniser
+    return Vocabulary(words, columns, rows, is_stop, counted_rows, version=version)
+
+
+def find_stop_words(dataset: Dataset) -> dict[str, str]:
+    """The setting `stop_words`, if the dataset's texts are in another language than English."""
+    if not dataset.manifest.columns.text:
+        return {}
+    counts = dataset.shard(0).counts()
+    if not (code := language_of(contiguous(counts["word"]), counts["rows"].to_numpy())):
+        return {}
+    log.info("The texts' commonest words suggest stop_words=%s, which is used.", code)
+    return {"stop_words": code}
 
 
 def _merge(total: pa.Table, counts: pa.Table, most: int) -> pa.Table:

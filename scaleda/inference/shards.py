@@ -23,7 +23,6 @@ from scaleda.inference.tables import Scores
 from scaleda.models.base import Inference
 from scaleda.storage.location import Location
 from scaleda.storage.output import OutputFolder
-from scaleda.text import tokeniser
 
 Format = Literal["parquet", "csv", "xlsx"]
 _FILTERED = ["item_id", "group_id", "topic", "label", "confidence", "status"]
@@ -145,7 +144,10 @@ class ScoreShard:
     def _count_words(self, shard: Shard) -> tuple[int, int]:
         """All but stop words, and those that the model does not know."""
         model = self.predictor.model
-        if model.vocabulary is None or self.source.dataset.manifest.tokeniser != tokeniser.VERSION:
+        if (
+            model.vocabulary is None
+            or self.source.dataset.manifest.tokeniser != model.manifest.tokeniser
+        ):
             return 0, 0
         counts = shard.counts().filter(~pc.field("word").isin(model.stop_words))
         unknown = 0

@@ -8,8 +8,9 @@ import pyarrow.compute as pc
 
 from scaleda.arrays.ragged import Ragged
 from scaleda.text import scanner
+from scaleda.text.markup import plain_text
 
-VERSION = 1  # raise it with any change of the words; models then tokenise the raw text again
+VERSION = 2  # raise it with any change of the words. A model keeps the version that it had.
 _LONGEST_WORD = 40
 
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]\pM*"
@@ -23,6 +24,16 @@ _REWRITES = (
     (r"['@_]+(?:\s|$)", " "),
     (r"(?:^|\s)['_]+", " "),
     (r"'s(?:\s|$)", " "),
+)
+_ELIDED = "[cdjlmnst]|qu|jusqu|lorsqu|puisqu|un|all|dall|dell|nell|sull|quell|quest"
+_SINCE_2 = (
+    (r"[\x{064B}-\x{0652}\x{0670}\x{0640}]", ""),  # Arabic's vowel marks and its filler
+    (rf"(^|[^\pL\pM\pN'’])({_ELIDED})['’]([aeiouyhàâèéêëîïôœùû])", r"\1\2 \3"),
+)
+# Greek capitals have no accents and no final sigma, so small letters lose theirs.
+_GREEK = (
+    (r"(\p{Greek})\pM+", r"\1"),
+    *zip("ά έ ή [ίϊΐ] ό [ύϋΰ] ώ ς".split(), "αεηιουωσ", strict=True),
 )
 _PAIRS = (  # scripts without spaces: ABC becomes A AB BC C
     (f"((?:{_UNSPACED})+)", r" \1 "),
@@ -43,12 +54,12 @@ class Tokens:
         return pa.ListArray.from_arrays(self.indices.offsets.astype("int32"), words)
 
 
-def tokenise(texts: pa.Array) -> Tokens:
+def tokenise(texts: pa.Array, version: int = VERSION) -> Tokens:
     """Split each text into lower-case words. docs/formats.md gives the rules."""
-    by_text, distinct, is_rough = scanner.cut(texts)
+    by_text, distinct, is_rough = scanner.cut(plain_text(texts) if version > 1 else texts)
     chunks = _split(distinct.filter(is_rough))  # at spaces beyond ASCII
     cleaned = pc.utf8_lower(pc.utf8_normalize(chunks.dictionary, "NFKC"))
-    mended = _split(_rewrite(cleaned))
+    mended = _split(_rewrite(cleaned, version))
     plain = distinct.filter(~is_rough)
     words = pa.concat_arrays([plain, mended.dictionary]).dictionary_encode()
 
@@ -64,10 +75,14 @@ def tokenise(texts: pa.Array) -> Tokens:
     return Tokens(by_piece.expand(by_text), words.dictionary.cast(pa.string()))
 
 
-def _rewrite(chunks: pa.Array) -> pa.Array:
+def _rewrite(chunks: pa.Array, version: int) -> pa.Array:
     wide = chunks.filter(pc.invert(pc.string_is_ascii(chunks)))
-    has_unspaced = pc.any(pc.match_substring_regex(wide, _UNSPACED)).as_py()
-    for pattern, replacement in _REWRITES + (_PAIRS if has_unspaced else ()):
+
+    def if_found(script: str, rewrites: tuple[tuple[str, str], ...]) -> tuple[tuple[str, str], ...]:
+        return rewrites if pc.any(pc.match_substring_regex(wide, script)).as_py() else ()
+
+    folds = _SINCE_2 + if_found(r"\p{Greek}", _GREEK) if version > 1 else ()
+    for pattern, replacement in folds + _REWRITES + if_found(_UNSPACED, _PAIRS):
         chunks = pc.replace_substring_regex(chunks, pattern, replacement)
     return chunks
 

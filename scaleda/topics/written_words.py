@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from scaleda.arrays.dense import Array, to_mask
 from scaleda.arrays.ragged import Ragged, segment_ids
+from scaleda.text.markup import plain_text
 
 # Of these scripts each character is a word, since nothing marks where their real words end.
 _UNSPACED = r"\p{Han}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
@@ -15,7 +16,7 @@ _KATAKANA, _HIRAGANA = r"[\p{Katakana}ー]+", r"\p{Hiragana}+"
 _LETTERS = rf"[^\PL{_UNSPACED}\p{{Katakana}}\p{{Hiragana}}ー]"
 _RUN = rf"(?:{_LETTERS}|\pN)(?:{_LETTERS}|[\pM\pN_\x{{200C}}\x{{200D}}])*"
 _WORD = rf"[{_UNSPACED}]\pM*|{_KATAKANA}|(?:{_LETTERS}\.){{2,}}|{_RUN}(?:[-'’&.]{_RUN})*"
-_NO_WORD = r"\S*://\S*|www\.\S*|[\w.+-]*@[\w.-]+|&#?\w+;"  # links, addresses, mentions and HTML
+_NO_WORD = r"\S*://\S*|www\.\S*|[\w.+-]*@[\w.-]+"  # links, addresses and mentions
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,9 @@ class WrittenWords:
     @classmethod
     def of(cls, texts: pa.Array, stop_words: pa.Array) -> "WrittenWords":
         """Cut texts. The patterns run once for each distinct piece between two spaces."""
-        by_text, pieces = _split(pc.replace_substring(texts, "\n", " | "))
+        by_text, pieces = _split(pc.replace_substring(plain_text(texts), "\n", " | "))
         pieces = pc.replace_substring_regex(pieces, _NO_WORD, " | ")
-        pieces = pc.replace_substring_regex(pieces, r"['’][sS]\b", " | ")
+        pieces = pc.replace_substring_regex(pieces, r"['’][sS]\b|^(?i:[cdjlmnst]|qu)['’]", " | ")
         by_piece, dictionary = _split(pc.replace_substring_regex(pieces, f"({_WORD})", r" \1 "))
         words = by_piece.expand(by_text)
         encoded = pc.replace_substring(pc.utf8_lower(dictionary), "’", "'").dictionary_encode()

@@ -118,6 +118,7 @@ class PreparedDistillation:
                     **dict.fromkeys(data.columns.inputs.keys() - {"text"})
                 ),
                 "stats": job.stats,
+                "tokeniser": data.tokeniser,
                 "best_epoch": last.state.best_epoch,
                 "history": tuple(last.state.history),
                 "parent": self.name,

@@ -12,6 +12,7 @@ from scaleda.dataset.dataset import Dataset
 from scaleda.dataset.label_files import LabelFiles
 from scaleda.dataset.splits import EVERYTHING, HOLDOUT, Split
 from scaleda.dataset.stats import DatasetStats, compute_stats
+from scaleda.dataset.word_counts import find_stop_words
 from scaleda.encoders.pretrained.embedder import Embedder
 from scaleda.errors import ScaledaError
 from scaleda.inputs.cells import is_tags
@@ -21,7 +22,6 @@ from scaleda.models.base import TopicModel
 from scaleda.records import fingerprint
 from scaleda.storage.location import Location
 from scaleda.tasks.detection import resolve_task
-from scaleda.text import tokeniser
 from scaleda.topics.describe import describe
 from scaleda.topics.health import health_warnings, taxonomy_warnings, validation_warnings
 from scaleda.topics.lineage import inherit_topic_ids
@@ -95,12 +95,16 @@ class PreparedFit:
         is_tuned = asked.pretrained.finetune or bool(parent and parent.is_finetuned)
         if "validation" not in given:
             implied |= _validation(dataset, stats, is_tuned)
+        if "stop_words" not in given:
+            implied |= find_stop_words(dataset)
         inherited = parent.topics(stats, given.get("seed_words", ())) if parent else {}
         check_shared_storage(resources, reads=dataset.folder)
         builder = CandidateBuilder(dataset, files)
         fixed = inherited | given | implied | (resumed.settings if resumed else {})
         if not resumed:
-            survey = Survey(builder, stats, partial(embed, dataset, embedders, resources), given)
+            survey = Survey(
+                builder, stats, partial(embed, dataset, embedders, resources), given | implied
+            )
             fixed = survey.complete(kind, fixed)
         choices, folds = _choices(competing_models(allowed, stats, given), stats, fixed, parent)
         candidates = [builder.build(name, stats, each, fixed) for name, each in choices]
@@ -155,7 +159,7 @@ class PreparedFit:
             columns=data.columns,
             types=data.types,
             stats=job.stats,
-            tokeniser=tokeniser.VERSION,
+            tokeniser=data.tokeniser,
             dataset=data.fingerprint,
             dataset_content=data.content,
             trained_on=job.seen(last.state.refit),

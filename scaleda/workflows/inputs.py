@@ -151,6 +151,7 @@ class InputSpec:
             scratch,
             least_shards=workers,
             vector_length=model.raw_vector_length,
+            tokeniser=model.manifest.tokeniser,
             overwrite=True,
         )
         return _keep_rejected(dataset, tables) if labels else dataset  # scores hold their own

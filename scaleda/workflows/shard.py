@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from typing import Any
 
@@ -22,7 +22,7 @@ from scaleda.readers.in_memory import as_chunk
 from scaleda.records import fingerprint
 from scaleda.storage.location import Location
 from scaleda.storage.output import OutputFolder
-from scaleda.text import tokeniser
+from scaleda.text.tokeniser import VERSION
 from scaleda.workflows.catalog import CatalogTable
 
 log = logging.getLogger(__name__)
@@ -80,6 +80,7 @@ def shard(
     shards: int | None = None,
     least_shards: int = 0,
     vector_length: int = 0,
+    tokeniser: int = VERSION,
     overwrite: bool = False,
 ) -> Dataset:
     """Shard in this process or, as a catalog's table always is, on Spark."""
@@ -91,11 +92,15 @@ def shard(
     shards = shards or shard_count(size)
     if least_shards:  # in a power of two, so that a shard meets few buckets of any group memory
         shards = 1 << (max(shards, least_shards) - 1).bit_length()
-    request = fingerprint(tables.fingerprint(), shards, validator.vector_length, tokeniser.VERSION)
+    asked = partial(fingerprint, tables.fingerprint(), shards, validator.vector_length)
+    if not overwrite and DatasetManifest.is_at(out):  # an earlier release's dataset still serves
+        earlier = DatasetManifest.read(out)
+        tokeniser = earlier.tokeniser if earlier.request == asked(earlier.tokeniser) else tokeniser
+    request = asked(tokeniser)
     with OutputFolder.claim(out, DatasetManifest, request, overwrite) as output:
         if output.is_published:
             return Dataset.open(out)
-        sharder = Sharder(validator, shards, output)
+        sharder = Sharder(validator, shards, output, tokeniser)
         dataset = sharder.publish(shuffle(sharder))
     if tables.columns.group:
         spellings.check_groups(contiguous(dataset.shard(0).groups["group_id"]))

@@ -25,7 +25,7 @@ def name_of(texts, others=OTHERS):
         ("It is about COVID-19, and the U.S. too", "COVID-19, U.S."),
         ("All of 1,000 for “Social Security”!", "Social Security"),
         ("The Department of Defense’s 3 b", "Department of Defense"),
-        ("@someone: R&amp;D at AT&T https://example.org/page", "AT&T"),
+        ("@someone: R&amp;D at AT&T https://example.org/page", "R&D at AT&T"),
         ("«Новый год»", "Новый год"),
         ("تغير المناخ.", "تغير المناخ"),
         ("जलवायु परिवर्तन।", "जलवायु परिवर्तन"),

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import torch
 from sentence_transformers import SentenceTransformer
 from sentence_transformers.util import batch_to_device
@@ -17,10 +18,12 @@ from transformers.utils import logging as transformers_logging
 
 from scaleda.arrays.dense import Array
 from scaleda.encoders.pretrained.base import PretrainedNetwork
+from scaleda.text.markup import plain_text
 
 log = logging.getLogger(__name__)
 
-_READS_PIECES = "reads_pieces"  # an empty file. Models of format 1 lack it, and cut long texts.
+# An empty file. Models of format 1 lack it, and so cut long texts and read markup as it stands.
+_READS_PIECES = "reads_pieces"
 _PROMPT = "scaleda"  # the name under which the chosen prompt is saved with the network
 _E5 = re.compile(r"\be5-(small|base|large)(?!.*instruct)", re.IGNORECASE)
 _SLACK = 8  # tokens; a piece that starts within a word may be tokenised into a few more
@@ -69,6 +72,8 @@ class Network(PretrainedNetwork):
 
     def pieces(self, items: list[bytes]) -> tuple[list[Any], Array, Array]:
         texts, window = [item.decode() for item in items], self.network.max_seq_length
+        if self._reads_pieces:
+            texts = plain_text(pa.array(texts, pa.large_string())).to_pylist()
         if self.network.transformers_model is None or not texts:  # as static word vectors are
             return texts, np.arange(len(texts)), np.ones(len(texts), np.int64)
         tokenise = self.network.tokenizer

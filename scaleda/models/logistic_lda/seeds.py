@@ -21,7 +21,7 @@ def seed_topics(
     """(V,) the topic that each word is a seed of. A word given to two topics seeds neither."""
     seeded, claims = np.full(len(vocabulary), UNKNOWN, np.int32), np.zeros(len(vocabulary), int)
     for topic, phrases in seed_words.items():
-        tokens = tokenise(pa.array(phrases, pa.string()))
+        tokens = tokenise(pa.array(phrases, pa.string()), vocabulary.version)
         words = tokens.dictionary.take(np.unique(tokens.indices.values))
         found = to_mask(pc.is_in(vocabulary.words, words)) & ~vocabulary.is_stop
         if not found.any():

@@ -1,0 +1,76 @@
+"""A text as a reader sees it: without HTML tags, entities or line breaks written as `\\n`."""
+
+import html
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scaleda.arrays.hashing import buffers
+
+# Only HTML's own names count as tags, so that `List<T>` and `vector<string>` keep their words.
+_INLINE = "b i u s em strong span font small big sub sup mark abbr code tt del ins strike wbr"
+_BLOCK = """
+    a p br hr div pre blockquote q cite ul ol li dl dt dd h[1-6] table thead tbody tfoot tr td th
+    caption col colgroup img figure figcaption picture source video audio iframe html head body
+    title meta link section article header footer nav aside main center details summary button form
+    input label select option kbd time o:p
+"""
+_ATTRIBUTE = r"""[\w:.-]+\s*=\s*(?:"[^"]*"|'[^']*'|\\"[^"]*"|[^\s<>]+)"""
+_PATH = r"\b[A-Za-z]:\\\S*|(?:^|\s)(?:\.{1,2}\\|\\\\\w|%\w+%\\)\S*"
+_LATEX = r"\\n(?:u|abla|eq|ewline|oindent)\b"
+
+
+def _tag(names: str) -> str:
+    either = "|".join([*names.split(), *names.upper().split()])
+    return rf"</?(?:{either})(?:(?:\s+[\w-]+)*\s+{_ATTRIBUTE})*(?:\s+[\w-]+\s*/)?\s*/?>"
+
+
+_TAGS = (
+    (r"(?is)<!--.*?-->|<!doctype[^>]*>|<script\b.*?</script>|<style\b.*?</style>", " "),
+    (_tag(_INLINE), ""),
+    (_tag(_BLOCK), " "),
+)
+_BREAKS = (
+    (r"(?:\\r)?\\n([A-Z\\])", r" \1"),  # even after "Q:", which could be a drive
+    (rf"({_PATH}|{_LATEX})|(?:\\r)?\\n", r"\1 "),
+)
+
+
+def plain_text(texts: pa.Array) -> pa.Array:
+    """The texts without markup. Only those that may hold some are looked at closely."""
+    for mark, clean in (("<", _without_tags), ("\\", _without_breaks), ("&", _unescaped)):
+        data, offsets = buffers(texts)
+        found = np.flatnonzero(data[offsets[0] : offsets[-1]] == ord(mark)) + offsets[0]
+        if len(found):
+            has_mark = np.diff(found.searchsorted(offsets)) > 0
+            texts = pc.replace_with_mask(texts, pa.array(has_mark), clean(texts.filter(has_mark)))
+    return texts
+
+
+def _rewritten(texts: pa.Array, rewrites: tuple[tuple[str, str], ...]) -> pa.Array:
+    for pattern, replacement in rewrites:
+        texts = pc.replace_substring_regex(texts, pattern, replacement)
+    return texts
+
+
+def _without_tags(texts: pa.Array) -> pa.Array:
+    return _rewritten(texts, _TAGS)
+
+
+def _without_breaks(texts: pa.Array) -> pa.Array:
+    return _rewritten(texts, _BREAKS)
+
+
+def _unescaped(texts: pa.Array) -> pa.Array:
+    """Each distinct entity is decoded once. A NUL cuts a text around its entities."""
+    marked = _rewritten(texts, ((r"&(?:amp;)+(#?\w+;)", r"&\1"), (r"&#?\w+;", "\0\\0\0")))
+    parts = pc.split_pattern(marked, "\0")
+    pieces = parts.flatten()
+    is_entity = pc.match_substring_regex(pieces, r"^&#?\w+;$")
+    entities = pieces.filter(is_entity).dictionary_encode()
+    decoded = pa.array(map(html.unescape, entities.dictionary.to_pylist()), texts.type)
+    pieces = pc.replace_with_mask(pieces, is_entity, decoded.take(entities.indices))
+    return pc.binary_join(
+        pa.ListArray.from_arrays(parts.offsets, pieces), pa.scalar("", texts.type)
+    )
