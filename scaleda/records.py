@@ -19,6 +19,11 @@ class Record(BaseModel):
     )
 
 
+def is_empty(value: Any) -> bool:
+    """For `exclude_if`: a new field is not written while empty, so older fingerprints stand."""
+    return not value
+
+
 def fingerprint(*parts: Any) -> str:
     """Sixteen hex digits that change whenever one of the records or JSON values does."""
     text = json.dumps(parts, sort_keys=True, default=lambda part: part.model_dump(mode="json"))

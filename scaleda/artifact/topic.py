@@ -4,12 +4,7 @@ from typing import Any
 
 from pydantic import Field
 
-from scaleda.records import Record, fingerprint
-
-
-def _is_empty(value: Any) -> bool:
-    """An empty field is not written, so that the fingerprints of older models' topics stand."""
-    return not value
+from scaleda.records import Record, fingerprint, is_empty
 
 
 class Example(Record):
@@ -49,12 +44,12 @@ class Topic(Record):
     duplicate_of: str | None = None
     lineage: str = ""  # the training or the split that made it; empty if the user named it
     is_renamed: bool = False
-    description: str | None = Field(default=None, exclude_if=_is_empty)  # one line
-    parent: str | None = Field(default=None, exclude_if=_is_empty)  # in the user's taxonomy
+    description: str | None = Field(default=None, exclude_if=is_empty)  # one line
+    parent: str | None = Field(default=None, exclude_if=is_empty)  # in the user's taxonomy
     # The language model that wrote the description, and the name unless it is the user's.
-    named_by: str | None = Field(default=None, exclude_if=_is_empty)
+    named_by: str | None = Field(default=None, exclude_if=is_empty)
     # By key, the topics that edits retired in its favour, with the share of each that it took.
-    sources: dict[str, float] = Field(default={}, exclude_if=_is_empty)
+    sources: dict[str, float] = Field(default={}, exclude_if=is_empty)
 
     @property
     def key(self) -> str:

@@ -77,6 +77,13 @@ class ReadOptions(_InputFlags):  # type: ignore[misc]
     ] = "standard"
     sheet: Annotated[str | None, _reading("Of a workbook in which several fit.", "NAME")] = None
     where: Annotated[str | None, _reading("Chooses rows of a table:NAME.", "SQL")] = None
+    records: Annotated[
+        str | None, _reading("Where the rows stand inside each JSON object.", "PATH")
+    ] = None
+    skip_rows: Annotated[int, _reading("So many rows after the header are headers too.", "N")] = 0
+    missing: Annotated[
+        list[str] | None, _reading("A group or label that means unknown. May be repeated.", "VALUE")
+    ] = None
     on_error: Annotated[
         Literal["stop", "skip"], _reading("Skip sets bad rows aside, with the reason.", None)
     ] = "stop"
@@ -108,9 +115,10 @@ class ReadOptions(_InputFlags):  # type: ignore[misc]
             raise ScaledaError(
                 f"--delimiter must be one ASCII character or tab, not {delimiter!r}."
             )
-        return Dialect(
-            encoding=self.encoding, delimiter=delimiter, quoting=self.quoting, sheet=self.sheet
-        )
+        if self.skip_rows < 0:
+            raise ScaledaError("--skip-rows cannot be negative.")
+        named = {name: getattr(self, name) for name in Dialect.model_fields}
+        return Dialect(**named | {"delimiter": delimiter})
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,11 @@
 
 from dataclasses import dataclass
 
+from pydantic import Field
+
 from scaleda.dataset.shard import Shard, ShardInfo
 from scaleda.inputs.columns import Columns
+from scaleda.records import is_empty
 from scaleda.storage.location import Location
 from scaleda.storage.manifest import Manifest
 
@@ -21,6 +24,7 @@ class DatasetManifest(Manifest):
     rejected: int
     shard_count: int  # that groups were hashed into
     shards: tuple[ShardInfo, ...]  # those that got any
+    label_names: dict[str, str] = Field({}, exclude_if=is_empty)  # if the labels are codes
 
     @property
     def rows(self) -> int:

@@ -169,8 +169,9 @@ class LabelFiles:
             id=columns.group or columns.id,
             label=columns.label,
             label_separator=columns.label_separator,
+            missing=columns.missing,
         )
-        of_items = Columns(id=columns.id, label=columns.item_label)
+        of_items = Columns(id=columns.id, label=columns.item_label, missing=columns.missing)
         return cls(
             None if groups is None else LabelFile.read(groups, of_groups, "group_id", encoding),
             None if items is None else LabelFile.read(items, of_items, "item_id", encoding),

@@ -5,11 +5,12 @@ shard's blocks together, and `Sharder.write` writes the shard. A shuffle block i
 no engine converts the type of any value.
 """
 
+import logging
 import math
 import mmap
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
@@ -19,6 +20,7 @@ import pyarrow.compute as pc
 from scaleda.arrays.dense import Array, contiguous
 from scaleda.arrays.hashing import hash_bytes, shard_of
 from scaleda.arrays.ragged import offsets_from_lengths
+from scaleda.dataset import spellings
 from scaleda.dataset.dataset import Dataset, DatasetManifest
 from scaleda.dataset.id_types import merge_types, types_of
 from scaleda.dataset.shard import ShardInfo
@@ -26,6 +28,7 @@ from scaleda.dataset.shard_writer import write_shard
 from scaleda.dataset.validation import RowValidator
 from scaleda.errors import NoRowsError, ScaledaError, examples
 from scaleda.inputs.cells import as_tag_lists
+from scaleda.inputs.text import text_columns
 from scaleda.readers import read
 from scaleda.readers.chunk import Chunk, FileRange
 from scaleda.records import Record, fingerprint
@@ -37,6 +40,7 @@ from scaleda.text.tokeniser import VERSION
 _SHARD_BYTES = 16 << 20  # of input; a task holds a few times as much
 _MANY_SHARDS = 256
 _HELD_BYTES = 128 << 20
+log = logging.getLogger(__name__)
 ShuffleBlock = tuple[int, bytes]
 
 
@@ -55,6 +59,8 @@ class ShardResult(Record):
     shard: ShardInfo | None  # None if no row fell to it
     types: dict[str, str]
     rejected: int
+    blank: tuple[str, ...] = ()  # the stored columns of content that none of its rows fills
+    placeholders: tuple[str, ...] = ()  # groups such as "[deleted]"
 
 
 @dataclass(frozen=True)
@@ -65,6 +71,8 @@ class Sharder:
     shards: int
     output: OutputFolder
     tokeniser: int = VERSION
+    label_names: dict[str, str] = field(default_factory=dict)
+    may_be_blank: bool = False  # rows that are scored may all lack a part
 
     def route_range(self, file_range: FileRange) -> Iterator[ShuffleBlock]:
         """Read part of a file, and give its rows as shuffle blocks."""
@@ -108,13 +116,23 @@ class Sharder:
             rejected = _concat(tables["rejected"]).replace_schema_metadata()
             rejected = rejected.sort_by([("file", "ascending"), ("row", "ascending")])
             write_parquet(self.output.file(f"rejected/{name}.parquet"), rejected)
-        return ShardResult(
-            shard=write_shard(self.output, name, _concat(_alike(tables["rows"])), self.tokeniser)
-            if tables["rows"]
-            else None,
+        result = ShardResult(
+            shard=None,
             types=merge_types([types_of(table) for table in tables["rows"]]),
             rejected=sum(map(len, tables["rejected"])),
         )
+        if not tables["rows"]:
+            return result
+        rows, has_groups = _concat(_alike(tables["rows"])), self.validator.columns.group
+        is_filled = {
+            n: pc.any(pc.match_substring_regex(rows[n], r"\S")) for n in text_columns(rows)
+        }
+        found = {
+            "shard": write_shard(self.output, name, rows, self.tokeniser),
+            "blank": tuple(name for name, value in is_filled.items() if not value.as_py()),
+            "placeholders": tuple(spellings.placeholders(rows["group_id"]) if has_groups else ()),
+        }
+        return result.model_copy(update=found)
 
     def _refuse_repeats(self, ids: pa.ChunkedArray) -> None:
         counts = pc.value_counts(ids)
@@ -136,6 +154,7 @@ class Sharder:
             )
         if not shards:
             raise NoRowsError("The input has no rows.")
+        self._check_content([result for result in results if result.shard])
         self.output.publish(
             DatasetManifest(
                 fingerprint=fingerprint(self.validator.columns, shards),
@@ -146,9 +165,20 @@ class Sharder:
                 rejected=rejected,
                 shard_count=self.shards,
                 shards=tuple(shards),
+                label_names=self.label_names,
             )
         )
         return Dataset.open(self.output.folder)
+
+    def _check_content(self, results: list[ShardResult]) -> None:
+        for number, name in enumerate(self.validator.columns.text):
+            if not self.may_be_blank and all(f"text_{number}" in r.blank for r in results):
+                raise ScaledaError(f"Column {name!r} is blank in every row. Is it the right one?")
+        for name in sorted({name for result in results for name in result.placeholders}):
+            log.warning(
+                "The rows of %r count as one group. If it means unknown, give --missing %r.",
+                *(name, name),
+            )
 
     def shuffle_locally(self, blocks: Iterable[ShuffleBlock]) -> list[ShardResult]:
         """The shuffle of a single process: through a temporary file, one shard at a time."""

@@ -9,13 +9,43 @@ from scaleda.errors import examples
 
 log = logging.getLogger(__name__)
 _BLANKS = pa.array("na n/a nan null - ? #n/a #div/0! #value! #ref! #name? #num!".split())
+_NOBODY = pa.array("deleted|deleted user|removed|unknown|anonymous|none|guest|-1".split("|"))
+_LONGEST_PLACEHOLDER, _HEADER_ROWS = 16, 3
 
 
 def check_labels(labels: pa.Array) -> None:
     """Warn of labels that differ only in case or spacing, and of ones such as `n/a`."""
     _warn_of_twins(labels, "labels")
     if blanks := labels.filter(pc.is_in(_folded(labels), _BLANKS)).to_pylist():
-        log.warning("%s counts as a label. For an unknown one, leave it blank.", examples(blanks))
+        log.warning("%s counts as a label. If it means unknown, give --missing.", examples(blanks))
+    codes = set(labels.to_pylist())
+    if {"-1", "0", "1", "2"} <= codes and all(code.isdigit() for code in codes - {"-1"}):
+        log.warning("'-1' counts as a label. If it means unknown, give --missing -1.")
+
+
+def placeholders(groups: pa.ChunkedArray) -> list[str]:
+    """The ids among some rows' groups that probably stand for no one, and that rows share."""
+    short = groups.filter(pc.less_equal(pc.binary_length(groups), _LONGEST_PLACEHOLDER))
+    ids, counts = pc.value_counts(short).flatten()
+    shared = ids.filter(pc.greater(counts, 1))
+    bare = pc.utf8_trim(_folded(shared), "[]()<>")
+    return list(shared.filter(pc.is_in(bare, pa.concat_arrays([_BLANKS, _NOBODY]))).to_pylist())
+
+
+def check_first_rows(labels: pa.Array, column: str, where: str) -> None:
+    """Warn if a file's first labels stand nowhere else, and look like further headers."""
+    first, later = labels[:_HEADER_ROWS].to_pylist(), pc.unique(labels[_HEADER_ROWS:].drop_null())
+    rows = [
+        number
+        for number, label in enumerate(first, 1)
+        if label and label not in later.to_pylist()
+        if label.endswith("?") or label.startswith("{") or column.casefold() in label.casefold()
+    ]
+    if rows and 3 * len(later) < len(labels):
+        log.warning(
+            "In %s, %s may be headers and not labels. If so, give --skip-rows %d.",
+            *(where, examples(first[: rows[-1]]), rows[-1]),
+        )
 
 
 def check_groups(ids: pa.Array) -> None:

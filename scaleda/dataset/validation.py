@@ -85,6 +85,8 @@ class RowValidator:
             )
             content, content_faults = content | stored, content_faults | faults
         labels, label_types = self._labels(given, len(chunk.rows))
+        if self.columns.group and self.columns.missing:
+            ids, id_faults, id_types = self._apart(ids, id_faults, id_types, content)
         named = self.columns.group or self.columns.id
         hashes = map(hash_bytes, [ids["group_id"]] if named else content.values())
         key = reduce(splitmix64, hashes).view(np.int64)
@@ -114,6 +116,25 @@ class RowValidator:
             types[name] = cells.type_name(values)
         return ids, faults, types
 
+    def _apart(
+        self,
+        ids: dict[str, pa.Array],
+        faults: RowErrors,
+        types: dict[str, str],
+        content: dict[str, pa.Array],
+    ) -> tuple[dict[str, pa.Array], RowErrors, dict[str, str]]:
+        """A row whose group is unknown gets a group of its own, called `GROUP:ITEM`."""
+        groups, items = pc.utf8_trim_whitespace(ids["group_id"].fill_null("")), ids["item_id"]
+        if not (is_unknown := to_mask(pc.is_in(groups, pa.array(self.columns.missing)))).any():
+            return ids, faults, types
+        parts = [groups, items]
+        if not self.columns.id:  # another night's file may have the same name and row numbers
+            hashes = reduce(splitmix64, map(hash_bytes, content.values())) >> np.uint64(40)
+            parts.append(pa.array(hashes).cast(pa.string()))
+        own = pc.if_else(is_unknown, pc.binary_join_element_wise(*parts, ":"), ids["group_id"])
+        faults = faults | {f"{self.columns.group!r} is empty": to_mask(own.is_null())}
+        return ids | {"group_id": own}, faults, types | {"group_id": "string"}
+
     def _labels(
         self, given: dict[str, pa.Array], rows: int
     ) -> tuple[dict[str, pa.Array], dict[str, str]]:
@@ -123,7 +144,7 @@ class RowValidator:
             ("item_label", self.columns.item_label),
         ):
             if column in given and given[column].null_count < rows:
-                values = given[column]
+                values = cells.without(given[column], column, self.columns.missing)
                 if name == "label" and self.columns.label_separator:
                     values = cells.split_tags(values, column, self.columns.label_separator)
                 labels[name], types[name] = cells.as_labels(values, column), cells.type_name(values)

@@ -116,7 +116,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             item_labels: Labels by item id, in the same forms.
             start_from: An earlier model, whose topics keep their ids and names.
             **columns: The names of the columns, as `text`, `vector` or `image`, and `group`, `id`,
-                `label` and `item_label`. `label_separator` splits a text into tags.
+                `label` and `item_label`. `label_separator` splits a text into tags, and `missing`
+                lists the groups and labels that mean unknown.
         """
         given = self._settings | ({} if self.topics is None else {"topics": self.topics})
         settings = read_taxonomy(read_seed_words(given))
@@ -364,7 +365,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         table, given = self._rows(table, columns, y)
         named = scoring_columns(self._model, given, column_names(table), labels=True)
         with scratch_folder(Resources()) as scratch:
-            yield shard_table(table, named, scratch, self._model.raw_vector_length)
+            yield shard_table(
+                table, named, scratch, self._model.raw_vector_length, may_be_blank=True
+            )
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._saved is not None

@@ -81,6 +81,13 @@ def as_labels(values: pa.Array, column: str) -> pa.Array:
     return pc.if_else(pc.equal(labels, ""), None, labels)
 
 
+def without(values: pa.Array, column: str, unknown: tuple[str, ...]) -> pa.Array:
+    """Labels with nulls in place of those that mean unknown."""
+    if not unknown or is_list(values.type):
+        return values
+    return pc.if_else(pc.is_in(as_labels(values, column), pa.array(unknown)), None, values)
+
+
 def split_tags(values: pa.Array, column: str, separator: str) -> pa.Array:
     """Cells such as `a|b`, `['a', 'b']` or `[]` as lists. Lists stay as they are."""
     if is_list(values.type):

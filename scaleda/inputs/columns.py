@@ -3,12 +3,12 @@
 from typing import Any
 
 import pyarrow as pa
-from pydantic import ConfigDict, field_validator
+from pydantic import ConfigDict, Field, field_validator
 
 from scaleda.errors import ScaledaError, suggest
 from scaleda.inputs import KINDS, REPEATABLE, input_kind
 from scaleda.inputs.base import InputKind
-from scaleda.records import Record
+from scaleda.records import Record, is_empty
 
 
 class Columns(Record):
@@ -25,6 +25,13 @@ class Columns(Record):
     item_label: str | None = None
     keep: tuple[str, ...] = ()
     label_separator: str | None = None  # between the tags in a cell of `label`
+    missing: tuple[str, ...] = Field((), exclude_if=is_empty)  # groups and labels that are unknown
+
+    @field_validator("missing", mode="before")
+    @classmethod
+    def _as_texts(cls, values: Any) -> Any:
+        several = values if isinstance(values, list | tuple) else [values] * (values is not None)
+        return tuple(str(value).strip() for value in several)
 
     @field_validator("text", "keep", mode="before")
     @classmethod
@@ -39,7 +46,8 @@ class Columns(Record):
             if role not in known:
                 raise ScaledaError(f"There is no argument {role!r}. {suggest(role, known)}")
             several = role in ("keep", *REPEATABLE) and isinstance(names, list | tuple)
-            if not all(isinstance(name, str | None) for name in (names if several else [names])):
+            are_names = all(isinstance(n, str | None) for n in (names if several else [names]))
+            if not (are_names or role == "missing"):
                 raise ScaledaError(
                     f"`{role}` takes the name of a column, not a {type(names).__name__}."
                 )

@@ -66,10 +66,16 @@ class ImageInput(InputKind):
 
 
 def open_upright(content: bytes) -> "Image":
-    """Decode a picture to RGB, and turn it as its EXIF data says."""
-    from PIL import ImageOps
+    """Decode a picture to RGB on white, and turn it as its EXIF data says."""
+    from PIL import Image, ImageOps
 
-    return ImageOps.exif_transpose(_open(content)).convert("RGB")
+    picture = ImageOps.exif_transpose(_open(content))
+    if picture.mode.startswith("I"):  # 16 bits of grey, which Pillow would clip at 255
+        picture = Image.fromarray((np.asarray(picture).clip(0, 65535) >> 8).astype(np.uint8))
+    if picture.has_transparency_data:
+        white = Image.new("RGBA", picture.size, "white")
+        picture = Image.alpha_composite(white, picture.convert("RGBA"))
+    return picture.convert("RGB")
 
 
 def _locate(path: str | None, folder: Location) -> Location | None:

@@ -17,7 +17,7 @@ class TextInput(InputKind):
     noun, embedder_backend = "short texts", "sentences"
 
     def convert(self, columns: list[NamedColumn], context: ReadContext) -> Converted:
-        texts = [cells.as_text(values, name) for name, values in columns]
+        texts = [cells.as_text(_joined(values), name) for name, values in columns]
         sizes = sum(pc.binary_length(text).fill_null(0).to_numpy() for text in texts)
         reason = f"the text has more bytes than {context.limits.describe('row_bytes')}"
         errors = {reason: np.greater(sizes, context.limits.row_bytes)}
@@ -36,6 +36,15 @@ class TextInput(InputKind):
         texts = [rows[name][row].as_py() for name in text_columns(rows)]
         text = " ".join(" ".join(filter(None, texts)).split())[:_PREVIEW_CHARACTERS]
         return {"text": text} if text else {}
+
+
+def _joined(values: pa.Array) -> pa.Array:
+    """Lists of tokens as texts."""
+    if not (cells.is_list(values.type) and cells.is_text(values.type.value_type)):
+        return values
+    lists = values.cast(pa.large_list(pa.large_string()))
+    tokens = pa.LargeListArray.from_arrays(lists.offsets, lists.values.fill_null(""))
+    return pc.binary_join(tokens, pa.scalar(" ", pa.large_string()))
 
 
 def text_columns(rows: pa.Table) -> list[str]:

@@ -9,7 +9,9 @@ from dataclasses import replace
 from urllib.parse import unquote
 from xml.etree.ElementTree import ParseError
 
+import ijson
 import pyarrow as pa
+import pyzstd
 
 from scaleda.errors import ScaledaError, suggest
 from scaleda.inputs.columns import Columns
@@ -26,8 +28,8 @@ _READERS = {
     "text": folders,
     "image": folders,
 }
-_DAMAGE = pa.ArrowInvalid, OSError, EOFError, ParseError
-_BAD_PACKING = lzma.LZMAError, zipfile.BadZipFile, zlib.error
+_DAMAGE = pa.ArrowInvalid, OSError, EOFError, ParseError, ijson.JSONError
+_BAD_PACKING = lzma.LZMAError, pyzstd.ZstdError, zipfile.BadZipFile, zlib.error
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -50,14 +52,22 @@ def read(file_range: FileRange, columns: Columns) -> Iterator[Chunk]:
     wanted = list(dict.fromkeys(columns.required + columns.labels))
     own = _own_header(file_range, wanted)
     partitions = _partitions(file_range, own)
-    require(columns.required, own + list(partitions), file_range.location)
     added = {name: partitions[key] for name in wanted if (key := match_name(name, partitions))}
+    if file_range.format == "json":  # where a key is left out, its value is null
+        absent = (name for name in columns.required if not match_name(name, own))
+        added = dict.fromkeys(absent, pa.scalar(None)) | added
+    require(columns.required, own + list(added), file_range.location)
     with _explained(file_range):
         for chunk in _READERS[file_range.format].read(file_range, wanted):
-            table = chunk.table
-            for name, value in added.items():
-                table = table.append_column(name, pa.repeat(value, len(table)))
-            yield replace(chunk, table=table)
+            table = dict(zip(chunk.table.column_names, chunk.table.columns, strict=True))
+            table |= {name: pa.repeat(value, len(chunk.rows)) for name, value in added.items()}
+            yield _from_row(replace(chunk, table=pa.table(table)), file_range.dialect.skip_rows)
+
+
+def _from_row(chunk: Chunk, first: int) -> Chunk:
+    start = int(chunk.rows.searchsorted(first))
+    broken = {row: reason for row, reason in chunk.broken.items() if row >= first}
+    return replace(chunk, table=chunk.table[start:], rows=chunk.rows[start:], broken=broken)
 
 
 def _own_header(file_range: FileRange, wanted: list[str]) -> list[str]:

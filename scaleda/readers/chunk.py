@@ -6,10 +6,11 @@ from typing import Literal
 
 import numpy as np
 import pyarrow as pa
+from pydantic import Field
 
 from scaleda.arrays.dense import Array
 from scaleda.limits import Limits
-from scaleda.records import Record
+from scaleda.records import Record, is_empty
 from scaleda.storage.location import Location
 
 
@@ -20,6 +21,8 @@ class Dialect(Record):
     delimiter: str | None = None
     quoting: Literal["standard", "backslash", "none"] = "standard"
     sheet: str | None = None
+    records: str | None = Field(None, exclude_if=is_empty)  # the path of the rows within JSON
+    skip_rows: int = Field(0, exclude_if=is_empty)  # after the header
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from scaleda.readers.chunk import Chunk, FileRange, match_name
+from scaleda.readers.hugging_face import class_names, without_unlabelled
 
 _CHUNK_BYTES = 32 << 20
 _STREAMING = {"buffer_size": 4 << 20, "pre_buffer": False}  # or a row group is fetched whole
@@ -32,17 +33,22 @@ def select(table: pa.Table, wanted: list[str]) -> pa.Table:
 
 def _column(table: pa.Table, name: str) -> pa.ChunkedArray:
     if name in table.column_names:
-        return table.column(table.column_names.index(name))
+        values = table.column(table.column_names.index(name))
+        return without_unlabelled(values) if class_names(table.schema, name) else values
     column, *path = name.split(".")
     return pc.struct_field(table[column], path)
 
 
 def header(file_range: FileRange, wanted: list[str]) -> list[str]:
     """The column names of a Parquet or Arrow file."""
+    return leaf_names(schema(file_range))
+
+
+def schema(file_range: FileRange) -> pa.Schema:
+    """The schema of a Parquet or Arrow file."""
     with file_range.location.open() as file:
-        if file_range.format == "parquet":
-            return leaf_names(pq.ParquetFile(file).schema_arrow)
-        return leaf_names(_arrow_batches(file)[0])
+        is_parquet = file_range.format == "parquet"
+        return pq.ParquetFile(file).schema_arrow if is_parquet else _arrow_batches(file)[0]
 
 
 def read(file_range: FileRange, wanted: list[str]) -> Iterator[Chunk]:

@@ -13,8 +13,9 @@ from pyarrow.fs import FileInfo
 from scaleda.errors import NoRowsError, ScaledaError, examples
 from scaleda.limits import Limits
 from scaleda.readers.chunk import Dialect, FileRange
-from scaleda.readers.listing import expand, refuse_inside_versioned
+from scaleda.readers.listing import expand
 from scaleda.readers.streams import COMPRESSED, zipped_name
+from scaleda.readers.versioned import refuse_inside_versioned
 from scaleda.records import fingerprint
 from scaleda.storage.location import Location
 
@@ -31,11 +32,13 @@ _PER_FILE = {
     "image": ".jpg .jpeg .png .gif .bmp .webp .tif .tiff",
 }
 _FORMATS = {end: name for name, ends in (_TABLES | _PER_FILE).items() for end in ends.split()}
+_TEXT_ENDINGS = tuple(_PER_FILE["text"].split())
 _KNOWN = f"scaleda reads {' '.join(_TABLES.values())}, and folders of texts or images"
 _COMPRESSION_RATIO = 4
 _RANGE_BYTES = 128 << 20
 _PER_FILE_BYTES, _LEAST_FILE_BYTES = 32 << 20, 8 << 10  # so a split has at most 4,096 files
 _Files = dict[Location, FileInfo]
+_Formats = dict[Location, str | None]
 
 
 @dataclass(frozen=True)
@@ -50,44 +53,64 @@ class InputFiles:
         """Find tables or, failing those, texts or images. The order of `paths` is irrelevant."""
         given, per_file = [Location.of(path) for path in paths], "image" if images else "text"
         roots, files, others, absent = [], _Files(), [], []
+        formats = _Formats()
         for path in given:
             try:
                 root, found = expand(path)
-                files |= (chosen := _choose(path, found, per_file))
+                formats |= _formats(found)
+                files |= (chosen := _choose(path, found, formats, per_file))
             except NoRowsError as error:
                 absent.append(str(error))
             else:
+                if not (root == path and (root / "_delta_log").exists()):
+                    refuse_inside_versioned(f for f in chosen if formats[f] == "parquet")
                 roots.append(root)
                 others += [file.name for file in found if file not in chosen]
         if absent:  # input that is only partly there must not pass for none
             raise (ScaledaError if files else NoRowsError)(absent[0])
         files = dict(sorted(files.items(), key=lambda pair: str(pair[0])))
-        is_one_text = list(files) == given[:1] and _format(given[0]) == "text"
-        tables = {f: info for f, info in files.items() if is_one_text or _format(f) in _TABLES}
+        is_one_text = list(files) == given[:1] and formats[given[0]] == "text"
+        tables = {f: info for f, info in files.items() if is_one_text or formats[f] in _TABLES}
         rest = {file: info for file, info in files.items() if file not in tables}
         tables = {file: info for file, info in tables.items() if info.size} or tables
         ranges = [
-            *_table_ranges(tables, dialect),
+            *_table_ranges(tables, formats, dialect),
             *_per_file_ranges(rest, roots, per_file, dialect),
         ]
         return cls(ranges, others)
 
 
+def _formats(files: _Files) -> _Formats:
+    """Files with no ending are texts, as mail and news are kept, or else a warehouse's Parquet.
+
+    The largest such file of each folder tells which.
+    """
+    formats = {file: _format(file) for file in files}
+    bare = [f for f in files if formats[f] == "text" and not f.name.lower().endswith(_TEXT_ENDINGS)]
+    largest = {file.parent: file for file in sorted(bare, key=lambda file: files[file].size)}
+    warehouses = {folder for folder, file in largest.items() if _is_parquet(file)}
+    return formats | {file: "parquet" for file in bare if file.parent in warehouses}
+
+
+def _is_parquet(file: Location) -> bool:
+    with file.stream() as content:
+        return bool(content.read(4) == b"PAR1")
+
+
 def _format(file: Location) -> str | None:
-    """Files with no ending, or a number as one, are texts: mail and news are kept that way."""
     end = posixpath.splitext(COMPRESSED.sub("", file.name).lower())[1]
     if file.name.lower().endswith(".zip") and end not in _FORMATS:
         return _FORMATS.get(posixpath.splitext(zipped_name(file).lower())[1])
     return _FORMATS.get(end) if end.lstrip(".0123456789") else "text"
 
 
-def _choose(given: Location, found: _Files, per_file: str) -> _Files:
+def _choose(given: Location, found: _Files, formats: _Formats, per_file: str) -> _Files:
     if given in found:
-        if _format(given) not in (*_TABLES, "text", per_file):
+        if formats[given] not in (*_TABLES, "text", per_file):
             raise ScaledaError(f"Cannot tell the format of {given}. {_KNOWN}.")
         return found
-    for formats in (_TABLES, [per_file]):
-        if chosen := {file: info for file, info in found.items() if _format(file) in formats}:
+    for wanted in (_TABLES, [per_file]):
+        if chosen := {file: info for file, info in found.items() if formats[file] in wanted}:
             return chosen
     if found:
         names = examples(file.name for file in found)
@@ -104,13 +127,12 @@ def file_stamp(file: Location, info: FileInfo) -> str:
     return f"{file}:{info.size}:{info.mtime_ns}"
 
 
-def _table_ranges(files: _Files, dialect: Dialect) -> Iterator[FileRange]:
-    refuse_inside_versioned(file for file in files if _format(file) == "parquet")
+def _table_ranges(files: _Files, formats: _Formats, dialect: Dialect) -> Iterator[FileRange]:
     common, limits = files and _common(file.parent for file in files), Limits.current()
     for file, info in files.items():
         if not info.size:
             raise ScaledaError(f"{file} is empty.")
-        kind = str(_format(file)).replace("text", "tsv")  # as Excel saves a table in a .txt
+        kind = str(formats[file]).replace("text", "tsv")  # as Excel saves a table in a .txt
         is_packed = COMPRESSED.search(file.name) or kind == "xlsx"
         size = info.size * (_COMPRESSION_RATIO if is_packed else 1)
         name = file.path[len(common) + 1 :]

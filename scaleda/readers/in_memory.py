@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import scipy.sparse
 
 from scaleda.errors import ScaledaError
 from scaleda.inputs.columns import Columns
@@ -18,6 +19,12 @@ from scaleda.readers.jsonl import as_arrow
 def as_table(data: Any, labels: Any, name: str | None = None) -> tuple[Any, dict[str, str]]:
     """Bare texts or a matrix, and `labels`, as a table with the columns that they imply."""
     implied = {}
+    if scipy.sparse.issparse(data):
+        data = data.astype(np.float32).toarray()
+    if hasattr(data, "with_format"):  # a Hugging Face dataset, which may be a view of some rows
+        data = data.with_format("arrow")[:].replace_schema_metadata(
+            data.features.arrow_schema.metadata
+        )
     if isinstance(data, list) and data and isinstance(data[0], Mapping):
         data = {
             key: [row.get(key) for row in data]
@@ -28,7 +35,7 @@ def as_table(data: Any, labels: Any, name: str | None = None) -> tuple[Any, dict
         or getattr(data, "ndim", 0) == 1
         or isinstance(data, np.ndarray)
     ):
-        part = "text" if any(isinstance(value, str) for value in data) else "vector"
+        part = "text" if any(map(_is_text, data)) else "vector"
         data, implied = {name or part: data}, {part: name or part}
     if labels is not None:
         columns = (
@@ -38,6 +45,11 @@ def as_table(data: Any, labels: Any, name: str | None = None) -> tuple[Any, dict
         )
         data, implied = {**columns, "y": labels}, implied | {"label": "y"}
     return data, implied
+
+
+def _is_text(value: Any) -> bool:
+    """Whether a row is a text, or a list of its tokens."""
+    return isinstance(value[0] if isinstance(value, list | tuple) and value else value, str)
 
 
 def column_names(table: Any) -> list[str]:

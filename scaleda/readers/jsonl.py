@@ -12,7 +12,7 @@ import pyarrow.json
 
 from scaleda.errors import ScaledaError
 from scaleda.limits import Limits
-from scaleda.readers import json_text, streams
+from scaleda.readers import json_text, records, streams
 from scaleda.readers.chunk import Chunk, FileRange, match_name
 from scaleda.readers.columnar import select
 
@@ -24,12 +24,20 @@ _Records = dict[int, dict[str, Any]]
 def header(file_range: FileRange, wanted: list[str]) -> list[str]:
     """The keys of the first lines, and those of `wanted` that only later lines have."""
     names, faults = dict[str, None](), list[str]()
+    if file_range.dialect.records:
+        for rows in records.batches(file_range):
+            names |= {key: None for row in rows if isinstance(row, dict) for key in _keys(row)}
+            if all(match_name(name, names) for name in wanted):
+                break
+        return list(names)
+    if wanted:
+        records.refuse_nested(file_range, wanted[0])
     for block in _blocks(file_range):
         if not names:
-            records, broken = _parse(_first_lines(block), file_range.limits)
-            _refuse_wrapper(records, file_range, wanted)
+            first, broken = _parse(_first_lines(block), file_range.limits)
+            _refuse_wrapper(first, file_range, wanted)
             faults += broken.values()
-            names = {key: None for record in records.values() for key in _keys(record)}
+            names = {key: None for record in first.values() for key in _keys(record)}
         missing = [name for name in wanted if not match_name(name, names)]
         if not missing:
             break
@@ -46,11 +54,8 @@ def read(file_range: FileRange, wanted: list[str]) -> Iterator[Chunk]:
     known = header(file_range, wanted)
     found = {name: actual for name in wanted if (actual := match_name(name, known))}
     keys, row = list(dict.fromkeys(found.values())), 0
-    unit = "object" if _opening(file_range) else "line"
-    for block in _blocks(file_range):
-        lines = streams.count_lines(block)
-        chunk = _read_fast(block, keys, lines, file_range.limits)
-        chunk = chunk or _read_each(block.splitlines(), keys, file_range.limits)
+    unit = "object" if file_range.dialect.records or _opening(file_range) else "line"
+    for chunk, lines in (_nested if file_range.dialect.records else _flat)(file_range, keys):
         yield Chunk(
             pa.table({name: chunk.table[actual] for name, actual in found.items()}),
             chunk.rows + row,
@@ -58,6 +63,21 @@ def read(file_range: FileRange, wanted: list[str]) -> Iterator[Chunk]:
             lambda number: f"{unit} {number + 1}",
         )
         row += lines
+
+
+def _flat(file_range: FileRange, keys: list[str]) -> Iterator[tuple[Chunk, int]]:
+    """Each block's rows, numbered from 0, and how many lines it has."""
+    for block in _blocks(file_range):
+        lines = streams.count_lines(block)
+        chunk = _read_fast(block, keys, lines, file_range.limits) if keys else None
+        yield chunk or _read_each(block.splitlines(), keys, file_range.limits), lines
+
+
+def _nested(file_range: FileRange, keys: list[str]) -> Iterator[tuple[Chunk, int]]:
+    for rows in records.batches(file_range):
+        objects = {number: row for number, row in enumerate(rows) if isinstance(row, dict)}
+        broken = {n: "not a JSON object" for n in range(len(rows)) if n not in objects}
+        yield _as_chunk(objects, broken, keys), len(rows)
 
 
 def _opening(file_range: FileRange) -> bytes | None:
@@ -83,11 +103,11 @@ def _mentions(block: bytes, key: str) -> bool:
     return any(re.search(re.escape(spelling) + rb"\s*:", block) for spelling in spellings)
 
 
-def _refuse_wrapper(records: _Records, file_range: FileRange, wanted: list[str]) -> None:
-    if len(records) == 1 and _is_wrapper(records[min(records)], wanted):
+def _refuse_wrapper(first: _Records, file_range: FileRange, wanted: list[str]) -> None:
+    if len(first) == 1 and _is_wrapper(first[min(first)], wanted):
         raise ScaledaError(
-            f"{file_range.location} is one JSON object with the rows inside it. Save them as an "
-            "array of objects, or with one on each line; in pandas, with orient='records'."
+            f"{file_range.location} is one JSON object with the rows inside it. Name their list "
+            "with --records, or save one on each line; in pandas, with orient='records'."
         )
 
 
@@ -123,13 +143,16 @@ def _read_fast(block: bytes, keys: list[str], lines: int, limits: Limits) -> Chu
 
 
 def _read_each(lines: list[bytes], keys: list[str], limits: Limits) -> Chunk:
-    records, broken = _parse(lines, limits)
-    columns = {key: as_arrow([_get(record, key) for record in records.values()]) for key in keys}
-    return Chunk(pa.table(columns), np.array(list(records), np.int64), broken)
+    return _as_chunk(*_parse(lines, limits), keys)
+
+
+def _as_chunk(objects: _Records, broken: dict[int, str], keys: list[str]) -> Chunk:
+    columns = {key: as_arrow([_get(record, key) for record in objects.values()]) for key in keys}
+    return Chunk(pa.table(columns), np.array(list(objects), np.int64), broken)
 
 
 def _parse(lines: list[bytes], limits: Limits) -> tuple[_Records, dict[int, str]]:
-    records, broken = {}, {}
+    objects, broken = {}, {}
     for number, line in enumerate(lines):
         if not line.strip():
             continue
@@ -142,10 +165,10 @@ def _parse(lines: list[bytes], limits: Limits) -> tuple[_Records, dict[int, str]
             broken[number] = f"not valid JSON ({getattr(error, 'msg', error)})"
             continue
         if isinstance(record, dict):
-            records[number] = record
+            objects[number] = record
         else:
             broken[number] = "not a JSON object"
-    return records, broken
+    return objects, broken
 
 
 def _keys(record: dict[str, Any], prefix: str = "") -> Iterator[str]:
@@ -169,6 +192,11 @@ def _is_null(value: Any) -> bool:
     )
 
 
+def _part_as_text(part: Any) -> str:
+    """A chat export writes a formatted message as a list of texts and of objects with a `text`."""
+    return str(part.get("text", part) if isinstance(part, dict) else part)
+
+
 def as_arrow(values: list[Any]) -> pa.Array:
     """Python values as a column; as text if they are of mixed types."""
     try:
@@ -177,7 +205,7 @@ def as_arrow(values: list[Any]) -> pa.Array:
         if any(isinstance(value, list) for value in values):  # a lone tag is a list of one
             lists = [v if isinstance(v, list) or _is_null(v) else [v] for v in values]
             rows = (
-                as_arrow(list(map(str, v))).to_pylist() if isinstance(v, list) else None
+                as_arrow(list(map(_part_as_text, v))).to_pylist() if isinstance(v, list) else None
                 for v in lists
             )
             return pa.array(rows, pa.list_(pa.string()))

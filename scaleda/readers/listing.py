@@ -7,7 +7,9 @@ from collections.abc import Iterable
 
 from pyarrow.fs import FileInfo
 
-from scaleda.errors import NoRowsError, ScaledaError
+from scaleda.errors import NoRowsError
+from scaleda.readers.hugging_face import side_files
+from scaleda.readers.versioned import current_files, refuse_versioned
 from scaleda.storage.location import Location
 from scaleda.storage.manifest import MANIFEST, published_files
 
@@ -22,32 +24,16 @@ def expand(given: Location) -> tuple[Location, dict[Location, FileInfo]]:
     if not folder.exists():
         raise NoRowsError(f"{given} does not exist.")
     listing = folder.listing()
-    _refuse_versioned(given, listing)
+    if folder == given and any(name.startswith("_delta_log/") for name in listing):
+        return folder, {folder / name: (folder / name).info() for name in current_files(folder)}
+    refuse_versioned(given, listing)
+    listing = {name: listing[name] for name in listing.keys() - side_files(folder, listing)}
     pattern, outputs = given.path[len(folder.path) :].strip("/"), _outputs(folder, listing)
     return folder, {
         folder / name: info
         for name, info in listing.items()
         if info.is_file and _is_wanted(name.split("/"), pattern) and not name.startswith(outputs)
     }
-
-
-def refuse_inside_versioned(files: Iterable[Location]) -> None:
-    """A shell's glob, or a path to one partition, names a table's files without its log."""
-    for folder in {_above_partitions(file.parent) for file in files}:
-        log = folder.parent / "metadata" if folder.name == "data" else folder / "_delta_log"
-        _refuse_versioned(folder, [f"{log.name}/{name}" for name in log.listing(recursive=False)])
-
-
-def _above_partitions(folder: Location) -> Location:
-    return _above_partitions(folder.parent) if "=" in folder.name else folder
-
-
-def _refuse_versioned(given: Location, names: Iterable[str]) -> None:
-    if any(re.search(r"(^|/)(_delta_log/|metadata/[^/]*\.metadata\.json$)", n) for n in names):
-        raise ScaledaError(
-            f"{given} belongs to a Delta or Iceberg table, whose files include superseded rows. "
-            "Let Spark read it: give table:NAME as the input."
-        )
 
 
 def _outputs(folder: Location, names: Iterable[str]) -> tuple[str, ...]:

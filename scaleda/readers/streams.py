@@ -7,7 +7,9 @@ import zipfile
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import chardet
 import pyarrow as pa
+import pyzstd
 
 from scaleda.errors import ScaledaError
 from scaleda.readers.chunk import FileRange
@@ -16,15 +18,14 @@ from scaleda.storage.location import Location
 COMPRESSED = re.compile(r"\.(gz|bz2|zst|lz4|xz|zip)$", re.IGNORECASE)
 BLOCK_BYTES = 16 << 20
 NO_ZIP = zipfile.BadZipFile, pa.ArrowInvalid  # Arrow's, for seeking before a tiny file's start
-_CODECS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd", "lz4": "lz4"}
+_CODECS = {"gz": "gzip", "bz2": "bz2", "lz4": "lz4"}
 _SAMPLE_BYTES = 1 << 20
-_MARKS = (  # UTF-32's little-endian mark begins with UTF-16's, so it goes first
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
+_DETECTION: dict[str, Any] = {
+    "max_bytes": _SAMPLE_BYTES,
+    "encoding_era": chardet.EncodingEra.MODERN_WEB,
+    "prefer_superset": True,
+}
+_LONG_WINDOW: dict[int, int] = {pyzstd.DParameter.windowLogMax: 31}
 
 
 def open_bytes(location: Location) -> pa.NativeFile:
@@ -32,6 +33,8 @@ def open_bytes(location: Location) -> pa.NativeFile:
     suffix = found[1].lower() if (found := COMPRESSED.search(location.name)) else ""
     if suffix == "xz":
         return pa.PythonFile(lzma.LZMAFile(location.stream()), "r")
+    if suffix == "zst":
+        return pa.PythonFile(pyzstd.ZstdFile(location.stream(), level_or_option=_LONG_WINDOW), "r")
     if suffix == "zip":
         return pa.PythonFile(_only_member(location), "r")
     return pa.input_stream(location.stream(), _CODECS.get(suffix))
@@ -67,9 +70,8 @@ def _only_member(location: Location) -> Any:
 
 def open_text(location: Location, encoding: str | None) -> pa.NativeFile:
     """Open a text file as a stream of UTF-8 with no byte order mark."""
-    with open_bytes(location) as file:
-        encoding = detect(file.read(_SAMPLE_BYTES), encoding)
-    return pa.transcoding_input_stream(open_bytes(location), encoding, "utf-8")
+    stream = open_bytes(location)
+    return pa.transcoding_input_stream(stream, encoding_of(location, encoding), "utf-8")
 
 
 def blocks(file_range: FileRange, start: int = 0) -> Iterator[bytes]:
@@ -105,28 +107,18 @@ def count_lines(data: bytes) -> int:
     return data.count(b"\n") + (data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else 0)
 
 
+def encoding_of(location: Location, stated: str | None) -> str:
+    """The encoding that a text file is read in."""
+    with open_bytes(location) as file:
+        return detect(file.read(_SAMPLE_BYTES), stated)
+
+
 def detect(sample: bytes, stated: str | None) -> str:
-    """The encoding, if the text leaves no doubt. A guess among code pages would garble words."""
-    for mark, encoding in _MARKS:
-        if sample.startswith(mark):
-            return encoding
-    if stated:
+    """The encoding of some bytes. One that is `stated` gives way only to a byte order mark."""
+    if stated and not sample.startswith((codecs.BOM_UTF8, codecs.BOM_LE, codecs.BOM_BE)):
         return stated
-    start = sample[:64]
-    if start.count(0) > len(start) // 4:
-        return "utf-16-le" if start[1::2].count(0) > start[::2].count(0) else "utf-16-be"
-    try:
-        codecs.getincrementaldecoder("utf-8")().decode(sample, len(sample) < _SAMPLE_BYTES)
-    except UnicodeDecodeError:
-        if not _is_western(sample):
-            raise
-        return "cp1252"
-    return "utf-8"
-
-
-def _is_western(sample: bytes) -> bool:
-    """Western text has an accent here and there; other scripts and broken UTF-8 have runs."""
-    as_utf8 = sample.decode("utf-8", "ignore")
-    by_chance = len(as_utf8) - len(as_utf8.encode("ascii", "ignore"))  # such as ß before a quote
-    high = sample.translate(bytes(128) + b"\1" * 128)
-    return by_chance * 20 <= high.count(1) and high.count(b"\1\1\1") * 30 <= high.count(1)
+    if sample.isascii() and 0 not in sample[:4]:  # what follows the sample may go beyond ASCII
+        return "utf-8"
+    if not (found := chardet.detect(sample, **_DETECTION)["encoding"]):
+        raise UnicodeError("it is not text in a known encoding")
+    return codecs.lookup(found).name

@@ -63,7 +63,7 @@ def describe(model: SavedModel, source: DataSource, typical_items: int) -> Saved
     for k, name in enumerate(names):
         examples = tuple(item for _, item in sums.typical[k])
         fields = {
-            "name": name,
+            "name": source.dataset.manifest.label_names.get(name, name),
             "size": mass[k] / mass.sum(),
             "words": words[k],
             "typical": examples,

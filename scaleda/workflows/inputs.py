@@ -44,6 +44,8 @@ class InputSpec:
             raise ScaledaError(
                 "Give one table:NAME, and nothing beside it. A view can join several."
             )
+        if is_table and (self.dialect.records or self.dialect.skip_rows):
+            raise ScaledaError("--records and --skip-rows are for files, not for a table:NAME.")
         if self.where and not is_table:
             raise ScaledaError("--where chooses rows of a table:NAME, not of files.")
 
@@ -152,6 +154,7 @@ class InputSpec:
             least_shards=workers,
             vector_length=model.raw_vector_length,
             tokeniser=model.manifest.tokeniser,
+            may_be_blank=True,
             overwrite=True,
         )
         return _keep_rejected(dataset, tables) if labels else dataset  # scores hold their own

@@ -4,8 +4,10 @@ import logging
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from itertools import islice
+from itertools import islice, product
 from typing import Any
+
+import pyarrow as pa
 
 from scaleda.arrays.dense import contiguous
 from scaleda.dataset import spellings
@@ -13,11 +15,13 @@ from scaleda.dataset.dataset import Dataset, DatasetManifest
 from scaleda.dataset.sharding import Sharder, ShardResult, shard_count
 from scaleda.dataset.validation import DateFilter, RowValidator, decode_column
 from scaleda.errors import ScaledaError, examples
+from scaleda.inputs.cells import as_labels
 from scaleda.inputs.columns import Columns
 from scaleda.limits import Limits
-from scaleda.readers import header, read, require
+from scaleda.readers import columnar, header, read, require, streams
 from scaleda.readers.chunk import Chunk, Dialect, FileRange, match_name
 from scaleda.readers.files import InputFiles, file_stamp
+from scaleda.readers.hugging_face import class_names
 from scaleda.readers.in_memory import as_chunk
 from scaleda.records import fingerprint
 from scaleda.storage.location import Location
@@ -81,6 +85,7 @@ def shard(
     least_shards: int = 0,
     vector_length: int = 0,
     tokeniser: int = VERSION,
+    may_be_blank: bool = False,
     overwrite: bool = False,
 ) -> Dataset:
     """Shard in this process or, as a catalog's table always is, on Spark."""
@@ -100,7 +105,7 @@ def shard(
     with OutputFolder.claim(out, DatasetManifest, request, overwrite) as output:
         if output.is_published:
             return Dataset.open(out)
-        sharder = Sharder(validator, shards, output, tokeniser)
+        sharder = Sharder(validator, shards, output, tokeniser, _label_names(tables), may_be_blank)
         dataset = sharder.publish(shuffle(sharder))
     if tables.columns.group:
         spellings.check_groups(contiguous(dataset.shard(0).groups["group_id"]))
@@ -109,7 +114,9 @@ def shard(
     return dataset
 
 
-def shard_table(table: Any, columns: Columns, out: Location, vector_length: int = 0) -> Dataset:
+def shard_table(
+    table: Any, columns: Columns, out: Location, vector_length: int = 0, may_be_blank: bool = False
+) -> Dataset:
     """Shard a table in memory into a new folder."""
     columns.check()
     whole = as_chunk(table, columns)
@@ -120,7 +127,9 @@ def shard_table(table: Any, columns: Columns, out: Location, vector_length: int 
         for i in range(0, len(whole.rows), size)
     ]
     validator = RowValidator(columns, vector_length or _vector_length(chunks, columns))
-    sharder = Sharder(validator, shards, OutputFolder(out, "memory", is_published=False))
+    names = _names_in(table.schema, columns) if isinstance(table, pa.Table) else {}
+    output = OutputFolder(out, "memory", is_published=False)
+    sharder = Sharder(validator, shards, output, label_names=names, may_be_blank=may_be_blank)
     return sharder.publish(
         sharder.shuffle_locally(p for chunk in chunks for p in sharder.route(chunk, None))
     )
@@ -137,11 +146,39 @@ def _plan(
     if others := tables.found.ignored:
         log.warning("Not read, being of another kind: %s.", examples(others))
     known = header(ranges[0], columns.required + columns.labels)
-    absent = sorted(set(columns.labels) - set(tables.present(columns.labels)))
-    require(columns.required + absent, known, ranges[0].location)
+    optional = columns.labels + columns.required * (ranges[0].format == "json")
+    present = tables.present(optional)
+    needed = [name for name in columns.required + columns.labels if name not in present]
+    require(needed, known, ranges[0].location)
+    _warn_of_doubts(ranges[0], columns)
     chunks = (chunk for file_range in ranges for chunk in read(file_range, columns))
     length = _vector_length(chunks, columns) if must_measure else 0
     return sum(s.size for s in ranges), length, lambda sharder: _engine(engine)(sharder, ranges)
+
+
+def _warn_of_doubts(first: FileRange, columns: Columns) -> None:
+    """Say what was guessed about the first file, and what looks like a misreading."""
+    if first.format in ("csv", "tsv", "json") and not first.dialect.encoding:
+        encoding = streams.encoding_of(first.location, None)
+        if not encoding.startswith("utf-8"):
+            log.warning(
+                "Reading %s as %s. If that is wrong, give --encoding.", first.name, encoding
+            )
+    if first.format in ("csv", "tsv", "xlsx") and columns.labels and not first.dialect.skip_rows:
+        for chunk, name in product(islice(read(first, columns), 1), columns.labels):
+            if name in chunk.table.column_names:
+                labels = as_labels(decode_column(chunk.table[name]), name)
+                spellings.check_first_rows(labels, name, first.name)
+
+
+def _label_names(tables: FileTables | CatalogTable) -> dict[str, str]:
+    first = None if isinstance(tables, CatalogTable) else tables.found.ranges[0]
+    is_typed = first and first.format in ("parquet", "arrow")
+    return _names_in(columnar.schema(first), tables.columns) if first and is_typed else {}
+
+
+def _names_in(schema: pa.Schema, columns: Columns) -> dict[str, str]:
+    return class_names(schema, columns.label) or class_names(schema, columns.item_label)
 
 
 def _vector_length(chunks: Iterable[Chunk], columns: Columns) -> int:

@@ -9,8 +9,10 @@ from unittest import mock
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pyarrow import feather
 
 from scaleda.dataset import shard_writer, sharding
 from scaleda.inputs.columns import Columns
@@ -54,7 +56,7 @@ def as_csv(rows, **dialect):
     block_sizes,
     st.sampled_from(",;\t|"),
     st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
-    st.sampled_from(["utf-8-sig", "utf-16"]),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
 )
 def test_csv(texts, block_bytes, delimiter, quoting, encoding):
     content = as_csv([("id", "text"), *enumerate(texts)], delimiter=delimiter, quoting=quoting)
@@ -86,6 +88,24 @@ def test_json(texts, block_bytes, indent, is_array, is_ascii):
     )
 
 
+@quick
+@given(st.lists(texts, min_size=1, max_size=3), st.sampled_from([None, 2]), st.booleans())
+def test_json_with_its_rows_inside(pages, indent, is_array):
+    objects = [{"result": {"rows": [{"id": 1, "text": text} for text in page]}} for page in pages]
+    content = "\n".join(json.dumps(d, indent=indent) for d in ([objects] if is_array else objects))
+    expected = [text for page in pages for text in page]
+    found = read_back("a.json", content.encode(), 17, records="result.rows")
+    assert found == (expected, list(range(len(expected))), {})
+
+
+@settings(quick, max_examples=15)
+@given(texts, st.sampled_from([pq.write_table, feather.write_feather]))
+def test_parquet_and_arrow(texts, write):
+    write(pa.table({"id": range(len(texts)), "text": texts}), file := io.BytesIO())
+    name = "000000_0" if write is pq.write_table else "a.arrow"
+    assert read_back(name, file.getvalue(), 17) == (texts, list(range(len(texts))), {})
+
+
 @settings(quick, max_examples=25)
 @given(
     st.lists(st.tuples(st.integers(0, 5), cells), min_size=1, max_size=40),
@@ -94,9 +114,9 @@ def test_json(texts, block_bytes, indent, is_array, is_ascii):
     st.booleans(),
 )
 def test_the_shards_hold_every_row_once_and_each_group_together(rows, shards, limit, is_text):
-    groups, texts = map(list, zip(*rows, strict=True))
+    groups, texts = map(list, zip(*rows, (0, "not blank"), strict=True))
     vectors = [[float(n), group] for n, group in enumerate(groups)]
-    table = pa.table({"id": range(len(rows)), "g": groups, "t": texts, "v": vectors})
+    table = pa.table({"id": range(len(groups)), "g": groups, "t": texts, "v": vectors})
     with (
         tempfile.TemporaryDirectory() as folder,
         mock.patch.object(shard_writer, "BLOCK_BYTES", limit),

@@ -102,10 +102,27 @@ def test_a_space_after_each_delimiter_is_not_part_of_an_id(tmp_path):
     assert column(shard_file(tmp_path / "rows.csv", text="text", id="id"), "item_id") == ["007"]
 
 
-def test_an_encoding_that_cannot_be_told_is_asked_for(tmp_path):
-    path = write_csv(tmp_path / "rows.csv", [["text"], ["привет мир"]], encoding="cp1251")
-    with pytest.raises(ScaledaError, match="--encoding"):
-        shard_file(path, text="text")
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("привет, мир! Сегодня хорошая погода", "cp1251"),
+        ("kupiłem świeże pomidory i żółty ser", "cp1250"),
+        ("Öğretmen sınıfta öğrencilere kitap dağıttı", "cp1254"),
+        ("今日は天気がいいので、公園を散歩しました。", "cp932"),
+    ],
+)
+def test_another_encoding_is_found_and_named(text, encoding, tmp_path, caplog):
+    path = write_csv(tmp_path / "rows.csv", [("n", "text"), *enumerate([text] * 5)], encoding)
+    assert column(shard_file(path, text="text"), "text_0") == [text] * 5
+    assert f"Reading rows.csv as {encoding}" in caplog.text
+
+
+def test_a_file_that_starts_in_ascii_is_utf8(tmp_path, caplog):
+    rows = [("n", "text"), *enumerate(["plain enough text"] * 60_000 + ["café"])]
+    assert (
+        column(shard_file(write_csv(tmp_path / "a.csv", rows), text="text"), "text_0")[-1] == "café"
+    )
+    assert not caplog.text
 
 
 def test_a_quote_that_never_closes_is_refused(tmp_path):
@@ -198,7 +215,7 @@ def test_a_json_key_that_comes_late_is_found(tmp_path):
         ("a.csv", "text,text\na,b\n", "two columns named"),
         ("a.jsonl", "\n", "no column 'text'"),
         ("a.json", '[{"text": "a"}, {"te', "cut short"),
-        ("a.json", '{"data": [{"text": "a"}]}', "one JSON object"),
+        ("a.json", '{"data": [{"text": "a"}]}', "lists of objects at 'data'.*--records"),
         ("a.json", '{"text": {"0": "a", "1": "b"}}', "orient='records'"),
         ("a.xlsx", "text", "as xlsx: it is cut short, has a password"),
         ("a.xlsx", "text" * 99, "as xlsx: it is cut short, has a password"),
