@@ -57,7 +57,7 @@ def read(file_range: FileRange, columns: Columns) -> Iterator[Chunk]:
         absent = (name for name in columns.required if not match_name(name, own))
         added = dict.fromkeys(absent, pa.scalar(None)) | added
     require(columns.required, own + list(added), file_range.location)
-    with _explained(file_range):
+    with explained(file_range):
         for chunk in _READERS[file_range.format].read(file_range, wanted):
             table = dict(zip(chunk.table.column_names, chunk.table.columns, strict=True))
             table |= {name: pa.repeat(value, len(chunk.rows)) for name, value in added.items()}
@@ -71,7 +71,7 @@ def _from_row(chunk: Chunk, first: int) -> Chunk:
 
 
 def _own_header(file_range: FileRange, wanted: list[str]) -> list[str]:
-    with _explained(file_range):
+    with explained(file_range):
         names: list[str] = _READERS[file_range.format].header(file_range, wanted)
     return names
 
@@ -89,7 +89,8 @@ def _partitions(file_range: FileRange, own: list[str]) -> dict[str, pa.Scalar]:
 
 
 @contextmanager
-def _explained(file_range: FileRange) -> Iterator[None]:
+def explained(file_range: FileRange) -> Iterator[None]:
+    """Turn a library's complaint about a file into an error that names the file."""
     try:
         yield
     except (UnicodeError, *_DAMAGE, *_BAD_PACKING) as error:
@@ -97,4 +98,5 @@ def _explained(file_range: FileRange) -> Iterator[None]:
         if isinstance(error, UnicodeError):
             advice = " Name its encoding with --encoding, such as cp1252 or shift_jis."
         what = f"{file_range.location} as {file_range.format}"
-        raise ScaledaError(f"Cannot read {what}: {str(error).rstrip('.')}.{advice}") from None
+        cause = str(error).partition("\n")[0].rstrip(".")
+        raise ScaledaError(f"Cannot read {what}: {cause}.{advice}") from None

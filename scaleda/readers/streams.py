@@ -5,6 +5,7 @@ import lzma
 import re
 import zipfile
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any
 
 import chardet
@@ -113,6 +114,7 @@ def encoding_of(location: Location, stated: str | None) -> str:
         return detect(file.read(_SAMPLE_BYTES), stated)
 
 
+@lru_cache(4)  # a file is opened several times
 def detect(sample: bytes, stated: str | None) -> str:
     """The encoding of some bytes. One that is `stated` gives way only to a byte order mark."""
     if stated and not sample.startswith((codecs.BOM_UTF8, codecs.BOM_LE, codecs.BOM_BE)):

@@ -1,6 +1,7 @@
 """Building a dataset from files, from a table of Spark's catalog or from a table in memory."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -18,7 +19,7 @@ from scaleda.errors import ScaledaError, examples
 from scaleda.inputs.cells import as_labels
 from scaleda.inputs.columns import Columns
 from scaleda.limits import Limits
-from scaleda.readers import columnar, header, read, require, streams
+from scaleda.readers import columnar, explained, header, read, require, streams
 from scaleda.readers.chunk import Chunk, Dialect, FileRange, match_name
 from scaleda.readers.files import InputFiles, file_stamp
 from scaleda.readers.hugging_face import class_names
@@ -30,6 +31,7 @@ from scaleda.text.tokeniser import VERSION
 from scaleda.workflows.catalog import CatalogTable
 
 log = logging.getLogger(__name__)
+_NAMED_FILES = 200  # whose encodings the driver looks at
 
 
 @dataclass(frozen=True)
@@ -150,20 +152,25 @@ def _plan(
     present = tables.present(optional)
     needed = [name for name in columns.required + columns.labels if name not in present]
     require(needed, known, ranges[0].location)
-    _warn_of_doubts(ranges[0], columns)
+    _name_encodings(ranges)
+    _check_first_rows(ranges[0], columns)
     chunks = (chunk for file_range in ranges for chunk in read(file_range, columns))
     length = _vector_length(chunks, columns) if must_measure else 0
     return sum(s.size for s in ranges), length, lambda sharder: _engine(engine)(sharder, ranges)
 
 
-def _warn_of_doubts(first: FileRange, columns: Columns) -> None:
-    """Say what was guessed about the first file, and what looks like a misreading."""
-    if first.format in ("csv", "tsv", "json") and not first.dialect.encoding:
-        encoding = streams.encoding_of(first.location, None)
-        if not encoding.startswith("utf-8"):
-            log.warning(
-                "Reading %s as %s. If that is wrong, give --encoding.", first.name, encoding
-            )
+def _name_encodings(ranges: list[FileRange]) -> None:
+    found = defaultdict(list)
+    for each in ranges[:_NAMED_FILES]:
+        if each.format in ("csv", "tsv", "json") and not each.dialect.encoding:
+            with explained(each):
+                found[streams.encoding_of(each.location, None)].append(each.name)
+    for encoding in sorted(found.keys() - {"utf-8", "utf-8-sig"}):
+        names = examples(found[encoding])
+        log.warning("Reading %s as %s. If that is wrong, give --encoding.", names, encoding)
+
+
+def _check_first_rows(first: FileRange, columns: Columns) -> None:
     if first.format in ("csv", "tsv", "xlsx") and columns.labels and not first.dialect.skip_rows:
         for chunk, name in product(islice(read(first, columns), 1), columns.labels):
             if name in chunk.table.column_names:

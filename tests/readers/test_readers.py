@@ -114,7 +114,7 @@ def test_a_space_after_each_delimiter_is_not_part_of_an_id(tmp_path):
 def test_another_encoding_is_found_and_named(text, encoding, tmp_path, caplog):
     path = write_csv(tmp_path / "rows.csv", [("n", "text"), *enumerate([text] * 5)], encoding)
     assert column(shard_file(path, text="text"), "text_0") == [text] * 5
-    assert f"Reading rows.csv as {encoding}" in caplog.text
+    assert f"Reading 'rows.csv' as {encoding}" in caplog.text
 
 
 def test_a_file_that_starts_in_ascii_is_utf8(tmp_path, caplog):
