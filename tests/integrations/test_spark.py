@@ -56,6 +56,16 @@ def test_spark_writes_the_same_bytes_as_one_process(spark, cli, tmp_path):
     assert len(files["spark"]) == 11
 
 
+def test_tasks_read_nested_rows_and_set_unknown_groups_apart(spark, cli, tmp_path):
+    rows = [{"author": "[deleted]" if n % 2 else "a", "text": "<b>orbit</b>"} for n in range(6)]
+    (file := tmp_path / "a.json").write_text(json.dumps({"data": rows}))
+    columns = flags(text="text", group="author", records="data", engine="spark")
+    assert "--missing" in cli("shard", file, *columns, "--out", tmp_path / "one").err
+    said = cli("shard", file, *columns, "--missing", "[deleted]", "--out", tmp_path / "apart").err
+    assert "6 short texts of 1.0 words" in said
+    assert "Groups:   4," in said
+
+
 def test_a_tasks_complaint_arrives_plain(spark, cli, tmp_path):
     (tmp_path / "rows.csv").write_text("author,text\na,one\nb,two,three\n")
     outcome = cli(
