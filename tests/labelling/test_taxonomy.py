@@ -124,6 +124,12 @@ def test_a_student_keeps_the_parents(named):
     assert list(scores.parent) == [PARENTS[topic] or topic for topic in scores.topic]
 
 
+def test_names_alone_can_tag_groups():
+    model = scaleda.LogisticLDA(taxonomy=TAXONOMY, task="multilabel")
+    rows = tweets().to_pandas()
+    assert model.fit(rows, **TEXTS, group="author").score(rows, [[t] for t in rows.topic]) > 0.9
+
+
 def test_a_taxonomy_can_name_tags():
     model = scaleda.LogisticLDA(taxonomy=TAXONOMY)
     rows = reviews().to_pandas()
@@ -160,6 +166,7 @@ def test_a_taxonomy_file_as_people_save_it(content, cli, tmp_path):
         ({"taxonomy": TAXONOMY, "topics": 3}, None, "fewer than the 4"),
         ({"taxonomy": TAXONOMY, "topics": "auto"}, None, "Give a number"),
         ({"taxonomy": TAXONOMY, "items": "words"}, None, "leave out items=words"),
+        ({"taxonomy": ["qq", "zz"]}, None, "No row resembles any topic"),
         ({"other": True, "topics": 3}, None, "other=true needs named topics"),
         ({"other": True}, {"d0": ["a", "b"]}, "other=true is for classes"),
         ({"other": True}, {"d0": "a", "d1": "Other"}, "Spell 'Other'"),

@@ -1,6 +1,5 @@
 """From a batch in which few rows have labels to one in which most of them have."""
 
-import logging
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -20,7 +19,6 @@ from scaleda.models.spreading.seeds import Seeds
 from scaleda.ops.bags import BagsOfWords
 from scaleda.text.vocabulary import Vocabulary
 
-log = logging.getLogger(__name__)
 _MOST_POINTS, _MOST_CELLS = 30_000, 10_000_000  # unlabelled ones; and points or words times topics
 _SHORT = 50  # words in a text
 _SUREST = 0.8  # of each topic's points, the share that gets its label
@@ -34,7 +32,8 @@ def most_points(topics: int) -> int:
 
 def spreads_to_items(stats: DatasetStats) -> bool:
     """Whether items get labels of their own, and not whole groups."""
-    return bool(stats.labelled_items or not stats.rows_are_groups) and not stats.labelled_groups
+    has_items = bool(stats.labelled_items or not stats.rows_are_groups)
+    return has_items and stats.task == "multiclass" and not stats.labelled_groups
 
 
 def once_spread(stats: DatasetStats, topics: int) -> DatasetStats:

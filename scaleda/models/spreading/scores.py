@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import softmax
 
 from scaleda.arrays.dense import UNKNOWN, Array, one_hot
+from scaleda.errors import ScaledaError
 from scaleda.models.discovery.centroids import Centroids, held_out_scores
 from scaleda.models.discovery.graph import Graph
 from scaleda.models.discovery.points import Points
@@ -36,33 +37,36 @@ def spread_classes(
     first, nearness, classes = seeds.class_scores(), smooth(seeds.nearness()), len(seeds.counts)
     has_seeds = _are_present(nearness[~seeds.is_example], seeds)
     first[:, ~has_seeds] = 0
-    rest = clusters = np.zeros(0, int)
+    rest, clusters = np.zeros(0, int), np.zeros((0, 0))
     if free:
-        nearness = nearness[:, has_seeds]
-        if not points.vectors.size:
-            nearness = _with_feedback(points, smooth, nearness)
-        shortfalls = _shortfalls(nearness, free * is_needed)
+        shortfalls = _shortfalls(
+            _with_feedback(points, smooth, nearness[:, has_seeds]), free * is_needed
+        )
         rest = np.flatnonzero((shortfalls >= 0) & ~seeds.is_labelled)
         free = free if is_needed else min(free, -(-len(rest) // _POINTS_PER_FREE))
-        clusters = find_clusters(points.take(rest), free, None, seed) if free > 1 else 0 * rest
+        found = find_clusters(points.take(rest), free, None, seed) if free > 1 else 0 * rest
+        clusters = one_hot(found, free).toarray()
         first = np.hstack([first, np.repeat((first.max(1) + shortfalls)[:, None], free, 1)])
-    scores = first = _with_unit_lead(first)
     known = np.pad(seeds.labels[seeds.is_labelled], ((0, 0), (0, free)))
-    trust, evening = float(np.interp(seeds.counts.mean(), _LABELS_PER_CLASS, _FIRST)), 0.0
-    for done in range(_ROUNDS + 1):
+    counts, first = (seeds.counts + 1) * has_seeds, _with_unit_lead(first)
+
+    def probabilities(scores: Array) -> Array:
         logits = _LEAD * _with_unit_lead(smooth(scores))
         logits[:, np.flatnonzero(~has_seeds)] = -np.inf
-        memberships = softmax(logits, 1)
-        if not done:
-            evening = _evening(memberships[:, :classes][:, has_seeds], seeds.counts[has_seeds])
-        memberships = _evened(memberships, (seeds.counts + 1) * has_seeds, evening, len(rest))
-        if not done:
-            memberships[:, classes:] = 0
-            memberships[rest] = np.pad(one_hot(clusters, free).toarray(), ((0, 0), (classes, 0)))
+        return np.asarray(softmax(logits, 1))
+
+    memberships = probabilities(first)
+    evening = _evening(memberships[:, :classes][:, has_seeds], seeds.counts[has_seeds])
+    memberships = _evened(memberships, counts, evening, len(rest))
+    memberships[:, classes:] = 0
+    memberships[rest] = np.pad(clusters, ((0, 0), (classes, 0)))
+    trust = float(np.interp(seeds.counts.mean(), _LABELS_PER_CLASS, _FIRST))
+    for _ in range(_ROUNDS):
         memberships[seeds.is_labelled] = known
-        if done < _ROUNDS:
-            scores = trust * first + (1 - trust) * held_out_scores(points, memberships)
-    return np.asarray(memberships)
+        scores = trust * first + (1 - trust) * held_out_scores(points, memberships)
+        memberships = _evened(probabilities(scores), counts, evening, len(rest))
+    memberships[seeds.is_labelled] = known
+    return memberships
 
 
 def spread_tags(smooth: Smoother, seeds: Seeds) -> Array:
@@ -103,13 +107,19 @@ def _are_present(nearness: Array, seeds: Seeds) -> Array:
     A taxonomy may list topics that the data lacks, and those must not be given rows.
     """
     best, has_seeds = nearness.max(0), seeds.labels.any(0)
-    return np.asarray(
-        (seeds.counts > 0) | (has_seeds & (best >= _PRESENT * np.median(best[has_seeds])))
-    )
+    is_near = has_seeds & (best > _PRESENT * max(0, np.median(best[has_seeds])))
+    if not (are_present := is_near | (seeds.counts > 0)).any():
+        raise ScaledaError(
+            "No row resembles any topic of the taxonomy. Give keywords in the rows' own words, "
+            "some labels, or an embedder."
+        )
+    return np.asarray(are_present)
 
 
 def _with_feedback(points: Points, smooth: Smoother, nearness: Array) -> Array:
-    """(N, C) the nearness to the points that stand out, since most texts hold no keyword."""
+    """(N, C) without vectors, the nearness to the points that stand out: most hold no keyword."""
+    if points.vectors.size:
+        return nearness
     classes = np.where(_shortfalls(nearness, 0) < 0, nearness.argmax(1), UNKNOWN)
     centroids = Centroids.of(points, one_hot(classes, nearness.shape[1]))
     return smooth(points.words @ centroids.words)
