@@ -16,6 +16,7 @@ from scaleda.inputs import cells, input_kind
 from scaleda.inputs.base import ReadContext, RowErrors
 from scaleda.inputs.columns import Columns
 from scaleda.inputs.dates import as_dates
+from scaleda.inputs.python_values import as_stored
 from scaleda.limits import Limits
 from scaleda.readers.chunk import Chunk, FileRange
 from scaleda.storage.location import Location
@@ -90,7 +91,7 @@ class RowValidator:
         named = self.columns.group or self.columns.id
         hashes = map(hash_bytes, [ids["group_id"]] if named else content.values())
         key = reduce(splitmix64, hashes).view(np.int64)
-        kept = {KEEP + name: given[name] for name in self.columns.keep}
+        kept = {KEEP + name: as_stored(given[name]) for name in self.columns.keep}
         rows = pa.table(
             ids | {"key": key} | labels | content | kept,
             metadata={"types": json.dumps(id_types | label_types)},

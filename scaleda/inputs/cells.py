@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 from scaleda.arrays.dense import Array, contiguous, to_mask
 from scaleda.arrays.ragged import offsets_from_lengths
 from scaleda.errors import ScaledaError
+from scaleda.inputs.python_values import OBJECTS
 
 TAGS = "list of "  # before the type of a tag
 _ROUNDED_ID = r"^-?\d(?:[.,]\d+)?[eE]\+\d+$"
@@ -43,6 +44,8 @@ def restore_type(texts: pa.Array, name: str) -> pa.Array:
 
 def as_text(values: pa.Array, column: str) -> pa.Array:
     """Any plain value as its text. NaN is how pandas says null."""
+    if values.type == OBJECTS:
+        raise ScaledaError(f"Column {column!r} holds objects in some rows, not text or numbers.")
     try:
         if not pa.types.is_floating(values.type):
             return values.cast(pa.large_string())

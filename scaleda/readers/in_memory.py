@@ -10,10 +10,10 @@ import scipy.sparse
 
 from scaleda.errors import ScaledaError
 from scaleda.inputs.columns import Columns
+from scaleda.inputs.python_values import as_arrow
 from scaleda.readers import require
 from scaleda.readers.chunk import Chunk, match_name
 from scaleda.readers.columnar import leaf_names, select
-from scaleda.readers.jsonl import as_arrow
 
 
 def as_table(data: Any, labels: Any, name: str | None = None) -> tuple[Any, dict[str, str]]:

@@ -1,7 +1,6 @@
 """JSON Lines and arrays: Arrow's parser where rows agree with the first, Python's where not."""
 
 import json
-import math
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -11,6 +10,7 @@ import pyarrow as pa
 import pyarrow.json
 
 from scaleda.errors import ScaledaError
+from scaleda.inputs.python_values import as_arrow
 from scaleda.limits import Limits
 from scaleda.readers import json_text, records, streams
 from scaleda.readers.chunk import Chunk, FileRange, match_name
@@ -183,32 +183,3 @@ def _get(record: Any, key: str) -> Any:
         return None
     root, _, rest = key.partition(".")
     return record[key] if key in record else _get(record.get(root), rest)
-
-
-def _is_null(value: Any) -> bool:
-    """None, NaN, or pandas' NA."""
-    return (
-        value is None or (isinstance(value, float) and math.isnan(value)) or repr(value) == "<NA>"
-    )
-
-
-def _part_as_text(part: Any) -> str:
-    """A chat export writes a formatted message as a list of texts and of objects with a `text`."""
-    return str(part.get("text", part) if isinstance(part, dict) else part)
-
-
-def as_arrow(values: list[Any]) -> pa.Array:
-    """Python values as a column; as text if they are of mixed types."""
-    try:
-        return pa.array(values, from_pandas=True)
-    except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError, UnicodeEncodeError):
-        if any(isinstance(value, list) for value in values):  # a lone tag is a list of one
-            lists = [v if isinstance(v, list) or _is_null(v) else [v] for v in values]
-            rows = (
-                as_arrow(list(map(_part_as_text, v))).to_pylist() if isinstance(v, list) else None
-                for v in lists
-            )
-            return pa.array(rows, pa.list_(pa.string()))
-        # A text that was cut inside an emoji ends in half a surrogate pair, which UTF-8 lacks.
-        texts = [None if _is_null(v) else str(v).encode("utf-8", "replace") for v in values]
-        return pa.array(texts, pa.string())

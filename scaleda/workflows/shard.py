@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import islice, product
@@ -32,6 +33,7 @@ from scaleda.workflows.catalog import CatalogTable
 
 log = logging.getLogger(__name__)
 _NAMED_FILES = 200  # whose encodings the driver looks at
+_TEXTUAL = "csv", "tsv", "json", "text"
 
 
 @dataclass(frozen=True)
@@ -161,10 +163,12 @@ def _plan(
 
 def _name_encodings(ranges: list[FileRange]) -> None:
     found = defaultdict(list)
-    for each in ranges[:_NAMED_FILES]:
-        if each.format in ("csv", "tsv", "json") and not each.dialect.encoding:
-            with explained(each):
-                found[streams.encoding_of(each.location, None)].append(each.name)
+    guessed = (each for each in ranges if each.format in _TEXTUAL and not each.dialect.encoding)
+    files = ((each, member) for each in guessed for member in each.members or [""])
+    for each, member in islice(files, _NAMED_FILES):
+        with explained(each), suppress(UnicodeError):  # the reader says which file is no text
+            file = each.location / member if member else each.location
+            found[streams.encoding_of(file, None)].append(member or each.name)
     for encoding in sorted(found.keys() - {"utf-8", "utf-8-sig"}):
         names = examples(found[encoding])
         log.warning("Reading %s as %s. If that is wrong, give --encoding.", names, encoding)

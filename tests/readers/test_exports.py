@@ -26,7 +26,7 @@ def texts_of(path, **options):
 
 
 def lines(*objects):
-    return "\n".join(map(json.dumps, objects)).encode()
+    return "".join(f"{json.dumps(each)}\n" for each in objects).encode()
 
 
 def test_pages_of_an_api_need_records_and_the_error_says_where(tmp_path):
@@ -62,12 +62,25 @@ def test_a_chat_export_whose_keys_differ_from_row_to_row_and_file_to_file(tmp_pa
 
 
 @pytest.mark.parametrize(
-    ("values", "message"), [([None, " "], "blank in every row"), ([{"a": 1}], "not text")]
+    ("values", "message"),
+    [
+        ([None, " "], "blank in every row"),
+        ([{"a": 1}], "not text"),
+        (["a", {"a": 1}], "objects in some rows"),
+        ([{"a": "b"}, {"a": 1}], "objects in some rows"),
+    ],
 )
 def test_a_column_that_holds_no_text_is_refused(values, message, tmp_path):
     path = put(tmp_path, {"a.jsonl": lines(*({"text": v} for v in values))}) / "a.jsonl"
     with pytest.raises(ScaledaError, match=f"'text'.*{message}"):
         texts_of(path)
+
+
+def test_a_column_with_objects_among_its_texts_can_be_kept(tmp_path):
+    rows = ({"text": "a", "by": by} for by in ("bo", {"bot": 1}))
+    path = put(tmp_path, {"a.jsonl": lines(*rows)}) / "a.jsonl"
+    kept = content(shard_file(path, text="text", keep="by"), "keep:by")
+    assert kept == {"keep:by": ["bo", "{'bot': 1}"]}
 
 
 def test_a_placeholder_draws_a_warning_and_with_missing_its_rows_stand_alone(cli, tmp_path):

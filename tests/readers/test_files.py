@@ -181,6 +181,7 @@ def test_a_folder_of_texts_has_its_subfolders_as_groups_and_labels(tmp_path, cap
         "text_0": ["café", "", "orbit"],
     }
     assert "another kind: 'scan.pdf'." in caplog.text
+    assert "Reading 'food/anna/1.txt' as cp125" in caplog.text
 
 
 def test_a_folder_of_images_sets_a_broken_one_aside(tmp_path):

@@ -8,6 +8,7 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 from hypothesis import given, settings
@@ -104,6 +105,19 @@ def test_parquet_and_arrow(texts, write):
     write(pa.table({"id": range(len(texts)), "text": texts}), file := io.BytesIO())
     name = "000000_0" if write is pq.write_table else "a.arrow"
     assert read_back(name, file.getvalue(), 17) == (texts, list(range(len(texts))), {})
+
+
+@settings(quick, max_examples=15)
+@given(
+    st.lists(st.text(st.sampled_from("a 0,;\t\"\\\n<&é🎉'"), max_size=12), min_size=1),
+    st.booleans(),
+)
+def test_xlsx(texts, has_title):
+    book = openpyxl.Workbook()
+    for row in [["Posts"], []] * has_title + [("id", "text"), *enumerate(texts)]:
+        book.active.append(row)
+    book.save(file := io.BytesIO())
+    assert read_back("a.xlsx", file.getvalue(), 17) == (texts, list(range(len(texts))), {})
 
 
 @settings(quick, max_examples=25)
