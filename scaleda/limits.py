@@ -7,6 +7,7 @@ from typing import Self
 from scaleda.errors import ScaledaError
 
 LEASE_SECONDS = 300
+_MOST_RETRIES = 9  # that MLflow allows
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,11 @@ class Limits:
 def wait_seconds() -> int:
     """The seconds to wait for something outside, such as a cluster's nodes or a tracking server."""
     return _whole_number("SCALEDA_WAIT_SECONDS", 60)
+
+
+def retries() -> int:
+    """How often to repeat a request, so that pauses which double from a second outlast the wait."""
+    return min(wait_seconds().bit_length(), _MOST_RETRIES)
 
 
 def _variable(limit: str) -> str:

@@ -17,3 +17,9 @@ def commands_in(page):
             command, *output = entry.splitlines() or [""]
             if words := shlex.split(command, comments=True):
                 yield words, output
+
+
+def code_in(page, containing):
+    """The first block of Python on a page that contains this text."""
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    return next(block for block in blocks if containing in block)

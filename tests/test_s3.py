@@ -6,20 +6,38 @@ import uuid
 import pyarrow.parquet as pq
 import pytest
 
+from scaleda.storage import remote
 from scaleda.storage.location import Location
 from scaleda.storage.parquet import write_parquet
 from scaleda.training.loop import Trainer
 from tests.corpora import tweets
+from tests.storage.test_output import is_done, publish
 from tests.support import assert_same_scores, flags
 
 pytestmark = pytest.mark.engines
 
 
 @pytest.fixture
-def bucket(monkeypatch):
-    import boto3
-    from moto.server import ThreadedMotoServer
+def faults():
+    """Functions of a request, each of which may give an error's status and code in its place."""
+    return []
 
+
+@pytest.fixture
+def bucket(faults, monkeypatch):
+    import boto3
+    from moto.server import DomainDispatcherApplication, ThreadedMotoServer
+
+    serve = DomainDispatcherApplication.__call__
+
+    def faulty(application, request, respond):
+        for status, code in filter(None, (fault(request) for fault in faults)):
+            request["wsgi.input"].read(int(request.get("CONTENT_LENGTH") or 0))
+            respond(status, [("Content-Type", "application/xml")])
+            return [f"<Error><Code>{code}</Code></Error>".encode()]
+        return serve(application, request, respond)
+
+    monkeypatch.setattr(DomainDispatcherApplication, "__call__", faulty)
     server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
     server.start()
     name = f"test-{uuid.uuid4().hex[:8]}"
@@ -85,3 +103,43 @@ def test_dataset_checkpoints_model_scores_and_memory(bucket, cli, monkeypatch, t
         for name, info in root.listing().items()
         if info.is_file
     )
+
+
+def test_a_file_too_large_for_one_copy_is_published(bucket, faults, monkeypatch):
+    def refuse_large(request):
+        return "large" in request.get("HTTP_X_AMZ_COPY_SOURCE", "") and (
+            "400 Bad",
+            "InvalidRequest",
+        )
+
+    faults.append(refuse_large)
+    monkeypatch.setattr(remote, "S3_LARGEST_MOVE", 500)
+    for request in "12":
+        publish(f"{bucket}/out", request, {"large": request * 501}, overwrite=True)
+    assert Location.of(bucket.replace("s3:", "s3a:") + "/out/large").read() == b"2" * 501
+
+
+def test_a_passing_fault_is_waited_out(bucket, faults):
+    answers = iter([("503 Slow Down", "SlowDown"), ("500 Error", "InternalError")] * 2)
+    faults.append(lambda request: request["REQUEST_METHOD"] == "PUT" and next(answers, None))
+    publish(f"{bucket}/out", "one", {"a": "1"})
+    assert (is_done(f"{bucket}/out", "one"), list(answers)) == (True, [])
+
+
+def test_the_old_output_stays_if_the_new_one_cannot_take_its_place(bucket, faults):
+    publish(f"{bucket}/out", "one", {"a": "1"})
+    faults.append(
+        lambda request: (
+            (request["REQUEST_METHOD"], request["PATH_INFO"][-6:]) == ("PUT", "/out/b")
+            and ("403 Forbidden", "AccessDenied")
+        )
+    )
+    with pytest.raises(OSError, match="ACCESS_DENIED"):
+        publish(f"{bucket}/out", "two", {"a": "2", "b": "2"}, overwrite=True)
+    out = Location.of(f"{bucket}/out")
+    assert (json.loads((out / "manifest.json").read())["request"], (out / "a").read()) == (
+        "one",
+        b"1",
+    )
+    faults.clear()
+    assert is_done(f"{bucket}/out", "two")

@@ -195,7 +195,7 @@ class SavedModel:
         for name, content in self._files().items():
             output.file(name).write(content)
             checksums[name] = ByteRange.of(pa.py_buffer(content))
-        output.publish(self.manifest.model_copy(update={"checksums": checksums}))
+        output.publish(self.manifest.model_copy(update={"checksums": checksums}), checksums)
 
     def save_to(self, folder: Location, overwrite: bool = False) -> None:
         """Save the model in `folder`, unless that already holds it."""

@@ -1,11 +1,11 @@
 """The commands that keep a model in service: nightly scores, promotion and rollback."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
 
-from scaleda.cli import show
+from scaleda.cli import show_operating
 from scaleda.cli.console import print_result, say
 from scaleda.cli.options import (
     Format,
@@ -20,8 +20,10 @@ from scaleda.cli.options import (
     TrustCode,
     expand_option_groups,
 )
+from scaleda.errors import ScaledaError
 from scaleda.limits import LEASE_SECONDS
 
+HELD_BACK = 3  # the exit status if a night failed its strict checks
 app = typer.Typer()
 Name = Annotated[str, Argument(metavar="NAME", help="A registered model.")]
 
@@ -53,37 +55,54 @@ def nightly(
     track: Track = True,
     trust_code: TrustCode = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Score published nights again.")] = False,
+    checks: Annotated[
+        Literal["warn", "strict", "off"],
+        Option(help="With strict, a night unlike the recent ones is held back: exit status 3."),
+    ] = "warn",
+    threshold: Annotated[
+        list[str] | None, Option(metavar="CHECK=N", help="Such as volume=5. Repeatable.")
+    ] = None,
+    json: Json = False,
 ) -> None:
     """Score one date's new rows, or those of each date in a range."""
+    from scaleda.nightly.checks import read_thresholds
     from scaleda.nightly.dates import date_range
     from scaleda.storage import home
     from scaleda.workflows.models import open_model
     from scaleda.workflows.nightly import NightlyRequest, score_nights
     from scaleda.workflows.score import ScoreRequest
 
-    days = date_range(date, until)
+    days, thresholds = date_range(date, until), read_thresholds(threshold or [])
     rows = reading.input(inputs)
     loaded = open_model(model, trust_code)
     scoring = ScoreRequest(loaded, rows, running.resources, answers.options(loaded.model), format)
-    choices = date_column, memory, half_life, lease_seconds, track, overwrite
-    for folder, manifest in score_nights(
-        NightlyRequest(scoring, home.output_location(out), *choices), days
-    ):
-        show.scores(manifest, folder)
+    choices = date_column, memory, half_life, lease_seconds, track, overwrite, checks, thresholds
+    nights = score_nights(NightlyRequest(scoring, home.output_location(out), *choices), days)
+    if not all(night.folder for night in show_operating.nights(nights, loaded.model, json)):
+        raise typer.Exit(HELD_BACK)
 
 
 @app.command()
 def forget(
     out: Annotated[str, Argument(metavar="DIR", help="The --out of `scaleda nightly`.")],
-    groups: Annotated[list[str], Argument(metavar="GROUP...", help="Their ids.")],
+    groups: Annotated[list[str] | None, Argument(metavar="GROUP...", help="Their ids.")] = None,
+    date: Annotated[
+        list[str] | None, Option(metavar="D", help="A whole night to forget. Repeatable.")
+    ] = None,
 ) -> None:
-    """Erase groups from the group memory. Their published scores stay."""
+    """Take groups or a bad night out of the group memory. Their published scores stay."""
+    from scaleda.nightly.dates import date_range
     from scaleda.storage import home
     from scaleda.storage.location import Location
     from scaleda.workflows.nightly import forget
 
-    found = forget(Location.of(home.input_path(out)), groups)
-    for group in groups:
+    if not (groups or date):
+        raise ScaledaError("Name the groups to forget, or a night with --date.")
+    days = [day for text in date or [] for day in date_range(text, None)]
+    found = forget(Location.of(home.input_path(out)), groups or [], days)
+    for day in days:
+        say(f"Forgot the night of {day}. Later nights that are published keep their scores.")
+    for group in groups or []:
         say(f"Forgot {group}." if group in found else f"The memory held nothing of {group}.")
 
 
@@ -114,7 +133,7 @@ def promote(
     rows = reading.input(inputs, label_files) if inputs else None
     choices = version, margin, force, holdout, trust_code
     decision = promote(PromotionRequest(name, rows, running.resources, *choices))
-    show.decision(decision, margin, json)
+    show_operating.decision(decision, margin, json)
     if not decision.is_promoted:
         raise typer.Exit(1)
 
@@ -122,8 +141,16 @@ def promote(
 @app.command()
 def rollback(name: Name) -> None:
     """Give @champion back to the version that had it before."""
-    from scaleda.integrations.mlflow.aliases import roll_back
+    from scaleda.workflows.promote import roll_back
 
     was, now = roll_back(name)
     say(f"The champion of {name} is version {now.number} again, instead of {was.number}.")
     print_result(now.uri)
+
+
+@app.command()
+def history(name: Name, json: Json = False) -> None:
+    """List a registered model's versions, promotions and rollbacks, oldest first."""
+    from scaleda.integrations.mlflow.history import read
+
+    show_operating.history(*read(name), json)

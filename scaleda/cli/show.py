@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from scaleda.dataset.dataset import Dataset
     from scaleda.inference.manifest import ScoresManifest
     from scaleda.storage.location import Location
-    from scaleda.workflows.promote import Decision
     from scaleda.workflows.train import TrainResult
 
 _TASKS = {
@@ -85,6 +84,14 @@ def trained(result: "TrainResult", is_auto: bool) -> None:
     """Summarise a training, and print the model's folder and registered version."""
     from scaleda.topics.health import embedder_advice
 
+    if result.is_repeat and (earlier := result.version):
+        say(
+            f"This is already registered as version {earlier.number} of {earlier.name}. "
+            "To train it again, give --overwrite."
+        )
+        for place in filter(None, (result.folder, earlier.uri)):
+            print_result(place)
+        return
     manifest = result.model.manifest
     if is_auto:
         say(f"Chose the model {manifest.model}, for {_TASKS[manifest.stats.task]}.")
@@ -126,7 +133,7 @@ def _validation(held: dict[str, Any]) -> str:
         "always the mean" if is_number else "commonest label": held["constant"],
     }
     width = max(map(len, rows))
-    lines = (f"  {name:<{width}}  {_figures(row)}" for name, row in rows.items() if row)
+    lines = (f"  {name:<{width}}  {figures_line(row)}" for name, row in rows.items() if row)
     return "\n".join([f"By {held['method']} on {held['count']:,} {held['level']}:", *lines])
 
 
@@ -151,30 +158,14 @@ def topic_changes(manifest: "ModelManifest") -> None:
         say(f"  {change.outcome}: {change.topic}{name}, {sizes}")
 
 
-def decision(made: "Decision", margin: float, is_json: bool) -> None:
-    """Explain a promotion or a refusal, and print the version that is now the champion."""
-    new, old, compared = made.challenger, made.champion, made.comparison
-    if old and compared:
-        say(
-            f"{compared.metric} on {compared.labelled:,} {compared.level}: "
-            f"{compared.challenger:.4f} for version {new.number}, "
-            f"{compared.champion:.4f} for version {old.number}. The gain's 95% interval is "
-            f"{compared.lower_bound:+.4f} to {compared.upper_bound:+.4f}."
-        )
-    if made.is_promoted:
-        say(f"Promoted: version {new.number} is now the champion of {new.name}.")
-    else:
-        say(f"Refused: the gain is not surely above {margin:g}, so the champion stays.")
-    champion = new if made.is_promoted or not old else old
-    if is_json:
-        facts = {"promoted": made.is_promoted, "champion": champion.uri, "challenger": new.uri}
-        as_json(facts | {"comparison": compared and compared.model_dump()})
-    else:
-        print_result(champion.uri)
-
-
 def scores(manifest: "ScoresManifest", folder: "Location") -> None:
     """Summarise a folder of scores, and print its path."""
+    score_counts(manifest)
+    print_result(folder)
+
+
+def score_counts(manifest: "ScoresManifest") -> None:
+    """Say how many rows were scored, and how many of them were marked."""
     say(
         f"Scored {manifest.rows:,} rows in {manifest.groups:,} groups with {manifest.model}: "
         f"{manifest.no_evidence:,} had no evidence, {manifest.rejected:,} more were rejected."
@@ -185,7 +176,6 @@ def scores(manifest: "ScoresManifest", folder: "Location") -> None:
         say(f"{manifest.remembered:,} groups were remembered from earlier nights.")
     if manifest.cut:
         say(f"{manifest.cut:,} groups were longer than the model's max_words, and were cut.")
-    print_result(folder)
 
 
 def evaluation(figures: dict[str, Any]) -> None:
@@ -213,15 +203,16 @@ def evaluation(figures: dict[str, Any]) -> None:
             print_result()
     for name, level in levels.items():
         print_result(
-            f"{name}: {_figures(level)} ({level['labelled']:,} labelled of {level['count']:,})"
+            f"{name}: {figures_line(level)} ({level['labelled']:,} labelled of {level['count']:,})"
         )
         if parents := level.get("parents"):
-            print_result(f"{name}, by parent: {_figures(parents)}")
+            print_result(f"{name}, by parent: {figures_line(parents)}")
     if "topics" in figures:
-        print_result(f"topics: {_figures(figures['topics'])}")
+        print_result(f"topics: {figures_line(figures['topics'])}")
 
 
-def _figures(level: dict[str, Any]) -> str:
+def figures_line(level: dict[str, Any]) -> str:
+    """The known metrics among these figures, with their titles."""
     from scaleda.evaluation.counts import TITLES
 
     known = {title: level[key] for key, title in TITLES.items() if level.get(key) is not None}

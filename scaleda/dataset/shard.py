@@ -34,6 +34,12 @@ class ShardInfo(Record):
         """The number that its groups hash to."""
         return int(self.name.removeprefix("part-"))
 
+    @property
+    def files(self) -> list[str]:
+        """The paths of its files within the dataset."""
+        tables = ("index", "counts") if self.counts else ("index",)
+        return [f"shards/{self.name}.arrow", *(f"{table}/{self.name}.parquet" for table in tables)]
+
 
 def tokenise_columns(rows: pa.Table, version: int) -> dict[str, Tokens]:
     """The tokens of each stored text column `text_N`, under the name `words_N`."""

@@ -59,6 +59,7 @@ class ShardResult(Record):
     shard: ShardInfo | None  # None if no row fell to it
     types: dict[str, str]
     rejected: int
+    files: tuple[str, ...]  # that it wrote
     blank: tuple[str, ...] = ()  # the stored columns of content that none of its rows fills
     placeholders: tuple[str, ...] = ()  # groups such as "[deleted]"
 
@@ -112,14 +113,16 @@ class Sharder:
             tables[table.schema.metadata[b"role"].decode()].append(table)
         if tables["ids"]:
             self._refuse_repeats(_concat(tables["ids"])["item_id"])
-        if tables["rejected"]:
+        files = [f"rejected/{name}.parquet"] if tables["rejected"] else []
+        if files:
             rejected = _concat(tables["rejected"]).replace_schema_metadata()
             rejected = rejected.sort_by([("file", "ascending"), ("row", "ascending")])
-            write_parquet(self.output.file(f"rejected/{name}.parquet"), rejected)
+            write_parquet(self.output.file(files[0]), rejected)
         result = ShardResult(
             shard=None,
             types=merge_types([types_of(table) for table in tables["rows"]]),
             rejected=sum(map(len, tables["rejected"])),
+            files=tuple(files),
         )
         if not tables["rows"]:
             return result
@@ -127,8 +130,10 @@ class Sharder:
         is_filled = {
             n: pc.any(pc.match_substring_regex(rows[n], r"\S")) for n in text_columns(rows)
         }
+        info = write_shard(self.output, name, rows, self.tokeniser)
         found = {
-            "shard": write_shard(self.output, name, rows, self.tokeniser),
+            "shard": info,
+            "files": (*files, *info.files),
             "blank": tuple(name for name, value in is_filled.items() if not value.as_py()),
             "placeholders": tuple(spellings.placeholders(rows["group_id"]) if has_groups else ()),
         }
@@ -166,7 +171,8 @@ class Sharder:
                 shard_count=self.shards,
                 shards=tuple(shards),
                 label_names=self.label_names,
-            )
+            ),
+            (name for result in results for name in result.files),
         )
         return Dataset.open(self.output.folder)
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from scaleda.inference.group_memory import MemoryBuckets
+from scaleda.inference.row_hashes import RowHashes
 from scaleda.records import Record
 from scaleda.storage.manifest import Manifest
 
@@ -20,11 +21,32 @@ class ScoreCounts(Record):
     mass: tuple[float, ...]  # of each topic
     remembered: int  # groups that had a memory
     memory_rows: dict[int, int]  # that were written, by bucket
+    parts: tuple[str, ...]  # the files of scores that were written, such as items/part-0.parquet
+    novelty: float  # summed over the rows
+    hashes: RowHashes  # of a night's rows
 
     def __add__(self, other: "ScoreCounts") -> "ScoreCounts":
-        sums = {name: v + getattr(other, name) for name, v in self if isinstance(v, int)}
+        sums = {n: v + getattr(other, n) for n, v in self if n not in ("mass", "memory_rows")}
         mass, written = np.add(self.mass, other.mass).tolist(), self.memory_rows | other.memory_rows
         return ScoreCounts.model_construct(None, **sums, mass=mass, memory_rows=written)
+
+
+class FailedCheck(Record):
+    """A figure of a night that is beyond its limit."""
+
+    check: str
+    value: float
+    limit: float
+    message: str
+
+
+class NightChecks(Record):
+    """How a night compares with the nights before it."""
+
+    figures: dict[str, float]  # by the name of their check
+    failed: tuple[FailedCheck, ...]
+    drift_since_last_night: float | None
+    moved: dict[str, float]  # the largest changes of a topic's share since then, or since training
 
 
 class ScoresManifest(Manifest):
@@ -52,3 +74,5 @@ class ScoresManifest(Manifest):
     drift: float  # the total variation between those and the training data's
     remembered: int
     memory: MemoryBuckets | None
+    novelty: float | None = None  # the mean of the rows
+    checks: NightChecks | None = None

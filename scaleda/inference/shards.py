@@ -19,6 +19,7 @@ from scaleda.dataset.shard import Shard
 from scaleda.inference.group_memory import GroupMemory, bucket_file, write_counts
 from scaleda.inference.manifest import ScoreCounts
 from scaleda.inference.predictor import Predictor, ScoredBatch
+from scaleda.inference.row_hashes import RowHashes
 from scaleda.inference.tables import Scores
 from scaleda.models.base import Inference
 from scaleda.storage.location import Location
@@ -30,21 +31,21 @@ _REPEATING = ["topic", "label", "status", "topics.list.element.topic", "labels.l
 
 
 class _Writers(ExitStack):
-    """A Parquet file for each table, which is opened when its first rows come."""
+    """One shard's Parquet file for each table, which is opened when its first rows come."""
 
-    def __init__(self, file_of: Callable[[str], Location]) -> None:
+    def __init__(self, shard: str, file_of: Callable[[str], Location]) -> None:
         super().__init__()
-        self._file_of, self._open = file_of, dict[str, pq.ParquetWriter]()
+        self._shard, self._file_of, self.parts = shard, file_of, dict[str, pq.ParquetWriter]()
 
-    def write(self, name: str, rows: pa.Table) -> None:
-        if name not in self._open:
+    def write(self, table: str, rows: pa.Table) -> None:
+        if (name := f"{table}/{self._shard}.parquet") not in self.parts:
             file = self.enter_context(self._file_of(name).writer())
-            self._open[name] = self.enter_context(
+            self.parts[name] = self.enter_context(
                 pq.ParquetWriter(
                     file, rows.schema, use_dictionary=_REPEATING, write_statistics=_FILTERED
                 )
             )
-        self._open[name].write_table(rows)
+        self.parts[name].write_table(rows)
 
 
 @dataclass(frozen=True)
@@ -58,12 +59,11 @@ class ScoreShard:
     format: Format = "parquet"
     night: date | None = None
 
-    def part(self, table: str, shard: str) -> Location:
+    def part(self, name: str) -> Location:
         """Where one shard's Parquet file of a table goes.
 
         For CSV and xlsx it stays unpublished, and all of them are joined afterwards.
         """
-        name = f"{table}/{shard}.parquet"
         return self.output.file(name) if self.format == "parquet" else self.output.staging / name
 
     def __call__(self, number: int, device: str) -> ScoreCounts:
@@ -74,11 +74,17 @@ class ScoreShard:
     def _score(self, source: ShardReader) -> ScoreCounts:
         model, info = self.predictor.model, source.shard.info
         notes, masses, statuses, cut, remembered = [], [], Counter[str](), 0, 0
-        with _Writers(lambda table: self.part(table, info.name)) as writers:
+        novelty, hashes, columns = 0.0, RowHashes(), self.source.dataset.manifest.columns
+        with _Writers(info.name, self.part) as writers:
             for rows, batch, inference, scores in self._scored(source):
                 if scores.items is not None:
                     writers.write("items", scores.items)
-                statuses += _statuses(scores, model.reads_documents)
+                items = None if model.reads_documents else scores.items
+                answers = scores.groups if items is None else items
+                statuses += _statuses(answers)
+                novelty += float(answers.columns[-1].to_numpy().sum())  # always the last column
+                if self.night:
+                    hashes += RowHashes.of(rows, columns)
                 masses.append(self._mass(batch, inference))
                 if batch.continues:
                     continue
@@ -103,6 +109,9 @@ class ScoreShard:
             memory_rows={info.number: write_counts(bucket, pa.concat_tables(notes))}
             if notes
             else {},
+            parts=tuple(writers.parts),
+            novelty=novelty,
+            hashes=hashes,
         )
 
     def _scored(self, reader: ShardReader) -> Iterator[ScoredBatch]:
@@ -158,6 +167,5 @@ class ScoreShard:
         return int(counts["rows"].to_numpy().sum()), unknown
 
 
-def _statuses(scores: Scores, are_documents: bool) -> Counter[str]:
-    rows = scores.groups if are_documents or scores.items is None else scores.items
+def _statuses(rows: pa.Table) -> Counter[str]:
     return Counter({s["values"]: s["counts"] for s in rows["status"].value_counts().to_pylist()})

@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from typing import IO
 from unittest import mock
 
-from scaleda.limits import wait_seconds
+from scaleda.limits import retries, wait_seconds
 
 LOCAL_SPARK = {"SPARK_LOCAL_IP": "127.0.0.1"}
 
@@ -46,8 +46,9 @@ def mlflow_defaults() -> dict[str, str]:
         "MLFLOW_DISABLE_TELEMETRY": "true",
         "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
         "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
-        "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
-        "MLFLOW_HTTP_REQUEST_TIMEOUT": str(max(1, wait_seconds() // 3)),
+        "MLFLOW_HTTP_REQUEST_MAX_RETRIES": str(retries()),
+        "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
+        "MLFLOW_HTTP_REQUEST_TIMEOUT": str(wait_seconds()),
     } | ({} if is_verbose() else {"MLFLOW_LOGGING_LEVEL": "ERROR"})
 
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scaleda.arrays.hashing import shard_of
+from scaleda.inference import row_hashes
 from scaleda.inference.group_memory import (
     GroupMemory,
     MemoryBuckets,
@@ -21,6 +22,7 @@ from scaleda.inference.group_memory import (
     write_counts,
 )
 from scaleda.inference.manifest import ScoresManifest
+from scaleda.nightly.checks import RECENT_NIGHTS, Night
 from scaleda.nightly.published import night_of
 from scaleda.records import fingerprint
 from scaleda.storage.location import Location
@@ -61,7 +63,8 @@ class NightArchive:
 
     def __init__(self, folder: Location) -> None:
         self.folder = folder
-        self._forgotten = folder / "_memory/forgotten.json"
+        self._forgotten = folder / "_memory/forgotten.json"  # the last night of each group's key
+        self._dropped = folder / "_memory/forgotten-nights.json"  # the content of each date
         self.nights: dict[date, ScoresManifest] = {}
         for name in folder.listing(recursive=False):
             if night := night_of(name):
@@ -73,11 +76,16 @@ class NightArchive:
         """The folder of one date's scores."""
         return self.folder / f"date={day}"
 
+    def recent(self, day: date) -> list[Night]:
+        """The last nights before `day` that were not forgotten, oldest first."""
+        days = [night for night in self._counted() if night < day][-RECENT_NIGHTS:]
+        files = {night: self.night(night) / row_hashes.FILE for night in days}
+        return [Night(self.nights[night], row_hashes.read(file)) for night, file in files.items()]
+
     def history(self, day: date, half_life: float | None) -> str:
         """A fingerprint of the group memory of all nights up to and including `day`."""
-        nights = [
-            (str(part.day), self.nights[part.day].request) for part in self._stored_counts(day)
-        ]
+        parts = self._stored_counts(day)
+        nights = [(str(part.day), self.nights[part.day].request) for part in parts]
         return fingerprint(nights, half_life)
 
     def memory(
@@ -100,17 +108,17 @@ class NightArchive:
             parts = [
                 self._snapshot(GroupMemory(parts[-1].day, half_life, tuple(parts)), map_buckets)
             ]
-        keys = [int(key) for key, until in self._read_forgotten().items() if str(day) <= until]
+        keys = [int(key) for key, until in _read_dict(self._forgotten).items() if str(day) <= until]
         return GroupMemory(day, half_life, tuple(parts), tuple(keys))
 
     def forget(self, group_ids: Sequence[str]) -> list[str]:
         """Erase these groups' counts, and return those that had any. Safe to repeat."""
         ids, found = pa.array(group_ids, pa.string()), set()
         keys, until = keys_of(ids), max(self.nights)
-        forgotten = self._read_forgotten() | dict.fromkeys(map(str, keys), str(until))
+        forgotten = _read_dict(self._forgotten) | dict.fromkeys(map(str, keys), str(until))
         self._forgotten.write(json.dumps(forgotten).encode())
         snapshots = [StoredCounts(at, m.day, m.buckets) for at, m in self._snapshots().items()]
-        for part in [*snapshots, *self._stored_counts(until)]:
+        for part in [*snapshots, *self._counts_of(self.nights)]:
             for number in set(shard_of(keys, part.buckets.count)) & set(part.buckets.rows):
                 counts = read_counts(file := part.folder / bucket_file(number))
                 is_theirs = pc.is_in(counts["group_id"], ids)
@@ -122,12 +130,21 @@ class NightArchive:
                 OutputFolder.abandon(self.folder / name)
         return sorted(found)
 
+    def forget_night(self, day: date) -> None:
+        """Leave a published night out of the memory and the checks, until it gets other rows."""
+        dropped = _read_dict(self._dropped) | {str(day): self.nights[day].dataset_content}
+        self._dropped.write(json.dumps(dropped).encode())
+
+    def _counted(self) -> list[date]:
+        dropped = _read_dict(self._dropped)
+        return sorted(d for d, m in self.nights.items() if dropped.get(str(d)) != m.dataset_content)
+
     def _stored_counts(self, until: date) -> list[StoredCounts]:
-        return [
-            StoredCounts(self.night(day), day, manifest.memory)
-            for day, manifest in sorted(self.nights.items())
-            if manifest.memory and day <= until
-        ]
+        return self._counts_of(day for day in self._counted() if day <= until)
+
+    def _counts_of(self, days: Iterable[date]) -> list[StoredCounts]:
+        buckets = {day: self.nights[day].memory for day in days}
+        return [StoredCounts(self.night(day), day, own) for day, own in buckets.items() if own]
 
     def _snapshots(self) -> dict[Location, SnapshotManifest]:
         """Those that are whole. Any other is removed."""
@@ -150,12 +167,14 @@ class NightArchive:
             in_process = (task(number, "cpu") for number in range(count))
             written = map_buckets(task, count) if map_buckets and count > 1 else in_process
             buckets = MemoryBuckets(count=count, rows=dict(sorted(written)))
-            output.publish(SnapshotManifest(day=summed.day, buckets=buckets))
+            output.publish(
+                SnapshotManifest(day=summed.day, buckets=buckets), map(bucket_file, buckets.rows)
+            )
         for stale, _ in older[_KEPT_SNAPSHOTS - 1 :]:
             (stale / "manifest.json").delete()
             stale.delete_folder()
         return StoredCounts(folder, summed.day, buckets)
 
-    def _read_forgotten(self) -> dict[str, str]:
-        """By a group's key, the last night that must not count it."""
-        return dict(json.loads(self._forgotten.read())) if self._forgotten.exists() else {}
+
+def _read_dict(file: Location) -> dict[str, str]:
+    return dict(json.loads(file.read())) if file.exists() else {}

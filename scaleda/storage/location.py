@@ -8,25 +8,19 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache
 from typing import IO
+from urllib.parse import unquote
 
 import pyarrow as pa
 from pyarrow import fs
 
 from scaleda.errors import ScaledaError
+from scaleda.storage import remote
 
 _LOCAL = fs.LocalFileSystem(use_mmap=True)
+# Hadoop writes one slash where there is no host. One letter before the colon is a drive.
+_URI = re.compile(r"(?s)([A-Za-z][\w+.-]+):(?://|(?=/))(.*)")
 _OPTIONS = re.compile(r"(\?\w+=[^?]*)$")  # any other question mark belongs to a glob
-
-
-@cache
-def _remote(root: str) -> tuple[fs.FileSystem, str]:
-    try:
-        filesystem, path = fs.FileSystem.from_uri(root)
-    except (pa.ArrowInvalid, OSError) as error:
-        raise ScaledaError(f"Cannot open {root}: {error}") from None
-    return filesystem, path
 
 
 @contextmanager
@@ -63,12 +57,13 @@ class Location:
         """The location of a path or a URI. A local path is made absolute."""
         if isinstance(where, Location):
             return where
-        text = os.fspath(where).removeprefix("file://")
-        scheme, is_uri, rest = text.partition("://")
-        if not is_uri:
+        text = os.fspath(where)
+        if not (uri := _URI.fullmatch(text)):
             return cls("", os.path.abspath(os.path.expanduser(text)).replace(os.sep, "/"))
-        address, options, *_ = *_OPTIONS.split(rest), ""
+        scheme, (address, options, *_) = uri[1].lower(), (*_OPTIONS.split(uri[2]), "")
         bucket, slash, path = address.rstrip("/").partition("/")
+        if scheme == "file" and bucket in ("", "localhost"):
+            return cls.of(unquote(f"/{path}"))
         return cls(f"{scheme}://{bucket}{options}", slash + path)
 
     def __truediv__(self, name: str) -> "Location":
@@ -102,7 +97,10 @@ class Location:
     def _resolve(self) -> tuple[fs.FileSystem, str]:
         if self.is_local:
             return _LOCAL, self.path
-        filesystem, bucket = _remote(self.root)
+        try:
+            filesystem, bucket = remote.filesystem(self.root)
+        except (pa.ArrowException, OSError) as error:
+            raise ScaledaError(f"Cannot open {self}: {error}") from None
         return filesystem, bucket.rstrip("/") + self.path
 
     def info(self) -> fs.FileInfo:
@@ -177,10 +175,13 @@ class Location:
             draft.delete()
 
     def move(self, target: "Location") -> None:
-        """Move the file within its file system."""
+        """Move the file within its file system, or through this machine if that cannot."""
         target.parent._create_folder()
         filesystem, path = self._resolve()
-        filesystem.move(path, target._resolve()[1])
+        if not remote.try_move(filesystem, path, target._resolve()[1]):
+            with self.local_copy() as copy:
+                fs.copy_files(copy, target._resolve()[1], _LOCAL, filesystem)
+            self.delete()
 
     def delete(self) -> None:
         """Remove this file, if it is there."""

@@ -2,21 +2,26 @@
 
 import json
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from scaleda.errors import ScaledaError, examples
 from scaleda.limits import LEASE_SECONDS
 from scaleda.storage.lease import Lease
 from scaleda.storage.location import Location
 from scaleda.storage.manifest import MANIFEST, Manifest, damaged_files, read_manifest_json
+from scaleda.storage.swap import swap_in
 
 log = logging.getLogger(__name__)
 
+SHARE_STORAGE = (
+    "Put the data, the output and SCALEDA_HOME on storage that every node reaches, such as s3:// "
+    "or a shared mount."
+)
 _STAGING = "_scaleda-staging-"
 _Result = TypeVar("_Result", bound=BaseModel)
 
@@ -65,8 +70,7 @@ class OutputFolder:
     def recover(folder: Location) -> None:
         """Finish for a run that was killed while it moved its files."""
         for staging in _stagings(folder):
-            if (staging / MANIFEST).exists():
-                _move_into_place(staging, folder)
+            swap_in(staging, folder)
 
     @staticmethod
     def abandon(folder: Location) -> None:
@@ -95,15 +99,25 @@ class OutputFolder:
         """Do a piece of `work`, or return its recorded result from an earlier attempt."""
         record = self.staging / f"receipts/{name}.json"
         if record.exists():
-            return kind.model_validate_json(record.read())
+            with suppress(ValidationError):  # as an earlier release recorded it
+                return kind.model_validate_json(record.read())
         result = work()
         record.write(result.model_dump_json().encode())
         return result
 
-    def publish(self, manifest: Manifest) -> None:
-        """Move the staged files into place, and the manifest last."""
-        staged = (self.staging / "files").listing()
-        files = [name for name, i in staged.items() if i.is_file and not name.endswith(".draft")]
+    def require(self, written: Iterable[Location]) -> None:
+        """Refuse to go on unless this process sees the staged files that workers say they wrote."""
+        seen = {self.staging / name for name in self.staging.listing()}
+        if unseen := [file.name for file in written if file not in seen]:
+            raise ScaledaError(
+                f"The workers wrote {examples(unseen)} for {self.folder}, but this machine does "
+                f"not see them there, so nothing is published. {SHARE_STORAGE}"
+            )
+
+    def publish(self, manifest: Manifest, written: Iterable[str]) -> None:
+        """Move the staged files of these names into place, and the manifest last."""
+        files = sorted(written)
+        self.require(map(self.file, files))
         ours = set(read_manifest_json(self.folder / MANIFEST).get("files", ()))
         if taken := [name for name in files if name not in ours and (self.folder / name).exists()]:
             raise ScaledaError(
@@ -119,7 +133,7 @@ class OutputFolder:
         if self.lease:
             self.lease.check()
         (self.staging / MANIFEST).write(json.dumps(content, indent=1).encode())
-        _move_into_place(self.staging, self.folder)
+        swap_in(self.staging, self.folder)
         self.abandon(self.folder)
 
 
@@ -141,25 +155,3 @@ def _holds(folder: Location, kind: type[Manifest], request: str, overwrite: bool
 
 def _stagings(folder: Location) -> list[Location]:
     return [folder / name for name in folder.listing(recursive=False) if name.startswith(_STAGING)]
-
-
-def _move_into_place(staging: Location, folder: Location) -> None:
-    """Replace the old output by the staged one. Safe to repeat from any point of failure."""
-    replaced = staging / "replaced.json"
-    if read_manifest_json(folder / MANIFEST):
-        (folder / MANIFEST).move(replaced)
-    old = [
-        folder / name
-        for name in read_manifest_json(replaced).get("files", ())
-        if ".." not in name.split("/")
-    ]
-    for file in old:
-        file.delete()
-    for inner in {file.parent for file in old} - {folder}:
-        inner.delete_if_empty()
-    replaced.delete()
-    for name in read_manifest_json(staging / MANIFEST)["files"]:
-        if (staged := staging / f"files/{name}").exists():
-            staged.move(folder / name)
-    (staging / MANIFEST).move(folder / MANIFEST)
-    staging.delete_folder()

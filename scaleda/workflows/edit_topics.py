@@ -76,6 +76,6 @@ def _issued(loaded: LoadedModel) -> int:
     """The first topic number that no version of a registered model has used."""
     if not loaded.registered:
         return 0
-    from scaleda.integrations.mlflow.aliases import next_topic
+    from scaleda.integrations.mlflow.topic_tags import next_topic
 
     return next_topic(loaded.registered.name)

@@ -62,10 +62,12 @@ def _embed(dataset: Dataset, embedder: Embedder, resources: Resources) -> Embedd
             if task.missing:
                 done = map_shards(task, len(task.missing), use_available_gpus(resources))
                 _show_progress(done, sum(e - s for _, s, e in task.missing), dataset.manifest.rows)
+            output.require(pieces.file(shard, start) for shard, start, _ in task.missing)
             joiners = resources if len(dataset) > resources.workers else Resources()
             shards = dict(sorted(map_shards(pieces.join, len(dataset), joiners)))
             output.publish(
-                EmbeddingsManifest(embedder=embedder.fingerprint, dataset=request, shards=shards)
+                EmbeddingsManifest(embedder=embedder.fingerprint, dataset=request, shards=shards),
+                (f"{name}.arrow" for name in shards),
             )
     return Embeddings(folder, EmbeddingsManifest.read(folder))
 

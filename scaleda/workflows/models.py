@@ -63,12 +63,12 @@ def open_model(reference: str, trust_code: bool = False) -> LoadedModel:
         folder = Location.of(home.input_path(reference))
         model = SavedModel.load(folder, trust_code).renamed(_NAMES.read(folder))
         return LoadedModel(model.described(_DESCRIPTIONS.read(folder)), str(folder), None, folder)
-    from scaleda.integrations.mlflow import aliases, versions
+    from scaleda.integrations.mlflow import topic_tags, versions
 
     version = versions.resolve(reference)
     with versions.fetch(version) as folder:
-        model = SavedModel.load(folder, trust_code).renamed(aliases.topic_names(version.name))
-    return LoadedModel(model.described(aliases.descriptions(version.name)), version.uri, version)
+        model = SavedModel.load(folder, trust_code).renamed(topic_tags.topic_names(version.name))
+    return LoadedModel(model.described(topic_tags.descriptions(version.name)), version.uri, version)
 
 
 def rename_topic(reference: str, topic: str, name: str, trust_code: bool = False) -> None:
@@ -76,9 +76,9 @@ def rename_topic(reference: str, topic: str, name: str, trust_code: bool = False
     loaded = open_model(reference, trust_code)
     key, name = checked_name(loaded.model, topic, name)
     if loaded.registered:
-        from scaleda.integrations.mlflow import aliases
+        from scaleda.integrations.mlflow import topic_tags
 
-        aliases.name_topic(loaded.registered.name, key, name)
+        topic_tags.name_topic(loaded.registered.name, key, name)
     elif loaded.folder:
         _NAMES.add(loaded.folder, key, name)
 
@@ -94,8 +94,8 @@ def checked_name(model: SavedModel, topic: str, name: str) -> tuple[str, str]:
 def store_description(loaded: LoadedModel, topic: Topic, description: Description) -> None:
     """Keep what a language model wrote of a topic, in the model's folder or in the registry."""
     if loaded.registered:
-        from scaleda.integrations.mlflow import aliases
+        from scaleda.integrations.mlflow import topic_tags
 
-        aliases.describe_topic(loaded.registered.name, topic.subject, description)
+        topic_tags.describe_topic(loaded.registered.name, topic.subject, description)
     elif loaded.folder:
         _DESCRIPTIONS.add(loaded.folder, topic.subject, description)

@@ -1,16 +1,19 @@
 """Scoring each date's new rows into a folder of its own, with earlier nights' group memory."""
 
 import logging
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
 from functools import partial
+from typing import Literal
 
 from scaleda.dataset.validation import DateFilter
 from scaleda.errors import NoRowsError, ScaledaError, examples
 from scaleda.inference.manifest import ScoresManifest
+from scaleda.inference.row_hashes import RowHashes
 from scaleda.limits import LEASE_SECONDS
 from scaleda.nightly.archive import NightArchive
+from scaleda.nightly.checks import THRESHOLDS, Night, check_night
 from scaleda.storage import home
 from scaleda.storage.lease import Lease
 from scaleda.storage.location import Location
@@ -21,7 +24,9 @@ from scaleda.workflows.parallel import map_shards, shared_cluster
 from scaleda.workflows.score import ScoreRequest, score
 
 log = logging.getLogger(__name__)
-_LOGGED = "rows groups no_evidence low_confidence rejected remembered seconds unknown_words drift"
+_LOGGED = """
+    rows groups no_evidence low_confidence rejected remembered seconds unknown_words novelty drift
+"""
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,8 @@ class NightlyRequest:
     lease_seconds: float = LEASE_SECONDS
     track: bool = True
     overwrite: bool = False
+    checks: Literal["warn", "strict", "off"] = "warn"
+    thresholds: Mapping[str, float] = field(default_factory=THRESHOLDS.copy)
 
     @property
     def is_dated(self) -> bool:
@@ -44,10 +51,22 @@ class NightlyRequest:
         return bool(self.date_column) or all("{date}" in f"{p}{rows.where}" for p in rows.paths)
 
 
-def score_nights(
-    request: NightlyRequest, days: list[date]
-) -> Iterator[tuple[Location, ScoresManifest]]:
-    """Score the `days`, oldest first, and give the folder and manifest of each that has rows."""
+@dataclass(frozen=True)
+class NightResult:
+    """A date's scores, and their folder unless they were held back."""
+
+    day: date
+    manifest: ScoresManifest
+    folder: Location | None
+
+
+class _HeldBackError(Exception):
+    def __init__(self, manifest: ScoresManifest) -> None:
+        self.manifest = manifest
+
+
+def score_nights(request: NightlyRequest, days: list[date]) -> Iterator[NightResult]:
+    """Score the `days`, oldest first, and give the result of each that has rows."""
     _check(request, days)
     found = False
     with (
@@ -57,15 +76,25 @@ def score_nights(
         archive = NightArchive(request.out)
         for day in days:
             try:
-                yield archive.night(day), _night(request, archive, day, lease)
-                found = True
+                result = NightResult(day, _night(request, archive, day, lease), archive.night(day))
             except NoRowsError as error:
-                OutputFolder.abandon(archive.night(day))
-                archive.night(day).delete_if_empty()
-                stays = ", so its earlier scores stay" if day in archive.nights else ""
-                log.warning("Nothing is published for %s%s. %s", day, stays, error)
+                _leave_unpublished(archive, day, str(error))
+                continue
+            except _HeldBackError as held:
+                _leave_unpublished(archive, day, "To accept it as it is, give --checks off.")
+                _track(request, day, held.manifest, "FAILED")
+                result = NightResult(day, held.manifest, None)
+            found = True
+            yield result
     if not found:
         raise ScaledaError(f"The input has no rows from {days[0]} to {days[-1]}.")
+
+
+def _leave_unpublished(archive: NightArchive, day: date, reason: str) -> None:
+    OutputFolder.abandon(archive.night(day))
+    archive.night(day).delete_if_empty()
+    stays = ", so its earlier scores stay" if day in archive.nights else ""
+    log.warning("Nothing is published for %s%s. %s", day, stays, reason)
 
 
 def _check(request: NightlyRequest, days: list[date]) -> None:
@@ -105,13 +134,23 @@ def _night(
         memory = archive.memory(day, request.half_life, on_cpus)
         scoring = replace(scoring, memory=memory)
         history = archive.history(day - timedelta(1), request.half_life)
-    manifest = score(
-        scoring, archive.night(day), request.overwrite or bool(published), history, lease
-    )
-    archive.nights[day] = manifest
-    if request.track:
-        before = max((night for night in archive.nights if night < day), default=None)
-        _track(request, day, manifest, archive.nights[before] if before else None)
+    overwrite = request.overwrite or bool(published)
+    review = partial(_review, request, archive.recent(day))
+    archive.nights[day] = score(scoring, archive.night(day), overwrite, history, lease, review)
+    _track(request, day, archive.nights[day], "FINISHED")
+    return archive.nights[day]
+
+
+def _review(
+    request: NightlyRequest, recent: list[Night], manifest: ScoresManifest, hashes: RowHashes
+) -> ScoresManifest:
+    """The manifest with its checks. If those are strict and one fails, the night is held back."""
+    trained = {topic.topic: topic.size for topic in request.scoring.loaded.model.topics}
+    thresholds = None if request.checks == "off" else request.thresholds
+    checks = check_night(Night(manifest, hashes), recent, trained, thresholds)
+    manifest = manifest.model_copy(update={"checks": checks})
+    if checks.failed and request.checks == "strict":
+        raise _HeldBackError(manifest)
     return manifest
 
 
@@ -140,18 +179,19 @@ def _check_unchanged(
         )
 
 
-def _track(
-    request: NightlyRequest, day: date, night: ScoresManifest, before: ScoresManifest | None
-) -> None:
+def _track(request: NightlyRequest, day: date, night: ScoresManifest, status: str) -> None:
+    if not request.track:
+        return
     from scaleda.integrations.mlflow import aliases
     from scaleda.integrations.mlflow.runs import Run
 
-    metrics = {name: v for name in _LOGGED.split() if (v := getattr(night, name)) is not None}
-    metrics["rows_per_second"] = night.rows / max(night.seconds, 1e-3)
-    if before:
-        now, then = night.topic_shares, before.topic_shares
-        moved = sum(abs(now.get(topic, 0) - then.get(topic, 0)) for topic in now | then)
-        metrics["drift_since_last_night"] = moved / 2
+    assert night.checks is not None
+    figures = {name: getattr(night, name) for name in _LOGGED.split()} | {
+        "rows_per_second": night.rows / max(night.seconds, 1e-3),
+        "drift_since_last_night": night.checks.drift_since_last_night,
+        "failed_checks": len(night.checks.failed),
+    }
+    metrics = {name: value for name, value in figures.items() if value is not None}
     parameters = {
         "date": day,
         "model": night.model,
@@ -163,17 +203,21 @@ def _track(
         run.describe(parameters, "scoring", " ".join(request.scoring.input.shown), night.dataset)
         run.log(metrics, step=0)
         run.attach("manifest.json", night.model_dump_json(indent=1))
-        run.end("FINISHED")
+        run.end(status)
         if version := request.scoring.loaded.registered:
             aliases.record_champion(version.name)
     except ScaledaError as error:
-        log.warning("%s is published, but was not tracked. %s", day, error)
+        log.warning("%s was not tracked. %s", day, error)
 
 
-def forget(out: Location, group_ids: list[str]) -> list[str]:
-    """Erase groups from the memory in `out`, and return those that were in it."""
+def forget(out: Location, group_ids: list[str], days: list[date]) -> list[str]:
+    """Take nights and groups out of the memory in `out`, and return the groups that were in it."""
     if not any(name.startswith("date=") for name in out.listing(recursive=False)):
         raise ScaledaError(f"{out} holds no nightly scores.")
     with Lease(out):
         archive = NightArchive(out)
-        return archive.forget(group_ids) if archive.nights else []
+        if absent := [str(day) for day in days if day not in archive.nights]:
+            raise ScaledaError(f"{out} holds no published night of {examples(absent)}.")
+        for day in days:
+            archive.forget_night(day)
+        return archive.forget(group_ids) if archive.nights and group_ids else []

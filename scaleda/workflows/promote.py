@@ -2,7 +2,6 @@
 
 import logging
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from functools import reduce
 
 from scaleda.artifact.compatibility import check_columns
@@ -12,7 +11,7 @@ from scaleda.dataset.splits import EVERYTHING, HOLDOUT, Split
 from scaleda.dataset.stats import DatasetStats, compute_stats
 from scaleda.errors import ScaledaError
 from scaleda.evaluation.comparison import Comparison, ResampleShard, add_sums
-from scaleda.integrations.mlflow import aliases, versions
+from scaleda.integrations.mlflow import aliases, history, versions
 from scaleda.integrations.mlflow.versions import CHALLENGER, Version
 from scaleda.integrations.resources import Resources
 from scaleda.storage import home
@@ -24,6 +23,7 @@ from scaleda.workflows.models import open_model
 from scaleda.workflows.parallel import check_shared_storage, map_shards, shared_cluster
 
 log = logging.getLogger(__name__)
+_LONGEST_TAG = 1000  # that Unity Catalog takes
 
 
 @dataclass(frozen=True)
@@ -54,10 +54,12 @@ def promote(request: PromotionRequest) -> Decision:
     """Compare a challenger with the champion, and move the alias if it has won or is forced to."""
     if request.input is None and not request.force:
         raise ScaledaError("Give labelled data to compare on, or promote unseen with --force.")
+    if not request.version and (done := aliases.promoted_already(request.name)):
+        return Decision(done, done, None, is_promoted=True)
     which = f"/{request.version}" if request.version else f"@{CHALLENGER}"
     new, old = versions.resolve(f"models:/{request.name}{which}"), aliases.champion(request.name)
     if old and old.number == new.number:
-        raise ScaledaError(f"Version {new.number} of {request.name} is the champion already.")
+        return Decision(old, old, None, is_promoted=True)
     aliases.record_champion(request.name)
     challenger, comparison = open_model(new.uri, request.trust_code).model, None
     try:
@@ -71,16 +73,22 @@ def promote(request: PromotionRequest) -> Decision:
     has_won = old is None or bool(comparison and comparison.lower_bound > request.margin)
     if has_won or request.force:
         aliases.set_champion(new, old)
-    facts = {
-        "outcome": "promoted" if has_won else "forced" if request.force else "refused",
-        "time": datetime.now(UTC).isoformat(timespec="seconds"),
-        "against_version": old and old.number,
-        "input": request.input and " ".join(request.input.shown),
-        "margin": request.margin,
-    }
-    figures = comparison.model_dump() if comparison else dict.fromkeys(Comparison.model_fields)
-    aliases.record(new, facts | figures)
+    event = history.Event(
+        version=int(new.number),
+        event="promoted" if has_won else "forced" if request.force else "refused",
+        other_version=int(old.number) if old else None,
+        comparison=comparison,
+    )
+    shown = request.input and " ".join(request.input.shown)[:_LONGEST_TAG]
+    history.record_promotion(request.name, event, input=shown, margin=request.margin)
     return Decision(new, old, comparison, has_won or request.force)
+
+
+def roll_back(name: str) -> tuple[Version, Version]:
+    """Return to the champion before the present one. Gives both, the present one first."""
+    was, now = aliases.roll_back(name)
+    history.record_rollback(was, now)
+    return was, now
 
 
 def _compare(

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from functools import reduce
@@ -13,8 +14,9 @@ import pyarrow.parquet as pq
 
 from scaleda.dataset.dataset import Dataset
 from scaleda.dataset.label_files import LabelFiles
+from scaleda.inference import row_hashes
 from scaleda.inference.export import export
-from scaleda.inference.group_memory import GroupMemory, MemoryBuckets
+from scaleda.inference.group_memory import GroupMemory, MemoryBuckets, bucket_file
 from scaleda.inference.manifest import ScoreCounts, ScoresManifest
 from scaleda.inference.options import ScoreOptions
 from scaleda.inference.predictor import Predictor
@@ -33,6 +35,7 @@ from scaleda.workflows.parallel import check_shared_storage, map_shards, shared_
 
 log = logging.getLogger(__name__)
 _ADDED = ("rows", "groups", "no_evidence", "low_confidence", "cut", "remembered")
+Review = Callable[[ScoresManifest, row_hashes.RowHashes], ScoresManifest]
 
 
 @dataclass(frozen=True)
@@ -54,11 +57,12 @@ def score(
     overwrite: bool = False,
     history: str | None = None,
     lease: Lease | None = None,
+    review: Review = lambda manifest, hashes: manifest,
 ) -> ScoresManifest:
     """Score an input into the folder `out`, or finish an interrupted attempt at the same.
 
-    A night also gives the fingerprint of its group memory as `history`, and the `lease` that it
-    holds on the folder of all nights.
+    A night also gives the fingerprint of its group memory as `history`, the `lease` that it
+    holds on the folder of all nights, and a `review` that may add to the manifest or refuse it.
     """
     started, model = time.monotonic(), request.loaded.model
     files = request.input.fingerprint_for(model)
@@ -83,14 +87,18 @@ def score(
         dataset = request.input.for_model(
             model, output.staging / "dataset", request.resources.workers, labels=False
         )
-        counts = _write_scores(request, dataset, output)
+        counts, written = _write_scores(request, dataset, output)
         if lease:
             lease.check()
-        output.publish(_manifest(request, dataset, files, counts, time.monotonic() - started))
+        manifest = _manifest(request, dataset, files, counts, time.monotonic() - started)
+        output.publish(review(manifest, counts.hashes), written)
         return ScoresManifest.read(out)
 
 
-def _write_scores(request: ScoreRequest, dataset: Dataset, output: OutputFolder) -> ScoreCounts:
+def _write_scores(
+    request: ScoreRequest, dataset: Dataset, output: OutputFolder
+) -> tuple[ScoreCounts, list[str]]:
+    """Stage the scores, and give their counts and the names of their files."""
     model, resources = request.loaded.model, request.resources
     output.discard_if_changed(dataset.manifest.fingerprint)
     with shared_cluster(resources):
@@ -99,21 +107,26 @@ def _write_scores(request: ScoreRequest, dataset: Dataset, output: OutputFolder)
         choices = request.memory, request.format, request.night
         task = ScoreShard(Predictor(model, request.options), source, output, *choices)
         counts = reduce(add, map_shards(task, len(dataset), resources))
-    for name in dataset.manifest.files:
-        if name.startswith("rejected/"):
-            output.file(name).write((dataset.folder / name).read())
-    if request.format != "parquet":
-        _export(request, task)
-    return counts
+    own = [name for name in dataset.manifest.files if name.startswith("rejected/")]
+    for name in own:
+        output.file(name).write((dataset.folder / name).read())
+    if request.night:
+        own.append(row_hashes.FILE)
+        output.file(row_hashes.FILE).write(counts.hashes.model_dump_json().encode())
+    tables = counts.parts if request.format == "parquet" else _export(request, task, counts.parts)
+    return counts, [*tables, *own, *map(bucket_file, counts.memory_rows)]
 
 
-def _export(request: ScoreRequest, task: ScoreShard) -> None:
+def _export(request: ScoreRequest, task: ScoreShard, names: tuple[str, ...]) -> Iterator[str]:
+    """Join each table's parts into one file, and give its name."""
+    task.output.require(map(task.part, names))
     for table in ("items", "groups"):
-        parts = [task.part(table, shard.name) for shard in task.source.dataset.manifest.shards]
-        if parts[0].exists() and any(pq.read_metadata(p.open()).num_rows for p in parts):
+        parts = [task.part(name) for name in sorted(names) if name.startswith(table)]
+        if any(pq.read_metadata(part.open()).num_rows for part in parts):
             batches = (b for part in parts for b in pq.ParquetFile(part.open()).iter_batches())
             file = task.output.file(f"{table}.{request.format}")
             export(map(pa.table, batches), file, by_name=request.options.top is None)
+            yield file.name
 
 
 def _manifest(
@@ -136,6 +149,7 @@ def _manifest(
         unknown_words=counts.unknown_words / counts.words if counts.words else None,
         topic_shares={t.topic: round(s, 6) for t, s in zip(model.topics, shares, strict=True)},
         drift=abs(shares - [topic.size for topic in model.topics]).sum() / 2,
+        novelty=round(counts.novelty / counts.rows, 6),
         memory=MemoryBuckets(count=data.shard_count, rows=buckets) if request.memory else None,
         **{name: getattr(counts, name) for name in _ADDED},
     )

@@ -4,7 +4,7 @@ import json
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +16,7 @@ from scaleda.integrations.resources import Resources
 from scaleda.records import fingerprint
 from scaleda.storage import home
 from scaleda.storage.location import Location
+from scaleda.storage.manifest import damaged_files
 from scaleda.storage.output import OutputFolder
 from scaleda.training.job import Progress
 from scaleda.training.loop import ProgressListener
@@ -25,7 +26,7 @@ from scaleda.workflows.distill import PreparedDistillation
 from scaleda.workflows.embed import data_source
 from scaleda.workflows.fit import PreparedFit
 from scaleda.workflows.inputs import InputSpec
-from scaleda.workflows.models import LoadedModel
+from scaleda.workflows.models import LoadedModel, open_model
 from scaleda.workflows.named_files import digests_of_named_files
 from scaleda.workflows.parallel import shared_cluster
 from scaleda.workflows.report import render
@@ -49,6 +50,7 @@ class TrainResult:
     model: SavedModel
     folder: Location | None  # None if the model lives in the registry alone
     version: "Version | None"
+    is_repeat: bool = False  # an earlier run of the same request registered that version
 
 
 @dataclass(frozen=True)
@@ -72,10 +74,18 @@ def train(request: TrainRequest, listener: ProgressListener) -> TrainResult:
     given = request.input.beside(partial(read_taxonomy, read_seed_words(request.settings)))
     settings = {"holdout": bool(request.register)} | given
     _check(request, settings)
-    key = _fingerprint(request, settings)
+    rows = request.input.fingerprint()
+    key = _fingerprint(request, rows, settings)
     work = home.home() / f"checkpoints/{fingerprint(key, request.out, request.register)}"
     folder = work / "model" if request.register else home.home() / f"models/{key}"
     folder, version = home.output_location(request.out) if request.out else folder, None
+    source = request.parent or request.teacher
+    origin = {
+        "recipe": _recipe(request, rows, settings),
+        "source": source.model.fingerprint if source else "none",
+    }
+    if not (request.overwrite or work.listing()) and (earlier := _registered(request, origin)):
+        return _repeat(request, earlier, settings, folder, key)
     with (
         OutputFolder.claim(folder, ModelManifest, key, request.overwrite) as output,
         shared_cluster(request.resources),
@@ -97,19 +107,52 @@ def train(request: TrainRequest, listener: ProgressListener) -> TrainResult:
                     request.register or request.model,
                 )
             if run and request.register:
-                version = _register(model, request.register, run, folder)
+                version = _register(model, request.register, run, folder, origin)
     work.delete_folder()
     return TrainResult(model, folder if request.out or not version else None, version)
 
 
-def _fingerprint(request: TrainRequest, settings: dict[str, Any]) -> str:
+def _fingerprint(request: TrainRequest, rows: str, settings: dict[str, Any]) -> str:
     """A hash of everything that decides which model the request gives."""
     parent = request.parent.model if request.parent else None
     origin = [parent.fingerprint, parent.topics] if parent else []
     if request.teacher:
         origin = ["teacher", request.teacher.model.fingerprint, request.teacher.model.topics]
     files = digests_of_named_files((parent.manifest.asked if parent else {}) | settings)
-    return fingerprint(request.model, request.input.fingerprint(), settings, *origin, *files)
+    return fingerprint(request.model, rows, settings, *origin, *files)
+
+
+def _recipe(request: TrainRequest, rows: str, settings: dict[str, Any]) -> str:
+    """The request's hash, but for which model it starts or learns from."""
+    bare = _fingerprint(replace(request, parent=None, teacher=None), rows, settings)
+    return fingerprint(bare, bool(request.parent), bool(request.teacher))
+
+
+def _registered(request: TrainRequest, origin: dict[str, str]) -> "Version | None":
+    """The version that this request has already made. The alias in `--from` may now name it."""
+    if not request.register:
+        return None
+    from scaleda.integrations.mlflow.versions import made_from
+
+    source = request.parent or request.teacher
+    if source and source.registered and source.registered.alias:
+        alike = made_from(request.register, recipe=origin["recipe"])
+        if source.registered.uri in (version.uri for version in alike):
+            return source.registered
+    return next(iter(made_from(request.register, **origin)), None)
+
+
+def _repeat(
+    request: TrainRequest, version: "Version", settings: dict[str, Any], folder: Location, key: str
+) -> TrainResult:
+    """The result of a finished request, for which nothing is trained or registered."""
+    asked = (request.parent.model.manifest.asked if request.parent else {}) | settings
+    model = open_model(version.uri, trust_code="encoder" in asked).model
+    stored = ModelManifest.read(folder).checksums if ModelManifest.is_at(folder) else None
+    if request.out and (stored != model.manifest.checksums or damaged_files(folder)):
+        with OutputFolder.claim(folder, ModelManifest, key, overwrite=False) as output:
+            model.save(output)
+    return TrainResult(model, folder if request.out else None, version, is_repeat=True)
 
 
 def _attach_report(run: "Run", model: SavedModel, source: DataSource, title: str) -> None:
@@ -158,7 +201,7 @@ def _parent(request: TrainRequest) -> ParentModel | None:
     names = {name for name in (request.register, registered and registered.name) if name}
     if not names:
         return ParentModel(request.parent.model, request.parent.name)
-    from scaleda.integrations.mlflow.aliases import next_topic
+    from scaleda.integrations.mlflow.topic_tags import next_topic
 
     return ParentModel(request.parent.model, request.parent.name, max(map(next_topic, names)))
 
@@ -238,12 +281,14 @@ def _tracked(request: TrainRequest, work: Location, is_wanted: bool) -> Iterator
             run.end(status)
 
 
-def _register(model: SavedModel, name: str, run: "Run", folder: Location) -> "Version":
+def _register(
+    model: SavedModel, name: str, run: "Run", folder: Location, origin: dict[str, str]
+) -> "Version":
     from scaleda.integrations.mlflow.aliases import record_champion
     from scaleda.integrations.mlflow.versions import register
 
     try:
-        version = register(model, name, run.id)
+        version = register(model, name, run.id, origin)
         record_champion(name)
     except ScaledaError as error:
         raise ScaledaError(

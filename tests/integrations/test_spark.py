@@ -15,6 +15,7 @@ from scaleda.dataset.sharding import Sharder
 from scaleda.integrations.spark.session import has_java, session
 from scaleda.storage.location import Location
 from tests.corpora import CORPORA, documents, tweets
+from tests.manual import code_in
 from tests.support import ROOT, assert_same_scores, flags, make_dataset, read_scores, write
 
 pytestmark = [pytest.mark.engines, pytest.mark.skipif(not has_java(), reason="needs Java")]
@@ -148,6 +149,16 @@ def test_a_catalogs_table_is_an_input(spark, cli, tweet_model, tweet_model_folde
     assert (
         "cannot be found" in cli("shard", "table:no", *flags(text="t", out=tmp_path), status=2).err
     )
+
+
+def test_the_manuals_way_to_read_nights(spark, cli, tweet_model_folder, tmp_path):
+    for day in "12":
+        write(tweets(2, int(day)), tmp_path / f"2026-01-0{day}.parquet")
+    dates = flags(date="2026-01-01", until="2026-01-02", out=tmp_path / "out")
+    cli("nightly", tweet_model_folder, tmp_path / "{date}.parquet", *dates, "--no-track")
+    exec(code_in("docs/operating.md", "spark.read"), found := {"spark": spark, "scores": dates[-1]})
+    assert found["one"].count() == len(tweets(2, 1))
+    assert {row.date for row in found["every"].collect()} == {"2026-01-01", "2026-01-02"}
 
 
 def test_the_job_shards_the_data_that_its_yaml_names(spark, tmp_path, monkeypatch):

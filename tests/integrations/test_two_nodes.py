@@ -1,19 +1,20 @@
-"""A Ray cluster of two nodes on this machine, with one CPU each. The last test breaks it."""
+"""A Ray cluster of two nodes on this machine, with one CPU each. The last tests change it."""
 
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import chdir, nullcontext
 
 import pytest
 import torch
+from ray.util.placement_group import placement_group, remove_placement_group
 
 import scaleda
 from scaleda.integrations.environment import forget_ray_token, private_ray
 from scaleda.integrations.ray import cluster
 from scaleda.integrations.resources import Resources
 from tests.corpora import tweets
-from tests.support import make_dataset, prepare
+from tests.support import flags, make_dataset, prepare
 from tests.workers import train
 
 pytestmark = [
@@ -45,6 +46,19 @@ def test_a_path_that_another_node_lacks_is_refused(tmp_path):
     cluster.require_on_all_nodes(str(tmp_path))
     with pytest.raises(scaleda.ScaledaError, match="do not share /proc/self/task"):
         cluster.require_on_all_nodes(f"/proc/self/task/{os.getpid()}")
+
+
+def test_a_request_that_finds_no_room_says_what_it_awaits_and_gives_up(monkeypatch, caplog):
+    monkeypatch.setenv("SCALEDA_WAIT_SECONDS", "1")
+    caplog.set_level("INFO", "scaleda")
+    with pytest.raises(scaleda.ScaledaError, match=r"2 CPUs on one node.*room for 0 of the 1"):
+        cluster.reserve(Resources(cpus_per_worker=2), 1)
+    assert "Waiting up to 1 seconds" in caplog.text
+    other_job = placement_group([{"CPU": 1}])
+    assert other_job.wait(30)
+    with pytest.raises(scaleda.ScaledaError, match="need 2 CPUs, but other jobs leave 1 CPUs free"):
+        cluster.reserve(Resources(), 2)
+    remove_placement_group(other_job)
 
 
 def test_a_node_dies_and_is_replaced_and_then_one_is_not(
@@ -94,6 +108,25 @@ def test_a_node_dies_and_is_replaced_and_then_one_is_not(
     outcome = train_while_a_node_dies(False, "epochs=500", status=2)
     assert "2 workers need 2 CPUs, but Ray has 1" in outcome.err
     assert list((tmp_path / "home/checkpoints").glob("*/checkpoint.safetensors"))
-    monkeypatch.setenv("SCALEDA_WAIT_SECONDS", "1")
-    with pytest.raises(scaleda.ScaledaError, match="2 workers need 2 CPUs, but Ray has 1"):
-        cluster.reserve(Resources(workers=2), 2)
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/cwd"), reason="needs Linux")
+def test_a_node_that_joins_late_is_awaited_and_its_own_disk_is_not_published(
+    nodes, cli, tweet_model_folder, tmp_path, monkeypatch
+):
+    """The output's path leads to another folder in each process."""
+    dataset = make_dataset(tweets(), tmp_path, text="text", group="author")
+    for name in ("node", "driver"):
+        (tmp_path / name).mkdir()
+    monkeypatch.chdir(tmp_path / "driver")
+
+    def autoscale(*message):
+        with chdir(tmp_path / "node"):
+            nodes.add_node(num_cpus=2)
+
+    monkeypatch.setattr(cluster.log, "info", autoscale)
+    choices = flags(engine="ray", cpus_per_worker=2, out="/proc/self/cwd/out")
+    outcome = cli("score", tweet_model_folder, dataset.folder, *choices, status=2)
+    assert "this machine does not see them" in outcome.err
+    assert list((tmp_path / "node").rglob("items/*.parquet"))
+    assert not list(tmp_path.glob("*/out/manifest.json"))

@@ -1,7 +1,11 @@
+import itertools
+
+import pyarrow as pa
 import pytest
+from pyarrow import fs
 
 from scaleda import ScaledaError
-from scaleda.storage import home
+from scaleda.storage import home, remote
 from scaleda.storage.location import Location
 from scaleda.storage.manifest import Manifest
 from scaleda.storage.output import OutputFolder
@@ -15,7 +19,7 @@ def publish(folder, request, files, overwrite=False):
     with OutputFolder.claim(Location.of(folder), Notes, request, overwrite) as output:
         for name, content in files.items():
             output.file(name).write(content.encode())
-        output.publish(Notes())
+        output.publish(Notes(), files)
 
 
 def is_done(folder, request):
@@ -51,28 +55,81 @@ def test_a_file_of_the_users_is_never_replaced(name, tmp_path):
     assert (tmp_path / name).read_text() == "precious"
 
 
-@pytest.mark.parametrize("moves", range(4))
-def test_a_publication_that_stops_halfway_never_looks_whole_and_is_finished_later(
-    moves, tmp_path, monkeypatch
+@pytest.mark.parametrize("moves", range(7))
+@pytest.mark.parametrize("is_copied", [False, True], ids=["before a move", "within one"])
+@pytest.mark.parametrize("fault", [OSError, KeyboardInterrupt])
+def test_a_failed_publication_is_undone_and_a_killed_one_never_looks_whole(
+    moves, is_copied, fault, tmp_path, monkeypatch
 ):
     publish(tmp_path, "one", {"a": "1", "b": "1"})
     output = OutputFolder(Location.of(tmp_path), "two", is_published=False)
     output.file("a").write(b"2")
     output.file("c").write(b"2")
-    move, allowed = Location.move, iter(range(moves))
+    move, count = Location.move, itertools.count()
 
     def failing(self, target):
-        if not self.name.endswith(".draft") and next(allowed, None) is None:
-            raise OSError("disk full")
+        if not self.name.endswith(".draft") and next(count) == moves:
+            if is_copied:
+                target.write(self.read())
+            raise fault
         move(self, target)
 
     with monkeypatch.context() as patch:
         patch.setattr(Location, "move", failing)
-        with pytest.raises(OSError, match="disk full"):
-            output.publish(Notes())
-    assert Notes.is_at(Location.of(tmp_path)) == (moves == 0)
+        with pytest.raises(fault):
+            output.publish(Notes(), "ac")
+    is_there = Notes.is_at(Location.of(tmp_path))
+    found = {name: text for name, text in contents(tmp_path).items() if "/" not in name}
+    if fault is OSError or (is_there and moves == 0):
+        assert (Notes.read(Location.of(tmp_path)).request, found) == ("one", {"a": "1", "b": "1"})
+    else:
+        assert is_there == (is_copied and moves == 6)
     assert is_done(tmp_path, "two")
     assert contents(tmp_path) == {"a": "2", "c": "2"}
+
+
+def test_a_file_that_the_driver_does_not_see_is_never_published(tmp_path):
+    publish(tmp_path, "one", {"a": "1"})
+    output = OutputFolder(Location.of(tmp_path), "two", is_published=False)
+    with pytest.raises(ScaledaError, match=r"wrote 'b'.*does not see"):
+        output.publish(Notes(), ["b"])
+    assert is_done(tmp_path, "one")
+
+
+def test_a_store_that_cannot_move_files_takes_an_output(tmp_path, monkeypatch):
+    class Blobs(fs.SubTreeFileSystem):
+        def move(self, source, target):
+            raise pa.ArrowNotImplementedError("Move is not implemented")
+
+    blobs = Blobs(str(tmp_path), fs.LocalFileSystem())
+    monkeypatch.setattr(remote, "filesystem", lambda root: (blobs, "box"))
+    for request in "12":
+        publish("abfs://box/out", request, {"sub/a": request}, overwrite=True)
+    assert contents(tmp_path) == {"box/out/sub/a": "2"}
+
+
+@pytest.mark.parametrize("uri", ["file:{}", "file://{}", "FILE://localhost{}"])
+def test_a_file_uri_is_its_path(uri, tmp_path):
+    assert Location.of(uri.format(f"{tmp_path}/a%20b")) == Location.of(tmp_path / "a b")
+
+
+@pytest.mark.parametrize(
+    ("uri", "message"),
+    [
+        ("dbfs:/mnt/out", "/Volumes/"),
+        ("hdfs:/user/out", "hdfs"),
+        ("s3:/bucket/out", "names no bucket"),
+        ("file://host/out", "host"),
+        ("nfs://host/out", "nfs"),
+    ],
+)
+def test_a_uri_that_is_not_served_is_refused_and_never_becomes_a_folder(
+    uri, message, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ScaledaError, match=f"Cannot open .*{message}"):
+        publish(uri, "one", {"a": "1"})
+    assert not list(tmp_path.iterdir())
 
 
 def test_finished_work_is_not_repeated(tmp_path):

@@ -1,12 +1,15 @@
 """A week in a model's life, on one store: each step needs the one before."""
 
 import json
+import re
 
 import pytest
 
+import scaleda
 from scaleda.inference.shards import ScoreShard
 from scaleda.integrations.mlflow import store, versions
 from tests.corpora import documents, tweets
+from tests.integrations import unity_catalog
 from tests.support import flags, write
 
 pytestmark = pytest.mark.engines
@@ -38,6 +41,8 @@ def test_promotion_rollback_and_nights(cli, tmp_path, monkeypatch):
     asked = cli("promote", "topics", test, "--holdout", "--margin", 1, "--json", status=1)
     assert json.loads(asked.out)["comparison"]["is_holdout"]
     assert cli("promote", "topics", test).out.strip() == "models:/topics/3"
+    for again in (cli("promote", "topics", test), cli("promote", "topics", test, "--version", 3)):
+        assert (again.out, "Already done" in again.err) == ("models:/topics/3\n", True)
     with store.connect() as client:
         refused, promoted = (client.get_model_version("topics", number) for number in "23")
         (report,) = client.list_artifacts(promoted.run_id)
@@ -55,6 +60,17 @@ def test_promotion_rollback_and_nights(cli, tmp_path, monkeypatch):
     cli("promote", "topics", "--version", 2, "--force")
     assert champion() == 2
     assert [(cli("rollback", "topics"), champion())[1] for _ in range(2)] == [3, 1]
+
+    history = json.loads(cli("history", "topics", "--json").out)
+    assert [(e["version"], e["event"]) for e in history["events"]] == [
+        *((1, "registered"), (2, "registered"), (2, "refused"), (3, "registered")),
+        *3 * [(3, "refused")],
+        *((3, "promoted"), (2, "forced"), (2, "rolled back"), (3, "rolled back")),
+    ]
+    assert history["events"][-4]["comparison"]["lower_bound"] > 0
+    assert re.search(r"3 +promoted over version 1 +accuracy \d", cli("history", "topics").out)
+    with store.connect() as client:
+        assert client.get_model_version("topics", "3").tags["rolled_back"].endswith("to version 1")
 
     score = ScoreShard._score
 
@@ -88,19 +104,27 @@ def test_promotion_rollback_and_nights(cli, tmp_path, monkeypatch):
     assert champion() == 1
 
 
-def test_names_hold_across_versions_and_a_rejected_versions_ids_are_not_reused(cli, tmp_path):
-    frame = documents(240).to_pandas()
+def test_in_unity_catalog_names_hold_ids_are_not_reused_and_retries_are_safe(
+    cli, tmp_path, monkeypatch
+):
+    unity_catalog.install(monkeypatch, f"sqlite:///{tmp_path}/mlflow.db")
+    name, frame = "main.text.topics", documents(240).to_pandas()
     frame[frame.topic != "space"].to_parquet(old := tmp_path / "old.parquet")
-    train = ["train", "logistic-lda", "--register", "topics", "epochs=3"]
+    train = ["train", "logistic-lda", "--register", name, "epochs=3"]
     cli(*train, old, "--text", "text", "topics=3")
     for seed in (1, 2):
         rows = write(documents(seed=seed), tmp_path / f"{seed}.parquet")
-        cli(*train, rows, "--from", "models:/topics@champion", "topics=4")
-    cli("topics", "rename", "models:/topics@champion", "t0", "Mine")
-    names = {
-        t["topic"]: t["name"] for t in json.loads(cli("topics", "models:/topics/3", "--json").out)
-    }
+        cli(*(retrain := [*train, rows, "--from", f"models:/{name}@champion", "topics=4"]))
+    cli("topics", "rename", f"models:/{name}@champion", "t0", "Mine")
+    topics = json.loads(cli("topics", f"models:/{name}/3", "--json").out)
+    names = {topic["topic"]: topic["name"] for topic in topics}
     assert (sorted(names), names["t0"]) == (["t0", "t1", "t2", "t4"], "Mine")
-    assert (
-        "nmi on" in cli("promote", "topics", write(documents(seed=5), old), "--label", "topic").err
-    )
+
+    assert cli(*retrain).out == f"models:/{name}/3\n"
+    assert "nmi on" in cli("promote", name, write(documents(seed=5), old), "--label", "topic").err
+    again = cli(*retrain, "--out", tmp_path / "model")  # from the alias that now names its result
+    assert "already registered as version 3" in again.err
+    assert len(scaleda.load(tmp_path / "model").topics_) == 4
+    cli("rollback", name)
+    events = json.loads(cli("history", name, "--json").out)["events"]
+    assert [each["event"] for each in events] == [*3 * ["registered"], "promoted", "rolled back"]

@@ -13,10 +13,12 @@ from mlflow.entities import Dataset, DatasetInput, Metric, Param
 
 from scaleda.errors import ScaledaError
 from scaleda.integrations.mlflow import store
+from scaleda.limits import wait_seconds
 from scaleda.storage.location import Location
 
 log = logging.getLogger(__name__)
 _LONGEST_PARAMETER = 6000
+_PAUSE = 10  # times the wait, before metrics try a server again that has not answered
 
 
 class Run:
@@ -24,11 +26,12 @@ class Run:
 
     def __init__(self, name: str, marker: Location | None = None) -> None:
         """Start a run, or go on with the one whose id an interrupted attempt left in `marker`."""
+        self._unsent: list[Metric] = []
+        self._next_try = 0.0
         with store.connect() as client:
-            self._client = client
             self.id = marker.read().decode() if marker and marker.exists() else ""
             experiment = _experiment(client)
-            if self.id and client.search_runs([experiment], f"attributes.run_id = '{self.id}'"):
+            if self.id and _is_active(client, self.id):
                 client.update_run(self.id, "RUNNING")
             else:
                 self.id = client.create_run(experiment, run_name=name).info.run_id
@@ -45,14 +48,21 @@ class Run:
 
     def log_settings(self, settings: dict[str, Any]) -> None:
         """Log further settings. One that is logged already must have the same value."""
-        with _forgiven():
-            self._client.log_batch(self.id, params=_parameters(settings))
+        with _forgiven(), store.connect() as client:
+            client.log_batch(self.id, params=_parameters(settings))
 
     def log(self, metrics: dict[str, float], step: int) -> None:
-        """Log metrics at a step."""
-        now = int(1000 * time.time())
-        with _forgiven():
-            self._client.log_batch(self.id, [Metric(k, v, now, step) for k, v in metrics.items()])
+        """Log metrics at a step. While the server is away they are kept, and training goes on."""
+        now = time.time()
+        self._unsent += [Metric(key, v, int(1000 * now), step) for key, v in metrics.items()]
+        if now >= self._next_try:
+            self._next_try = now + _PAUSE * wait_seconds()
+            with _forgiven(), store.connect() as client:
+                self._send(client)
+
+    def _send(self, client: mlflow.MlflowClient) -> None:
+        client.log_batch(self.id, self._unsent)
+        self._unsent, self._next_try = [], 0.0
 
     def attach(self, name: str, text: str) -> None:
         """Store a text as one of the run's artifacts."""
@@ -61,8 +71,9 @@ class Run:
 
     def end(self, status: str) -> None:
         """End the run as "FINISHED" or "FAILED"."""
-        with _forgiven():
-            self._client.set_terminated(self.id, status)
+        with _forgiven(), store.connect() as client:
+            client.set_terminated(self.id, status)
+            self._send(client)
 
 
 def _parameters(settings: dict[str, Any]) -> list[Param]:
@@ -74,12 +85,22 @@ def _forgiven() -> Iterator[None]:
     """Training goes on when tracking fails."""
     try:
         yield
-    except (*store.FAILURES, ScaledaError, OSError) as error:
+    except (ScaledaError, OSError) as error:
         log.warning("Could not write to MLflow: %s", str(error)[:200])
 
 
+def _is_active(client: mlflow.MlflowClient, run_id: str) -> bool:
+    with store.unless_absent():
+        return bool(client.get_run(run_id).info.lifecycle_stage == "active")
+    return False
+
+
 def _experiment(client: mlflow.MlflowClient) -> str:
+    if given := os.environ.get("MLFLOW_EXPERIMENT_ID"):
+        return given
     name = os.environ.get("MLFLOW_EXPERIMENT_NAME", "scaleda")
+    if client.tracking_uri.startswith("databricks") and not name.startswith("/"):
+        name = f"/Shared/{name}"  # there an experiment is a path in the workspace
     if found := client.get_experiment_by_name(name):
         return str(found.experiment_id)
     # Without a server, MLflow's own choice is relative to a working folder that may not last.

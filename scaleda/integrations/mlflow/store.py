@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 from urllib.parse import urlsplit
 
 import mlflow
@@ -14,6 +15,7 @@ from scaleda.errors import ScaledaError
 from scaleda.integrations.environment import mlflow_defaults, variables
 from scaleda.storage import home
 
+_T = TypeVar("_T")
 FAILURES = (MlflowException, SQLAlchemyError)
 _VARIABLE, _SQLITE = "MLFLOW_TRACKING_URI", "sqlite:///"
 
@@ -49,8 +51,35 @@ def connect() -> Iterator[mlflow.MlflowClient]:
     try:
         with variables(mlflow_defaults(), MLFLOW_TRACKING_URI=uri):
             yield mlflow.MlflowClient(uri)
+    except NotImplementedError:
+        raise ScaledaError(
+            "scaleda needs a registry with aliases and tags, which that of open-source Unity "
+            "Catalog lacks. Set MLFLOW_REGISTRY_URI to an MLflow server or to databricks-uc."
+        ) from None
     except FAILURES as error:
         raise ScaledaError(f"MLflow at {shown(uri)}: {str(error).splitlines()[0][:300]}") from None
+
+
+def tag_key(key: str) -> str:
+    """A key as the registry takes it, within `connect`. Unity Catalog refuses dots."""
+    is_unity = mlflow.get_registry_uri().startswith("databricks-uc")
+    return key.replace(".", "_") if is_unity else key
+
+
+def tags_under(prefix: str, tags: dict[str, _T]) -> dict[str, _T]:
+    """The tags whose keys start with `prefix`, by the rest of their keys."""
+    start = tag_key(prefix)
+    return {key.removeprefix(start): value for key, value in tags.items() if key.startswith(start)}
+
+
+@contextmanager
+def unless_absent() -> Iterator[None]:
+    """End a block quietly if what it asks MLflow for does not exist."""
+    try:
+        yield
+    except MlflowException as error:
+        if error.error_code not in ("RESOURCE_DOES_NOT_EXIST", "NOT_FOUND"):
+            raise
 
 
 def ui_command(host: str, port: int) -> list[str]:

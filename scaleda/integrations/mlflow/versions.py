@@ -10,7 +10,7 @@ from importlib import metadata
 from pathlib import Path
 
 import mlflow
-from mlflow.entities.model_registry import ModelVersion
+from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 
 import scaleda
 from scaleda.artifact.saved_model import SavedModel
@@ -21,9 +21,11 @@ from scaleda.storage.location import Location
 
 CHAMPION, CHALLENGER = "champion", "challenger"
 NEXT_TOPIC = "scaleda.next_topic"  # a tag of the registered model
+_ORIGIN, _LATEST = "scaleda.origin.", 30
 _FOLDER = "scaleda-model"
 _NEEDED = """
-    numba numpy pandas pillow pyarrow pydantic safetensors scikit-learn scipy torch zlib-ng
+    chardet ijson numba numpy pandas pillow pyarrow pydantic pyzstd safetensors scikit-learn scipy
+    stopwordsiso torch zlib-ng
 """.split()
 _REFERENCE = re.compile(r"models:/(?P<name>[^@/]+)(?:@(?P<alias>[\w-]+)|/(?P<number>\d+))")
 
@@ -42,23 +44,52 @@ class Version:
         return f"models:/{self.name}/{self.number}"
 
 
-def register(model: SavedModel, name: str, run_id: str) -> Version:
-    """Register a model: as the champion if it is the first version, else as the challenger."""
+def register(model: SavedModel, name: str, run_id: str, origin: dict[str, str]) -> Version:
+    """Register a model: as the champion if it is the first version, else as the challenger.
+
+    `origin` holds fingerprints of the request, by which `made_from` finds the version again.
+    """
     with store.connect() as client:
-        made = [v for v in client.search_model_versions(f"run_id = '{run_id}'") if v.name == name]
-        if not client.search_registered_models(f"name = '{name}'"):
-            client.create_registered_model(name)
-        version = made[0] if made else _log(client, model, name, run_id)
-        number = str(version.version)
-        registered = client.get_registered_model(name)
+        made = [version for version in listed(client, name) if version.run_id == run_id]
+        registered = find_model(client, name) or client.create_registered_model(name)
+        tags = {store.tag_key(_ORIGIN + key): value for key, value in origin.items()}
+        number = str((made[0] if made else _log(client, model, name, run_id, tags)).version)
         alias = CHAMPION if str(registered.aliases.get(CHAMPION, number)) == number else CHALLENGER
-        issued = max(int(registered.tags.get(NEXT_TOPIC, 0)), model.manifest.next_topic)
-        client.set_registered_model_tag(name, NEXT_TOPIC, issued)
+        key = store.tag_key(NEXT_TOPIC)
+        issued = max(int(registered.tags.get(key, 0)), model.manifest.next_topic)
+        client.set_registered_model_tag(name, key, issued)
         client.set_registered_model_alias(name, alias, number)
     return Version(name, number, alias)
 
 
-def _log(client: mlflow.MlflowClient, model: SavedModel, name: str, run_id: str) -> ModelVersion:
+def find_model(client: mlflow.MlflowClient, name: str) -> RegisteredModel | None:
+    """The registered model of this name, if there is one. Unity Catalog has no search for it."""
+    with store.unless_absent():
+        return client.get_registered_model(name)
+    return None
+
+
+def listed(client: mlflow.MlflowClient, name: str) -> Iterator[ModelVersion]:
+    """A model's versions. Unity Catalog filters by name alone, and leaves out tags and aliases."""
+    token = "" if find_model(client, name) else None
+    while token is not None:
+        page = client.search_model_versions(f"name = '{name}'", page_token=token or None)
+        yield from page
+        token = page.token or None
+
+
+def made_from(name: str, **origin: str) -> list[Version]:
+    """The versions that were registered with this `origin`, among the latest ones."""
+    with store.connect() as client:
+        numbers = sorted((int(version.version) for version in listed(client, name)), reverse=True)
+        latest = [client.get_model_version(name, str(number)) for number in numbers[:_LATEST]]
+        found = [v for v in latest if origin.items() <= store.tags_under(_ORIGIN, v.tags).items()]
+    return [Version(name, str(version.version)) for version in found]
+
+
+def _log(
+    client: mlflow.MlflowClient, model: SavedModel, name: str, run_id: str, tags: dict[str, str]
+) -> ModelVersion:
     needed = [*_NEEDED, *(embedder.library for embedder in model.embedders.values())]
     with (
         tempfile.TemporaryDirectory() as scratch,
@@ -76,7 +107,9 @@ def _log(client: mlflow.MlflowClient, model: SavedModel, name: str, run_id: str)
             signature=signature(model),
             pip_requirements=[f"{p}=={metadata.version(p).partition('+')[0]}" for p in needed],
         )
-    return client.create_model_version(name, logged.model_uri, run_id, model_id=logged.model_id)
+    return client.create_model_version(
+        name, logged.model_uri, run_id, tags, model_id=logged.model_id
+    )
 
 
 def resolve(reference: str) -> Version:
@@ -95,9 +128,9 @@ def resolve(reference: str) -> Version:
 def fetch(version: Version) -> Iterator[Location]:
     """A temporary copy of the version's model folder."""
     with tempfile.TemporaryDirectory() as scratch:
-        with store.connect() as client:
-            root = client.get_model_version_download_uri(version.name, version.number)
+        with store.connect():
+            # Only through models:/ does Unity Catalog lend the credentials for its storage.
             folder = mlflow.artifacts.download_artifacts(
-                f"{root}/artifacts/{_FOLDER}", dst_path=scratch
+                f"{version.uri}/artifacts/{_FOLDER}", dst_path=scratch
             )
         yield Location.of(folder)

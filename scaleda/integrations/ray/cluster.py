@@ -2,6 +2,7 @@
 
 import logging
 import os
+import socket
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -22,7 +23,10 @@ from scaleda.integrations.environment import (
 )
 from scaleda.integrations.resources import Resources
 from scaleda.limits import wait_seconds
+from scaleda.storage.output import SHARE_STORAGE
 
+log = logging.getLogger(__name__)
+_QUIET_SECONDS = 2  # of waiting for room, before saying so
 _EMBEDDED = "SCALEDA_EMBEDDED_RAY"
 _scopes: list[ExitStack] = []
 
@@ -100,9 +104,17 @@ def require_on_all_nodes(path: str) -> None:
     ]:
         raise ScaledaError(
             f"The cluster's nodes do not share {os.path.dirname(path)}: it is missing on "
-            f"{examples(blind)}. Put the data, the output and SCALEDA_HOME on storage that every "
-            "node reaches, such as s3:// or a shared mount."
+            f"{examples(blind)}. {SHARE_STORAGE}"
         )
+
+
+@contextmanager
+def explain_missing_files() -> Iterator[None]:
+    """On a worker, say what a missing file means: its node joined after the paths were checked."""
+    try:
+        yield
+    except FileNotFoundError as error:
+        raise ScaledaError(f"On {socket.gethostname()}: {error}. {SHARE_STORAGE}") from None
 
 
 def on_this_node() -> NodeAffinitySchedulingStrategy:
@@ -111,28 +123,54 @@ def on_this_node() -> NodeAffinitySchedulingStrategy:
 
 
 def reserve(resources: Resources, workers: int) -> dict[str, float]:
-    """The resources that each worker gets. Ray would wait for ever for some that do not exist."""
+    """The resources that each worker gets, once they are free. Ray itself would wait for ever."""
     cpus = max(1, int(ray.cluster_resources().get("CPU", 0)) // workers) if is_embedded() else 1
     bundle = {"CPU": float(resources.cpus_per_worker or cpus)} | (
         {"GPU": 1.0} if resources.gpu else {}
     )
-    if shortage(bundle, workers) and not is_embedded():  # an autoscaler may yet add nodes
-        group = placement_group([bundle] * workers)
-        group.wait(wait_seconds())
-        remove_placement_group(group)
-    if lacking := shortage(bundle, workers):
-        raise ScaledaError(lacking)
+    require_room(bundle, workers)
     return bundle
 
 
-def shortage(bundle: dict[str, float], workers: int) -> str | None:
-    """A message if the cluster is too small for so many workers with `bundle` each."""
-    present = ray.cluster_resources()
-    if all(present.get(name, 0) >= workers * amount for name, amount in bundle.items()):
-        return None
-    asked = " and ".join(f"{workers * amount:g} {name}s" for name, amount in bundle.items())
-    has = " and ".join(f"{present.get(name, 0):g} {name}s" for name in bundle)
-    return f"{workers} workers need {asked}, but Ray has {has}. Ask for less, or add nodes."
+def require_room(bundle: dict[str, float], workers: int, wait: bool = True) -> None:
+    """Refuse to go on unless so many workers can start, now or after the set wait."""
+    if not (_room(bundle) >= workers if is_embedded() else _find_room(bundle, workers, wait)):
+        raise ScaledaError(f"{_shortage(bundle, workers)} Ask for less, or add nodes.")
+
+
+def _find_room(bundle: dict[str, float], workers: int, wait: bool) -> bool:
+    """A pending placement group is also what makes an autoscaler add nodes."""
+    group = placement_group([bundle] * workers)
+    try:
+        if (is_found := bool(group.wait(_QUIET_SECONDS))) or not wait:
+            return is_found
+        log.info("%s Waiting up to %d seconds.", _shortage(bundle, workers), wait_seconds())
+        return bool(group.wait(wait_seconds()))
+    finally:
+        remove_placement_group(group)
+
+
+def _room(bundle: dict[str, float]) -> int:
+    """The number of workers that the nodes would hold if they were idle."""
+    nodes = (node["Resources"] for node in ray.nodes() if node["Alive"])
+    return int(sum(min(node.get(name, 0) // n for name, n in bundle.items()) for node in nodes))
+
+
+def _shortage(bundle: dict[str, float], workers: int) -> str:
+    """A sentence on why so many workers, with `bundle` each, find no place."""
+
+    def amounts(available: dict[str, float], times: int = 1) -> str:
+        return " and ".join(f"{times * available.get(name, 0):g} {name}s" for name in bundle)
+
+    present, asked = ray.cluster_resources(), f"{workers} workers need {amounts(bundle, workers)}"
+    if any(present.get(name, 0) < workers * amount for name, amount in bundle.items()):
+        return f"{asked}, but Ray has {amounts(present)}."
+    if (room := _room(bundle)) < workers:
+        return (
+            f"A worker needs {amounts(bundle)} on one node, "
+            f"and Ray's nodes have room for {room} of the {workers}."
+        )
+    return f"{asked}, but other jobs leave {amounts(ray.available_resources())} free."
 
 
 def share(value: Any) -> "ray.ObjectRef[bytes]":

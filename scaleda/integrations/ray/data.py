@@ -48,7 +48,8 @@ class _Worker:
 
     def __call__(self, batch: dict[str, Any]) -> dict[str, Any]:
         try:
-            result = self._task(int(batch["item"][0]), self._device)
+            with cluster.explain_missing_files():
+                result = self._task(int(batch["item"][0]), self._device)
         except ScaledaError as error:
             result = error
         return {"result": np.array([cloudpickle.dumps(result)], object)}

@@ -24,6 +24,7 @@ from scaleda.errors import ScaledaError
 from scaleda.integrations.ray import cluster
 from scaleda.integrations.resources import Resources
 from scaleda.storage.location import Location
+from scaleda.storage.output import SHARE_STORAGE
 from scaleda.training.allocator import keep_freed_memory
 from scaleda.training.checkpoint import Checkpoint
 from scaleda.training.distributed import Communicator
@@ -77,10 +78,15 @@ def train_on_ray(
             with _relayed(config.progress, listener):
                 trainer.fit()
         except ray.train.ControllerError as error:
+            cluster.require_room(bundle, resources.workers, wait=False)
             cause = f"Ray could not start the workers: {error.controller_failure}"
-            raise ScaledaError(cluster.shortage(bundle, resources.workers) or cause) from None
+            raise ScaledaError(cause) from None
     if config.error.exists():
         raise ScaledaError(config.error.read().decode())
+    if not (folder / RESULT_FILE).exists():
+        raise ScaledaError(
+            f"This machine does not see what the workers wrote to {folder}. {SHARE_STORAGE}"
+        )
     return TuningResult.model_validate_json((folder / RESULT_FILE).read()), Checkpoint.read(
         tuner.checkpoint
     )

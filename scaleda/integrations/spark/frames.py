@@ -16,6 +16,7 @@ from scaleda.dataset.validation import RowValidator
 from scaleda.errors import ScaledaError
 from scaleda.inputs.columns import Columns
 from scaleda.integrations.spark.session import process_session
+from scaleda.integrations.spark.sharing import share
 from scaleda.integrations.spark.shuffle import RecordBatches, shuffle, unwrap_task_errors
 from scaleda.readers import require
 from scaleda.readers.chunk import Chunk, match_name
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from scaleda.inference.options import ScoreOptions
 
 _ROW, _BUCKET = "scaleda_row", "scaleda_bucket"
+_BUCKETS = 200  # where Spark chooses the number of partitions by itself
 
 
 @dataclass(frozen=True)
@@ -117,24 +119,24 @@ def score(
     chosen = SelectedColumns.of(frame, columns)
     named = columns.model_dump() | {"id": columns.id or _ROW}
     rows, names = chosen.frame, chosen.names
-    shared = frame.sparkSession.sparkContext.broadcast(model)
+    shared = share(frame.sparkSession, model)
+
+    def answers(scorer: "SavedModel", table: pa.Table) -> pa.Table:
+        return Predictor(scorer, options).predict(_restore(table, names), named).one_row_per_input()
 
     def score_groups(table: pa.Table) -> pa.Table:
-        return (
-            Predictor(shared.value, options)
-            .predict(_restore(table, names), named)
-            .one_row_per_input()
-        )
+        return answers(shared(), table)
 
     def score_rows(batches: RecordBatches) -> Iterator[pa.RecordBatch]:
         for batch in batches:
             yield from score_groups(pa.table(batch)).to_batches()
 
-    schema = from_arrow_schema(score_groups(to_arrow_schema(rows.schema).empty_table()).schema)
+    schema = from_arrow_schema(answers(model, to_arrow_schema(rows.schema).empty_table()).schema)
     if not columns.group:
         return rows.mapInArrow(score_rows, schema)
     # Many groups share a call, since a call for each would take longer than its scoring.
-    buckets = int(frame.sparkSession.conf.get("spark.sql.shuffle.partitions") or 200)
+    partitions = frame.sparkSession.conf.get("spark.sql.shuffle.partitions") or "auto"
+    buckets = int(partitions) if partitions.isdecimal() else _BUCKETS
     bucket = functions.pmod(functions.xxhash64(chosen.alias(columns.group)), functions.lit(buckets))
     return rows.withColumn(_BUCKET, bucket).groupBy(_BUCKET).applyInArrow(score_groups, schema)
 

@@ -1,0 +1,115 @@
+"""What happened to the versions of a registered model. Each event is a tag of its version."""
+
+import json
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+import mlflow
+from mlflow.entities.model_registry import ModelVersion
+from pydantic import Field
+
+from scaleda.evaluation.comparison import Comparison
+from scaleda.integrations.mlflow import store
+from scaleda.integrations.mlflow.versions import Version, listed
+from scaleda.records import Record
+
+_EVENT, _PROMOTION, _ROLLED_BACK = "scaleda.event.", "promotion.", "rolled_back"
+_MOST_EVENTS = 20  # of a version, which in Unity Catalog may have 50 tags
+_HELD_OUT = "held_out_"
+
+
+class Event(Record):
+    """A version's registration, promotion, refusal or rollback."""
+
+    time: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    version: int
+    event: Literal["registered", "promoted", "forced", "refused", "rolled back"]
+    other_version: int | None = None  # the champion before a promotion, or after a rollback
+    comparison: Comparison | None = None
+    validation: dict[str, float] = Field(default_factory=dict)  # the figures of its training
+
+
+def record_promotion(name: str, event: Event, **facts: Any) -> None:
+    """Keep an attempt at promotion. The latest one also gets a tag for each figure."""
+    compared = event.comparison
+    figures = compared.model_dump() if compared else dict.fromkeys(Comparison.model_fields)
+    other = event.other_version and str(event.other_version)
+    facts |= {"outcome": event.event, "time": _shown(event), "against_version": other}
+    number = str(event.version)
+    with store.connect() as client:
+        tags = _append(client, name, event)
+        for key, value in (facts | figures).items():
+            text = value if isinstance(value, str) else json.dumps(value)
+            client.set_model_version_tag(name, number, store.tag_key(_PROMOTION + key), text)
+        if event.event != "refused" and _ROLLED_BACK in tags:
+            client.delete_model_version_tag(name, number, _ROLLED_BACK)
+
+
+def record_rollback(was: Version, now: Version) -> None:
+    """Keep a rollback, and mark the version that lost the alias for readers of MLflow's UI."""
+    event = Event(version=int(was.number), event="rolled back", other_version=int(now.number))
+    with store.connect() as client:
+        _append(client, was.name, event)
+        said = f"{_shown(event)}, to version {now.number}"
+        client.set_model_version_tag(was.name, was.number, _ROLLED_BACK, said)
+
+
+def _shown(event: Event) -> str:
+    return event.time.isoformat(timespec="seconds")
+
+
+def _append(client: mlflow.MlflowClient, name: str, event: Event) -> dict[str, str]:
+    """Store an event, if need be in place of the oldest, and give the version's other tags."""
+    version = client.get_model_version(name, str(event.version))
+    stored = _stored(version)
+    for new in [event] if stored else [*_from_figures(version), event]:
+        is_full = len(stored) >= _MOST_EVENTS
+        slot = min(stored, key=lambda slot: stored[slot].time) if is_full else str(len(stored))
+        stored[slot], text = new, new.model_dump_json(exclude={"validation"})
+        client.set_model_version_tag(name, version.version, store.tag_key(_EVENT + slot), text)
+    return dict(version.tags)
+
+
+def _stored(version: ModelVersion) -> dict[str, Event]:
+    tags = store.tags_under(_EVENT, version.tags)
+    return {slot: Event.model_validate_json(text) for slot, text in tags.items()}
+
+
+def _from_figures(version: ModelVersion) -> list[Event]:
+    """The last promotion of a version that has no events, as release de4414e left it."""
+    if "time" not in (tags := store.tags_under(_PROMOTION, version.tags)):
+        return []
+    facts: dict[str, Any] = {key: value for key, value in tags.items() if value != "null"}
+    figures = {key: facts[key] for key in Comparison.model_fields if key in facts}
+    return [
+        Event(
+            time=facts["time"],
+            version=int(version.version),
+            event=facts["outcome"],
+            other_version=facts.get("against_version"),
+            comparison=Comparison(**figures) if figures else None,
+        )
+    ]
+
+
+def read(name: str) -> tuple[list[Event], dict[str, int]]:
+    """A model's events, oldest first, and the version of each of its aliases."""
+    with store.connect() as client:
+        aliases = {alias: int(n) for alias, n in client.get_registered_model(name).aliases.items()}
+        versions = (client.get_model_version(name, v.version) for v in listed(client, name))
+        events = [event for version in versions for event in _events(client, version)]
+    return sorted(events, key=lambda event: event.time), aliases
+
+
+def _events(client: mlflow.MlflowClient, version: ModelVersion) -> Iterator[Event]:
+    metrics = {}
+    with store.unless_absent():
+        metrics = client.get_run(version.run_id).data.metrics if version.run_id else {}
+    yield Event(
+        time=datetime.fromtimestamp(version.creation_timestamp / 1000, UTC),
+        version=int(version.version),
+        event="registered",
+        validation=store.tags_under(_HELD_OUT, metrics),
+    )
+    yield from _stored(version).values() or _from_figures(version)

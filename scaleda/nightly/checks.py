@@ -1,0 +1,153 @@
+"""Checking a night against the recent ones, before it is published."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from scaleda.errors import ScaledaError, suggest
+from scaleda.inference.manifest import FailedCheck, NightChecks, ScoresManifest
+from scaleda.inference.row_hashes import RowHashes
+
+RECENT_NIGHTS = 7
+THRESHOLDS = {
+    "volume": 3.0,  # a factor; the others are added to the highest recent value
+    "repeated": 0.2,
+    "seen": 0.2,
+    "no_evidence": 0.1,
+    "unknown_words": 0.1,
+    "novelty": 0.15,
+    "drift": 0.25,
+}
+_MOVED_TOPICS = 5
+
+
+class _Share(NamedTuple):
+    """A figure from 0 to 1 that is suspect when it rises."""
+
+    sentence: str
+    depends_on_model: bool
+    assumed: float | None  # the usual value while there is no night to compare with
+
+
+_SHARES = {
+    "repeated": _Share("{:.0%} of the rows repeat another row's content", False, 0.3),
+    "seen": _Share("{:.0%} of the rows or of their ids were in a recent night", False, 0.3),
+    "no_evidence": _Share("{:.0%} of the rows have no known word", True, 0.4),
+    "unknown_words": _Share("{:.0%} of the words are unknown to the model", True, None),
+    "novelty": _Share("The rows' mean novelty is {:.0%}", True, None),
+}
+
+
+@dataclass(frozen=True)
+class Night:
+    """What the checks know of a night. One of release de4414e has no hashes."""
+
+    manifest: ScoresManifest
+    hashes: RowHashes
+
+    @property
+    def is_suspect(self) -> bool:
+        """Whether it was published although it failed a check."""
+        return bool(self.manifest.checks and self.manifest.checks.failed)
+
+    @property
+    def figures(self) -> dict[str, float]:
+        """Its figure for each check, as far as its manifest has them."""
+        own = self.manifest
+        figures = {
+            "volume": own.rows,
+            "no_evidence": own.no_evidence / own.rows,
+            "unknown_words": own.unknown_words,
+            "novelty": own.novelty,
+        }
+        known = {name: value for name, value in figures.items() if value is not None}
+        return known | (own.checks.figures if own.checks else {})
+
+
+def read_thresholds(given: Sequence[str]) -> dict[str, float]:
+    """The default thresholds, with those that words such as `volume=5` set."""
+    thresholds = dict(THRESHOLDS)
+    for name, _, text in (word.partition("=") for word in given):
+        if name not in THRESHOLDS:
+            raise ScaledaError(f"There is no check {name!r}. {suggest(name, THRESHOLDS)}")
+        try:
+            thresholds[name] = float(text)
+        except ValueError:
+            thresholds[name] = math.nan
+        if not thresholds[name] >= (least := int(name == "volume")):
+            raise ScaledaError(f"Write --threshold {name}=NUMBER, with a number from {least} up.")
+    return thresholds
+
+
+def check_night(
+    tonight: Night,
+    recent: Sequence[Night],
+    trained: Mapping[str, float],
+    thresholds: Mapping[str, float] | None,
+) -> NightChecks:
+    """Compare a night with the `recent` ones, oldest first. Without thresholds, nothing fails.
+
+    Suspect nights set no standard, unless all are suspect: then the data has changed for good.
+    `trained` holds the topics' shares in the training data.
+    """
+    own = tonight.manifest
+    usual = [night for night in recent if not night.is_suspect] or list(recent)
+    alike = [night for night in usual if night.manifest.model_fingerprint == own.model_fingerprint]
+    figures = tonight.figures | {
+        "repeated": max(0, 1 - tonight.hashes.distinct_contents / own.rows)
+    }
+    if recent:
+        figures["seen"] = max(tonight.hashes.share_in(night.hashes) for night in recent)
+    if alike:
+        figures["drift"] = min(_drift(own.topic_shares, n.manifest.topic_shares) for n in alike)
+    last = recent[-1].manifest.topic_shares if recent else None
+    changes = _changes(own.topic_shares, last or trained)
+    largest = sorted(changes, key=lambda topic: -abs(changes[topic]))[:_MOVED_TOPICS]
+    return NightChecks(
+        figures={name: round(value, 4) for name, value in figures.items()},
+        failed=tuple(_failures(own, figures, usual, alike, thresholds)) if thresholds else (),
+        drift_since_last_night=round(_drift(own.topic_shares, last), 4) if last else None,
+        moved={topic: round(changes[topic], 4) for topic in largest},
+    )
+
+
+def _changes(now: Mapping[str, float], then: Mapping[str, float]) -> dict[str, float]:
+    return {topic: now.get(topic, 0) - then.get(topic, 0) for topic in {**now, **then}}
+
+
+def _drift(now: Mapping[str, float], then: Mapping[str, float]) -> float:
+    return sum(map(abs, _changes(now, then).values())) / 2
+
+
+def _failures(
+    own: ScoresManifest,
+    figures: Mapping[str, float],
+    usual: Sequence[Night],
+    alike: Sequence[Night],
+    thresholds: Mapping[str, float],
+) -> Iterator[FailedCheck]:
+    """`alike` are the usual nights that the same model scored."""
+
+    def failure(name: str, limit: float, message: str) -> FailedCheck:
+        value, limit = round(figures[name], 4), round(limit, 4)
+        return FailedCheck(check=name, value=value, limit=limit, message=message)
+
+    if sizes := [night.manifest.rows for night in usual]:
+        low, high = min(sizes) / thresholds["volume"], max(sizes) * thresholds["volume"]
+        if not low <= own.rows <= high:
+            said = f"It has {own.rows:,} rows, and recent nights {min(sizes):,} to {max(sizes):,}."
+            yield failure("volume", low if own.rows < low else high, said)
+    chance = 1 / math.sqrt(own.rows)  # twice the largest standard error of a share
+    for name, share in _SHARES.items():
+        nights = alike if share.depends_on_model else usual
+        highest = max((n.figures[name] for n in nights if name in n.figures), default=share.assumed)
+        if highest is None or name not in figures:
+            continue
+        if figures[name] > (limit := highest + thresholds[name] + chance):
+            said = f"{share.sentence.format(figures[name])}, and the limit is {limit:.0%}."
+            yield failure(name, limit, said)
+    limit = thresholds["drift"] + chance * math.sqrt(len(own.topic_shares)) / 2
+    if figures.get("drift", 0) > limit:
+        said = f"The topics' shares are {figures['drift']:.2f} from those of the nearest night"
+        yield failure("drift", limit, f"{said}, and the limit is {limit:.2f}.")

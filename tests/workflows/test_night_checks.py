@@ -1,0 +1,149 @@
+"""Broken nights are caught, and ordinary ones are not."""
+
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+import scaleda
+from scaleda.inference.row_hashes import RowHashes
+from scaleda.inputs.columns import Columns
+from tests.corpora import WORDS, tweets
+from tests.manual import code_in
+from tests.workflows.test_nightly import Nights, day
+
+ROWS = 900
+
+
+def ordinary(number):
+    rows = tweets(60, seed=number + 1, size=30).to_pandas()[:ROWS]
+    return rows.assign(id=rows.id + 10_000 * number)
+
+
+BROKEN = {
+    "deleted": (lambda: ordinary(2).assign(text="[deleted]"), {"repeated", "unknown_words"}),
+    "empty": (lambda: ordinary(2).assign(text=""), {"no_evidence"}),
+    "three rows": (lambda: ordinary(2)[:3], {"volume"}),
+    "sent again": (lambda: ordinary(1), {"seen"}),
+    "sent again with new ids": (lambda: ordinary(1).assign(id=ordinary(2).id), {"seen"}),
+    "ids again": (lambda: ordinary(2).assign(id=ordinary(1).id), {"seen"}),
+    "one subject": (
+        lambda: ordinary(2).assign(
+            text=lambda r: " ".join(WORDS["space"]) + r.id.map(" {}".format)
+        ),
+        {"drift"},
+    ),
+}
+
+
+class CheckedNights(Nights):
+    def put(self, number, rows):
+        rows.to_parquet(self.folder / f"{day(number)}.parquet")
+
+    def failed(self, number, *more, status=0):
+        (night,) = json.loads(self.run(number, None, "--json", *more, status=status).out)["nights"]
+        assert night["published"] == (status == 0)
+        return {each["check"] for each in night["failed_checks"]}
+
+
+@pytest.fixture
+def nights(cli, tweet_model_folder, tmp_path):
+    nights = CheckedNights(cli, tweet_model_folder, tmp_path)
+    for number in (0, 1, 3):
+        nights.put(number, ordinary(number))
+    nights.run(0, 1, "--checks", "strict")
+    return nights
+
+
+@pytest.mark.parametrize("fault", BROKEN)
+def test_a_broken_night_is_held_back_and_changes_nothing(fault, nights):
+    make, checks = BROKEN[fault]
+    nights.put(2, make())
+    before = nights.files()
+    assert nights.failed(2, "--checks", "strict", status=3) >= checks
+    assert nights.files() == before
+
+
+def test_by_default_it_is_published_with_a_warning_and_sets_no_standard(nights):
+    nights.put(2, ordinary(2)[:3])
+    said = nights.run(2).err
+    assert "SUSPECT NIGHT" in said
+    assert "volume: It has 3 rows, and recent nights 900 to 900" in said
+    assert "volume" in [each["check"] for each in nights.manifest(2)["checks"]["failed"]]
+    assert not nights.failed(3)
+    nights.put(4, ordinary(4)[:3])
+    assert "volume" in nights.failed(4)
+
+
+def test_a_range_goes_on_after_a_night_that_is_held_back(nights):
+    nights.put(2, ordinary(1))
+    said = nights.run(2, 3, "--checks", "strict", status=3)
+    assert said.out.split() == [str(nights.out / f"date={day(3)}")]
+    assert "since the night before" in said.err
+    assert "Topics that moved most" in said.err
+
+
+def test_a_threshold_can_be_set_and_an_accepted_night_counts_as_usual(nights):
+    for number in (2, 4):
+        nights.put(number, ordinary(number).sample(200, random_state=0))
+    assert nights.failed(2, "--checks", "strict", status=3) == {"volume"}
+    assert not nights.failed(4, "--threshold", "volume=5")
+    assert not nights.failed(2, "--checks", "off")
+    nights.put(3, ordinary(3).sample(200, random_state=0))
+    assert not nights.failed(3, "--checks", "strict")
+    for word, message in (("volum=2", "Did you mean 'volume'"), ("drift", "drift=NUMBER")):
+        assert message in nights.run(3, None, "--threshold", word, status=2).err
+
+
+def test_a_forgotten_night_leaves_the_memory_until_it_gets_other_rows(nights, cli, monkeypatch):
+    def remembered():
+        nights.run(3, None, "--overwrite")
+        return pd.read_parquet(nights.out / f"date={day(3)}/groups").confidence.tolist()
+
+    monkeypatch.setattr("scaleda.nightly.archive.SNAPSHOT_NIGHTS", 1)
+    clean = remembered()
+    nights.put(2, ordinary(2).assign(text="oven"))
+    nights.run(2)
+    assert remembered() != pytest.approx(clean)
+    assert "no published night" in cli("forget", nights.out, "--date", day(9), status=2).err
+    cli("forget", nights.out, "--date", day(2))
+    assert remembered() == pytest.approx(clean)
+    nights.put(2, ordinary(2))
+    nights.run(2, None, "--overwrite")
+    assert remembered() != pytest.approx(clean)
+
+
+def test_the_sketches_of_shards_tell_repeats_and_overlap_among_many_rows():
+    def sketch(numbers):
+        table = pa.table({"text_0": pa.array(numbers).cast(pa.string())})
+        parts = (RowHashes.of(table[n::4], Columns(text="text")) for n in range(4))
+        return sum(parts, RowHashes())
+
+    tonight = sketch(np.arange(200_000) % 50_000)
+    assert tonight.distinct_contents == pytest.approx(50_000, rel=0.1)
+    assert tonight.share_in(sketch(np.arange(35_000, 150_000))) == pytest.approx(0.3, abs=0.07)
+
+
+def test_the_manuals_ways_to_read_nights_give_their_rows(nights, monkeypatch):
+    monkeypatch.chdir(nights.folder)
+    nights.out.rename("scores")
+    exec(code_in("docs/operating.md", "import duckdb"), found := {})
+    assert [len(found[name]) for name in ("one", "every")] == [ROWS, 2 * ROWS]
+    assert found["every"].date.astype(str).unique().tolist() == [str(day(0)), str(day(1))]
+    assert found["counts"]["rows"].sum() == 2 * ROWS
+
+
+@pytest.mark.skipif("SCALEDA_TEST_DATA" not in os.environ, reason="needs the benchmarks' data")
+def test_months_of_real_tweets_raise_no_alarm(cli, tmp_path):
+    rows = pd.read_parquet(Path(os.environ["SCALEDA_TEST_DATA"], "tweets/train.parquet"))
+    first, *months = (each for _, each in rows.groupby("month"))
+    columns = {"text": "text", "group": "account", "id": "tweet_id"}
+    scaleda.LogisticLDA(20, epochs=2).fit(first, **columns).save(tmp_path / "model")
+    nights = CheckedNights(cli, tmp_path / "model", tmp_path)
+    for number, month in enumerate(months):
+        nights.put(number, month)
+    assert len(nights.run(0, len(months) - 1, "--checks", "strict").out.split()) == len(months) > 8
