@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import math
 import os
 import re
 import secrets
@@ -17,7 +18,8 @@ import pytest
 import typer
 import yaml
 
-from scaleda.cli import commands
+from scaleda.cli import commands, jobs
+from scaleda.nightly.checks import read_thresholds
 from tests.support import ROOT
 
 SCHEMAS = Path(os.environ.get("K8S_SCHEMAS", ROOT / "no-schemas"))
@@ -66,7 +68,7 @@ def test_every_command_parses():
     import mlflow.cli
     import ray.scripts.scripts
 
-    jobs = set()
+    scripts = set()
     for words in command_lines():
         if words[0] == "mlflow":
             assert parse(mlflow.cli.cli, words[1:])["artifacts_destination"].startswith("s3://")
@@ -77,8 +79,8 @@ def test_every_command_parses():
         call = re.search(r"run_job\(__file__, (.*), engine=\"(\w+)\"", (ROOT / script).read_text())
         line = [*json.loads(f"[{call[1]}]"), *arguments, "--engine", call[2]]
         parse(typer.main.get_command(commands.app), line)
-        jobs.add(Path(script).stem)
-    assert jobs == {"shard", "train_logistic_lda", "train_tam", "nightly"}
+        scripts.add(Path(script).stem)
+    assert scripts == {"shard", "train_logistic_lda", "train_tam", "nightly"}
 
 
 def test_pods_are_not_root_ask_for_resources_and_hold_no_secret():
@@ -101,6 +103,20 @@ def test_the_versions_are_the_tested_ones():
     for key, package in (("rayVersion", "ray"), ("sparkVersion", "pyspark")):
         (version,) = {mapping[key] for mapping in MAPPINGS if key in mapping}
         assert f"{package}=={version}" in tested
+
+
+def test_the_image_has_the_tested_pytorch_and_finds_the_gpus_driver():
+    image = (ROOT / "k8s/Dockerfile").read_text()
+    assert re.search(r"torch==\S+", (ROOT / "Makefile").read_text())[0] in image
+    assert re.search(r"ENV LD_LIBRARY_PATH=\S*/usr/local/nvidia/lib64", image)
+    assert {"name": "MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "value": "false"} in MAPPINGS
+
+
+def test_the_configured_night_is_strict():
+    words = jobs._configured(ROOT / "conf/nightly.yaml", "nightly")
+    given = parse(typer.main.get_command(commands.app), ["nightly", *words])
+    assert (given["checks"], read_thresholds(given["threshold"])["seen"]) == ("strict", math.inf)
+    assert [line[-2:] for line in command_lines() if line[0] == "ray"] == [["--checks", "strict"]]
 
 
 def free_port():

@@ -27,6 +27,8 @@ spec:
             - configMapRef: {name: scaleda}
             - secretRef: {name: scaleda-s3}
           env:
+            # Its background jobs, which scaleda never uses, would treble its memory.
+            - {name: MLFLOW_SERVER_ENABLE_JOB_EXECUTION, value: "false"}
             - name: PGPASSWORD
               valueFrom:
                 secretKeyRef: {name: scaleda-postgres, key: password}
@@ -36,8 +38,8 @@ spec:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
           resources:
-            requests: {cpu: 500m, memory: 3Gi}
-            limits: {memory: 3Gi}
+            requests: {cpu: 500m, memory: 2Gi}
+            limits: {memory: 2Gi}
 ---
 apiVersion: v1
 kind: Service

@@ -65,6 +65,8 @@ def _say_checks(night: dict[str, Any]) -> None:
         log.warning("%s is a SUSPECT NIGHT, and %s.%s", night["date"], fate, reasons)
         if night["published"]:
             say(f"To take it out of the group memory: scaleda forget DIR --date {night['date']}")
+        else:
+            say("To accept it as it is, score that date with --checks off.")
 
 
 def decision(made: "Decision", margin: float, is_json: bool) -> None:

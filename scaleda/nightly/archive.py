@@ -76,6 +76,11 @@ class NightArchive:
         """The folder of one date's scores."""
         return self.folder / f"date={day}"
 
+    def abandon(self, day: date) -> None:
+        """Remove what an attempt at a night has staged. Any published scores stay."""
+        OutputFolder.abandon(self.night(day))
+        self.night(day).delete_if_empty()
+
     def recent(self, day: date) -> list[Night]:
         """The last nights before `day` that were not forgotten, oldest first."""
         days = [night for night in self._counted() if night < day][-RECENT_NIGHTS:]

@@ -17,7 +17,7 @@ THRESHOLDS = {
     "no_evidence": 0.1,
     "unknown_words": 0.1,
     "novelty": 0.15,
-    "drift": 0.25,
+    "drift": 0.5,  # wide, since news alone can move a third of the rows
 }
 _MOVED_TOPICS = 5
 

@@ -18,7 +18,6 @@ from scaleda.storage import home
 from scaleda.storage.lease import Lease
 from scaleda.storage.location import Location
 from scaleda.storage.manifest import damaged_files
-from scaleda.storage.output import OutputFolder
 from scaleda.workflows.inputs import InputSpec
 from scaleda.workflows.parallel import map_shards, shared_cluster
 from scaleda.workflows.score import ScoreRequest, score
@@ -78,23 +77,18 @@ def score_nights(request: NightlyRequest, days: list[date]) -> Iterator[NightRes
             try:
                 result = NightResult(day, _night(request, archive, day, lease), archive.night(day))
             except NoRowsError as error:
-                _leave_unpublished(archive, day, str(error))
+                archive.abandon(day)
+                stays = ", so its earlier scores stay" if day in archive.nights else ""
+                log.warning("Nothing is published for %s%s. %s", day, stays, error)
                 continue
             except _HeldBackError as held:
-                _leave_unpublished(archive, day, "To accept it as it is, give --checks off.")
+                archive.abandon(day)
                 _track(request, day, held.manifest, "FAILED")
                 result = NightResult(day, held.manifest, None)
             found = True
             yield result
     if not found:
         raise ScaledaError(f"The input has no rows from {days[0]} to {days[-1]}.")
-
-
-def _leave_unpublished(archive: NightArchive, day: date, reason: str) -> None:
-    OutputFolder.abandon(archive.night(day))
-    archive.night(day).delete_if_empty()
-    stays = ", so its earlier scores stay" if day in archive.nights else ""
-    log.warning("Nothing is published for %s%s. %s", day, stays, reason)
 
 
 def _check(request: NightlyRequest, days: list[date]) -> None:

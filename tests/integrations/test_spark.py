@@ -12,6 +12,7 @@ import pytest
 import scaleda
 from scaleda.dataset.dataset import Dataset
 from scaleda.dataset.sharding import Sharder
+from scaleda.integrations.environment import LOCAL_SPARK, variables
 from scaleda.integrations.spark.session import has_java, session
 from scaleda.storage.location import Location
 from tests.corpora import CORPORA, documents, tweets
@@ -23,10 +24,22 @@ COLUMNS = {"text": "text", "group": "author", "id": "id", "label": "topic"}
 
 
 @pytest.fixture(scope="module")
-def spark():
-    with session() as running:
-        running.conf.set("spark.sql.shuffle.partitions", 3)
-        running.conf.set("spark.sql.execution.arrow.maxRecordsPerBatch", 7)  # cuts through groups
+def spark(tmp_path_factory):
+    """A Spark that its user has set up, with a Hive metastore. The demo's test starts a bare one."""
+    folder = tmp_path_factory.mktemp("spark")
+    settings = {
+        "master": "local[2,2]",
+        "ui.enabled": "false",
+        "driver.extraJavaOptions": f"-Dderby.system.home={folder}",
+        "sql.warehouse.dir": folder / "warehouse",
+        "sql.shuffle.partitions": 3,
+        "sql.execution.arrow.maxRecordsPerBatch": 7,  # cuts through groups
+    }
+    (folder / "spark-defaults.conf").write_text(
+        "".join(f"spark.{k} {v}\n" for k, v in settings.items())
+    )
+    (folder / "hive-site.xml").write_text("<configuration/>")
+    with variables(LOCAL_SPARK, SPARK_CONF_DIR=str(folder)), session() as running:
         yield running
 
 
@@ -138,7 +151,8 @@ def test_a_task_that_is_killed_is_tried_again_with_no_duplicate(spark, cli, tmp_
 
 def test_a_catalogs_table_is_an_input(spark, cli, tweet_model, tweet_model_folder, tmp_path):
     rows = tweets(12, seed=1)
-    spark.createDataFrame(rows).coalesce(1).createOrReplaceTempView("posts")
+    spark.createDataFrame(rows).coalesce(1).write.format("hive").saveAsTable("posts")
+    assert spark.conf.get("spark.master") == "local[2,2]"
     command = "score", tweet_model_folder, "table:posts", "--out", tmp_path / "out", "--where"
     cli(*command, "topic = 'space'")
     chosen = rows.filter(pyarrow.compute.field("topic") == "space")

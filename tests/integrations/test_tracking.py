@@ -24,10 +24,11 @@ def away(monkeypatch, tmp_path):
     def answer(request, respond):
         if not refusals:
             return server.app(request, respond)
-        respond(refusals.pop(), [])
+        request["wsgi.input"].read(int(request.get("CONTENT_LENGTH") or 0))
+        respond(refusals.pop(), [("Content-Length", "0")])
         return []
 
-    running = make_server("127.0.0.1", 0, answer)
+    running = make_server("127.0.0.1", 0, answer, threaded=True)
     threading.Thread(target=running.serve_forever).start()
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{running.port}")
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR", "0")

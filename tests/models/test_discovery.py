@@ -146,3 +146,9 @@ def test_a_giant_topic_draws_a_warning_that_does_not_advise_fewer_topics(caplog)
     scaleda.LogisticLDA(topics=10, epochs=1).fit(table, text="text")
     assert "probably degenerate" in caplog.text
     assert "fewer topics" not in caplog.text
+
+
+def test_the_subjects_of_a_single_author_are_found():
+    rows = posts(rows=400, authors=1)
+    model = scaleda.LogisticLDA(4).fit(rows, text="text", group="author")
+    assert nmi(rows.subject, model.assign(rows).items.topic) > 0.9

@@ -1,7 +1,10 @@
 """Broken nights are caught, and ordinary ones are not."""
 
+import ast
 import json
 import os
+import re
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -137,13 +140,29 @@ def test_the_manuals_ways_to_read_nights_give_their_rows(nights, monkeypatch):
     assert found["counts"]["rows"].sum() == 2 * ROWS
 
 
+def test_the_command_of_the_manuals_airflow_task_holds_a_night_back(nights, cli):
+    """Airflow itself is too large to install here."""
+    code = ast.parse(code_in("docs/operating.md", "BashOperator"))
+    given = {node.arg: node.value for node in ast.walk(code) if isinstance(node, ast.keyword)}
+    command = re.sub(r"\{\{.*\}\}", str(day(2)), given["bash_command"].value)
+    places = {
+        "models:/topics@champion": nights.model,
+        "/data/posts/{date}/": nights.folder / "{date}.parquet",
+        "/data/scores": nights.out,
+    }
+    nights.put(2, ordinary(1))
+    words = (places.get(word, word) for word in shlex.split(command)[1:])
+    cli(*words, "--no-track", status=given["skip_on_exit_code"].value)
+
+
 @pytest.mark.skipif("SCALEDA_TEST_DATA" not in os.environ, reason="needs the benchmarks' data")
 def test_months_of_real_tweets_raise_no_alarm(cli, tmp_path):
     rows = pd.read_parquet(Path(os.environ["SCALEDA_TEST_DATA"], "tweets/train.parquet"))
-    first, *months = (each for _, each in rows.groupby("month"))
+    first = rows[rows.month.between("2021-01", "2021-04")]
+    months = [each for _, each in rows[rows.month.between("2021-05", "2022-04")].groupby("month")]
     columns = {"text": "text", "group": "account", "id": "tweet_id"}
     scaleda.LogisticLDA(20, epochs=2).fit(first, **columns).save(tmp_path / "model")
     nights = CheckedNights(cli, tmp_path / "model", tmp_path)
     for number, month in enumerate(months):
         nights.put(number, month)
-    assert len(nights.run(0, len(months) - 1, "--checks", "strict").out.split()) == len(months) > 8
+    assert len(nights.run(0, len(months) - 1, "--checks", "strict").out.split()) == 12

@@ -59,7 +59,7 @@ class Points:
         """
         members = one_hot(groups, groups[-1] + 1).T
         counts = members @ (self.words > 0)
-        rows = counts.sum(0)
+        rows = counts.sum(0).clip(1)
         used = rows**2 / (counts * counts).sum(0).clip(1)  # in effect, where they are uneven
         by_chance = rows / (1 + (rows - 1) * ((members.sum(1) / len(self)) ** 2).sum())
         enough = np.clip(members.shape[0] * _SHARED, *_SHARED_RANGE)
