@@ -100,7 +100,8 @@ class Location:
         try:
             filesystem, bucket = remote.filesystem(self.root)
         except (pa.ArrowException, OSError) as error:
-            raise ScaledaError(f"Cannot open {self}: {error}") from None
+            cause = str(error).partition("\n")[0]
+            raise ScaledaError(f"Cannot open {self}: {cause}") from None
         return filesystem, bucket.rstrip("/") + self.path
 
     def info(self) -> fs.FileInfo:

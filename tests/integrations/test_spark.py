@@ -25,7 +25,7 @@ COLUMNS = {"text": "text", "group": "author", "id": "id", "label": "topic"}
 
 @pytest.fixture(scope="module")
 def spark(tmp_path_factory):
-    """A Spark that its user has set up, with a Hive metastore. The demo's test starts a bare one."""
+    """A Spark that its user has set up, with a Hive metastore."""
     folder = tmp_path_factory.mktemp("spark")
     settings = {
         "master": "local[2,2]",

@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import re
 import shutil
 import sys
 import warnings
@@ -56,9 +57,10 @@ def _connect() -> SparkSession:
     try:
         spark.version  # noqa: B018
     except PySparkException as error:
+        cause = re.sub(r'(?s).*details = "(.*?)"\n.*', r"\1", str(error))
         spark.client.set_retry_policies([])
         spark.stop()
-        raise ScaledaError(f"Cannot reach Spark Connect at SPARK_REMOTE: {error}") from None
+        raise ScaledaError(f"Cannot reach Spark Connect at SPARK_REMOTE: {cause}") from None
     spark.client.set_retry_policies(patient)
     return spark
 
