@@ -141,5 +141,4 @@ def test_the_old_output_stays_if_the_new_one_cannot_take_its_place(bucket, fault
         "one",
         b"1",
     )
-    faults.clear()
-    assert is_done(f"{bucket}/out", "two")
+    assert is_done(f"{bucket}/out", "one")

@@ -38,6 +38,7 @@ def _configured(file: Path, command: str) -> list[str]:
         (p.opts[0], *p.secondary_opts) for p in group.commands[command].params if p.secondary_opts
     ]
     opposites = dict(pairs) | {off: on for on, off in pairs}
+    opposites["--checks"] = "--checks=off"  # since YAML reads off as false
     for key, values in content.items():
         flag = f"--{key.replace('_', '-')}"
         for value in _each(values):

@@ -87,7 +87,7 @@ def trained(result: "TrainResult", is_auto: bool) -> None:
     if result.is_repeat and (earlier := result.version):
         say(
             f"This is already registered as version {earlier.number} of {earlier.name}. "
-            "To train it again, give --overwrite."
+            "No alias was moved. To train it again, give --overwrite."
         )
         for place in filter(None, (result.folder, earlier.uri)):
             print_result(place)

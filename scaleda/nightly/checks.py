@@ -12,6 +12,7 @@ from scaleda.inference.row_hashes import RowHashes
 RECENT_NIGHTS = 7
 THRESHOLDS = {
     "volume": 3.0,  # a factor; the others are added to the highest recent value
+    "rejected": 0.1,
     "repeated": 0.2,
     "seen": 0.2,
     "no_evidence": 0.1,
@@ -31,8 +32,9 @@ class _Share(NamedTuple):
 
 
 _SHARES = {
+    "rejected": _Share("{:.0%} of the input's rows were rejected", False, 0.4),
     "repeated": _Share("{:.0%} of the rows repeat another row's content", False, 0.3),
-    "seen": _Share("{:.0%} of the rows or of their ids were in a recent night", False, 0.3),
+    "seen": _Share("{:.0%} of the rows or of their ids were in recent nights", False, 0.3),
     "no_evidence": _Share("{:.0%} of the rows have no known word", True, 0.4),
     "unknown_words": _Share("{:.0%} of the words are unknown to the model", True, None),
     "novelty": _Share("The rows' mean novelty is {:.0%}", True, None),
@@ -57,6 +59,7 @@ class Night:
         own = self.manifest
         figures = {
             "volume": own.rows,
+            "rejected": own.rejected / (own.rejected + own.rows),
             "no_evidence": own.no_evidence / own.rows,
             "unknown_words": own.unknown_words,
             "novelty": own.novelty,
@@ -88,19 +91,22 @@ def check_night(
 ) -> NightChecks:
     """Compare a night with the `recent` ones, oldest first. Without thresholds, nothing fails.
 
-    Suspect nights set no standard, unless all are suspect: then the data has changed for good.
+    Suspect nights set no standard, unless a full week is suspect: then the data has changed.
     `trained` holds the topics' shares in the training data.
     """
     own = tonight.manifest
-    usual = [night for night in recent if not night.is_suspect] or list(recent)
+    usual = [night for night in recent if not night.is_suspect]
+    usual = list(recent) if not usual and len(recent) == RECENT_NIGHTS else usual
     alike = [night for night in usual if night.manifest.model_fingerprint == own.model_fingerprint]
     figures = tonight.figures | {
         "repeated": max(0, 1 - tonight.hashes.distinct_contents / own.rows)
     }
     if recent:
-        figures["seen"] = max(tonight.hashes.share_in(night.hashes) for night in recent)
+        earlier = [night.hashes for night in recent]  # each alone is known more precisely
+        figures["seen"] = max(map(tonight.hashes.share_in, [*earlier, sum(earlier, RowHashes())]))
     if alike:
-        figures["drift"] = min(_drift(own.topic_shares, n.manifest.topic_shares) for n in alike)
+        known = [trained, *(night.manifest.topic_shares for night in alike)]
+        figures["drift"] = min(_drift(own.topic_shares, shares) for shares in known)
     last = recent[-1].manifest.topic_shares if recent else None
     changes = _changes(own.topic_shares, last or trained)
     largest = sorted(changes, key=lambda topic: -abs(changes[topic]))[:_MOVED_TOPICS]
@@ -140,11 +146,12 @@ def _failures(
             yield failure("volume", low if own.rows < low else high, said)
     chance = 1 / math.sqrt(own.rows)  # twice the largest standard error of a share
     for name, share in _SHARES.items():
-        nights = alike if share.depends_on_model else usual
+        nights = alike if share.depends_on_model and alike else usual
+        allowed = thresholds[name] * (2 if share.depends_on_model and usual and not alike else 1)
         highest = max((n.figures[name] for n in nights if name in n.figures), default=share.assumed)
         if highest is None or name not in figures:
             continue
-        if figures[name] > (limit := highest + thresholds[name] + chance):
+        if figures[name] > (limit := highest + allowed + chance):
             said = f"{share.sentence.format(figures[name])}, and the limit is {limit:.0%}."
             yield failure(name, limit, said)
     limit = thresholds["drift"] + chance * math.sqrt(len(own.topic_shares)) / 2

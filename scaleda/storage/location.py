@@ -70,8 +70,8 @@ class Location:
         return Location(self.root, f"{self.path.rstrip('/')}/{name}")
 
     def __str__(self) -> str:
-        scheme, mark, host = self.root.partition("?")[0].partition("://")
-        return scheme + mark + host.rpartition("@")[2] + self.path  # never shows credentials
+        root = self.root.partition("?")[0]
+        return re.sub(r"://.*:.*@", "://", root) + self.path  # never shows credentials
 
     @property
     def uri(self) -> str:

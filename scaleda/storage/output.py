@@ -14,7 +14,7 @@ from scaleda.limits import LEASE_SECONDS
 from scaleda.storage.lease import Lease
 from scaleda.storage.location import Location
 from scaleda.storage.manifest import MANIFEST, Manifest, damaged_files, read_manifest_json
-from scaleda.storage.swap import swap_in
+from scaleda.storage.swap import RECEIPTS, swap_in
 
 log = logging.getLogger(__name__)
 
@@ -91,13 +91,13 @@ class OutputFolder:
         """Drop what an earlier attempt staged, if it divided the same work in another way."""
         marker = self.staging / "division"
         if not marker.exists() or marker.read().decode() != division:
-            (self.staging / "receipts").delete_folder()
+            (self.staging / RECEIPTS).delete_folder()
             (self.staging / "files").delete_folder()
             marker.write(division.encode())
 
     def run_once(self, name: str, kind: type[_Result], work: Callable[[], _Result]) -> _Result:
         """Do a piece of `work`, or return its recorded result from an earlier attempt."""
-        record = self.staging / f"receipts/{name}.json"
+        record = self.staging / f"{RECEIPTS}/{name}.json"
         if record.exists():
             with suppress(ValidationError):  # as an earlier release recorded it
                 return kind.model_validate_json(record.read())

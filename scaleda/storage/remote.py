@@ -17,7 +17,9 @@ def filesystem(root: str) -> tuple[fs.FileSystem, str]:
     scheme, _, bucket = root.partition("://")
     if scheme == "dbfs":
         raise OSError("on Databricks, write it as the path /dbfs/... or /Volumes/...")
-    if not bucket and scheme != "hdfs":
+    if root == "hdfs://":
+        return fs.HadoopFileSystem("default"), ""
+    if not bucket:
         raise OSError(f"it names no bucket or host, as {scheme}://NAME/... would.")
     found, path = fs.FileSystem.from_uri(re.sub(r"^s3[an]:", "s3:", root))
     if found.type_name == "s3":  # only the constructor takes a strategy, and only pickles tell

@@ -4,12 +4,14 @@ The old files are set aside in the staging folder, and deleted only once the new
 A failed move is undone with all before it. After a kill, the swap goes on from where it stopped.
 """
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from scaleda.errors import ScaledaError
 from scaleda.storage.location import Location
 from scaleda.storage.manifest import MANIFEST, read_manifest_json
 
+RECEIPTS = "receipts"  # the staging folder's records of finished work
 _REPLACED = "replaced.json"  # the old manifest, once it no longer stands
 _INCOMING = "incoming.json"  # the new manifest, once no old file is in the way
 _Move = tuple[Location, Location]
@@ -17,39 +19,52 @@ _Move = tuple[Location, Location]
 
 def swap_in(staging: Location, folder: Location) -> None:
     """Publish what is in `staging`, if its manifest says that it is complete."""
-    if (staging / MANIFEST).exists():
-        old = _files(folder / MANIFEST, staging / _REPLACED)
-        moves = [(folder / MANIFEST, staging / _REPLACED)]
+    old, moves = _files(staging / _REPLACED), []
+    if (manifest := staging / MANIFEST).exists():
+        old = _files(folder / MANIFEST) or old
+        moves += [(folder / MANIFEST, staging / _REPLACED)]
         moves += [(folder / name, staging / f"replaced/{name}") for name in old]
-        moves += [(staging / MANIFEST, staging / _INCOMING)]
-    elif (staging / _INCOMING).exists():
-        old, moves = _files(staging / _REPLACED), []
-    else:
+        moves += [(manifest, staging / _INCOMING)]
+    elif not (manifest := staging / _INCOMING).exists():
         return
-    new = _files(staging / MANIFEST, staging / _INCOMING)
-    moves += [(staging / f"files/{name}", folder / name) for name in new]
-    _move_all_or_none([*moves, (staging / _INCOMING, folder / MANIFEST)])
-    for inner in {(folder / name).parent for name in old} - {folder}:
-        inner.delete_if_empty()
+    new = [(staging / f"files/{name}", folder / name) for name in _files(manifest)]
+    is_begun = not (moves and (folder / MANIFEST).exists())
+    if all(staged.exists() or (is_begun and placed.exists()) for staged, placed in new):
+        with _moved(moves + new, staging, folder):
+            # A copy, so that the next run still tidies up if this one is killed here.
+            (folder / MANIFEST).write((staging / _INCOMING).read())
+        for inner in {(folder / name).parent for name in old} - {folder}:
+            inner.delete_if_empty()
+    elif is_begun:
+        raise ScaledaError(
+            f"Files were removed from {staging} while it replaced the output in {folder}. Any "
+            "earlier output is in its folder replaced/. Remove both, and run the command again."
+        )
+    (staging / RECEIPTS).delete_folder()
     staging.delete_folder()
 
 
-def _files(*manifests: Location) -> list[str]:
-    """The files that the first of these manifests to exist lists."""
-    content = next(filter(None, map(read_manifest_json, manifests)), {})
-    return [name for name in content.get("files", ()) if ".." not in name.split("/")]
+def _files(manifest: Location) -> list[str]:
+    names = read_manifest_json(manifest).get("files", ())
+    return [name for name in names if ".." not in name.split("/")]
 
 
-def _move_all_or_none(moves: list[_Move]) -> None:
+@contextmanager
+def _moved(moves: list[_Move], staging: Location, folder: Location) -> Iterator[None]:
+    """Make the moves that are left. If one of them or the block fails, call the swap off."""
     begun: list[_Move] = []
     try:
         for source, target in moves:
             if source.exists():
                 begun.append((source, target))
                 source.move(target)
+        begun.append((staging / _INCOMING, folder / MANIFEST))
+        yield
     except (OSError, ScaledaError):
-        with suppress(OSError, ScaledaError):  # then the next run finishes the swap
+        with suppress(OSError, ScaledaError):  # or else the next run finishes the swap
             _undo(begun)
+            if not (staging / _REPLACED).exists():
+                (staging / MANIFEST).delete()
         raise
 
 

@@ -55,6 +55,11 @@ def promote(request: PromotionRequest) -> Decision:
     if request.input is None and not request.force:
         raise ScaledaError("Give labelled data to compare on, or promote unseen with --force.")
     if not request.version and (done := aliases.promoted_already(request.name)):
+        if history.read(request.name)[0][-1].event == "rolled back":
+            raise ScaledaError(
+                f"{request.name} has no challenger, and was rolled back to version {done.number}. "
+                "Name a version to promote with --version."
+            )
         return Decision(done, done, None, is_promoted=True)
     which = f"/{request.version}" if request.version else f"@{CHALLENGER}"
     new, old = versions.resolve(f"models:/{request.name}{which}"), aliases.champion(request.name)

@@ -4,7 +4,7 @@ import json
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +16,6 @@ from scaleda.integrations.resources import Resources
 from scaleda.records import fingerprint
 from scaleda.storage import home
 from scaleda.storage.location import Location
-from scaleda.storage.manifest import damaged_files
 from scaleda.storage.output import OutputFolder
 from scaleda.training.job import Progress
 from scaleda.training.loop import ProgressListener
@@ -26,9 +25,10 @@ from scaleda.workflows.distill import PreparedDistillation
 from scaleda.workflows.embed import data_source
 from scaleda.workflows.fit import PreparedFit
 from scaleda.workflows.inputs import InputSpec
-from scaleda.workflows.models import LoadedModel, open_model
+from scaleda.workflows.models import LoadedModel
 from scaleda.workflows.named_files import digests_of_named_files
 from scaleda.workflows.parallel import shared_cluster
+from scaleda.workflows.repeats import Origin, restore
 from scaleda.workflows.report import render
 from scaleda.workflows.retrain import ParentModel
 from scaleda.workflows.settings import read_seed_words
@@ -74,18 +74,15 @@ def train(request: TrainRequest, listener: ProgressListener) -> TrainResult:
     given = request.input.beside(partial(read_taxonomy, read_seed_words(request.settings)))
     settings = {"holdout": bool(request.register)} | given
     _check(request, settings)
-    rows = request.input.fingerprint()
-    key = _fingerprint(request, rows, settings)
+    key, recipe = _fingerprints(request, settings)
     work = home.home() / f"checkpoints/{fingerprint(key, request.out, request.register)}"
     folder = work / "model" if request.register else home.home() / f"models/{key}"
     folder, version = home.output_location(request.out) if request.out else folder, None
-    source = request.parent or request.teacher
-    origin = {
-        "recipe": _recipe(request, rows, settings),
-        "source": source.model.fingerprint if source else "none",
-    }
-    if not (request.overwrite or work.listing()) and (earlier := _registered(request, origin)):
-        return _repeat(request, earlier, settings, folder, key)
+    origin, out = Origin(recipe, request.teacher or request.parent), folder if request.out else None
+    is_new_try = request.register and not (request.overwrite or work.listing())
+    if is_new_try and (earlier := origin.version_in(str(request.register))):
+        model = restore(earlier, out, key, "encoder" in _with_inherited(request, settings))
+        return TrainResult(model, out, earlier, is_repeat=True)
     with (
         OutputFolder.claim(folder, ModelManifest, key, request.overwrite) as output,
         shared_cluster(request.resources),
@@ -107,52 +104,23 @@ def train(request: TrainRequest, listener: ProgressListener) -> TrainResult:
                     request.register or request.model,
                 )
             if run and request.register:
-                version = _register(model, request.register, run, folder, origin)
+                version = _register(model, request.register, run, folder, origin.tags)
     work.delete_folder()
     return TrainResult(model, folder if request.out or not version else None, version)
 
 
-def _fingerprint(request: TrainRequest, rows: str, settings: dict[str, Any]) -> str:
-    """A hash of everything that decides which model the request gives."""
-    parent = request.parent.model if request.parent else None
-    origin = [parent.fingerprint, parent.topics] if parent else []
-    if request.teacher:
-        origin = ["teacher", request.teacher.model.fingerprint, request.teacher.model.topics]
-    files = digests_of_named_files((parent.manifest.asked if parent else {}) | settings)
-    return fingerprint(request.model, rows, settings, *origin, *files)
+def _fingerprints(request: TrainRequest, settings: dict[str, Any]) -> tuple[str, str]:
+    """Hashes of all that decides the model: with its parent or teacher, and without."""
+    source = request.teacher or request.parent
+    role = ["teacher"] if request.teacher else []
+    origin = [*role, source.model.fingerprint, source.model.topics] if source else []
+    asked = request.model, request.input.fingerprint(), settings
+    files = digests_of_named_files(_with_inherited(request, settings))
+    return fingerprint(*asked, *origin, *files), fingerprint(*asked, role, bool(source), *files)
 
 
-def _recipe(request: TrainRequest, rows: str, settings: dict[str, Any]) -> str:
-    """The request's hash, but for which model it starts or learns from."""
-    bare = _fingerprint(replace(request, parent=None, teacher=None), rows, settings)
-    return fingerprint(bare, bool(request.parent), bool(request.teacher))
-
-
-def _registered(request: TrainRequest, origin: dict[str, str]) -> "Version | None":
-    """The version that this request has already made. The alias in `--from` may now name it."""
-    if not request.register:
-        return None
-    from scaleda.integrations.mlflow.versions import made_from
-
-    source = request.parent or request.teacher
-    if source and source.registered and source.registered.alias:
-        alike = made_from(request.register, recipe=origin["recipe"])
-        if source.registered.uri in (version.uri for version in alike):
-            return source.registered
-    return next(iter(made_from(request.register, **origin)), None)
-
-
-def _repeat(
-    request: TrainRequest, version: "Version", settings: dict[str, Any], folder: Location, key: str
-) -> TrainResult:
-    """The result of a finished request, for which nothing is trained or registered."""
-    asked = (request.parent.model.manifest.asked if request.parent else {}) | settings
-    model = open_model(version.uri, trust_code="encoder" in asked).model
-    stored = ModelManifest.read(folder).checksums if ModelManifest.is_at(folder) else None
-    if request.out and (stored != model.manifest.checksums or damaged_files(folder)):
-        with OutputFolder.claim(folder, ModelManifest, key, overwrite=False) as output:
-            model.save(output)
-    return TrainResult(model, folder if request.out else None, version, is_repeat=True)
+def _with_inherited(request: TrainRequest, settings: dict[str, Any]) -> dict[str, Any]:
+    return (request.parent.model.manifest.asked if request.parent else {}) | settings
 
 
 def _attach_report(run: "Run", model: SavedModel, source: DataSource, title: str) -> None:

@@ -15,6 +15,7 @@ from scaleda.cli import jobs
         ("no_memory: false\noverwrite: false\nuntil:", "--memory"),
         ("min_confidence: 0\ntext: [a, b]", "--min-confidence 0 --text a --text b"),
         ("input: [x.csv, y.csv]\nmodel: m", "m x.csv y.csv"),
+        ("checks: off", "--checks=off"),
         ("", ""),
     ],
 )

@@ -58,6 +58,9 @@ def test_a_remote_table_is_sharded_like_its_file(spark, cli, tmp_path):
     assert Dataset.open(Location.of(tmp_path / "out")).manifest.fingerprint == expected
     said = cli("shard", "table:posts", *flags(text="text", id="author", out=tmp_path), status=2).err
     assert said.startswith("Error: Column 'author' must name each row once")
+    assert (
+        "cannot be found" in cli("shard", "table:no", *flags(text="t", out=tmp_path), status=2).err
+    )
 
 
 def test_a_dataframe_is_scored_with_automatic_partitions(spark, tweet_model, monkeypatch):

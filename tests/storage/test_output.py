@@ -1,4 +1,6 @@
 import itertools
+import shutil
+from pathlib import Path
 
 import pyarrow as pa
 import pytest
@@ -55,37 +57,54 @@ def test_a_file_of_the_users_is_never_replaced(name, tmp_path):
     assert (tmp_path / name).read_text() == "precious"
 
 
-@pytest.mark.parametrize("moves", range(7))
-@pytest.mark.parametrize("is_copied", [False, True], ids=["before a move", "within one"])
-@pytest.mark.parametrize("fault", [OSError, KeyboardInterrupt])
-def test_a_failed_publication_is_undone_and_a_killed_one_never_looks_whole(
-    moves, is_copied, fault, tmp_path, monkeypatch
-):
-    publish(tmp_path, "one", {"a": "1", "b": "1"})
-    output = OutputFolder(Location.of(tmp_path), "two", is_published=False)
+def replace_until(step, fault, folder, patch, is_copied=False):
+    """Replace an output, with a fault at this step: one of 6 moves, or writing the manifest."""
+    publish(folder, "one", {"a": "1", "b": "1"})
+    output = OutputFolder(Location.of(folder), "two", is_published=False)
     output.file("a").write(b"2")
     output.file("c").write(b"2")
     move, count = Location.move, itertools.count()
 
     def failing(self, target):
-        if not self.name.endswith(".draft") and next(count) == moves:
+        is_step = not self.name.endswith(".draft") or target == output.folder / "manifest.json"
+        if is_step and next(count) == step:
             if is_copied:
-                target.write(self.read())
+                Path(target.path).parent.mkdir(exist_ok=True)
+                shutil.copy(self.path, target.path)
             raise fault
         move(self, target)
 
-    with monkeypatch.context() as patch:
-        patch.setattr(Location, "move", failing)
-        with pytest.raises(fault):
-            output.publish(Notes(), "ac")
-    is_there = Notes.is_at(Location.of(tmp_path))
-    found = {name: text for name, text in contents(tmp_path).items() if "/" not in name}
-    if fault is OSError or (is_there and moves == 0):
-        assert (Notes.read(Location.of(tmp_path)).request, found) == ("one", {"a": "1", "b": "1"})
-    else:
-        assert is_there == (is_copied and moves == 6)
+    with patch.context() as own, pytest.raises(fault):  # noqa: PT012
+        own.setattr(Location, "move", failing)
+        output.publish(Notes(), "ac")
+    return output
+
+
+@pytest.mark.parametrize("step", range(7))
+@pytest.mark.parametrize("is_copied", [False, True], ids=["before a move", "within one"])
+def test_a_failed_publication_is_undone(step, is_copied, tmp_path, monkeypatch):
+    replace_until(step, OSError, tmp_path, monkeypatch, is_copied)
+    assert is_done(tmp_path, "one")
+    assert {k: v for k, v in contents(tmp_path).items() if "/" not in k} == {"a": "1", "b": "1"}
+
+
+@pytest.mark.parametrize("step", range(7))
+@pytest.mark.parametrize("is_copied", [False, True], ids=["before a move", "within one"])
+def test_a_killed_publication_never_looks_whole_and_is_finished_later(
+    step, is_copied, tmp_path, monkeypatch
+):
+    replace_until(step, KeyboardInterrupt, tmp_path, monkeypatch, is_copied)
+    assert Notes.is_at(Location.of(tmp_path)) == (step == 0 or (is_copied and step == 6))
     assert is_done(tmp_path, "two")
     assert contents(tmp_path) == {"a": "2", "c": "2"}
+
+
+def test_staged_files_that_were_removed_after_a_kill_cost_no_earlier_output(tmp_path, monkeypatch):
+    for step, folder in ((0, tmp_path / "before"), (5, tmp_path / "during")):
+        replace_until(step, KeyboardInterrupt, folder, monkeypatch).file("c").delete()
+    assert is_done(tmp_path / "before", "one")
+    with pytest.raises(ScaledaError, match="replaced/"):
+        is_done(tmp_path / "during", "two")
 
 
 def test_a_file_that_the_driver_does_not_see_is_never_published(tmp_path):
@@ -143,6 +162,7 @@ def test_a_uri_keeps_its_options_and_hides_its_credentials():
     location = Location.of("s3://key:secret@bucket/data/?region=x") / "part"
     assert location.uri == "s3://key:secret@bucket/data/part?region=x"
     assert str(location) == "s3://bucket/data/part"
+    assert str(Location.of(uri := "abfss://box@account.example/data")) == uri
 
 
 def test_outputs_outlive_a_ray_jobs_folder(tmp_path, monkeypatch):

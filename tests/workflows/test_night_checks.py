@@ -34,6 +34,10 @@ BROKEN = {
     "sent again": (lambda: ordinary(1), {"seen"}),
     "sent again with new ids": (lambda: ordinary(1).assign(id=ordinary(2).id), {"seen"}),
     "ids again": (lambda: ordinary(2).assign(id=ordinary(1).id), {"seen"}),
+    "old rows of several nights": (
+        lambda: pd.concat([ordinary(0)[::6], ordinary(1)[::6], ordinary(2)[:600]]),
+        {"seen"},
+    ),
     "one subject": (
         lambda: ordinary(2).assign(
             text=lambda r: " ".join(WORDS["space"]) + r.id.map(" {}".format)
@@ -69,6 +73,20 @@ def test_a_broken_night_is_held_back_and_changes_nothing(fault, nights):
     before = nights.files()
     assert nights.failed(2, "--checks", "strict", status=3) >= checks
     assert nights.files() == before
+
+
+def test_a_new_models_first_night_is_checked_against_the_old_ones(nights, tmp_path):
+    nights.model = tmp_path / "new"
+    model = scaleda.LogisticLDA(epochs=2, seed=1)
+    model.fit(tweets(), text="text", group="author", id="id", label="topic").save(nights.model)
+    nights.put(2, ordinary(2).assign(text=lambda rows: rows.id.map("oven xq{0} zq{0}".format)))
+    assert "unknown_words" in nights.failed(2, "--checks", "strict", status=3)
+    assert not nights.failed(3)
+
+
+def test_a_night_of_which_most_rows_are_rejected_is_suspect(nights):
+    nights.put(2, ordinary(2).assign(author=lambda rows: rows.author.where(rows.id % 2 == 0)))
+    assert nights.failed(2, "--on-error", "skip") == {"rejected"}
 
 
 def test_by_default_it_is_published_with_a_warning_and_sets_no_standard(nights):
@@ -152,7 +170,7 @@ def test_the_command_of_the_manuals_airflow_task_holds_a_night_back(nights, cli)
     }
     nights.put(2, ordinary(1))
     words = (places.get(word, word) for word in shlex.split(command)[1:])
-    cli(*words, "--no-track", status=given["skip_on_exit_code"].value)
+    cli(*words, "--no-track", status=3)
 
 
 @pytest.mark.skipif("SCALEDA_TEST_DATA" not in os.environ, reason="needs the benchmarks' data")

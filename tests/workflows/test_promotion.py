@@ -59,7 +59,10 @@ def test_promotion_rollback_and_nights(cli, tmp_path, monkeypatch):
 
     cli("promote", "topics", "--version", 2, "--force")
     assert champion() == 2
-    assert [(cli("rollback", "topics"), champion())[1] for _ in range(2)] == [3, 1]
+    cli("rollback", "topics")
+    assert "rolled back to version 3" in cli("promote", "topics", test, status=2).err
+    cli("rollback", "topics")
+    assert champion() == 1
 
     history = json.loads(cli("history", "topics", "--json").out)
     assert [(e["version"], e["event"]) for e in history["events"]] == [
@@ -100,6 +103,8 @@ def test_promotion_rollback_and_nights(cli, tmp_path, monkeypatch):
     assert {"rows_per_second", "unknown_words", "drift", "drift_since_last_night"} <= set(
         night.data.metrics
     )
+    with store.connect() as client:
+        client.delete_model_version("topics", "3")
     cli("rollback", "topics")
     assert champion() == 1
 

@@ -49,7 +49,7 @@ def record_promotion(name: str, event: Event, **facts: Any) -> None:
 def record_rollback(was: Version, now: Version) -> None:
     """Keep a rollback, and mark the version that lost the alias for readers of MLflow's UI."""
     event = Event(version=int(was.number), event="rolled back", other_version=int(now.number))
-    with store.connect() as client:
+    with store.connect() as client, store.unless_absent():  # a bad version may have been deleted
         _append(client, was.name, event)
         said = f"{_shown(event)}, to version {now.number}"
         client.set_model_version_tag(was.name, was.number, _ROLLED_BACK, said)

@@ -50,15 +50,16 @@ def register(model: SavedModel, name: str, run_id: str, origin: dict[str, str]) 
     `origin` holds fingerprints of the request, by which `made_from` finds the version again.
     """
     with store.connect() as client:
-        made = [version for version in listed(client, name) if version.run_id == run_id]
+        made = [v for v in listed(client, name) if (v.run_id, v.status) == (run_id, "READY")]
         registered = find_model(client, name) or client.create_registered_model(name)
-        tags = {store.tag_key(_ORIGIN + key): value for key, value in origin.items()}
-        number = str((made[0] if made else _log(client, model, name, run_id, tags)).version)
+        number = str((made[0] if made else _log(client, model, name, run_id)).version)
         alias = CHAMPION if str(registered.aliases.get(CHAMPION, number)) == number else CHALLENGER
         key = store.tag_key(NEXT_TOPIC)
         issued = max(int(registered.tags.get(key, 0)), model.manifest.next_topic)
         client.set_registered_model_tag(name, key, issued)
         client.set_registered_model_alias(name, alias, number)
+        for key, value in origin.items():  # last, since they say that all is done
+            client.set_model_version_tag(name, number, store.tag_key(_ORIGIN + key), value)
     return Version(name, number, alias)
 
 
@@ -87,9 +88,7 @@ def made_from(name: str, **origin: str) -> list[Version]:
     return [Version(name, str(version.version)) for version in found]
 
 
-def _log(
-    client: mlflow.MlflowClient, model: SavedModel, name: str, run_id: str, tags: dict[str, str]
-) -> ModelVersion:
+def _log(client: mlflow.MlflowClient, model: SavedModel, name: str, run_id: str) -> ModelVersion:
     needed = [*_NEEDED, *(embedder.library for embedder in model.embedders.values())]
     with (
         tempfile.TemporaryDirectory() as scratch,
@@ -107,9 +106,7 @@ def _log(
             signature=signature(model),
             pip_requirements=[f"{p}=={metadata.version(p).partition('+')[0]}" for p in needed],
         )
-    return client.create_model_version(
-        name, logged.model_uri, run_id, tags, model_id=logged.model_id
-    )
+    return client.create_model_version(name, logged.model_uri, run_id, model_id=logged.model_id)
 
 
 def resolve(reference: str) -> Version:
@@ -128,9 +125,11 @@ def resolve(reference: str) -> Version:
 def fetch(version: Version) -> Iterator[Location]:
     """A temporary copy of the version's model folder."""
     with tempfile.TemporaryDirectory() as scratch:
-        with store.connect():
-            # Only through models:/ does Unity Catalog lend the credentials for its storage.
+        with store.connect() as client:
+            root = version.uri  # only so does Databricks lend the credentials for its storage
+            if not mlflow.get_registry_uri().startswith("databricks"):  # a name may hold a #
+                root = client.get_model_version_download_uri(version.name, version.number)
             folder = mlflow.artifacts.download_artifacts(
-                f"{version.uri}/artifacts/{_FOLDER}", dst_path=scratch
+                f"{root}/artifacts/{_FOLDER}", dst_path=scratch
             )
         yield Location.of(folder)

@@ -14,8 +14,10 @@ from scaleda.errors import ScaledaError
 from scaleda.integrations.environment import is_verbose
 from scaleda.integrations.ray import cluster
 from scaleda.integrations.resources import Resources
+from scaleda.limits import wait_seconds
 
 _T = TypeVar("_T")
+_START_SECONDS = 240  # that a worker which has a place may take to load its model
 
 
 def map_shards_on_ray(
@@ -26,7 +28,9 @@ def map_shards_on_ray(
         _quieten()
         workers = min(resources.workers, shards)
         bundle = cluster.reserve(resources, workers)
-        results = ray.data.from_items(list(range(shards)), override_num_blocks=shards).map_batches(
+        numbers = ray.data.from_items(list(range(shards)), override_num_blocks=shards)
+        numbers.context.wait_for_min_actors_s = wait_seconds() + _START_SECONDS
+        results = numbers.map_batches(
             _Worker,
             fn_constructor_args=([cluster.share(task)], bundle),
             batch_size=1,
@@ -34,11 +38,17 @@ def map_shards_on_ray(
             num_cpus=bundle["CPU"],
             num_gpus=bundle.get("GPU", 0),
         )
-        for row in results.iter_rows():
-            result = cloudpickle.loads(row["result"])
-            if isinstance(result, ScaledaError):
-                raise result
-            yield result
+        try:
+            for row in results.iter_rows():
+                result = cloudpickle.loads(row["result"])
+                if isinstance(result, ScaledaError):
+                    raise result
+                yield result
+        except ray.exceptions.GetTimeoutError:
+            raise ScaledaError(
+                f"The {workers} workers did not start in time, perhaps because another job took "
+                "their place. Run the command again, or raise SCALEDA_WAIT_SECONDS."
+            ) from None
 
 
 class _Worker:

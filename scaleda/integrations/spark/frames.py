@@ -90,7 +90,9 @@ def table(name: str, where: str | None) -> DataFrame:
     """A table of Spark's catalog, with only the rows that the SQL condition `where` chooses."""
     try:
         frame = process_session().table(name)
-        return frame.where(where) if where else frame
+        frame = frame.where(where) if where else frame
+        frame.schema  # noqa: B018 - Spark Connect looks the table up only now
+        return frame
     except AnalysisException as error:
         cause = str(error).strip().partition("\n")[0]
         raise ScaledaError(f"Spark cannot read table:{name}: {cause}") from None
