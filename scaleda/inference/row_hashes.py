@@ -16,7 +16,7 @@ from scaleda.inputs.columns import Columns
 from scaleda.records import Record
 from scaleda.storage.location import Location
 
-FILE = "_hashes.json"  # in a night's folder
+FILE = "hashes.json"  # in a night's folder
 _KEPT = 1024  # so an estimate is within about 3%
 _LEAST_COMPARED = 20
 _Hashes = tuple[int, ...]

@@ -3,7 +3,7 @@
 import io
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any
 
 import ijson
@@ -13,6 +13,7 @@ from scaleda.readers import streams
 from scaleda.readers.chunk import FileRange, match_name
 
 _HEAD_BYTES, _CHUNK_ROWS = 1 << 16, 20_000
+_LONGEST_PATH = 1024  # ijson spells out each path, which endless nesting would make quadratic
 
 
 def batches(file_range: FileRange) -> Iterator[list[Any]]:
@@ -30,7 +31,8 @@ def refuse_nested(file_range: FileRange, name: str) -> None:
         head = io.BytesIO(file.read(_HEAD_BYTES))
     keys: dict[str, set[str]] = {}  # of the objects, by the path of the list that they are in
     with suppress(ijson.JSONError):  # the head may end anywhere
-        for prefix, event, key in ijson.parse(head, multiple_values=True):
+        events = ijson.parse(head, buf_size=_LONGEST_PATH, multiple_values=True)
+        for prefix, event, key in takewhile(lambda each: len(each[0]) < _LONGEST_PATH, events):
             if event == "map_key":
                 path, _, inner = f".{prefix}.".rpartition(".item.")
                 keys.setdefault(_path(path), set()).add(f"{inner.lstrip('.')}{key}")

@@ -4,8 +4,7 @@ The old files are set aside in the staging folder, and deleted only once the new
 A failed move is undone with all before it. After a kill, the swap goes on from where it stopped.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 from scaleda.errors import ScaledaError
 from scaleda.storage.location import Location
@@ -30,9 +29,9 @@ def swap_in(staging: Location, folder: Location) -> None:
     new = [(staging / f"files/{name}", folder / name) for name in _files(manifest)]
     is_begun = not (moves and (folder / MANIFEST).exists())
     if all(staged.exists() or (is_begun and placed.exists()) for staged, placed in new):
-        with _moved(moves + new, staging, folder):
-            # A copy, so that the next run still tidies up if this one is killed here.
-            (folder / MANIFEST).write((staging / _INCOMING).read())
+        # A copy goes into place, so that a run which is killed just after is still tidied up.
+        (copy := staging / "copy.json").write(manifest.read())
+        _move_all([*moves, *new, (copy, folder / MANIFEST)], staging)
         for inner in {(folder / name).parent for name in old} - {folder}:
             inner.delete_if_empty()
     elif is_begun:
@@ -49,17 +48,14 @@ def _files(manifest: Location) -> list[str]:
     return [name for name in names if ".." not in name.split("/")]
 
 
-@contextmanager
-def _moved(moves: list[_Move], staging: Location, folder: Location) -> Iterator[None]:
-    """Make the moves that are left. If one of them or the block fails, call the swap off."""
+def _move_all(moves: list[_Move], staging: Location) -> None:
+    """Make the moves that are left. If one fails, call the swap off."""
     begun: list[_Move] = []
     try:
         for source, target in moves:
             if source.exists():
                 begun.append((source, target))
                 source.move(target)
-        begun.append((staging / _INCOMING, folder / MANIFEST))
-        yield
     except (OSError, ScaledaError):
         with suppress(OSError, ScaledaError):  # or else the next run finishes the swap
             _undo(begun)

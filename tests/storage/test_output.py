@@ -58,7 +58,7 @@ def test_a_file_of_the_users_is_never_replaced(name, tmp_path):
 
 
 def replace_until(step, fault, folder, patch, is_copied=False):
-    """Replace an output, with a fault at this step: one of 6 moves, or writing the manifest."""
+    """Replace an output, with a fault at this one of its 7 moves."""
     publish(folder, "one", {"a": "1", "b": "1"})
     output = OutputFolder(Location.of(folder), "two", is_published=False)
     output.file("a").write(b"2")
@@ -66,8 +66,7 @@ def replace_until(step, fault, folder, patch, is_copied=False):
     move, count = Location.move, itertools.count()
 
     def failing(self, target):
-        is_step = not self.name.endswith(".draft") or target == output.folder / "manifest.json"
-        if is_step and next(count) == step:
+        if not self.name.endswith(".draft") and next(count) == step:
             if is_copied:
                 Path(target.path).parent.mkdir(exist_ok=True)
                 shutil.copy(self.path, target.path)

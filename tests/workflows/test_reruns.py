@@ -40,11 +40,11 @@ def test_a_second_writer_is_refused_and_the_first_publishes_everything(writer, c
     command, folder, _ = writer
     publish, refusals = OutputFolder.publish, []
 
-    def publish_after_a_rival_has_tried(output, manifest):
+    def publish_after_a_rival_has_tried(output, *arguments):
         if output.folder.path == str(folder):
             monkeypatch.undo()
             refusals.append(cli(*command, "--overwrite", status=2).err)
-        publish(output, manifest)
+        publish(output, *arguments)
 
     with monkeypatch.context() as monkeypatch:
         monkeypatch.setattr(OutputFolder, "publish", publish_after_a_rival_has_tried)
