@@ -71,12 +71,19 @@ def private_ray() -> Iterator[None]:
 
     Even with the dashboard and usage stats off, Ray's API server asks the clouds' metadata
     addresses where it runs. Nothing here needs that server, so it is not started.
+
+    Nor are the helpers of Ray Train that guard a shared cluster. The one that tidies up after a
+    dead driver would wait 12 seconds for that server at the end of each training.
     """
+    callbacks = importlib.import_module("ray.train.v2._internal.execution.callback")
+    trainer = importlib.import_module("ray.train.v2.api.data_parallel_trainer")
     loopback = next(name for _, name in socket.if_nameindex() if name.lower().startswith("lo"))
     sockets = dict.fromkeys(["GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"], loopback)
     with (
         variables({}, RAY_USAGE_STATS_ENABLED="0", RAY_AUTH_TOKEN=secrets.token_hex(32), **sockets),
+        variables({"RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0"}),
         mock.patch("ray._private.node.Node.start_api_server"),
+        mock.patch.object(trainer, "PlacementGroupCleanerCallback", callbacks.ControllerCallback),
     ):
         yield
 
