@@ -1,6 +1,7 @@
 """Everything on an object store: a local S3 server that the test starts."""
 
 import json
+import time
 import uuid
 
 import pyarrow.parquet as pq
@@ -120,10 +121,11 @@ def test_a_file_too_large_for_one_copy_is_published(bucket, faults, monkeypatch)
 
 
 def test_a_passing_fault_is_waited_out(bucket, faults):
-    answers = iter([("503 Slow Down", "SlowDown"), ("500 Error", "InternalError")] * 2)
-    faults.append(lambda request: request["REQUEST_METHOD"] == "PUT" and next(answers, None))
+    """Arrow by itself gives up after 6 seconds."""
+    end = time.monotonic() + 8
+    faults.append(lambda request: time.monotonic() < end and ("503 Slow Down", "SlowDown"))
     publish(f"{bucket}/out", "one", {"a": "1"})
-    assert (is_done(f"{bucket}/out", "one"), list(answers)) == (True, [])
+    assert is_done(f"{bucket}/out", "one")
 
 
 def test_the_old_output_stays_if_the_new_one_cannot_take_its_place(bucket, faults):
