@@ -3,6 +3,9 @@
 These functions are part of the dataset format (docs/formats.md): changing one moves groups.
 """
 
+from collections.abc import Iterable
+from functools import reduce
+
 import numba
 import numpy as np
 import pyarrow as pa
@@ -27,6 +30,11 @@ def hash_bytes(values: pa.Array) -> Array:
     """The 64-bit FNV-1a hash of each text, byte string or vector. A null counts as empty."""
     keys: Array = _fnv1a(*buffers(values))
     return keys
+
+
+def hash_rows(columns: Iterable[pa.Array]) -> Array:
+    """One 64-bit hash for each row of these columns. That of a single column is `hash_bytes`."""
+    return reduce(splitmix64, map(hash_bytes, columns))
 
 
 def buffers(values: pa.Array) -> tuple[Array, Array]:

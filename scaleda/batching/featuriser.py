@@ -19,7 +19,7 @@ from scaleda.dataset.stats import DatasetStats
 from scaleda.dataset.validation import EMBEDDING, TEACHER
 from scaleda.inputs import input_kind
 from scaleda.inputs.text import text_columns
-from scaleda.text.markup import plain_text
+from scaleda.text.tokeniser import visible_text
 from scaleda.text.vocabulary import Vocabulary
 
 _BATCH_ROWS, _BATCH_WORDS, _BATCH_TOPICS = 8192, 1 << 17, 300
@@ -187,10 +187,8 @@ class Featuriser:
         if not (ngrams := self.vocabulary.ngrams):
             return inputs, evidence
         terms = [lookup.terms.expand(c) for c, lookup in pairs if lookup.terms is not None]
-        texts = [contiguous(rows[name]) for name in text_columns(rows)]
-        terms += map(
-            ngrams.of_text, map(plain_text, texts) if self.vocabulary.version > 1 else texts
-        )
+        texts = (contiguous(rows[name]) for name in text_columns(rows))
+        terms += [ngrams.of_text(visible_text(text, self.vocabulary.version)) for text in texts]
         return inputs | {"terms": Ragged.join([*terms, ngrams.of_words(words)])}, evidence
 
 

@@ -3,14 +3,13 @@
 import json
 from dataclasses import dataclass, field, replace
 from datetime import date
-from functools import reduce
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from scaleda.arrays.dense import contiguous, to_mask
-from scaleda.arrays.hashing import hash_bytes, splitmix64
+from scaleda.arrays.hashing import hash_rows
 from scaleda.errors import ScaledaError
 from scaleda.inputs import cells, input_kind
 from scaleda.inputs.base import ReadContext, RowErrors
@@ -87,10 +86,11 @@ class RowValidator:
             content, content_faults = content | stored, content_faults | faults
         labels, label_types = self._labels(given, len(chunk.rows))
         if self.columns.group and self.columns.missing:
-            ids, id_faults, id_types = self._apart(ids, id_faults, id_types, content)
+            ids, id_faults, id_types = self._separate_unknown_groups(
+                ids, id_faults, id_types, content
+            )
         named = self.columns.group or self.columns.id
-        hashes = map(hash_bytes, [ids["group_id"]] if named else content.values())
-        key = reduce(splitmix64, hashes).view(np.int64)
+        key = hash_rows([ids["group_id"]] if named else content.values()).view(np.int64)
         kept = {KEEP + name: as_stored(given[name]) for name in self.columns.keep}
         rows = pa.table(
             ids | {"key": key} | labels | content | kept,
@@ -117,7 +117,7 @@ class RowValidator:
             types[name] = cells.type_name(values)
         return ids, faults, types
 
-    def _apart(
+    def _separate_unknown_groups(
         self,
         ids: dict[str, pa.Array],
         faults: RowErrors,
@@ -130,7 +130,7 @@ class RowValidator:
             return ids, faults, types
         parts = [groups, items]
         if not self.columns.id:  # another night's file may have the same name and row numbers
-            hashes = reduce(splitmix64, map(hash_bytes, content.values())) >> np.uint64(40)
+            hashes = hash_rows(content.values()) >> np.uint64(40)
             parts.append(pa.array(hashes).cast(pa.string()))
         own = pc.if_else(is_unknown, pc.binary_join_element_wise(*parts, ":"), ids["group_id"])
         faults = faults | {f"{self.columns.group!r} is empty": to_mask(own.is_null())}
@@ -145,7 +145,7 @@ class RowValidator:
             ("item_label", self.columns.item_label),
         ):
             if column in given and given[column].null_count < rows:
-                values = cells.without(given[column], column, self.columns.missing)
+                values = cells.without_missing(given[column], column, self.columns.missing)
                 if name == "label" and self.columns.label_separator:
                     values = cells.split_tags(values, column, self.columns.label_separator)
                 labels[name], types[name] = cells.as_labels(values, column), cells.type_name(values)

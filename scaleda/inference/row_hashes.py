@@ -3,14 +3,12 @@
 This is the sketch of the k minimum values. Those of shards add up to that of the whole.
 """
 
-from functools import reduce
-
 import numpy as np
 import pyarrow as pa
 from pydantic import ValidationError
 
 from scaleda.arrays.dense import Array, contiguous
-from scaleda.arrays.hashing import hash_bytes, splitmix64
+from scaleda.arrays.hashing import hash_bytes, hash_rows, splitmix64
 from scaleda.dataset.validation import content_columns
 from scaleda.inputs.columns import Columns
 from scaleda.records import Record
@@ -23,26 +21,21 @@ _Hashes = tuple[int, ...]
 
 
 class RowHashes(Record):
-    """The smallest distinct hashes of some rows' contents, of those with their groups, and ids."""
+    """Three sketches of some rows. Each is the smallest distinct hashes of one part of them."""
 
-    contents: _Hashes = ()
-    rows: _Hashes = ()
+    contents: _Hashes = ()  # the texts, vectors or images alone
+    rows: _Hashes = ()  # those together with the group's id
     ids: _Hashes = ()
 
     @classmethod
     def of(cls, rows: pa.Table, columns: Columns) -> "RowHashes":
         """The sketch of some stored rows. Default ids are left out, since they say nothing."""
-
-        def smallest(*names: str) -> _Hashes:
-            parts = (hash_bytes(contiguous(rows[name])) for name in names)
-            return _smallest(splitmix64(reduce(splitmix64, parts), 1))
-
-        content = content_columns(rows)
-        return cls.model_construct(
-            contents=smallest(*content),
-            rows=smallest(*content, *["group_id"] * bool(columns.group)),
-            ids=smallest("item_id") if columns.id else (),
-        )
+        content = hash_rows(contiguous(rows[name]) for name in content_columns(rows))
+        contents = with_groups = _sketch(content)
+        if columns.group:
+            with_groups = _sketch(splitmix64(content, hash_bytes(contiguous(rows["group_id"]))))
+        ids = _sketch(hash_bytes(contiguous(rows["item_id"]))) if columns.id else ()
+        return cls.model_construct(contents=contents, rows=with_groups, ids=ids)
 
     def __add__(self, other: "RowHashes") -> "RowHashes":
         both = {name: np.array(own + getattr(other, name), np.uint64) for name, own in self}
@@ -65,6 +58,10 @@ def read(file: Location) -> RowHashes:
         return RowHashes.model_validate_json(file.read())
     except (FileNotFoundError, ValidationError):
         return RowHashes()
+
+
+def _sketch(hashes: Array) -> _Hashes:
+    return _smallest(splitmix64(hashes, 1))
 
 
 def _smallest(hashes: Array) -> _Hashes:

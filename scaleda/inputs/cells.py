@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 
 from scaleda.arrays.dense import Array, contiguous, to_mask
 from scaleda.arrays.ragged import offsets_from_lengths
+from scaleda.arrays.strings import replace_all
 from scaleda.errors import ScaledaError
 from scaleda.inputs.python_values import OBJECTS
 
@@ -84,7 +85,7 @@ def as_labels(values: pa.Array, column: str) -> pa.Array:
     return pc.if_else(pc.equal(labels, ""), None, labels)
 
 
-def without(values: pa.Array, column: str, unknown: tuple[str, ...]) -> pa.Array:
+def without_missing(values: pa.Array, column: str, unknown: tuple[str, ...]) -> pa.Array:
     """Labels with nulls in place of those that mean unknown."""
     if not unknown or is_list(values.type):
         return values
@@ -133,9 +134,7 @@ def as_numbers(labels: pa.Array) -> Array:
         return np.full(len(labels), np.nan)
     texts = labels
     if not pc.all(pc.match_substring_regex(labels, NUMBER_PATTERN)).as_py():
-        texts = pc.utf8_normalize(labels, "NFKC")
-        for pattern, replacement in _SPELLINGS:
-            texts = pc.replace_substring_regex(texts, pattern, replacement)
+        texts = replace_all(pc.utf8_normalize(labels, "NFKC"), _SPELLINGS)
     parsed = pc.if_else(pc.match_substring_regex(texts, NUMBER_PATTERN), texts, None).cast(
         pa.float64()
     )

@@ -27,7 +27,8 @@ def expand(given: Location) -> tuple[Location, dict[Location, FileInfo]]:
     if folder == given and any(name.startswith("_delta_log/") for name in listing):
         return folder, {folder / name: (folder / name).info() for name in current_files(folder)}
     refuse_versioned(given, listing)
-    listing = {name: listing[name] for name in listing.keys() - side_files(folder, listing)}
+    unwanted = side_files(folder, listing)
+    listing = {name: info for name, info in listing.items() if name not in unwanted}
     pattern, outputs = given.path[len(folder.path) :].strip("/"), _outputs(folder, listing)
     return folder, {
         folder / name: info

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scaleda.arrays.hashing import buffers
+from scaleda.arrays.strings import replace_all
 
 # Only HTML's own names count as tags, so that `List<T>` and `vector<string>` keep their words.
 _INLINE = "b i u s em strong span font small big sub sup mark abbr code tt del ins strike wbr"
@@ -48,23 +49,17 @@ def plain_text(texts: pa.Array) -> pa.Array:
     return texts
 
 
-def _rewritten(texts: pa.Array, rewrites: tuple[tuple[str, str], ...]) -> pa.Array:
-    for pattern, replacement in rewrites:
-        texts = pc.replace_substring_regex(texts, pattern, replacement)
-    return texts
-
-
 def _without_tags(texts: pa.Array) -> pa.Array:
-    return _rewritten(texts, _TAGS)
+    return replace_all(texts, _TAGS)
 
 
 def _without_breaks(texts: pa.Array) -> pa.Array:
-    return _rewritten(texts, _BREAKS)
+    return replace_all(texts, _BREAKS)
 
 
 def _unescaped(texts: pa.Array) -> pa.Array:
     """Each distinct entity is decoded once. A NUL cuts a text around its entities."""
-    marked = _rewritten(texts, ((r"&(?:amp;)+(#?\w+;)", r"&\1"), (r"&#?\w+;", "\0\\0\0")))
+    marked = replace_all(texts, ((r"&(?:amp;)+(#?\w+;)", r"&\1"), (r"&#?\w+;", "\0\\0\0")))
     parts = pc.split_pattern(marked, "\0")
     pieces = parts.flatten()
     is_entity = pc.match_substring_regex(pieces, r"^&#?\w+;$")

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scaleda.arrays.ragged import Ragged
+from scaleda.arrays.strings import replace_all
 from scaleda.text import scanner
 from scaleda.text.markup import plain_text
 
@@ -54,9 +55,14 @@ class Tokens:
         return pa.ListArray.from_arrays(self.indices.offsets.astype("int32"), words)
 
 
+def visible_text(texts: pa.Array, version: int) -> pa.Array:
+    """The texts as this version of the tokeniser sees them: from version 2, without markup."""
+    return plain_text(texts) if version > 1 else texts
+
+
 def tokenise(texts: pa.Array, version: int = VERSION) -> Tokens:
     """Split each text into lower-case words. docs/formats.md gives the rules."""
-    by_text, distinct, is_rough = scanner.cut(plain_text(texts) if version > 1 else texts)
+    by_text, distinct, is_rough = scanner.cut(visible_text(texts, version))
     chunks = _split(distinct.filter(is_rough))  # at spaces beyond ASCII
     cleaned = pc.utf8_lower(pc.utf8_normalize(chunks.dictionary, "NFKC"))
     mended = _split(_rewrite(cleaned, version))
@@ -82,9 +88,7 @@ def _rewrite(chunks: pa.Array, version: int) -> pa.Array:
         return rewrites if pc.any(pc.match_substring_regex(wide, script)).as_py() else ()
 
     folds = _SINCE_2 + if_found(r"\p{Greek}", _GREEK) if version > 1 else ()
-    for pattern, replacement in folds + _REWRITES + if_found(_UNSPACED, _PAIRS):
-        chunks = pc.replace_substring_regex(chunks, pattern, replacement)
-    return chunks
+    return replace_all(chunks, folds + _REWRITES + if_found(_UNSPACED, _PAIRS))
 
 
 def _split(texts: pa.Array) -> Tokens:

@@ -97,9 +97,11 @@ class InputSpec:
     def label_files(self, columns: Columns) -> LabelFiles:
         """Read the label files, for a dataset with these `columns`."""
         named = columns.replace(**self.columns)
-        return self.beside(partial(LabelFiles.read, self.group_labels, self.item_labels, named))
+        return self.read_side_file(
+            partial(LabelFiles.read, self.group_labels, self.item_labels, named)
+        )
 
-    def beside(self, read: Callable[[str | None], _T]) -> _T:
+    def read_side_file(self, read: Callable[[str | None], _T]) -> _T:
         """The result of reading a small file beside the rows, with or without their encoding."""
         try:
             return read(None)

@@ -29,16 +29,14 @@ class Origin:
 
     def version_in(self, name: str) -> "Version | None":
         """The version that has this origin. After a promotion, the source's alias may name it."""
-        from scaleda.integrations.mlflow.versions import made_from
+        from scaleda.integrations.mlflow.versions import latest_origins
 
+        origins = latest_origins(name)
+        same_recipe = [v.uri for v, tags in origins.items() if tags.get("recipe") == self.recipe]
         given = self.source.registered if self.source else None
-        if (
-            given
-            and given.alias
-            and given.uri in (v.uri for v in made_from(name, recipe=self.recipe))
-        ):
+        if given and given.alias and given.uri in same_recipe:
             return given
-        return next(iter(made_from(name, **self.tags)), None)
+        return next((version for version, tags in origins.items() if tags == self.tags), None)
 
 
 def restore(version: "Version", out: Location | None, request: str, trust_code: bool) -> SavedModel:

@@ -71,7 +71,7 @@ class TrainRequest:
 
 def train(request: TrainRequest, listener: ProgressListener) -> TrainResult:
     """Train, save and register a model, or resume where the same request was interrupted."""
-    given = request.input.beside(partial(read_taxonomy, read_seed_words(request.settings)))
+    given = request.input.read_side_file(partial(read_taxonomy, read_seed_words(request.settings)))
     settings = {"holdout": bool(request.register)} | given
     _check(request, settings)
     key, recipe = _fingerprints(request, settings)
@@ -113,10 +113,12 @@ def _fingerprints(request: TrainRequest, settings: dict[str, Any]) -> tuple[str,
     """Hashes of all that decides the model: with its parent or teacher, and without."""
     source = request.teacher or request.parent
     role = ["teacher"] if request.teacher else []
-    origin = [*role, source.model.fingerprint, source.model.topics] if source else []
+    learned_from = [*role, source.model.fingerprint, source.model.topics] if source else []
     asked = request.model, request.input.fingerprint(), settings
     files = digests_of_named_files(_with_inherited(request, settings))
-    return fingerprint(*asked, *origin, *files), fingerprint(*asked, role, bool(source), *files)
+    return fingerprint(*asked, *learned_from, *files), fingerprint(
+        *asked, role, bool(source), *files
+    )
 
 
 def _with_inherited(request: TrainRequest, settings: dict[str, Any]) -> dict[str, Any]:

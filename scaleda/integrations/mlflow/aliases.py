@@ -7,7 +7,7 @@ import mlflow
 
 from scaleda.errors import ScaledaError
 from scaleda.integrations.mlflow import store
-from scaleda.integrations.mlflow.versions import CHALLENGER, CHAMPION, Version, listed
+from scaleda.integrations.mlflow.versions import CHALLENGER, CHAMPION, Version, list_versions
 
 _CHAMPIONS = "scaleda.champions"
 _LONGEST_HISTORY = 100
@@ -69,7 +69,7 @@ def roll_back(name: str) -> tuple[Version, Version]:
     """Return to the champion before the present one. Gives both, the present one first."""
     with store.connect() as client:
         *earlier, present = _state(client, name)[1] or [""]
-        living = {str(v.version) for v in listed(client, name)}
+        living = {str(v.version) for v in list_versions(client, name)}
         earlier = [number for number in earlier if number in living and number != present]
         if not earlier:
             raise ScaledaError(

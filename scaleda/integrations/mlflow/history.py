@@ -11,7 +11,7 @@ from pydantic import Field
 
 from scaleda.evaluation.comparison import Comparison
 from scaleda.integrations.mlflow import store
-from scaleda.integrations.mlflow.versions import Version, listed
+from scaleda.integrations.mlflow.versions import Version, list_versions
 from scaleda.records import Record
 
 _EVENT, _PROMOTION, _ROLLED_BACK = "scaleda.event.", "promotion.", "rolled_back"
@@ -63,7 +63,7 @@ def _append(client: mlflow.MlflowClient, name: str, event: Event) -> dict[str, s
     """Store an event, if need be in place of the oldest, and give the version's other tags."""
     version = client.get_model_version(name, str(event.version))
     stored = _stored(version)
-    for new in [event] if stored else [*_from_figures(version), event]:
+    for new in [event] if stored else [*_legacy_promotion(version), event]:
         is_full = len(stored) >= _MOST_EVENTS
         slot = min(stored, key=lambda slot: stored[slot].time) if is_full else str(len(stored))
         stored[slot], text = new, new.model_dump_json(exclude={"validation"})
@@ -76,7 +76,7 @@ def _stored(version: ModelVersion) -> dict[str, Event]:
     return {slot: Event.model_validate_json(text) for slot, text in tags.items()}
 
 
-def _from_figures(version: ModelVersion) -> list[Event]:
+def _legacy_promotion(version: ModelVersion) -> list[Event]:
     """The last promotion of a version that has no events, as release de4414e left it."""
     if "time" not in (tags := store.tags_under(_PROMOTION, version.tags)):
         return []
@@ -97,7 +97,7 @@ def read(name: str) -> tuple[list[Event], dict[str, int]]:
     """A model's events, oldest first, and the version of each of its aliases."""
     with store.connect() as client:
         aliases = {alias: int(n) for alias, n in client.get_registered_model(name).aliases.items()}
-        versions = (client.get_model_version(name, v.version) for v in listed(client, name))
+        versions = (client.get_model_version(name, v.version) for v in list_versions(client, name))
         events = [event for version in versions for event in _events(client, version)]
     return sorted(events, key=lambda event: event.time), aliases
 
@@ -112,4 +112,4 @@ def _events(client: mlflow.MlflowClient, version: ModelVersion) -> Iterator[Even
         event="registered",
         validation=store.tags_under(_HELD_OUT, metrics),
     )
-    yield from _stored(version).values() or _from_figures(version)
+    yield from _stored(version).values() or _legacy_promotion(version)

@@ -47,10 +47,10 @@ class Version:
 def register(model: SavedModel, name: str, run_id: str, origin: dict[str, str]) -> Version:
     """Register a model: as the champion if it is the first version, else as the challenger.
 
-    `origin` holds fingerprints of the request, by which `made_from` finds the version again.
+    `origin` holds fingerprints of the request, by which a retry finds the version again.
     """
     with store.connect() as client:
-        made = [v for v in listed(client, name) if (v.run_id, v.status) == (run_id, "READY")]
+        made = [v for v in list_versions(client, name) if (v.run_id, v.status) == (run_id, "READY")]
         registered = find_model(client, name) or client.create_registered_model(name)
         number = str((made[0] if made else _log(client, model, name, run_id)).version)
         alias = CHAMPION if str(registered.aliases.get(CHAMPION, number)) == number else CHALLENGER
@@ -70,7 +70,7 @@ def find_model(client: mlflow.MlflowClient, name: str) -> RegisteredModel | None
     return None
 
 
-def listed(client: mlflow.MlflowClient, name: str) -> Iterator[ModelVersion]:
+def list_versions(client: mlflow.MlflowClient, name: str) -> Iterator[ModelVersion]:
     """A model's versions. Unity Catalog filters by name alone, and leaves out tags and aliases."""
     token = "" if find_model(client, name) else None
     while token is not None:
@@ -79,13 +79,14 @@ def listed(client: mlflow.MlflowClient, name: str) -> Iterator[ModelVersion]:
         token = page.token or None
 
 
-def made_from(name: str, **origin: str) -> list[Version]:
-    """The versions that were registered with this `origin`, among the latest ones."""
+def latest_origins(name: str) -> dict[Version, dict[str, str]]:
+    """The `origin` with which each of a model's latest versions was registered, newest first."""
     with store.connect() as client:
-        numbers = sorted((int(version.version) for version in listed(client, name)), reverse=True)
-        latest = [client.get_model_version(name, str(number)) for number in numbers[:_LATEST]]
-        found = [v for v in latest if origin.items() <= store.tags_under(_ORIGIN, v.tags).items()]
-    return [Version(name, str(version.version)) for version in found]
+        numbers = sorted(
+            (int(version.version) for version in list_versions(client, name)), reverse=True
+        )
+        latest = (client.get_model_version(name, str(number)) for number in numbers[:_LATEST])
+        return {Version(name, str(v.version)): store.tags_under(_ORIGIN, v.tags) for v in latest}
 
 
 def _log(client: mlflow.MlflowClient, model: SavedModel, name: str, run_id: str) -> ModelVersion:
