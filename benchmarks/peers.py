@@ -12,10 +12,10 @@ from sklearn.svm import LinearSVC
 from torch.nn import functional
 
 from benchmarks.harness import percent
-from scaleda.models.base import Inference
 from scaleda.models.logistic_lda.model import LogisticLDA
+from scaleda.models.scorer import Inference
 from scaleda.models.tam.model import TAM
-from scaleda.ops.tensors import to_tensor
+from scaleda.ops.tensors import to_array, to_tensor
 
 
 def svm(train, labels, test):
@@ -89,6 +89,7 @@ class PerItemNetwork(LogisticLDA):
         losses = functional.cross_entropy(items.logits, labels, reduction="none")
         return (weights * losses).sum() / context.all_reduce_sum(weights.sum())
 
+    @torch.no_grad()
     def infer(self, batch, items):
         """A group's answer is the mean of its items' probabilities."""
         probabilities = self.encoder(batch, None).logits.softmax(1)
@@ -97,7 +98,7 @@ class PerItemNetwork(LogisticLDA):
             0, owners, probabilities
         )
         pooled /= pooled.sum(1, keepdim=True)
-        return Inference(pooled, pooled, probabilities)
+        return Inference(*map(to_array, (pooled, pooled, probabilities)))
 
 
 class AttentionRNN(TAM):

@@ -13,7 +13,6 @@ from sklearn.preprocessing import MultiLabelBinarizer, StandardScaler
 from sklearn.svm import LinearSVC
 
 from benchmarks.harness import NEWS, Bench, Table, features, tokens
-from benchmarks.peers import AttentionRNN
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.models import MODELS
 from scaleda.ops.bags import BagsOfWords
@@ -177,11 +176,11 @@ def run(bench, name, topics):
         rows, batches = zip(*(features(gsm, path) for path in (known, new)), strict=True)
         labels = Labels(figure, *(frame.label for frame in rows))
         with torch.no_grad():
-            shares = [gsm.network.infer(batch, False).shares.numpy() for batch in batches]
+            shares = [gsm.weights.module.infer(batch, False).shares for batch in batches]
         table.add("GSM, linear model", labels.on_topics(*shares), *both, seconds)
         words, size = (
-            [gsm.network._topic_words(batch.words) for batch in batches],
-            len(gsm.network.idf.values),
+            [gsm.weights.module._topic_words(batch.words) for batch in batches],
+            len(gsm.weights.module.idf.values),
         )
         peers = {"scikit-learn's LDA": lda, "tomotopy's sLDA": supervised_lda}
         for row, peer in peers.items() if topics == 50 or bench.options.all_peers else ():
@@ -190,7 +189,7 @@ def run(bench, name, topics):
 
 
 if __name__ == "__main__":
-    MODELS["attention-rnn"] = AttentionRNN
+    MODELS["attention-rnn"] = "benchmarks.peers:AttentionRNN"
     bench = Bench(__doc__, PARTS, seeds=1, all_peers="also at K 25 and 100, which is slow")
     for part in bench.options.only:
         run(bench, part.partition(":")[0], int(part.partition(":")[2]))

@@ -1,7 +1,6 @@
 """The logistic LDA paper's Twitter table, on stand-ins for its data, from group labels alone."""
 
 from benchmarks.harness import AUTHORS, BOARDS, Bench, Table, accuracies, percent
-from benchmarks.peers import PerItemNetwork
 from scaleda.models import MODELS
 
 SETS = {
@@ -52,7 +51,7 @@ def run(bench, name):
 
 
 if __name__ == "__main__":
-    MODELS["per-item"] = PerItemNetwork
+    MODELS["per-item"] = "benchmarks.peers:PerItemNetwork"
     bench = Bench(__doc__, list(SETS))
     for name in bench.options.only:
         run(bench, name)

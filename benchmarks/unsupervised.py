@@ -85,7 +85,7 @@ def k_means(model, known, new, seed):
     (_, train), (truth, test) = features(model, known), features(model, new)
     rows = [train.vectors, test.vectors]
     if vocabulary := model.vocabulary:  # the vectors that logistic LDA starts from
-        words = learn_word_vectors(train, vocabulary, model.network.settings.word_dimensions, seed)
+        words = learn_word_vectors(train, vocabulary, model.scorer.settings.word_dimensions, seed)
         bags = [BagsOfWords.of(batch.words) for batch in (train, test)]
         rows = [bag.matrix(bag.tfidf(vocabulary.idf), len(vocabulary)) @ words for bag in bags]
     rows = [unit_rows(x - rows[0].mean(0)) for x in rows]

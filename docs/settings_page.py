@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from scaleda.dataset.stats import DatasetStats
-from scaleda.models import MODELS
+from scaleda.models import model_class
 from scaleda.workflows.settings import Settings
 
 INTRODUCTION = """# Settings
@@ -24,11 +24,11 @@ GROUPS, CLASSES = 10_000, tuple(map(str, range(20)))
 SIZES = {"document": (1, 200, 0), "text": (10, 120, 0), "vector": (10, 0, 384)}
 
 
-def defaults(model, kind, task):
+def defaults(model, items, task):
     """The settings that a model gets for a typical dataset."""
-    rows, words, length = SIZES[kind]
+    kind, (rows, words, length) = model_class(model), SIZES[items]
     stats = DatasetStats(
-        kind=kind,
+        kind=items,
         groups=GROUPS,
         rows=rows * GROUPS,
         words=words * GROUPS,
@@ -37,11 +37,11 @@ def defaults(model, kind, task):
         classes=CLASSES if task in ("multiclass", "multilabel") else (),
         labelled_groups=GROUPS if task else 0,
     )
-    is_needed = not task and MODELS[model].LABELS_ARE_TOPICS
+    is_needed = not task and kind.LABELS_ARE_TOPICS
     given = {"topics": 20} if is_needed else {}
-    if is_needed and "clustering" in MODELS[model].Settings.model_fields:
+    if is_needed and "clustering" in kind.Settings.model_fields:
         given["clustering"] = "items"
-    return Settings.resolve(MODELS[model], stats, MODELS[model].candidates(stats, given)[0] | given)
+    return Settings.resolve(kind, stats, kind.candidates(stats, given)[0] | given)
 
 
 COLUMNS = {

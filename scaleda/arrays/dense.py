@@ -38,6 +38,11 @@ def one_hot(labels: Array, width: int) -> scipy.sparse.csr_array:
     return scipy.sparse.csr_array((ones, (known, labels[known])), (len(labels), width))
 
 
+def sigmoid(logits: Array) -> Array:
+    """1 / (1 + exp(-logits)), without overflow. SciPy's would take long to import."""
+    return np.asarray(np.exp(-np.logaddexp(0, -logits)))
+
+
 def unit_rows(points: Array) -> Array:
     """The matrix with each row scaled to length 1. A row of zeros stays as it is."""
     scaled: Array = points / np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1e-6)

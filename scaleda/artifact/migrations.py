@@ -1,9 +1,9 @@
 """Reading the weights that earlier format versions of models and checkpoints stored."""
 
 import re
+from typing import TypeVar
 
-from torch import Tensor
-
+_Tensor = TypeVar("_Tensor")
 _RENAMED = {  # by version, the names that it gave its tensors, and those of the next version
     1: {
         r"^(model/|best/|)encoder\.(idf|vectors)\.": r"\1encoder.inputs.words.\2.",
@@ -14,7 +14,7 @@ _RENAMED = {  # by version, the names that it gave its tensors, and those of the
 }
 
 
-def migrate_tensors(tensors: dict[str, Tensor], version: int) -> dict[str, Tensor]:
+def migrate_tensors(tensors: dict[str, _Tensor], version: int) -> dict[str, _Tensor]:
     """The tensors that a file of this format version holds, under today's names."""
     for renamed in (names for since, names in _RENAMED.items() if since >= version):
         for old, new in renamed.items():

@@ -3,33 +3,29 @@
 import json
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
 import safetensors.numpy
-import safetensors.torch
-import torch
 from pydantic import TypeAdapter
 
 from scaleda.arrays.dense import Array
 from scaleda.artifact.manifest import ModelManifest
-from scaleda.artifact.migrations import migrate_tensors
 from scaleda.artifact.row_sample import RowSample
 from scaleda.artifact.topic import Description, Topic
+from scaleda.artifact.weights import Weights
 from scaleda.batching.batch import Batch
 from scaleda.batching.featuriser import Featuriser
 from scaleda.dataset.validation import EMBEDDING
 from scaleda.encoders.pretrained.embedder import Embedder
 from scaleda.errors import ScaledaError, suggest
 from scaleda.inputs.cells import restore_type
-from scaleda.models import model_class
-from scaleda.models.base import ScoringModel
 from scaleda.models.edited.edits import Edit
 from scaleda.models.edited.model import EditedModel
 from scaleda.models.novelty import Novelty
-from scaleda.ops.weights import separate_tensors
+from scaleda.models.scorer import Scorer
 from scaleda.records import fingerprint
 from scaleda.storage.blocks import ByteRange
 from scaleda.storage.location import Location
@@ -42,6 +38,7 @@ from scaleda.text.vocabulary import Vocabulary, VocabularySettings, stop_words
 _CENTRES, _EDITS_FILE = "centres.safetensors", "edits.json"
 _WEIGHTS, _VOCABULARY = "weights.safetensors", "vocabulary.json"
 _NGRAMS, _SEEN, _NOVELTY = "ngrams.safetensors", "seen.safetensors", "novelty.safetensors"
+_STATE = "._extra_state"  # after the name of each array of the novelty
 _TOPICS, _EDITS = TypeAdapter(tuple[Topic, ...]), TypeAdapter(tuple[Edit, ...])
 
 
@@ -50,7 +47,7 @@ class SavedModel:
     """A trained network with all that it needs to score raw rows and to describe its topics."""
 
     manifest: ModelManifest
-    network: ScoringModel
+    weights: Weights
     vocabulary: Vocabulary | None
     embedders: dict[str, Embedder] = field(default_factory=dict)  # by kind of input
     topics: tuple[Topic, ...] = ()
@@ -58,10 +55,11 @@ class SavedModel:
     seen: Array | None = None  # sorted hashes of a sample of the labelled training rows
     sample: RowSample | None = None  # of the rows of the discovered topics
     novelty: Novelty | None = None  # models of format 1 have none
+    edits: tuple[Edit, ...] = ()  # of the topics, since training
 
-    def changed(self, **fields: Any) -> "SavedModel":
-        """A copy with other `fields`, which counts as another model when it is saved."""
-        model = replace(self, **fields)
+    def changed(self, **values: Any) -> "SavedModel":
+        """A copy with other `values`, which counts as another model when it is saved."""
+        model = replace(self, **values)
         return replace(model, manifest=model.manifest.model_copy(update={"checksums": {}}))
 
     def position(self, topic: str) -> int:
@@ -87,10 +85,20 @@ class SavedModel:
         )
         return replace(self, topics=tuple(topics))
 
+    @cached_property
+    def scorer(self) -> Scorer:
+        """The object that answers for batches, with any edits of the topics."""
+        trained, ids = self.weights.scorer, (topic.topic for topic in self.topics)
+        return EditedModel(trained, self.edits, ids) if self.edits else trained
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what is cached, which a worker makes for itself."""
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
     @property
     def task(self) -> Task:
         """The kind of label that the model predicts."""
-        return self.network.task
+        return self.scorer.task
 
     @cached_property
     def classes(self) -> pa.Array:
@@ -132,7 +140,7 @@ class SavedModel:
     @property
     def max_words(self) -> int:
         """How many words of a group the model reads; 0 if it reads them all."""
-        return self.network.trained.max_words(self.network.settings)
+        return self.weights.scorer.max_words(self.scorer.settings)
 
     @property
     def raw_vector_length(self) -> int:
@@ -145,7 +153,7 @@ class SavedModel:
     @cached_property
     def featuriser(self) -> Featuriser:
         """The object that turns stored rows into this model's batches."""
-        return Featuriser(self.vocabulary, self.manifest.stats, self.task, len(self.network.topics))
+        return Featuriser(self.vocabulary, self.manifest.stats, self.task, len(self.scorer.topics))
 
     def batches(
         self, rows: pa.Table, sizes: Array, device: str
@@ -165,17 +173,18 @@ class SavedModel:
 
     def _files(self) -> dict[str, bytes]:
         files = {
-            _WEIGHTS: safetensors.torch.save(separate_tensors(self.network.trained.state_dict())),
+            _WEIGHTS: self.weights.to_bytes(),
             "topics.json": _TOPICS.dump_json(self.topics, indent=1),
         }
-        if isinstance(self.network, EditedModel):
-            files[_EDITS_FILE] = _EDITS.dump_json(self.network.edits)
+        if self.edits:
+            files[_EDITS_FILE] = _EDITS.dump_json(self.edits)
         if self.sample:
             files |= self.sample.to_files()
         if self.centres is not None:
             files[_CENTRES] = safetensors.numpy.save({"centres": self.centres})
         if self.novelty:
-            files[_NOVELTY] = safetensors.torch.save(self.novelty.state_dict())
+            arrays = {name + _STATE: values for name, values in vars(self.novelty).items()}
+            files[_NOVELTY] = safetensors.numpy.save(arrays)
         if self.seen is not None:
             files[_SEEN] = safetensors.numpy.save({"rows": self.seen})
         if self.vocabulary and (ngrams := self.vocabulary.ngrams):
@@ -209,33 +218,27 @@ class SavedModel:
         manifest = ModelManifest.read(folder)
         _check_loadable(manifest, folder, trust_code)
         files = {
-            name: bytes(where.read(folder / name)) for name, where in manifest.checksums.items()
+            name: where.read_bytes(folder / name) for name, where in manifest.checksums.items()
         }
-        kind = model_class(manifest.model)
-        own = {key: v for key, v in manifest.settings.items() if key in kind.Settings.model_fields}
-        with torch.random.fork_rng(devices=[]):
-            network = kind.build(kind.Settings(**own), manifest.stats)
-        weights = safetensors.torch.load(files.pop(_WEIGHTS))
-        network.load_state_dict(migrate_tensors(weights, manifest.format_version))
-        topics = _TOPICS.validate_json(files["topics.json"])
-        edits = _EDITS.validate_json(files.get(_EDITS_FILE, b"[]"))
-        return cls(
+        model = cls(
             manifest,
-            (EditedModel(network, edits, (t.topic for t in topics)) if edits else network).eval(),
+            Weights.from_bytes(manifest, files.pop(_WEIGHTS)),
             _read_vocabulary(files, manifest.tokeniser) if _VOCABULARY in files else None,
             _read_embedders(manifest, files),
-            topics,
+            _TOPICS.validate_json(files["topics.json"]),
             safetensors.numpy.load(files[_CENTRES])["centres"] if _CENTRES in files else None,
             safetensors.numpy.load(files[_SEEN])["rows"] if _SEEN in files else None,
             RowSample.from_files(files),
-            _read_novelty(manifest, files[_NOVELTY]) if _NOVELTY in files else None,
+            _read_novelty(files[_NOVELTY]) if _NOVELTY in files else None,
+            _EDITS.validate_json(files.get(_EDITS_FILE, b"[]")),
         )
+        model.scorer.move_to("cpu")  # an encoder that cannot be built fails now, and not later
+        return model
 
 
-def _read_novelty(manifest: ModelManifest, content: bytes) -> Novelty:
-    novelty = Novelty(manifest.stats, 1)  # its arrays take the shapes that were stored
-    novelty.load_state_dict(safetensors.torch.load(content))
-    return novelty
+def _read_novelty(content: bytes) -> Novelty:
+    arrays = safetensors.numpy.load(content)
+    return Novelty(**{name.removesuffix(_STATE): values for name, values in arrays.items()})
 
 
 def _embedder_folder(manifest: ModelManifest, kind: str) -> str:

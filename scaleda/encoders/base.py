@@ -6,16 +6,14 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from scaleda.arrays.dense import Array
 from scaleda.batching.batch import Batch
 from scaleda.dataset.stats import DatasetStats
 from scaleda.ops.bags import BagsOfWords
-from scaleda.ops.layers import CachingModule
 
 
-class Encoder(CachingModule, ABC):
+class Encoder(nn.Module, ABC):
     """Turns one named input of a batch into `width` features for each row."""
 
     INPUT: ClassVar[str]  # the key of `Batch.inputs` that it reads
@@ -56,10 +54,6 @@ class Encoder(CachingModule, ABC):
         """(N, any width) features in which to look for the first topics."""
         return np.asarray(self(sample, None))
 
-    def project(self, batch: Batch, weight: Tensor) -> Tensor:
-        """(N, K) the features times `weight` (K, width), for scoring. There may be a faster way."""
-        return functional.linear(self(batch, None), weight)
-
 
 class Concatenation(nn.ModuleDict):
     """Several encoders, by the name of their input, whose features stand side by side."""
@@ -73,11 +67,3 @@ class Concatenation(nn.ModuleDict):
         """(N, the sum of the widths) the features of all the encoders."""
         features: list[Tensor] = [encoder(batch, seed) for encoder in self.encoders]
         return torch.cat(features, 1) if len(features) > 1 else features[0]
-
-    def project(self, batch: Batch, layer: nn.Linear) -> Tensor:
-        """The result of `layer(self(batch, None))`, with no gradient."""
-        weights = zip(
-            self.encoders, torch.split(layer.weight.detach(), self.widths, 1), strict=True
-        )
-        first, *others = (encoder.project(batch, weight) for encoder, weight in weights)
-        return sum(others, first).add_(layer.bias)

@@ -1,39 +1,17 @@
 """The network that maps an item's features to its topic logits."""
 
-import importlib
 from itertools import pairwise
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import torch
-from pydantic import Field, JsonValue, PositiveInt, field_validator
 from torch import Tensor, nn
 
 from scaleda.arrays.dense import Array
+from scaleda.encoders.settings import NetworkSettings, import_class
 from scaleda.errors import ScaledaError
 from scaleda.ops.noise import KeyedNoise
 from scaleda.ops.weights import copy_weights, named_tensors
-from scaleda.records import SettingsRecord
-
-
-class NetworkSettings(SettingsRecord):
-    """The network between an item's features and its logits."""
-
-    hidden: tuple[PositiveInt, ...] = ()
-    """The widths of the hidden layers, such as `[256,128]`."""
-    dropout: float = Field(0.0, ge=0, lt=1)
-    """The dropout rate before each layer."""
-    encoder: str | None = None
-    """Your own `torch.nn.Module` in place of these layers, as `module:Class`."""
-    encoder_arguments: dict[str, JsonValue] = Field({})
-    """Keyword arguments for the constructor of your own module."""
-
-    @field_validator("encoder", mode="before")
-    @classmethod
-    def _as_path(cls, encoder: Any) -> Any:
-        return (
-            f"{encoder.__module__}:{encoder.__qualname__}" if isinstance(encoder, type) else encoder
-        )
 
 
 class ItemNetwork(nn.Module):
@@ -52,11 +30,6 @@ class ItemNetwork(nn.Module):
         self.own = _build_own(settings, inputs, topics) if settings.encoder else None
         widths = (inputs, *settings.hidden, topics) if is_deep and not settings.encoder else ()
         self.layers = nn.ModuleList(nn.Linear(*pair) for pair in pairwise(widths))
-
-    @property
-    def is_linear(self) -> bool:
-        """Whether the network is a single linear layer."""
-        return not self.layers and self.own is None
 
     def forward(self, features: Tensor, noise: KeyedNoise | None) -> Tensor:
         """(N, K) logits. Training passes the `noise` of its dropout."""
@@ -111,12 +84,6 @@ def _call_own(own: nn.Module, features: Tensor) -> Tensor:
     types = {weight.dtype for weight in own.parameters()}
     logits: Tensor = own(features.to(types.pop()) if len(types) == 1 else features)
     return logits.float()
-
-
-def import_class(path: str) -> Any:
-    """The class or function that `module:Name` or `module.Name` names."""
-    module, _, name = path.rpartition(":" if ":" in path else ".")
-    return getattr(importlib.import_module(module), name)
 
 
 def _build_own(settings: NetworkSettings, inputs: int, topics: int) -> nn.Module:

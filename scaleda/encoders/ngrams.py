@@ -8,8 +8,6 @@ from typing import Any, Self
 
 import numpy as np
 import scipy.sparse
-import torch
-from pydantic import Field
 from torch import Tensor
 
 from scaleda.arrays.dense import UNKNOWN, Array
@@ -18,7 +16,8 @@ from scaleda.arrays.ragged import Ragged, sums
 from scaleda.batching.batch import Batch
 from scaleda.dataset.stats import DatasetStats
 from scaleda.encoders.base import Encoder
-from scaleda.encoders.words import WordSettings
+from scaleda.encoders.frozen import weighted_parts
+from scaleda.encoders.settings import NgramSettings
 from scaleda.ops.bags import BagsOfWords
 from scaleda.ops.layers import HostArray
 from scaleda.ops.weights import copy_weights
@@ -27,17 +26,6 @@ from scaleda.text.vocabulary import Vocabulary
 
 _WIDEST, _MOST_CELLS, _MOST_NGRAMS = 256, 16_000_000, 600_000
 _CHARACTER_WEIGHT, _PAIR_WEIGHT = 1.3, 0.7  # beside the words
-
-
-class NgramSettings(WordSettings):
-    """Whether logistic LDA reads n-grams, and how it weighs them."""
-
-    ngrams: bool = False
-    """Whether to read word pairs, character n-grams and punctuation too. It needs labels."""
-    label_focus: float = Field(0.0, ge=0, le=1)
-    """How much more an n-gram counts if it tells the labels apart. With 0, only IDF weighs it."""
-    focus_smoothing: float = Field(1.0, gt=0)
-    """For `label_focus`, each n-gram also counts as standing in so many rows of all labels."""
 
 
 def ngram_width(settings: Any, stats: DatasetStats) -> int:
@@ -117,9 +105,10 @@ class NgramEncoder(Encoder):
         return bags.tfidf(self.lengths.values)
 
     def word_features(self, words: Array) -> Tensor:
-        parts = Ragged(self.offsets.values, self.parts.values).take(words)
-        lengths = np.repeat(self.lengths.values[words], parts.lengths)
-        return self.table.sums(parts, self.weights.values[parts.values] / lengths)
+        parts = Ragged(self.offsets.values, self.parts.values)
+        return self.table.sums(
+            *weighted_parts(words, parts, self.weights.values, self.lengths.values)
+        )
 
     def matrix(self, batch: Batch) -> scipy.sparse.csr_array:
         """(N, terms) the weight with which each row sums each row of the table."""
@@ -127,18 +116,6 @@ class NgramEncoder(Encoder):
         parts = self.weights.values[self.parts.values], self.parts.values, self.offsets.values
         terms = bags.matrix(self.word_weights(bags) / self.lengths.values[bags.ids], count)
         return terms @ scipy.sparse.csr_array(parts, (count, count))
-
-    def project(self, batch: Batch, weight: Tensor) -> Tensor:
-        """Each term's logits are computed once, so scoring reads no n-gram of a known word."""
-        if len(weight) > self.width:
-            return super().project(batch, weight)
-        with torch.no_grad():
-            logits = self.cached(
-                lambda: self.word_features(np.arange(len(self.table.weight))) @ weight.T,
-                weight.device,
-            )
-        bags = BagsOfWords.of(batch.terms)
-        return weighted_sums(logits, bags.offsets, bags.ids, self.word_weights(bags))
 
 
 def _divergences(counts: Any, totals: Array, smoothing: float) -> Array:

@@ -4,22 +4,14 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from pydantic import Field
 from torch import Tensor
 
 from scaleda.arrays.dense import Array
 from scaleda.batching.batch import Batch
 from scaleda.dataset.stats import DatasetStats
 from scaleda.encoders.base import Encoder
+from scaleda.encoders.settings import VectorSettings
 from scaleda.ops.tensors import to_tensor
-from scaleda.records import SettingsRecord
-
-
-class VectorSettings(SettingsRecord):
-    """How much vectors and embeddings count."""
-
-    vector_weight: float | None = Field(None, ge=0)
-    """The length that each vector or embedding is scaled to, which weighs it against the words."""
 
 
 class VectorEncoder(Encoder):

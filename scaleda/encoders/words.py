@@ -1,11 +1,9 @@
 """The encoder of texts: a weighted sum of trainable word vectors."""
 
-import logging
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
-from pydantic import Field
 from torch import Tensor
 
 from scaleda.arrays.dense import Array
@@ -14,6 +12,7 @@ from scaleda.arrays.ragged import Ragged
 from scaleda.batching.batch import Batch
 from scaleda.dataset.stats import DatasetStats
 from scaleda.encoders.base import Encoder
+from scaleda.encoders.settings import WordSettings
 from scaleda.encoders.word_vectors import (
     CLUSTERING_DIMENSIONS,
     inherit_word_vectors,
@@ -22,22 +21,8 @@ from scaleda.encoders.word_vectors import (
 )
 from scaleda.ops.bags import BagsOfWords
 from scaleda.ops.layers import HostArray
-from scaleda.ops.word_table import WordTable, weighted_sums
-from scaleda.records import SettingsRecord
+from scaleda.ops.word_table import WordTable
 from scaleda.text.vocabulary import Vocabulary
-
-log = logging.getLogger(__name__)
-
-
-class WordSettings(SettingsRecord):
-    """How logistic LDA weighs and embeds words."""
-
-    weighting: Literal["counts", "log-counts", "tfidf"] = "tfidf"
-    """How much a word counts in its text: `tfidf`, `log-counts` or `counts`."""
-    word_dropout: float = Field(0.0, ge=0, lt=1)
-    """The share of words or terms that is left out at random in training."""
-    word_dimensions: int = Field(0, ge=0)
-    """The length of each word's vector. With 0 there are none."""
 
 
 class WordEncoder(Encoder):
@@ -78,9 +63,7 @@ class WordEncoder(Encoder):
         return bags, self.word_weights(bags)
 
     def word_weights(self, bags: BagsOfWords) -> Array:
-        if self._settings.weighting == "tfidf":
-            return bags.tfidf(self.idf.values)
-        return bags.counts if self._settings.weighting == "counts" else bags.log_counts
+        return bags.weights(self._settings.weighting, self.idf.values)
 
     def forward(self, batch: Batch, seed: int | None) -> Tensor:
         bags, weights = self.weigh(batch, seed)
@@ -94,11 +77,3 @@ class WordEncoder(Encoder):
             return sum_word_vectors(sample.words, vocabulary, self.vectors.weight.numpy())
         vectors = learn_word_vectors(sample, vocabulary, CLUSTERING_DIMENSIONS, seed)
         return sum_word_vectors(sample.words, vocabulary, vectors)
-
-    def project(self, batch: Batch, weight: Tensor) -> Tensor:
-        """The map of a sum is the sum of the maps, so each word's logits are computed only once."""
-        if len(weight) > self.width:  # the table of logits would be larger than that of vectors
-            return super().project(batch, weight)
-        bags, weights = self.weigh(batch, None)
-        logits = self.cached(lambda: self.vectors.weight @ weight.T, weight.device)
-        return weighted_sums(logits, bags.offsets, bags.ids, weights)

@@ -326,13 +326,13 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _answers(self) -> pa.Array:
         """What each column of the probabilities stands for."""
         model = self._model
-        has_own_topics = model.network.LABELS_ARE_TOPICS and len(model.classes) < len(model.topics)
+        has_own_topics = model.scorer.LABELS_ARE_TOPICS and len(model.classes) < len(model.topics)
         return model.topic_ids if has_own_topics or not model.task.classes else model.classes
 
     @property
     def _predicts_for_groups(self) -> bool:
         task = self._model.manifest.stats.task
-        return bool(task) and not (task == "multiclass" and self._model.network.LABELS_ARE_TOPICS)
+        return bool(task) and not (task == "multiclass" and self._model.scorer.LABELS_ARE_TOPICS)
 
     @property
     def _is_regressor(self) -> bool:

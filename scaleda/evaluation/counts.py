@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import torch
 
 from scaleda.arrays.dense import Array, contiguous, to_mask
 from scaleda.artifact.saved_model import SavedModel
@@ -90,17 +89,15 @@ class EvaluateShard:
         return sum((count_batch(self.model, scored) for scored in batches), EvaluationCounts())
 
 
-@torch.no_grad()
 def count_batch(model: SavedModel, scored: ScoredBatch) -> EvaluationCounts:
     """Compare a scored batch with whatever labels its rows have."""
     rows, batch, _, scores = scored
     truths, vocabulary = contiguous(rows["label"].take(batch.offsets[:-1])), model.vocabulary
     topics = [topic.words for topic in model.topics]
-    likelihoods = model.network.word_likelihoods(batch)
     counts = EvaluationCounts(
         words=Cooccurrence.count(topics, batch.words, vocabulary.words) if vocabulary else None,
         seen=count_seen(model, rows, batch),
-        likelihoods={name: sums.double().cpu().numpy() for name, sums in likelihoods.items()},
+        likelihoods=model.scorer.word_likelihoods(batch),
     )
     if not batch.continues:
         items = int(np.sum(scores.groups["n_items"].to_numpy()))
@@ -127,7 +124,7 @@ def _of_groups(model: SavedModel, truths: pa.Array, groups: pa.Table) -> Evaluat
 def _of_items(model: SavedModel, truths: pa.Array, items: pa.Table) -> EvaluationCounts:
     items, truths = items.filter(truths.is_valid()), truths.drop_null()
     counts = EvaluationCounts(item_topics=count_pairs(truths, items["topic"]))
-    if not (model.network.named and counts.item_topics):
+    if not (model.scorer.named and counts.item_topics):
         return counts
     is_right = to_mask(pc.equal(truths, contiguous(items["topic"])))
     return counts + EvaluationCounts(confidences=_confidences("items", items, is_right))
@@ -139,7 +136,7 @@ def _confidences(level: str, scores: pa.Table, is_right: Array) -> dict[str, Arr
 
 def figures(model: SavedModel, counts: EvaluationCounts) -> dict[str, Any]:
     """The figures of `scaleda evaluate --json`, from the summed counts of all shards."""
-    named = Classes(model.network.topics[: model.network.named])  # seeded names may be labels too
+    named = Classes(model.scorer.topics[: model.scorer.named])  # seeded names may be labels too
     groups = _level(counts.groups, counts.group_topics)
     items = _level(counts.items, counts.item_topics)
     if counts.group_labels:

@@ -5,23 +5,21 @@ from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
-import torch
 
 from scaleda.arrays.dense import Array
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.batching.batch import Batch
 from scaleda.dataset.validation import EMBEDDING
 from scaleda.inference.predictor import Predictor
-from scaleda.models.base import TopicModel
+from scaleda.models.scorer import Scorer
 from scaleda.tasks import TASKS
 from scaleda.tasks.calibration import Calibration, fit_curve
 
 _TIMED_SECONDS, _TEACHER_ROWS = 1.0, 256
 
 
-@torch.no_grad()
 def compare(
-    teacher: SavedModel, student: TopicModel, pairs: Iterable[tuple[Batch, Batch]]
+    teacher: SavedModel, student: Scorer, pairs: Iterable[tuple[Batch, Batch]]
 ) -> tuple[dict[str, float], Calibration, int]:
     """The agreement of each level, the student's calibration, and the number of groups.
 
@@ -33,10 +31,10 @@ def compare(
     calibration, found = teacher.manifest.calibration, dict[str, list[Array]]()
     tasks = {"groups": teacher.task, "items": TASKS["multiclass"](())}
     for theirs, ours in pairs:
-        both = teacher.network.infer(theirs, True), student.infer(ours, True)
+        both = teacher.scorer.infer(theirs, True), student.infer(ours, True)
         labels = [each.shares if each.labels is None else each.labels for each in both]
         for level, outputs in (("groups", labels), ("items", [each.items for each in both])):
-            first, second = (output.cpu().numpy() for output in outputs if output is not None)
+            first, second = (output for output in outputs if output is not None)
             found.setdefault(level, []).append(tasks[level].compare(first, second, calibration))
     agreement, curves = {}, {}
     for level, parts in found.items():

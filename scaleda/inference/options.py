@@ -36,7 +36,7 @@ class ScoreOptions(Record):
         if top != "all" and (not str(top).isdigit() or int(top) < 1):
             raise ScaledaError(f"`top` must be a whole number above 0, or all, not {top!r}.")
         if explain:  # a model with no attention refuses
-            model.network.attend(model.featuriser.collate([], np.zeros(0, np.int64)))
+            model.scorer.attend(model.featuriser.collate([], np.zeros(0, np.int64)))
         _check_doubt(model, min_confidence, precision)
         most = None if top == "all" else int(top)
         limits = {"min_confidence": min_confidence, "precision": precision}

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import torch
 
 from scaleda.arrays.dense import Array, contiguous, inverse_permutation
 from scaleda.artifact.saved_model import SavedModel
@@ -19,7 +18,7 @@ from scaleda.inference.in_memory import GroupedTable
 from scaleda.inference.options import ScoreOptions
 from scaleda.inference.tables import Scores, TableBuilder
 from scaleda.inputs.cells import restore_type
-from scaleda.models.base import Inference
+from scaleda.models.scorer import Inference
 
 
 class ScoredBatch(NamedTuple):
@@ -43,7 +42,7 @@ class Predictor:
     device: str = "cpu"
 
     def __post_init__(self) -> None:
-        self.model.network.to(self.device)
+        self.model.scorer.move_to(self.device)
 
     def predict(self, table: Any, columns: dict[str, Any]) -> Scores:
         """Score a table. Items keep the rows' order, and groups that of their first rows."""
@@ -56,7 +55,6 @@ class Predictor:
         items = scores.items.take(inverse_permutation(grouped.order))
         return replace(scores, groups=scores.groups.take(np.argsort(first_rows)), items=items)
 
-    @torch.no_grad()
     def probabilities(self, table: Any, columns: dict[str, Any], of_labels: bool = False) -> Array:
         """A matrix with each row's topic probabilities, or a document's shares of the topics.
 
@@ -64,10 +62,10 @@ class Predictor:
         """
         grouped, parts = GroupedTable(self.model, table, columns), []
         for _, batch in grouped.batches(self.device):
-            result = self.model.network.infer(batch, not (of_labels or self.model.reads_documents))
+            result = self.model.scorer.infer(batch, not (of_labels or self.model.reads_documents))
             by_group = result.labels if of_labels and result.labels is not None else result.shares
-            by_row = by_group.cpu()[batch.groups] if result.items is None else result.items.cpu()
-            parts.append(by_row.numpy())
+            by_row = by_group[batch.groups] if result.items is None else result.items
+            parts.append(by_row)
         return np.asarray(np.concatenate(parts)[inverse_permutation(grouped.order)])
 
     def attention(self, table: Any, columns: dict[str, Any]) -> pa.Table:
@@ -80,10 +78,9 @@ class Predictor:
             )
         return pa.concat_tables(parts)
 
-    @torch.no_grad()
     def score_batch(self, rows: pa.Table, batch: Batch, types: dict[str, str]) -> ScoredBatch:
         """Score one batch of whole groups. Ids go out in the `types` that they came in."""
-        inference = self.model.network.infer(
+        inference = self.model.scorer.infer(
             batch, self.options.words or not self.model.reads_documents
         )
         tables = TableBuilder(self.model, types, self.options)
@@ -104,11 +101,10 @@ class Predictor:
             else:
                 yield from (self.score_batch(*pair, types) for pair in run.batches(memory))
 
-    @torch.no_grad()
     def _score_large_group(
         self, pieces: Callable[[], Iterator[tuple[pa.Table, Batch]]], types: dict[str, str]
     ) -> Iterator[ScoredBatch]:
-        infer = self.model.network.infer_streaming(lambda: (batch for _, batch in pieces()))
+        infer = self.model.scorer.infer_streaming(lambda: (batch for _, batch in pieces()))
         tables = TableBuilder(self.model, types, self.options)
         whole = np.sum([tables.totals(batch, infer(batch)) for _, batch in pieces()], 0)
         for rows, batch in pieces():

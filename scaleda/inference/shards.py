@@ -21,7 +21,7 @@ from scaleda.inference.manifest import ScoreCounts
 from scaleda.inference.predictor import Predictor, ScoredBatch
 from scaleda.inference.row_hashes import RowHashes
 from scaleda.inference.tables import Scores
-from scaleda.models.base import Inference
+from scaleda.models.scorer import Inference
 from scaleda.storage.location import Location
 from scaleda.storage.output import OutputFolder
 
@@ -92,7 +92,7 @@ class ScoreShard:
                 cut += batch.count_longer(model.max_words)
                 if self.memory and batch.memory is not None and inference.counts is not None:
                     ids = contiguous(rows["group_id"]).take(batch.offsets[:-1])
-                    notes.append(self.memory.to_table(model, ids, inference.counts.cpu().numpy()))
+                    notes.append(self.memory.to_table(model, ids, inference.counts))
                     remembered += int(batch.memory.any(1).sum())
         bucket = self.output.file(bucket_file(info.number))
         words, unknown = self._count_words(source.shard)
@@ -148,7 +148,7 @@ class ScoreShard:
         sizes, probabilities = batch.weights, inference.items
         if self.predictor.model.reads_documents or probabilities is None:
             sizes, probabilities = batch.words.lengths * batch.weights, inference.shares
-        return np.asarray(sizes @ probabilities.cpu().numpy())
+        return np.asarray(sizes @ probabilities)
 
     def _count_words(self, shard: Shard) -> tuple[int, int]:
         """All but stop words, and those that the model does not know."""

@@ -6,16 +6,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy.special import expit
 
-from scaleda.arrays.dense import Array, contiguous
+from scaleda.arrays.dense import Array, contiguous, sigmoid
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.batching.batch import Batch
 from scaleda.dataset.validation import KEEP
 from scaleda.inference.explanations import top_attention_words
 from scaleda.inference.options import ScoreOptions
 from scaleda.inputs.cells import restore_type
-from scaleda.models.base import Inference
+from scaleda.models.scorer import Inference
 from scaleda.ops.ranking import Ranking
 from scaleda.tasks.calibration import CalibrationCurve
 
@@ -98,15 +97,15 @@ class TableBuilder:
     def _novelty(self, batch: Batch, inference: Inference) -> Array:
         """(N,) from 0 to 1. A model that has kept nothing of its rows can only say its doubt."""
         if self.model.novelty:
-            return np.asarray(expit(self.model.novelty(batch)))
-        return np.asarray(1 - inference.of_rows.amax(1).cpu().numpy()).clip(0)
+            return sigmoid(self.model.novelty(batch))
+        return np.asarray(1 - inference.of_rows.max(1)).clip(0)
 
     def _parent(self, ranking: Ranking) -> _Columns:
         parents = self.model.parents
         return {} if parents is None else {"parent": ranking.best(parents)}
 
     def _groups(self, inference: Inference, batch: Batch, evidence: Array) -> _Columns:
-        shares = Ranking.of(inference.shares.cpu().numpy(), self.options.top)
+        shares = Ranking.of(inference.shares, self.options.top)
         columns = {
             "label": pa.nulls(len(batch), pa.string()),
             "confidence": shares.values[:, 0],
@@ -115,7 +114,7 @@ class TableBuilder:
             "status": None,
         }
         if inference.labels is not None:
-            predictions = inference.labels.cpu().numpy()
+            predictions = inference.labels
             calibration = self.model.manifest.calibration
             columns |= self.model.task.decode(
                 predictions, self.model.classes, calibration, self.options.top
@@ -127,7 +126,7 @@ class TableBuilder:
 
     def _items(self, inference: Inference, evidence: Array) -> _Columns:
         assert inference.items is not None
-        ranking = Ranking.of(inference.items.cpu().numpy(), self.options.top)
+        ranking = Ranking.of(inference.items, self.options.top)
         columns = {
             "topic": ranking.best(self.model.topic_ids),
             "confidence": ranking.values[:, 0],

@@ -22,10 +22,12 @@ class Resources:
 
     def local_device(self) -> str:
         """The PyTorch device for work in this process. A GPU that is missing is an error."""
+        if not self.gpu:
+            return "cpu"
         import torch
 
-        if self.gpu and not torch.cuda.is_available():
+        if not torch.cuda.is_available():
             raise ScaledaError(
                 f"--gpu was asked for, but PyTorch {torch.__version__} finds no CUDA device here."
             )
-        return "cuda" if self.gpu else "cpu"
+        return "cuda"

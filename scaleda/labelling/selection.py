@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 import scipy.sparse
-import torch
 
 from scaleda.arrays.dense import Array, to_mask, unit_rows
 from scaleda.artifact.saved_model import SavedModel
@@ -95,10 +94,9 @@ def _sample(
     return pa.concat_tables(shown), joined, pa.concat_tables(answered)
 
 
-@torch.no_grad()
 def _answers(model: SavedModel, rows: pa.Table, batch: Batch, level: Level) -> pa.Table:
     """For each group or item: the model's guesses and doubt, and whether it has a label."""
-    inference = model.network.infer(batch, level == "items")
+    inference = model.scorer.infer(batch, level == "items")
     labelled = rows["label" if level == "groups" else "item_label"].is_valid()
     flags = {"is_labelled": to_mask(labelled) | is_seen(model, rows), "has_evidence": batch.weights}
     if level == "groups":
@@ -106,7 +104,7 @@ def _answers(model: SavedModel, rows: pa.Table, batch: Batch, level: Level) -> p
     columns = {name: values > 0 for name, values in flags.items()}
     if level == "groups" and model.manifest.stats.task in ("multilabel", "regression"):
         assert inference.labels is not None
-        predictions = inference.labels.cpu().numpy()
+        predictions = inference.labels
         found = model.task.decode(predictions, model.classes, model.manifest.calibration, 1)
         doubt = 1 - pa.array(found["confidence"]).fill_null(0).to_numpy()
         return pa.table(columns | {"doubt": doubt, SUGGESTED_LABEL: found["label"]})
@@ -114,7 +112,7 @@ def _answers(model: SavedModel, rows: pa.Table, batch: Batch, level: Level) -> p
     probabilities = inference.of_rows if level == "items" else inference.shares
     if level == "groups" and inference.labels is not None:
         names, probabilities = pa.array(model.manifest.stats.classes), inference.labels
-    best = Ranking.of(probabilities.cpu().numpy(), len(_GUESSES))
+    best = Ranking.of(probabilities, len(_GUESSES))
     guesses = dict(zip(_GUESSES, map(names.take, best.indices.T), strict=False))
     doubt = best.values[:, 1:2].sum(1) / best.values[:, 0].clip(1e-30)
     return pa.table(columns | {"doubt": doubt} | guesses)

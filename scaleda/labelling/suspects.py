@@ -5,7 +5,6 @@ from typing import cast
 
 import numpy as np
 import pyarrow as pa
-import torch
 
 from scaleda.arrays.dense import Array, contiguous
 from scaleda.batching.batch import Batch
@@ -55,7 +54,6 @@ def _trained(job: TrainingJob, sample: Batch, fold: int) -> TopicModel:
     return cast(TopicModel, trainer.model).eval()
 
 
-@torch.no_grad()
 def _judged(
     networks: list[TopicModel], rows: pa.Table, batch: Batch, level: Level
 ) -> Iterator[pa.Table]:
@@ -70,7 +68,7 @@ def _judged(
         inference, task = network.infer(held, level == "items"), network.task
         outputs = inference.labels if level == "groups" else inference.items
         assert outputs is not None
-        predictions = outputs.numpy()[has_label]
+        predictions = outputs[has_label]
         places = np.flatnonzero((folds if level == "groups" else folds[batch.groups]) == fold)
         names = pa.array(task.classes, pa.string())
         answers = (

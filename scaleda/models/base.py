@@ -1,7 +1,7 @@
-"""All that the trainer and the scorer know of a model. Shapes: G groups, N rows, K topics."""
+"""All that the trainer knows of a model. Shapes: G groups, N rows, K topics."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -9,13 +9,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from scaleda.arrays.dense import Array
-from scaleda.arrays.ragged import Ragged
 from scaleda.batching.batch import Batch
 from scaleda.dataset.stats import DatasetStats, TaskName
-from scaleda.errors import ScaledaError
-from scaleda.ops.bags import BagsOfWords
+from scaleda.models.scorer import Scorer
 from scaleda.records import Record
-from scaleda.tasks import build_task
 from scaleda.text.vocabulary import Vocabulary
 
 
@@ -26,31 +23,6 @@ class StepContext:
     seed: int  # keyed by the run's seed and the step, and the same on every worker
     progress: float  # the share of the planned training that came before
     all_reduce_sum: Callable[[Tensor], Tensor]  # over all workers, each of which must call it
-
-
-@dataclass(frozen=True)
-class Inference:
-    """A model's raw output for one batch."""
-
-    shares: Tensor  # (G, K) each group's mix of topics
-    labels: Tensor | None  # (G, C) the probability of each class or tag, or (G, 1) the number
-    items: Tensor | None  # (N, K); for documents, one row for each entry of `words`
-    words: BagsOfWords | None = None
-    counts: Tensor | None = None  # (G, K) of the batch's own items, as if there were no memory
-
-    @property
-    def of_rows(self) -> Tensor:
-        """(N, K) the probabilities of each row: those of its item, or a document's shares."""
-        return self.shares if self.words or self.items is None else self.items
-
-
-@dataclass(frozen=True)
-class AttentionWeights:
-    """The attention over the M words that a model read of a batch, on the CPU."""
-
-    words: Ragged  # (G,) their ids
-    by_topic: Tensor  # (M, K) sums to 1 over each group's words
-    weights: Tensor  # (M,) of each word in the prediction
 
 
 @dataclass(frozen=True)
@@ -92,63 +64,15 @@ class Trainable(nn.Module, ABC):
         """Metrics from the total of `validation_sums`. The best epoch has the highest `score`."""
 
 
-class ScoringModel(nn.Module, ABC):
-    """What scoring needs: a trained model, or one whose topics were edited afterwards."""
-
-    LABELS_ARE_TOPICS: bool = False  # so that items may have labels too
-    USES_GROUP_MEMORY: bool = False  # takes `Batch.memory`, and gives `Inference.counts`
-
-    topics: tuple[str, ...]  # the label of a labelled topic, else an id such as t17
-    named: int = 0  # so many of the first topics are labels, or were named by the user
-    items_are_answers: bool = False  # each group is one item, with that item's probabilities
-
-    def __init__(self, settings: Any, stats: DatasetStats) -> None:
-        super().__init__()
-        self.settings, self.stats, self.task = settings, stats, build_task(stats)
-
-    @property
-    @abstractmethod
-    def trained(self) -> "TopicModel":
-        """The model that training gave, before any edits."""
-
-    @abstractmethod
-    def infer(self, batch: Batch, items: bool) -> Inference:
-        """The topics of the groups and, if asked, of their items. Never reads a label."""
-
-    @abstractmethod
-    def infer_streaming(
-        self, pieces: Callable[[], Iterable[Batch]]
-    ) -> Callable[[Batch], Inference]:
-        """Infer one group that is too large to hold, going over its pieces as often as it takes.
-
-        The result gives, for any piece, the answers of the whole group and of that piece's items.
-        """
-
-    def attend(self, batch: Batch) -> AttentionWeights:
-        """The attention over a batch's words. A model that has none refuses."""
-        raise ScaledaError(
-            "This model cannot explain its answers. For each word's topic, use --words."
-        )
-
-    def row_logits(self, batch: Batch, seed: int | None) -> Tensor:
-        """(N, outputs) what each row says before its group is heard. Distilling needs this."""
-        raise NotImplementedError
-
-    def word_likelihoods(self, batch: Batch) -> dict[str, Tensor]:
-        """The sum of log p(word) and its divisor, for each perplexity that the model has."""
-        return {}
-
-
-class TopicModel(ScoringModel, Trainable):
+class TopicModel(Scorer, Trainable):
     """The interface of a model that can be trained, saved and used to score rows."""
 
     Settings: ClassVar[type[Record]]
     TASKS: ClassVar[tuple[TaskName, ...]]  # that it can learn; none if it reads no labels
     ASKS_ABOUT_LABELS: ClassVar[bool] = False  # such as 1 to 5, instead of taking them as classes
 
-    @property
-    def trained(self) -> "TopicModel":
-        return self
+    def move_to(self, device: str) -> None:
+        self.to(device)
 
     @classmethod
     @abstractmethod
@@ -177,11 +101,6 @@ class TopicModel(ScoringModel, Trainable):
     def uses_unlabelled(cls, settings: Any, stats: DatasetStats) -> bool:
         """Whether it learns from groups that have no label. If not, training skips them."""
         return True
-
-    @classmethod
-    def max_words(cls, settings: Any) -> int:
-        """How much of a group it reads as a sequence; 0 if the order of words is nothing to it."""
-        return 0
 
     @abstractmethod
     def inherit(self, old: Self, maps: IdMaps) -> None:

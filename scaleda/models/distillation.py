@@ -13,13 +13,14 @@ from scaleda.models.base import StepContext, Trainable
 from scaleda.models.logistic_lda.model import LogisticLDA
 from scaleda.models.logistic_lda.pooled import PooledModel
 from scaleda.ops.tensors import to_tensor
+from scaleda.tasks.heads import build_head
 from scaleda.text.vocabulary import Vocabulary
 
 _LEAST_SHARE = 0.02  # of a row, for a topic to count in the weights of its terms
 
 
 class Distillation(Trainable):
-    """Trains a `student` on the teacher's `row_logits` (Hinton and others, 2015).
+    """Trains a `student` on the teacher's `row_outputs` (Hinton and others, 2015).
 
     Those come before the group updates. The student keeps the teacher's updates, so that it
     imitates the teacher in groups of any size.
@@ -28,7 +29,7 @@ class Distillation(Trainable):
     def __init__(self, student: LogisticLDA | PooledModel, head: dict[str, Tensor]) -> None:
         """`head` is the state of the teacher's output layer, if it has one."""
         super().__init__()
-        self.student, self._decoder = student, student.task.head(None, None).requires_grad_(False)
+        self.student, self._decoder = student, build_head(student.task).requires_grad_(False)
         if isinstance(student, PooledModel) and head:
             student.head.load_state_dict(head)
 

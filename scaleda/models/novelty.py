@@ -4,15 +4,15 @@ A row fits a topic if its vector is near the topic's mean, and if its words are 
 topic. This needs nothing of a model but the topics that it gave to its training rows.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 import scipy.sparse
-from torch import nn
 
 from scaleda.arrays.dense import UNKNOWN, Array, one_hot
 from scaleda.batching.batch import Batch
 from scaleda.dataset.stats import DatasetStats
-from scaleda.ops.layers import HostArray
-from scaleda.ops.threads import compiled
+from scaleda.ops.special import compiled
 from scaleda.text.vocabulary import Vocabulary
 
 OTHER = "other"  # the topic of the rows that fit none of the named ones
@@ -23,27 +23,41 @@ _FOLDS, _LEAST_GROUPS = 5, 50
 _NOVEL_SHARE, _MEDIAN_LOGIT = 0.05, 3.0  # of held-out rows, which fix the scale
 _LEAST_SPREAD, _LEAST_GAP = 0.02, 0.5
 _NEVER = -1e9
+_OTHER_LEAD = 2.0  # over the best topic, for each logit of novelty
+_SPREAD_SLACK = 1.5  # spreading keeps only the surest rows, beside which too many others are novel
 
 
-class Novelty(nn.Module):
+@dataclass
+class Novelty:
     """Gives each row a logit, which is above 0 for 1 in 20 new rows like the training rows."""
 
-    def __init__(self, stats: DatasetStats, topics: int) -> None:
-        super().__init__()
+    typicality: Array  # (V, K)
+    idf: Array  # (V + 1,) the last is that of any other word
+    middle: Array  # (D,)
+    scale: Array  # (D,)
+    centres: Array  # (D, K)
+    bias: Array  # (K,)
+    line: Array  # the factors of words and vector, and the intercept
+
+    @classmethod
+    def untrained(cls, stats: DatasetStats, topics: int) -> "Novelty":
+        """One that `fit` can teach."""
         words, length = min(stats.vocabulary_size, _MOST_CELLS // topics), stats.vector_length
-        self.typicality = HostArray(np.zeros((words, topics), np.uint8))
-        self.idf = HostArray(np.ones(words + 1, np.float32))  # the last is that of any other word
-        self.middle = HostArray(np.zeros(length, np.float32))
-        self.scale = HostArray(np.ones(length, np.float32))
-        self.centres = HostArray(np.zeros((length, topics), np.float32))
-        self.bias = HostArray(np.zeros(topics, np.float32))
-        self.line = HostArray(np.zeros(3, np.float32))  # the factors of words and vector; intercept
+        return cls(
+            typicality=np.zeros((words, topics), np.uint8),
+            idf=np.ones(words + 1, np.float32),
+            middle=np.zeros(length, np.float32),
+            scale=np.ones(length, np.float32),
+            centres=np.zeros((length, topics), np.float32),
+            bias=np.zeros(topics, np.float32),
+            line=np.zeros(3, np.float32),
+        )
 
     def fit(self, sample: Batch, topics: Array, vocabulary: Vocabulary | None) -> None:
         """Learn from a sample's rows and their `topics` (N,), which may be `UNKNOWN`."""
         if vocabulary:
-            self.idf.values[:] = vocabulary.idf.max()
-            self.idf.values[:-1] = vocabulary.idf[: len(self.typicality.values)]
+            self.idf[:] = vocabulary.idf.max()
+            self.idf[:-1] = vocabulary.idf[: len(self.typicality)]
         keys = sample.group_keys[sample.groups] if len(sample) >= _LEAST_GROUPS else sample.keys
         is_known = (topics != UNKNOWN) & (sample.weights > 0)
         if not is_known.any():
@@ -56,26 +70,30 @@ class Novelty(nn.Module):
         self._calibrate(sample.apart().take(np.flatnonzero(is_held)))
         self._learn(sample, np.where(is_known, topics, UNKNOWN), keeps_scale=True)
 
-    def forward(self, batch: Batch) -> Array:
+    def __call__(self, batch: Batch) -> Array:
         """(N,) the logits."""
-        words, vector, intercept = self.line.values
+        words, vector, intercept = self.line
         return np.asarray(intercept - self._fits(batch, words, vector))
 
+    def lead_of_other(self, batch: Batch, is_spread: bool) -> Array:
+        """(N,) the least by which the logit of the topic `other` must lead each row's best."""
+        return np.asarray(_OTHER_LEAD * (self(batch) - _SPREAD_SLACK * is_spread))
+
     def _learn(self, sample: Batch, topics: Array, keeps_scale: bool = False) -> None:
-        members = one_hot(topics, len(self.bias.values))
+        members = one_hot(topics, len(self.bias))
         sizes = members.sum(0)
-        if len(self.typicality.values):
-            self.typicality.values = _typicality(sample, members, len(self.typicality.values))
+        if len(self.typicality):
+            self.typicality = _typicality(sample, members, len(self.typicality))
         means = members.T @ sample.vectors / sizes.clip(1)[:, None]
         if means.size and not keeps_scale:
             known = np.flatnonzero(topics != UNKNOWN)
             vectors = sample.vectors[known]
             variance = ((vectors - means[topics[known]]) ** 2).mean(0) + 0.05 * vectors.var(0)
-            self.middle.values = vectors.mean(0)
-            self.scale.values = (variance + 0.01 * variance.mean() + 1e-20) ** -0.5
-        centres = (means - self.middle.values) * self.scale.values
-        self.centres.values = np.ascontiguousarray(2 * centres.T, np.float32)
-        self.bias.values = np.where(sizes > 0, -(centres**2).sum(1), _NEVER).astype(np.float32)
+            self.middle = vectors.mean(0)
+            self.scale = (variance + 0.01 * variance.mean() + 1e-20) ** -0.5
+        centres = (means - self.middle) * self.scale
+        self.centres = np.ascontiguousarray(2 * centres.T, np.float32)
+        self.bias = np.where(sizes > 0, -(centres**2).sum(1), _NEVER).astype(np.float32)
 
     def _calibrate(self, held: Batch) -> None:
         """Bring words and vectors to one scale, and put the threshold among the `held` rows."""
@@ -84,22 +102,22 @@ class Novelty(nn.Module):
         vector = 1 / max(by_vector.std(), _LEAST_SPREAD * abs(by_vector.mean()), 1)
         low, median = np.quantile(self._fits(held, words, vector), [_NOVEL_SHARE, 0.5])
         gap = max(median - low, _LEAST_GAP)
-        self.line.values = (np.array([words, vector, median - gap]) * _MEDIAN_LOGIT / gap).astype(
-            "f"
+        self.line = np.array([words, vector, median - gap], np.float32) * (
+            _MEDIAN_LOGIT / float(gap)
         )
 
     def _fits(self, batch: Batch, words: float, vector: float) -> Array:
         """(N,) each row's best sum of its words' typicality and its squared distance, negated."""
-        table, fits = self.typicality.values, np.empty(len(batch.keys), np.float32)
+        table, fits = self.typicality, np.empty(len(batch.keys), np.float32)
         nearness = np.zeros((0, table.shape[1]), np.float32)
         lengths: Array | float = 0.0
-        if len(self.scale.values):
-            vectors = (batch.vectors - self.middle.values) * self.scale.values
-            nearness = vectors @ self.centres.values + self.bias.values
+        if len(self.scale):
+            vectors = (batch.vectors - self.middle) * self.scale
+            nearness = vectors @ self.centres + self.bias
             lengths = np.einsum("nd,nd->n", vectors, vectors)
         if len(table):
             texts = batch.words.offsets, batch.words.values, batch.unknown_words
-            _best_sums(*texts, self.idf.values, table, words / _LEVELS, nearness, vector, fits)
+            _best_sums(*texts, self.idf, table, words / _LEVELS, nearness, vector, fits)
         else:
             fits[:] = vector * nearness.max(1)
         return np.asarray(fits - np.float32(vector) * lengths)

@@ -57,6 +57,12 @@ class BagsOfWords:
         """(M,) log counts times IDF, scaled to length 1 in each row."""
         return _tfidf(self.offsets, self.counts, idf[self.distinct], self.entries)
 
+    def weights(self, weighting: str, idf: Array) -> Array:
+        """(M,) how much each word counts in its row: by `tfidf`, `log-counts` or `counts`."""
+        if weighting == "tfidf":
+            return self.tfidf(idf)
+        return self.counts if weighting == "counts" else self.log_counts
+
     def matrix(self, values: Array, vocabulary_size: int) -> scipy.sparse.csr_array:
         """A sparse matrix of rows by words, with one of `values` for each entry."""
         shape = len(self.offsets) - 1, vocabulary_size

@@ -15,8 +15,7 @@ import numpy as np
 
 from scaleda.arrays.dense import Array
 from scaleda.ops.matvec import SLACK, combine, dots, lanes, prefer_wide
-from scaleda.ops.special import digamma, exp, largest, log, trigamma
-from scaleda.ops.threads import compiled
+from scaleda.ops.special import compiled, digamma, exp, largest, log, trigamma
 
 _UNDERFLOW = np.float32(1e-12)  # an item whose z is smaller is done in log space
 _SPAN = 256  # items summed in float32 before the sum moves to float64

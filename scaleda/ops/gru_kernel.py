@@ -13,8 +13,7 @@ import numpy as np
 
 from scaleda.arrays.dense import Array
 from scaleda.ops.matvec import combine, lanes
-from scaleda.ops.special import sigmoid
-from scaleda.ops.threads import compiled
+from scaleda.ops.special import compiled, sigmoid
 
 _ONE, _TWO = np.float32(1), np.float32(2)
 

@@ -85,3 +85,14 @@ class HostArray(nn.Module):
 
     def set_extra_state(self, state: Tensor) -> None:
         self.values = state.cpu().numpy()
+
+
+class HostArrays(nn.ModuleDict):
+    """Several named arrays that stay on the host."""
+
+    def __init__(self, arrays: dict[str, Array]) -> None:
+        super().__init__({name: HostArray(values) for name, values in arrays.items()})
+
+    def arrays(self) -> dict[str, Any]:
+        """The arrays, by name."""
+        return {name: each.values for name, each in self.items()}

@@ -4,8 +4,7 @@ import numpy as np
 
 from scaleda.arrays.dense import Array
 from scaleda.ops.matvec import prefer_wide, prefetch
-from scaleda.ops.special import digamma, exp, largest, trigamma
-from scaleda.ops.threads import compiled
+from scaleda.ops.special import compiled, digamma, exp, largest, trigamma
 
 
 @compiled
@@ -37,6 +36,36 @@ def shifted_softmax(logits: Array, offsets: Array, shifts: Array) -> Array:
             for k in range(width):
                 row[k] /= total
     return p
+
+
+def softmax(logits: Array) -> Array:
+    """The softmax of each row."""
+    whole, none = np.array([0, len(logits)]), np.zeros((1, logits.shape[1]), np.float32)
+    return shifted_softmax(np.ascontiguousarray(logits, np.float32), whole, none)
+
+
+@compiled
+def weighted_sums(offsets: Array, ids: Array, weights: Array, first: Array, table: Array) -> Array:
+    """For each list of `ids`, the weighted sum of those rows of `table`.
+
+    The rows of `first` stand in for the first rows of the table.
+    """
+    prefer_wide()
+    sums = np.zeros((len(offsets) - 1, table.shape[1]), np.float32)
+    for n in range(len(sums)):
+        total = sums[n]
+        for at in range(offsets[n], offsets[n + 1]):
+            soon = ids[min(at + 6, len(ids) - 1)]
+            prefetch(first if soon < len(first) else table, soon)
+            row, weight = (first if ids[at] < len(first) else table)[ids[at]], weights[at]
+            for i in range(len(total)):
+                total[i] += weight * row[i]
+    return sums
+
+
+def group_sums(values: Array, offsets: Array, weights: Array) -> Array:
+    """(G, K) the weighted sum of the rows (N, K) of each group."""
+    return weighted_sums(offsets, np.arange(len(values)), weights.astype("f"), values, values)
 
 
 @compiled

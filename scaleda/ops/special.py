@@ -14,6 +14,7 @@ from scaleda.arrays.dense import Array
 
 # Reordering and fused multiply-adds only: infinities and NaN keep their meaning.
 FAST = {"reassoc", "contract", "nsz", "arcp"}
+compiled = numba.njit(cache=True, nogil=True, fastmath=FAST, error_model="numpy")
 _inline = numba.njit(forceinline=True, fastmath=FAST, error_model="numpy")
 _F = np.float32
 _LN2 = 0.6931471805599453

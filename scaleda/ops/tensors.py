@@ -23,5 +23,5 @@ def can_use_kernels(tensor: Tensor) -> bool:
 
 
 def to_array(tensor: Tensor) -> Array:
-    """A CPU tensor as a contiguous array for a kernel, without a copy if possible."""
-    return tensor.detach().contiguous().numpy()
+    """A tensor as a contiguous array on the host, without a copy if possible."""
+    return tensor.detach().cpu().contiguous().numpy()

@@ -8,9 +8,7 @@ import numpy as np
 import torch
 
 from scaleda.arrays.dense import Array
-from scaleda.ops.special import FAST
 
-compiled = numba.njit(cache=True, nogil=True, fastmath=FAST, error_model="numpy")
 _THREAD_WORK = 1 << 20  # multiply-adds; less is not worth a thread, nor compiling for threads
 _POOL_LOCK = threading.Lock()  # Numba's portable thread pool takes one caller at a time
 _Kernel = Callable[..., None]

@@ -106,7 +106,7 @@ def key_figures(
     pairs = {"items": counts.item_topics, "groups": counts.group_topics}
     if not found and (level := next(filter(pairs.get, pairs), None)):
         found = [Figure("nmi", level, measured[level]["nmi"], _shuffled_nmi(pairs[level]))]
-    if counts.words and model.network.named < len(model.topics):
+    if counts.words and model.scorer.named < len(model.topics):
         chance = np.mean(counts.words.npmi(_shuffled_words(model)))
         found.append(Figure("npmi", "rows", measured["topics"]["npmi"], float(chance)))
     if contents.overall.rows.any():

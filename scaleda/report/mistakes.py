@@ -53,7 +53,7 @@ class Mistakes:
                 agrees = pc.equal(items["topic"], scores.groups["topic"].take(batch.groups))
                 led = to_mask(contiguous(agrees)) + items["confidence"].to_numpy()
             self._add("groups", rows, _texts(truths), _texts(answers), batch.groups, led)
-        if items is not None and self._model.network.named:
+        if items is not None and self._model.scorer.named:
             truths, answers = (_texts(contiguous(c)) for c in (rows["item_label"], items["topic"]))
             sureness = items["confidence"].to_numpy()
             self._add("items", rows, truths, answers, np.arange(len(rows)), sureness)

@@ -88,7 +88,7 @@ def _quality(model: SavedModel, contents: Contents, sample: ReportSample) -> dic
     measured, held_out = figures(model, counts), None if is_test else model.manifest.validation
     levels = {
         "groups": isinstance(model.task, Classes) and counts.group_labels,
-        "items": model.network.named and counts.item_topics,
+        "items": model.scorer.named and counts.item_topics,
     }
     sizes = contents.overall.shares.sum(0)
     return {

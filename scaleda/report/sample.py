@@ -80,12 +80,12 @@ def _point(model: SavedModel, scored: ScoredBatch, group: int) -> Point:
     name, truth = (scored.rows[column][first].as_py() for column in ("group_id", "label"))
     text = columns.preview(scored.rows, first).get("text", "") if model.vocabulary else ""
     answer, shares = scored.scores.groups["label"][group].as_py(), scored.inference.shares[group]
-    return Point(name, text[:100], truth, answer, shares.numpy().copy())
+    return Point(name, text[:100], truth, answer, shares.copy())
 
 
 def _passage(model: SavedModel, batch: Batch, group: int, point: Point) -> Passage:
     assert model.vocabulary is not None
-    attention = model.network.attend(batch.take(np.array([group])))
+    attention = model.scorer.attend(batch.take(np.array([group])))
     shown = slice(2 * _PASSAGE_WORDS)
 
     def scaled(weights: Array) -> list[float]:
@@ -95,6 +95,6 @@ def _passage(model: SavedModel, batch: Batch, group: int, point: Point) -> Passa
     return Passage(
         point,
         model.vocabulary.words.take(attention.words.values[shown]).to_pylist(),
-        scaled(attention.weights.numpy()),
-        {topic: scaled(attention.by_topic[:, topic].numpy()) for topic in topics},
+        scaled(attention.weights),
+        {topic: scaled(attention.by_topic[:, topic]) for topic in topics},
     )

@@ -1,7 +1,7 @@
 """Arrow IPC files whose record batches can be fetched and checked one at a time."""
 
 import io
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import chain
 from typing import Any
 
@@ -29,10 +29,17 @@ class ByteRange(Record):
 
     def read(self, location: Location) -> pa.Buffer:
         """Read the range from a file. One that was cut or altered is refused by name."""
+        return self._read(location, pa.NativeFile.read_buffer)
+
+    def read_bytes(self, location: Location) -> bytes:
+        """As `read`, into bytes that hold on to no file and to none of Arrow's memory."""
+        return bytes(self._read(location, pa.NativeFile.read))
+
+    def _read(self, location: Location, read: Callable[[pa.NativeFile, int], Any]) -> Any:
         try:
             with location.open() as file:
                 file.seek(self.offset)
-                content = file.read_buffer(self.length)
+                content = read(file, self.length)
         except (OSError, pa.ArrowInvalid) as error:
             raise ScaledaError(f"{location} is missing or cut short: {error}") from None
         if len(content) != self.length or zlib.crc32(content) != self.crc32:

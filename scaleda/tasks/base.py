@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
@@ -10,9 +11,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse
-import torch
-from torch import Tensor, nn
-from torch.nn import functional
 
 from scaleda.arrays.dense import UNKNOWN, Array
 from scaleda.arrays.ragged import Ragged
@@ -20,48 +18,6 @@ from scaleda.tasks.calibration import Calibration
 
 PairCounts = Counter[tuple[str, str]]
 COMMONEST_LABELS = 3  # that describe a topic
-
-
-class Head(nn.Module, ABC):
-    """The output layer of a task, with its loss and its validation metric.
-
-    Without a number of `inputs`, it is given logits already, and only adds its bias.
-    """
-
-    def __init__(self, inputs: int | None, outputs: int) -> None:
-        super().__init__()
-        layer = nn.Linear(inputs, outputs) if inputs else None
-        self.weight = layer.weight if layer else None
-        self.bias = layer.bias if layer else nn.Parameter(torch.zeros(outputs))
-
-    def forward(self, x: Tensor) -> Tensor:
-        """(G, C) the logits, or (G, 1) the standardised numbers."""
-        return (
-            x + self.bias if self.weight is None else functional.linear(x, self.weight, self.bias)
-        )
-
-    def initialise(self, targets: Array) -> None:
-        """Set the first weights from a sample of the targets."""
-
-    def with_margin(self, outputs: Tensor, targets: Tensor, margin: float) -> Tensor:
-        """The outputs, shifted so that the right answer must lead by `margin` for a low loss."""
-        return outputs
-
-    @abstractmethod
-    def predictions(self, outputs: Tensor) -> Tensor:
-        """(G, C) probabilities, or (G, 1) numbers, from the layer's outputs."""
-
-    @abstractmethod
-    def losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        """(G,) the negative log likelihood of each target, less any constant."""
-
-    @abstractmethod
-    def validation_sums(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        """The sums that `validation_score` needs, which add up across batches and workers."""
-
-    @abstractmethod
-    def validation_score(self, sums: Tensor) -> float:
-        """The task's `METRIC`, which chooses the best epoch."""
 
 
 @dataclass(frozen=True)
@@ -94,8 +50,8 @@ class Task(ABC):
         """Each group's target, from its id in `labels` and the list of its first row."""
 
     @abstractmethod
-    def head(self, inputs: int | None, label_noise: float | None) -> Head:
-        """A new output layer for vectors of `inputs` numbers."""
+    def predictions(self, outputs: Array, head: Mapping[str, Array]) -> Array:
+        """What `Head.predictions` gives, from the arrays of a trained `head`."""
 
     @abstractmethod
     def decode(

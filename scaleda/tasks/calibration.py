@@ -1,9 +1,8 @@
 """Tag thresholds and confidence curves, which are fitted on held-out groups after training."""
 
 import numpy as np
-from scipy.special import expit
 
-from scaleda.arrays.dense import Array
+from scaleda.arrays.dense import Array, sigmoid
 from scaleda.records import Record
 
 _GRID = np.linspace(0.05, 0.95, 37)
@@ -87,7 +86,7 @@ class CalibrationCurve(Record):
         identity = np.array([1.0, 1.0, 0.0, 1.0])
 
         def loss(w: Array) -> tuple[float, Array]:
-            s, away = expit(x @ w[:3]).clip(1e-9, 1 - 1e-9), w - identity
+            s, away = sigmoid(x @ w[:3]).clip(1e-9, 1 - 1e-9), w - identity
             q = w[3] * s
             value = away @ away / 2 - y @ np.log(q) - (1 - y) @ np.log1p(-q)
             slopes = (q - y) / (1 - q)  # in log q
@@ -97,11 +96,11 @@ class CalibrationCurve(Record):
         bounds = [(0, None), (0, None), (None, None), (0.01, 1)]
         *coefficients, ceiling = minimize(loss, identity, jac=True, bounds=bounds).x.tolist()
         shares = 1 - (np.arange(_QUANTILES) + 0.5) / _QUANTILES
-        quantiles = np.quantile(ceiling * expit(x @ coefficients), shares).round(5).tolist()
+        quantiles = np.quantile(ceiling * sigmoid(x @ coefficients), shares).round(5).tolist()
         return cls(coefficients=coefficients, ceiling=ceiling, count=len(x), quantiles=quantiles)
 
     def __call__(self, probabilities: Array) -> Array:
-        confidences: Array = self.ceiling * expit(_features(probabilities) @ self.coefficients)
+        confidences: Array = self.ceiling * sigmoid(_features(probabilities) @ self.coefficients)
         return confidences.astype(np.float32)
 
     def threshold(self, precision: float) -> float:

@@ -1,20 +1,19 @@
 """The task of giving each group exactly one of several classes."""
 
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import torch
-from torch import Tensor
-from torch.nn import functional
 
 from scaleda.arrays.dense import Array, one_hot, to_mask
 from scaleda.arrays.ragged import NO_LISTS, Ragged
 from scaleda.inputs.cells import as_text
 from scaleda.ops.ranking import Ranking
-from scaleda.tasks.base import Head, PairCounts, Task, macro_f1, per_label_figures
+from scaleda.ops.rows import softmax
+from scaleda.tasks.base import PairCounts, Task, macro_f1, per_label_figures
 from scaleda.tasks.calibration import Calibration, fit_curve
 
 
@@ -29,8 +28,8 @@ class Classes(Task):
     def targets(self, labels: Array, lists: Ragged, first_rows: Array) -> Array:
         return labels
 
-    def head(self, inputs: int | None, label_noise: float | None) -> Head:
-        return ClassHead(inputs, len(self.classes))
+    def predictions(self, outputs: Array, head: Mapping[str, Array]) -> Array:
+        return softmax(outputs)
 
     def decode(
         self, predictions: Array, names: pa.Array, calibration: Calibration, top: int | None
@@ -107,27 +106,6 @@ class Classes(Task):
 
     def label_matrix(self, targets: Array) -> Any:
         return one_hot(targets, len(self.classes))
-
-
-class ClassHead(Head):
-    """A softmax over the classes, trained by cross-entropy (equation 13 of the TAM paper)."""
-
-    def predictions(self, outputs: Tensor) -> Tensor:
-        return outputs.softmax(1)
-
-    def with_margin(self, outputs: Tensor, targets: Tensor, margin: float) -> Tensor:
-        return outputs - torch.zeros_like(outputs).scatter_(1, targets[:, None], margin)
-
-    def losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        return functional.cross_entropy(outputs, targets, reduction="none")
-
-    def validation_sums(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        is_right = outputs.argmax(1) == targets
-        return torch.stack([is_right, torch.ones_like(is_right)]).sum(1)
-
-    def validation_score(self, sums: Tensor) -> float:
-        right, count = sums.tolist()
-        return float(Classes.metric({"right": right, "count": count}))
 
 
 def count_pairs(truths: pa.ChunkedArray, answers: pa.ChunkedArray) -> PairCounts:

@@ -1,17 +1,16 @@
 """The task of predicting one number for each group, such as a rating."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import scipy.sparse
-import torch
-from torch import Tensor
 
 from scaleda.arrays.dense import UNKNOWN, Array
 from scaleda.arrays.ragged import Ragged
 from scaleda.inputs.cells import as_numbers
-from scaleda.tasks.base import Head, Task
+from scaleda.tasks.base import Task
 from scaleda.tasks.calibration import Calibration
 
 
@@ -28,8 +27,8 @@ class Numbers(Task):
     def targets(self, labels: Array, lists: Ragged, first_rows: Array) -> Array:
         return lists.values[first_rows, None].astype(np.float64)
 
-    def head(self, inputs: int | None, label_noise: float | None) -> Head:
-        return NumberHead(inputs, label_noise)
+    def predictions(self, outputs: Array, head: Mapping[str, Array]) -> Array:
+        return np.asarray(head["mean"] + head["spread"] * outputs.astype(float))
 
     def decode(
         self, predictions: Array, names: pa.Array, calibration: Calibration, top: int | None
@@ -90,36 +89,3 @@ class Numbers(Task):
 
     def describe(self, means: Array) -> dict[str, Any]:
         return {"mean_label": means[0]}
-
-
-class NumberHead(Head):
-    """Predicts the standardised number, with a Gaussian likelihood (TAM's equations 15 and 16)."""
-
-    mean: Tensor
-    spread: Tensor
-
-    def __init__(self, inputs: int | None, noise: float | None) -> None:
-        super().__init__(inputs, 1)
-        self._noise = noise
-        self.register_buffer("mean", torch.zeros((), dtype=torch.float64))
-        self.register_buffer("spread", torch.ones((), dtype=torch.float64))
-
-    def initialise(self, targets: Array) -> None:
-        if len(targets):
-            self.mean.fill_(float(np.mean(targets)))
-            self.spread.fill_(float(np.std(targets)) or 1)
-
-    def predictions(self, outputs: Tensor) -> Tensor:
-        return self.mean + self.spread * outputs.double()
-
-    def losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        errors = (targets - self.predictions(outputs))[:, 0] / (self._noise or self.spread)
-        return errors.float().square() / 2
-
-    def validation_sums(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        y = (targets - self.mean) / self.spread
-        return torch.cat([torch.ones_like(y), y, y.square(), (y - outputs).square()], 1).sum(0)
-
-    def validation_score(self, sums: Tensor) -> float:
-        names = "count", "y", "squares", "error"
-        return float(Numbers.metric(dict(zip(names, sums.tolist(), strict=True))))

@@ -1,19 +1,17 @@
 """The task of giving each group any number of tags."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import torch
-from torch import Tensor
-from torch.nn import functional
 
-from scaleda.arrays.dense import UNKNOWN, Array, to_mask
+from scaleda.arrays.dense import UNKNOWN, Array, sigmoid, to_mask
 from scaleda.arrays.ragged import Ragged, offsets_from_lengths, segment_ids
 from scaleda.inputs.cells import as_labels, as_tag_lists
 from scaleda.ops.ranking import Ranking
-from scaleda.tasks.base import Head, PairCounts, Task, macro_f1, per_label_figures
+from scaleda.tasks.base import PairCounts, Task, macro_f1, per_label_figures
 from scaleda.tasks.calibration import Calibration, TagThresholds, fit_curve
 from scaleda.tasks.classes import Classes
 
@@ -37,8 +35,8 @@ class Tags(Task):
         targets[segment_ids(tags.offsets), tags.values] = 1
         return targets
 
-    def head(self, inputs: int | None, label_noise: float | None) -> Head:
-        return TagHead(inputs, len(self.classes))
+    def predictions(self, outputs: Array, head: Mapping[str, Array]) -> Array:
+        return sigmoid(outputs)
 
     def decode(
         self, predictions: Array, names: pa.Array, calibration: Calibration, top: int | None
@@ -112,32 +110,6 @@ class Tags(Task):
     @staticmethod
     def metric(sums: dict[str, Any]) -> Any:
         return 2 * sums["both"] / np.maximum(sums["either"], 1)
-
-
-class TagHead(Head):
-    """A sigmoid for each tag, trained by binary cross-entropy (equation 14 of the TAM paper)."""
-
-    def initialise(self, targets: Array) -> None:
-        """Start at the tags' rates. From one half, training would first only learn those."""
-        self.bias.copy_(torch.from_numpy((targets.sum(0) + 1) / (len(targets) + 2)).logit())
-
-    def predictions(self, outputs: Tensor) -> Tensor:
-        return outputs.sigmoid()
-
-    def with_margin(self, outputs: Tensor, targets: Tensor, margin: float) -> Tensor:
-        return outputs - margin * (targets - 0.5)
-
-    def losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        return functional.binary_cross_entropy_with_logits(outputs, targets, reduction="none").sum(
-            1
-        )
-
-    def validation_sums(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        return torch.stack([((outputs > 0) * targets).sum(), (outputs > 0).sum() + targets.sum()])
-
-    def validation_score(self, sums: Tensor) -> float:
-        both, either = sums.tolist()
-        return float(Tags.metric({"both": both, "either": either}))
 
 
 def _tag_tables(truths: pa.Array, answers: pa.Array) -> tuple[pa.Table, ...]:

@@ -18,7 +18,7 @@ from scaleda.artifact.topic import Example, Topic
 from scaleda.batching.batch import Batch
 from scaleda.batching.source import DataSource
 from scaleda.evaluation.scope import SAMPLE_ROWS, labelled_row_hashes
-from scaleda.models.base import Inference
+from scaleda.models.scorer import Inference
 from scaleda.ops.ranking import Ranking
 from scaleda.records import SettingsRecord
 from scaleda.topics.health import author_warnings, flag_wasted_topics
@@ -53,12 +53,12 @@ def describe(model: SavedModel, source: DataSource, typical_items: int) -> Saved
             "%d of %d groups have more than max_words=%d known words, and were cut.",
             *(sums.cut, sums.groups, model.max_words),
         )
-    names, named, vocabulary = model.network.topics, model.network.named, model.vocabulary
+    names, named, vocabulary = model.scorer.topics, model.scorer.named, model.vocabulary
     lineage = model.fingerprint if named < len(names) else ""
     words = top_words(sums.words, vocabulary) if vocabulary else [()] * len(names)
     sample = sums.sampler.sample()
     phrases = phrase_names(sample, model.stop_words) if sample else {}
-    taxonomy = {entry.topic: entry for entry in getattr(model.network.settings, "taxonomy", ())}
+    taxonomy = {entry.topic: entry for entry in getattr(model.scorer.settings, "taxonomy", ())}
     mass, topics = np.maximum(sums.items, 1e-9), []
     for k, name in enumerate(names):
         examples = tuple(item for _, item in sums.typical[k])
@@ -97,7 +97,7 @@ class _TopicSums:
 
     def __init__(self, model: SavedModel, typical_items: int) -> None:
         self._model, self._most_typical = model, typical_items
-        topics, named = len(model.network.topics), model.network.named
+        topics, named = len(model.scorer.topics), model.scorer.named
         shape = min(_RANKED_WORDS, len(model.vocabulary or ())), topics
         self._is_sparse = shape[0] * topics > _DENSE_CELLS
         self.words: Any = scipy.sparse.csc_array(shape, dtype=np.float32)
@@ -109,20 +109,19 @@ class _TopicSums:
         self.typical: list[list[tuple[float, Example]]] = [[] for _ in range(topics)]
         self.sampler, self.known = RowSampler(model), NoveltySample(model)
 
-    @torch.no_grad()
     def add(self, rows: pa.Table, batch: Batch) -> None:
         model = self._model
-        inference = model.network.infer(batch, items=True)
+        inference = model.scorer.infer(batch, items=True)
         assert inference.items is not None
         self.sampler.add(rows, batch, inference)
         self.known.add(batch, inference.of_rows)
-        items, shares = inference.items.cpu().numpy(), inference.shares.cpu().numpy()
+        items, shares = inference.items, inference.shares
         self.groups = self.groups + len(batch)
         self.cut = self.cut + batch.count_longer(model.max_words)
         by_group = shares * np.diff(batch.offsets)[:, None]
         self._by_group += by_group.sum(0), (by_group**2).sum(0)
         known = batch.labels != UNKNOWN
-        discovered = shares[known, model.network.named :].T
+        discovered = shares[known, model.scorer.named :].T
         self.labelled += discovered.sum(1)
         self.labels += discovered @ model.task.label_matrix(batch.targets[known]).astype(float)
         self.items += (inference.words.counts if inference.words else batch.weights) @ items

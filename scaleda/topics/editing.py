@@ -7,7 +7,6 @@ from itertools import chain, zip_longest
 from typing import Any, TypeVar
 
 import numpy as np
-import torch
 
 from scaleda.arrays.dense import Array
 from scaleda.artifact.row_sample import RowSample
@@ -15,7 +14,6 @@ from scaleda.artifact.saved_model import SavedModel
 from scaleda.artifact.topic import LabelShare, Topic
 from scaleda.errors import ScaledaError, examples
 from scaleda.models.edited.edits import Drop, Edit, Merge
-from scaleda.models.edited.model import EditedModel
 from scaleda.topics.phrases import PHRASES
 from scaleda.topics.sampling import row_probabilities
 
@@ -25,7 +23,7 @@ _Value = TypeVar("_Value")
 def merge_topics(model: SavedModel, ids: Sequence[str]) -> SavedModel:
     """The model with these topics as one, which has the id of the first or of the labelled one."""
     positions = sorted(
-        dict.fromkeys(map(model.position, ids)), key=lambda k: k >= model.network.named
+        dict.fromkeys(map(model.position, ids)), key=lambda k: k >= model.scorer.named
     )
     if len(positions) < 2:
         raise ScaledaError("Name two or more different topics to merge.")
@@ -71,7 +69,7 @@ def drop_topics(model: SavedModel, ids: Sequence[str]) -> SavedModel:
 
 def check_discovered(model: SavedModel, positions: Iterable[int], done: str) -> None:
     """Refuse to edit away a topic that is a label, or that the user seeded."""
-    if named := [model.topics[k].topic for k in positions if k < model.network.named]:
+    if named := [model.topics[k].topic for k in positions if k < model.scorer.named]:
         raise ScaledaError(
             f"A topic that comes from labels or seed words cannot be {done}: {examples(named)}. "
             "Change the labels or the seed words, and train again."
@@ -84,10 +82,10 @@ def with_edit(
     """The model after `edit`, with the `topics` and the `sample` that it then has."""
     if len(topics) < 2:
         raise ScaledaError("A model needs two or more topics, and this would leave fewer.")
-    ids = [topic.topic for topic in topics]
-    gone = dict.fromkeys({topic.topic for topic in model.topics} - set(ids))
+    ids = {topic.topic for topic in topics}
+    gone = dict.fromkeys({topic.topic for topic in model.topics} - ids)
     return model.changed(
-        network=EditedModel.of(model.network, edit, ids),
+        edits=(*model.edits, edit),
         topics=tuple(_redirected(topic, gone) for topic in topics),
         centres=None if model.centres is None else edit.origins @ model.centres,
         sample=sample,
@@ -136,8 +134,7 @@ def _in_turn(lists: Sequence[Sequence[_Value]]) -> list[_Value]:
     return [value for value in dict.fromkeys(chain(*zip_longest(*lists))) if value is not None]
 
 
-@torch.no_grad()
 def _probabilities(model: SavedModel, sample: RowSample) -> Array:
     """(N, K) of each row, read alone."""
     pieces = sample.batch(model.featuriser).pieces(len(model.topics))
-    return np.concatenate([row_probabilities(model.network.infer(p, True)) for p in pieces])
+    return np.concatenate([row_probabilities(model.scorer.infer(p, True)) for p in pieces])

@@ -18,8 +18,8 @@ def inherit_topic_ids(
     model: SavedModel, old: SavedModel, parent: str, next_topic: int
 ) -> SavedModel:
     """Give each new topic the id and name of the old one that it continues, or a new id."""
-    named = model.network.named
-    labelled = {topic.topic: topic for topic in old.topics[: old.network.named]}
+    named = model.scorer.named
+    labelled = {topic.topic: topic for topic in old.topics[: old.scorer.named]}
     predecessors: dict[int, tuple[Topic, float | None]] = {
         k: (labelled[t.topic], None)
         for k, t in enumerate(model.topics[:named])
@@ -67,7 +67,7 @@ def _match(old: SavedModel, new: SavedModel) -> dict[int, tuple[Topic, float]]:
     if old.centres is not None and new.centres is not None:
         middle = np.array([topic.size for topic in old.topics]) @ old.centres
         profiles, least = (old.centres - middle, new.centres - middle), _SAME_VECTORS
-    first, start = old.network.named, new.network.named
+    first, start = old.scorer.named, new.scorer.named
     cosines = unit_rows(profiles[0][first:]) @ unit_rows(profiles[1][start:]).T
     pairs = zip(*linear_sum_assignment(cosines * (cosines >= least), maximize=True), strict=True)
     return {

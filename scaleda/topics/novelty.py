@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-import torch
 
 from scaleda.arrays.dense import UNKNOWN, Array
 from scaleda.artifact.saved_model import SavedModel
@@ -26,12 +25,12 @@ class NoveltySample:
         """Whether more batches would be ignored."""
         return self._filled >= 1
 
-    def add(self, batch: Batch, probabilities: torch.Tensor) -> None:
+    def add(self, batch: Batch, probabilities: Array) -> None:
         """Take a batch, with its rows' `probabilities` (N, K) of the topics."""
         if not self.is_full:
             kept = {n: v for n, v in batch.inputs.items() if n in ("words", "unknown", "vector")}
             self._batches.append(replace(batch, inputs=kept))
-            self._topics.append(probabilities.argmax(1).cpu().numpy())
+            self._topics.append(probabilities.argmax(1))
             self._filled += max(
                 len(batch.keys) / _MOST_ROWS,
                 len(batch.words.values) / _MOST_WORDS,
@@ -40,9 +39,9 @@ class NoveltySample:
 
     def fit(self) -> Novelty:
         """The novelty of rows, for which those of the topic `other` count as unknown."""
-        names, topics = self._model.network.topics, np.concatenate(self._topics)
+        names, topics = self._model.scorer.topics, np.concatenate(self._topics)
         if OTHER in names:
             topics[topics == names.index(OTHER)] = UNKNOWN
-        novelty = Novelty(self._model.manifest.stats, len(names))
+        novelty = Novelty.untrained(self._model.manifest.stats, len(names))
         novelty.fit(Batch.join(self._batches), topics, self._model.vocabulary)
         return novelty

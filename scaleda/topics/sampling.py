@@ -12,7 +12,7 @@ from scaleda.artifact.row_sample import RowSample
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.batching.batch import Batch
 from scaleda.inputs.text import text_columns
-from scaleda.models.base import Inference
+from scaleda.models.scorer import Inference
 
 _ROWS, _CELLS = 15_000, 3_000_000  # in all: rows, and numbers in their vectors
 _LEAST_ROWS, _MOST_ROWS = 20, 500  # of one topic
@@ -27,7 +27,7 @@ class RowSampler:
 
     def __init__(self, model: SavedModel, scale: int = 1) -> None:
         """With a `scale` above 1, the sample is that many times larger than a model keeps."""
-        self._named, count = model.network.named, len(model.network.topics)
+        self._named, count = model.scorer.named, len(model.scorer.topics)
         rows = min(_ROWS, _CELLS // max(1, model.manifest.stats.vector_length))
         self._most = scale * np.clip(rows // max(1, count - self._named), _LEAST_ROWS, _MOST_ROWS)
         self._counts, self._keys = np.zeros(count), np.zeros(0, np.uint64)
@@ -69,4 +69,4 @@ class RowSampler:
 def row_probabilities(inference: Inference) -> Array:
     """(rows, K) each row's probability of each topic, or each document's shares."""
     rows = inference.shares if inference.items is None or inference.words else inference.items
-    return np.asarray(rows.cpu())
+    return np.asarray(rows)

@@ -20,7 +20,7 @@ def topic_similarities(model: SavedModel) -> Array:
     """(K, K) the cosine between each two topics of a model."""
     if model.centres is not None:
         profiles = model.centres - model.centres.mean(0)
-    elif model.sample and model.vocabulary and not model.network.named:
+    elif model.sample and model.vocabulary and not model.scorer.named:
         profiles = _sample_profiles(model, model.sample, model.vocabulary)
     else:
         (profiles,) = word_profiles(model.topics)

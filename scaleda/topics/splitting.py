@@ -39,7 +39,7 @@ def split_topics(
     check_discovered(model, [model.position(topic) for topic in ids], "split")
     if not (sample := rows or model.sample):
         raise ScaledaError(f"This model keeps no rows by which to split a topic. {_GIVE_ROWS}")
-    numbers = free_numbers(next_topic, model.network.topics[: model.network.named])
+    numbers = free_numbers(next_topic, model.scorer.topics[: model.scorer.named])
     for topic in dict.fromkeys(ids):
         edit = _find_split(model, topic, sample)
         sample = _divided(model, edit, sample)

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Literal, Self
 
 import numpy as np
-import torch
 
 from scaleda.arrays.dense import UNKNOWN, Array
 from scaleda.batching.batch import Batch
@@ -24,7 +23,6 @@ class HeldOut:
     levels: dict[Level, tuple[Array, Array]]
 
     @classmethod
-    @torch.no_grad()
     def predict(cls, network: TopicModel, sample: Batch, macro: bool) -> Self:
         """Score a sample with a `network` that has not trained on it."""
         task, parts = network.task, []
@@ -32,7 +30,7 @@ class HeldOut:
             inference = network.infer(batch, items=bool(network.stats.labelled_items))
             outputs = {"groups": inference.labels, "items": inference.items}
             levels = {
-                level: (task.summarise(values.cpu().numpy()[known]), targets)
+                level: (task.summarise(values[known]), targets)
                 for level, (known, targets) in labels_of(batch).items()
                 if (values := outputs[level]) is not None
             }

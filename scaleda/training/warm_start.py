@@ -3,30 +3,25 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
 
 from scaleda.arrays.dense import UNKNOWN
 from scaleda.arrays.ragged import Ragged
 from scaleda.batching.batch import Batch
 from scaleda.dataset.splits import Split
-from scaleda.models.base import IdMaps, ScoringModel, TopicModel
+from scaleda.models.base import IdMaps, TopicModel
+from scaleda.models.scorer import Scorer
 
 
 @dataclass(frozen=True)
 class WarmStart:
     """The earlier model that a training starts from, and how its ids map to the new ones."""
 
-    parent: ScoringModel
+    parent: Scorer
+    network: TopicModel  # whose weights may be inherited
     maps: IdMaps
     trained_on: Split
     keeps_weights: bool  # not if the discovered topics were edited, or their number changes
 
-    @property
-    def network(self) -> TopicModel:
-        """The network whose weights may be inherited."""
-        return self.parent.trained
-
-    @torch.no_grad()
     def add_parent_topics(self, sample: Batch) -> Batch:
         """The sample with the topic that the earlier model gives each row, by its new number."""
         ids = self.maps.words[sample.words.values]
@@ -40,5 +35,5 @@ class WarmStart:
         for piece in known.pieces(len(self.parent.topics)):
             inference = self.parent.infer(piece, has_items)
             probabilities = inference.shares if inference.items is None else inference.items
-            guesses.append(kept[probabilities.numpy()[:, self.maps.topics[kept]].argmax(1)])
+            guesses.append(kept[probabilities[:, self.maps.topics[kept]].argmax(1)])
         return replace(sample, parent_topics=np.concatenate(guesses))

@@ -10,6 +10,7 @@ import torch
 import scaleda
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.artifact.validation import Imitation
+from scaleda.artifact.weights import Weights
 from scaleda.batching.source import DataSource
 from scaleda.dataset.dataset import Dataset
 from scaleda.dataset.label_files import LabelFiles
@@ -26,7 +27,7 @@ from scaleda.models.logistic_lda.pooled import PooledModel
 from scaleda.models.novelty import Novelty
 from scaleda.storage.location import Location
 from scaleda.topics.novelty import NoveltySample
-from scaleda.training.checkpoint import Checkpoint, Weights
+from scaleda.training.checkpoint import Checkpoint
 from scaleda.training.job import TrainingJob
 from scaleda.training.loop import ProgressListener
 from scaleda.training.tuning import Candidate, Tuner
@@ -76,7 +77,9 @@ class PreparedDistillation:
         settings = _student_settings(teacher, stats, given)
         width = 1 if stats.task == "regression" else len(teacher.topics)
         source = CandidateBuilder(dataset, LabelFiles(), width).source(LogisticLDA, stats, settings)
-        head = teacher.network.head.state_dict() if isinstance(teacher.network, PooledModel) else {}
+        module = teacher.weights.module
+        has_head = isinstance(module, PooledModel) and not teacher.edits
+        head = module.get_submodule("head").state_dict() if has_head else {}
         job = TrainingJob(
             source,
             source.featuriser.stats,
@@ -99,7 +102,7 @@ class PreparedDistillation:
             answers = teacher_answers(self.teacher, source, scratch, resources)
             tuner = replace(self.tuner.with_data({TEACHER: answers}), checkpoint=checkpoint)
             _, last = run_tuner(tuner, resources, listener)
-        self.teacher.network.cpu()
+        self.teacher.scorer.move_to("cpu")
         return self._finish(last, source)
 
     def _finish(self, last: Checkpoint, source: DataSource) -> SavedModel:
@@ -129,9 +132,8 @@ class PreparedDistillation:
             }
         )
         vocabulary = job.source.featuriser.vocabulary
-        student = SavedModel(
-            manifest, self._network(last.model), vocabulary, {}, teacher.topics, None, teacher.seen
-        )
+        weights = Weights.of(manifest, self._network(last.model))
+        student = SavedModel(manifest, weights, vocabulary, {}, teacher.topics, None, teacher.seen)
         split = job.validation if job.settings.validation else seen
         pairs = (
             (batch, student.featuriser.whole(rows, batch.offsets))
@@ -151,18 +153,17 @@ class PreparedDistillation:
         novelty = _novelty(student, job.source)
         return replace(student, manifest=manifest.model_copy(update=facts), novelty=novelty)
 
-    def _network(self, weights: Weights) -> LogisticLDA | PooledModel:
+    def _network(self, weights: dict[str, torch.Tensor]) -> LogisticLDA | PooledModel:
         trained = self.job.build_trainable()
         assert isinstance(trained, Distillation)
         trained.load_state_dict(weights)
         return trained.student.eval()
 
 
-@torch.no_grad()
 def _novelty(student: SavedModel, source: DataSource) -> Novelty:
     known = NoveltySample(student)
     for _, batch in takewhile(lambda _: not known.is_full, source.sample(EVERYTHING, SAMPLE_ROWS)):
-        known.add(batch, student.network.infer(batch, items=True).of_rows)
+        known.add(batch, student.scorer.infer(batch, items=True).of_rows)
     return known.fit()
 
 
@@ -170,12 +171,12 @@ def _student_settings(teacher: SavedModel, stats: DatasetStats, given: dict[str,
     """The defaults of a classifier whose every group has a label, with the teacher's updates."""
     taught: dict[str, Any] = {"labelled_groups": stats.groups, "labelled_items": 0}
     if stats.task in (None, "multiclass"):
-        taught |= {"task": "multiclass", "classes": teacher.network.topics}
+        taught |= {"task": "multiclass", "classes": teacher.scorer.topics}
     form = _STUDENT | {"pooling": stats.rows_are_groups} | given
     defaults = Settings.resolve(LogisticLDA, stats.model_copy(update=taught), form)
     return Settings.parse(
         LogisticLDA,
         defaults.flat()
-        | teacher.network.settings.model_dump(include=set(_KEPT))
+        | teacher.scorer.settings.model_dump(include=set(_KEPT))
         | {"stop_words": teacher.manifest.settings["stop_words"]},
     )

@@ -34,7 +34,7 @@ def edit_topics(
     old = loaded.model
     if not ids:
         raise ScaledaError(f"Name the topics to {action}, by ids such as {old.topics[-1].topic}.")
-    old.network.cpu()
+    old.scorer.move_to("cpu")
     if action == "split":
         new = split_topics(old, ids, max(old.manifest.next_topic, _issued(loaded)), rows)
     else:
@@ -66,7 +66,7 @@ def sample_dataset(model: SavedModel, dataset: Dataset) -> RowSample:
     sampler = RowSampler(model, _SCALE)
     source = data_source(model, dataset, LabelFiles(), Resources())
     for rows, batch in source.sample(EVERYTHING, SAMPLE_ROWS):
-        sampler.add(rows, batch, model.network.infer(batch, not model.reads_documents))
+        sampler.add(rows, batch, model.scorer.infer(batch, not model.reads_documents))
     if not (sample := sampler.sample()):
         raise ScaledaError("No row of the input is of a discovered topic, so none can be split.")
     return sample

@@ -8,6 +8,7 @@ from typing import Any, Self
 import scaleda
 from scaleda.artifact.manifest import ModelManifest
 from scaleda.artifact.saved_model import SavedModel
+from scaleda.artifact.weights import Weights
 from scaleda.dataset.dataset import Dataset
 from scaleda.dataset.label_files import LabelFiles
 from scaleda.dataset.splits import EVERYTHING, HOLDOUT, Split
@@ -170,9 +171,11 @@ class PreparedFit:
             trials=result.trials,
             next_topic=_next_number(network.topics[network.named :]),
         )
-        model = SavedModel(manifest, network, job.source.featuriser.vocabulary, self.embedders)
+        weights = Weights.of(manifest, network)
+        model = SavedModel(manifest, weights, job.source.featuriser.vocabulary, self.embedders)
+        model.scorer.move_to(device)
         model = describe(model, job.source, winner.settings["typical_items"])
-        network.cpu().eval()  # which also lets go of what it has cached
+        model.scorer.move_to("cpu")
         if parent := self.parent:
             model = inherit_topic_ids(model, parent.model, parent.name, parent.next_topic)
         warnings = health_warnings(model.topics) + taxonomy_warnings(manifest, model.topics)

@@ -31,14 +31,14 @@ def label_next(
 ) -> Worksheet:
     """The unlabelled groups or items that are most worth labelling."""
     stats = model.manifest.stats
-    has_items = model.network.LABELS_ARE_TOPICS and stats.task in (None, "multiclass")
+    has_items = model.scorer.LABELS_ARE_TOPICS and stats.task in (None, "multiclass")
     has_items &= bool(dataset.manifest.columns.group)
     prefers_items = has_items and (stats.labelled_items or not stats.labelled_groups)
     level = _checked(count, level) or ("items" if prefers_items else "groups")
     if level == "items" and not has_items:
         raise ScaledaError("Only whole groups can have labels here. Leave out --level.")
     compute_stats(dataset, files, EVERYTHING)  # which reports the ids that match nothing
-    model.network.cpu()
+    model.scorer.move_to("cpu")
     return choose_rows(model, data_source(model, dataset, files, Resources()), level, count)
 
 

@@ -8,9 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from torch import nn
-
-from scaleda.encoders.network import import_class
+from scaleda.encoders.settings import import_class
 from scaleda.storage.location import Location
 
 _MAY_NAME_FILES = ("word_vectors", "embedder", "encoder_arguments")
@@ -23,6 +21,8 @@ def digests_of_named_files(settings: dict[str, Any]) -> list[str]:
     places = [Location.of(text) for value in values for text in _paths(value)]
     places += [folder / name for folder in places for name in folder.listing()]
     if encoder := settings.get("encoder"):
+        from torch import nn
+
         with suppress(
             ImportError, AttributeError, TypeError, ValueError, OSError
         ):  # building the model will say what is wrong

@@ -151,7 +151,7 @@ def _review(
 def _has_memory(request: NightlyRequest, rows: InputSpec) -> bool:
     model = request.scoring.loaded.model
     is_grouped = bool(rows.columns_for(model).group)
-    return request.remember and model.network.USES_GROUP_MEMORY and is_grouped
+    return request.remember and model.scorer.USES_GROUP_MEMORY and is_grouped
 
 
 def _check_unchanged(

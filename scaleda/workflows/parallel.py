@@ -5,18 +5,17 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
-from typing import TypeVar
-
-import torch
+from typing import TYPE_CHECKING, TypeVar
 
 from scaleda.integrations.resources import Resources
 from scaleda.storage import home
 from scaleda.storage.location import Location
 from scaleda.storage.manifest import MANIFEST
-from scaleda.training.checkpoint import Checkpoint
-from scaleda.training.distributed import Communicator
-from scaleda.training.loop import ProgressListener
-from scaleda.training.tuning import Tuner, TuningResult
+
+if TYPE_CHECKING:
+    from scaleda.training.checkpoint import Checkpoint
+    from scaleda.training.loop import ProgressListener
+    from scaleda.training.tuning import Tuner, TuningResult
 
 _T = TypeVar("_T")
 
@@ -32,10 +31,12 @@ def map_shards(task: Callable[[int, str], _T], shards: int, resources: Resources
 
 
 def run_tuner(
-    tuner: Tuner, resources: Resources, listener: ProgressListener
-) -> tuple[TuningResult, Checkpoint]:
+    tuner: "Tuner", resources: Resources, listener: "ProgressListener"
+) -> "tuple[TuningResult, Checkpoint]":
     """Tune and train. On Ray, the tuner needs a checkpoint that all nodes can reach."""
     if not resources.on_ray:
+        from scaleda.training.distributed import Communicator
+
         return tuner.run(Communicator(resources.local_device()), listener)
     from scaleda.integrations.ray.train import train_on_ray
 
@@ -76,6 +77,8 @@ def use_available_gpus(resources: Resources) -> Resources:
     if resources.gpu:
         return resources
     if not resources.on_ray:
+        import torch
+
         return replace(resources, gpu=torch.cuda.is_available())
     from scaleda.integrations.ray import cluster
 

@@ -149,5 +149,5 @@ def _metric(stats: DatasetStats, *models: SavedModel) -> str:
     resolve_task(stats, kind := kinds.pop(), TASKS)
     if not stats.labelled_groups and kind != "multiclass":
         raise ScaledaError("These models are compared on the labels of groups, and there are none.")
-    is_named = stats.labelled_groups or all(model.network.named for model in models)
+    is_named = stats.labelled_groups or all(model.scorer.named for model in models)
     return TASKS[kind].METRIC if is_named and None not in tasks else "nmi"

@@ -66,7 +66,7 @@ class ParentModel:
 
     def topics(self, stats: DatasetStats, seeded: Sequence[str]) -> dict[str, int]:
         """The setting that keeps the number of discovered topics, whatever the labels are now."""
-        old = self.model.network
+        old = self.model.scorer
         named = len({*stats.classes, *seeded}) if old.LABELS_ARE_TOPICS else 0
         discovered = len(old.topics) - old.named
         return {"topics": named + discovered} if discovered else {}
@@ -104,11 +104,11 @@ class ParentModel:
     def _warm_start(self, new: TopicModel, vocabulary: Vocabulary | None) -> WarmStart:
         """Match the `new` model's words, topics and classes with this one's."""
         old = self.model
-        old.network.cpu()
-        before, wanted = old.network.named, len(new.topics) - new.named
+        old.scorer.move_to("cpu")
+        before, wanted = old.scorer.named, len(new.topics) - new.named
         largest = np.argsort([-topic.size for topic in old.topics[before:]], kind="stable")
         topics = np.full(len(new.topics), UNKNOWN)
-        topics[: new.named] = positions_in(new.topics[: new.named], old.network.topics[:before])
+        topics[: new.named] = positions_in(new.topics[: new.named], old.scorer.topics[:before])
         topics[new.named :][: len(largest)] = before + np.sort(largest[:wanted])
         words = np.zeros(0, np.int32)
         if vocabulary and old.vocabulary:
@@ -123,7 +123,6 @@ class ParentModel:
         classes = positions_in(new.stats.classes, old.manifest.stats.classes)
         is_alike = wanted == len(largest) and new.stats.task == old.manifest.stats.task
         is_alike &= not (wanted and getattr(new.settings, "spread", False))  # it clusters anew
-        is_alike &= old.network is old.network.trained  # edits leave the weights as they were
-        return WarmStart(
-            old.network, IdMaps(words, topics, classes), old.manifest.trained_on, is_alike
-        )
+        is_alike &= not old.edits  # which leave the weights as they were
+        maps = IdMaps(words, topics, classes)
+        return WarmStart(old.scorer, old.weights.module, maps, old.manifest.trained_on, is_alike)

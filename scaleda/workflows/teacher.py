@@ -4,7 +4,6 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
-import torch
 
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.batching.source import DataSource, ShardReader
@@ -12,7 +11,7 @@ from scaleda.dataset.embeddings import Embeddings, EmbeddingsManifest
 from scaleda.dataset.validation import TEACHER
 from scaleda.errors import ScaledaError
 from scaleda.integrations.resources import Resources
-from scaleda.models.base import ScoringModel
+from scaleda.models.scorer import Scorer
 from scaleda.storage.blocks import BlockIndex, write_blocks
 from scaleda.storage.location import Location
 from scaleda.workflows.parallel import map_shards
@@ -33,26 +32,25 @@ def teacher_answers(
     teacher: SavedModel, source: DataSource, folder: Location, resources: Resources
 ) -> Embeddings:
     """The teacher's logits for every row, stored in the same way as embeddings."""
-    task = partial(_answer_shard, teacher.network, source, folder)
+    task = partial(_answer_shard, teacher.scorer, source, folder)
     shards = dict(map_shards(task, len(source.dataset), resources))
     dataset = source.dataset.manifest.fingerprint
     return Embeddings(folder, EmbeddingsManifest(embedder=TEACHER, dataset=dataset, shards=shards))
 
 
 def _answer_shard(
-    network: ScoringModel, source: DataSource, folder: Location, number: int, device: str
+    scorer: Scorer, source: DataSource, folder: Location, number: int, device: str
 ) -> tuple[str, BlockIndex]:
     reader = ShardReader(source, number)
 
-    @torch.no_grad()
     def answer(block: int) -> pa.RecordBatch:
         rows = reader.rows(block)
         batches = reader.batches(rows, np.ones(len(rows), np.int64))
-        logits = torch.cat([network.row_logits(batch, None) for _, batch in batches]).cpu().numpy()
+        logits = np.concatenate([scorer.row_outputs(batch) for _, batch in batches])
         return pa.record_batch(
             {"vector": pa.FixedSizeListArray.from_arrays(logits.ravel(), logits.shape[1])}
         )
 
-    network.to(device)
+    scorer.move_to(device)
     name, blocks = reader.shard.info.name, range(len(reader.shard.index.blocks))
     return name, write_blocks(folder / f"{name}.arrow", map(answer, blocks))

@@ -18,7 +18,7 @@ def test_encoders_combine_and_all_of_them_train(monkeypatch, tmp_path):
         def forward(self, batch, seed):
             return self.gain * super().forward(batch, seed).square()
 
-    monkeypatch.setattr("scaleda.encoders.ENCODERS", [VectorEncoder, Squares])
+    monkeypatch.setattr("scaleda.encoders.registry.ENCODERS", [VectorEncoder, Squares])
     points = np.random.default_rng(0).normal(size=(900, 2))
     labels = np.where(points[:, 0] ** 2 + points[:, 1] > 0.8, "above", "below")  # a parabola
     scaleda.LogisticLDA(hidden=[], dropout=0, learning_rate=0.1).fit(
@@ -26,4 +26,4 @@ def test_encoders_combine_and_all_of_them_train(monkeypatch, tmp_path):
     ).save(tmp_path)
     model = scaleda.load(tmp_path)
     assert model.score(points[700:], labels[700:]) > 0.95
-    assert (model._model.network.encoder.inputs["squares"].gain != 1).all()
+    assert (model._model.weights.module.encoder.inputs["squares"].gain != 1).all()

@@ -116,7 +116,7 @@ def test_a_sentence_encoder_knows_words_that_training_never_saw(group, tmp_path)
         assert items["topic"].to_pylist()[:2] == ["space", "cooking"]
         assert items["status"].to_pylist() == ["ok", "ok", "no_evidence", "no_evidence"]
     assert "garlic" in model.topics_[1]["words"][:8]
-    assert {"words", "terms"} & model._model.network.encoder.inputs.keys()
+    assert {"words", "terms"} & model._model.weights.module.encoder.inputs.keys()
 
     student = model.distill(tweets(60, seed=1))
     assert not student._model.embedders

@@ -98,7 +98,7 @@ def test_a_node_dies_and_is_replaced_and_then_one_is_not(
     assert outcome.err.count("A worker failed") == 1
     assert epochs.count(1.0) == 1  # it did not start again from nothing
     (_, unbroken), _ = on_two_workers(train, prepare(dataset, **settings).job)
-    weights = scaleda.load(outcome.out.strip())._model.network.state_dict()
+    weights = scaleda.load(outcome.out.strip())._model.weights.module.state_dict()
     torch.testing.assert_close(
         weights, {k: torch.from_numpy(v) for k, v in unbroken.items()}, rtol=0, atol=0
     )

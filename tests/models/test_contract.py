@@ -114,7 +114,7 @@ def test_labels_are_never_read_in_scoring(case):
 
 def test_one_seed_gives_identical_weights_and_another_does_not(case):
     first, again, other = (
-        case.fit(epochs=2, seed=seed)._model.network.state_dict() for seed in (5, 5, 6)
+        case.fit(epochs=2, seed=seed)._model.weights.module.state_dict() for seed in (5, 5, 6)
     )
     torch.testing.assert_close(first, again, rtol=0, atol=0)
     assert any(not torch.equal(first[name], other[name]) for name in first)
@@ -123,7 +123,7 @@ def test_one_seed_gives_identical_weights_and_another_does_not(case):
 def test_an_empty_batch_has_no_loss(case):
     saved = case.model._model
     batch = saved.featuriser.collate([], np.zeros(0, np.int64))
-    loss = saved.network.loss(batch, StepContext(0, 0.9, lambda tensor: tensor.detach()))
+    loss = saved.weights.module.loss(batch, StepContext(0, 0.9, lambda tensor: tensor.detach()))
     loss.backward()
     assert loss == 0
 

@@ -286,4 +286,4 @@ def test_tied_and_bfloat16_weights_are_checkpointed_and_saved(dtype, cli, tmp_pa
     ).out.strip()
     model = scaleda.load(folder, trust_code=True)
     assert model.score(pins(seed=1)) > 0.95
-    assert model._model.network.encoder.network.own.out.weight.dtype == getattr(torch, dtype)
+    assert model._model.weights.module.encoder.network.own.out.weight.dtype == getattr(torch, dtype)

@@ -20,7 +20,7 @@ def in_place_of_cudnn(gru, packed):
 
 
 @pytest.mark.parametrize("training", TRAININGS, ids=str)
-def test_a_step_and_an_inference_stay_on_the_device(training, tmp_path, monkeypatch):
+def test_a_step_and_a_validation_stay_on_the_device(training, tmp_path, monkeypatch):
     monkeypatch.setattr(torch.nn.GRU, "forward", in_place_of_cudnn)
     job = job_of(training, tmp_path)
     batch, _ = next(WorkerBatches(job, Communicator()).epoch(EVERYTHING, 0))
@@ -32,7 +32,5 @@ def test_a_step_and_an_inference_stay_on_the_device(training, tmp_path, monkeypa
         gradient = optimiser.gradient(model.loss(batch, StepContext(0, 0.5, comm.all_reduce_sum)))
         optimiser.update(gradient, step=1, scale=1)
         with torch.no_grad():
-            inference = model.eval().infer(batch, items=True)
-            results = gradient.is_finite(), inference.shares, inference.items
-            results += (*model.validation_sums(batch).values(),)
+            results = gradient.is_finite(), *model.eval().validation_sums(batch).values()
     assert {result.device.type for result in results} == {DEVICE}

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -12,7 +12,7 @@ from torch.utils.checkpoint import checkpoint
 from scaleda.arrays.dense import Array
 from scaleda.arrays.ragged import Ragged
 from scaleda.batching.plan import pack
-from scaleda.ops.tensors import to_tensor
+from scaleda.ops.tensors import to_array, to_tensor
 
 _GPU_CHUNKS = 8  # so many times as much goes through a GPU at once
 
@@ -34,6 +34,12 @@ class PretrainedNetwork(nn.Module, ABC):
     def __init__(self, folder: Path) -> None:
         """Load what `export` or `save` wrote."""
         super().__init__()
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        """The network in a folder. PyTorch's random numbers stay as they were."""
+        with torch.random.fork_rng(devices=[]):
+            return cls(folder)
 
     @staticmethod
     @abstractmethod
@@ -63,6 +69,12 @@ class PretrainedNetwork(nn.Module, ABC):
 
     def train(self, mode: bool = True) -> "PretrainedNetwork":
         return super().train(False)
+
+    @torch.no_grad()
+    def embed(self, items: Ragged, device: str) -> Array:
+        """`forward` on a device, without TF32, so that a GPU's vectors agree with a CPU's."""
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            return to_array(self.to(device)(items))
 
     def forward(self, items: Ragged) -> Tensor:
         """(N, length) the mean of each item's pieces, weighted by their cost; zeros if it has none.

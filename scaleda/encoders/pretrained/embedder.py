@@ -8,15 +8,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import pyarrow as pa
-import torch
 
 from scaleda.arrays.ragged import Ragged
-from scaleda.encoders.pretrained.base import PretrainedNetwork
 from scaleda.errors import ScaledaError
 from scaleda.inputs import input_kind
+
+if TYPE_CHECKING:
+    from scaleda.encoders.pretrained.base import PretrainedNetwork
 
 _LIBRARIES = {"images": "timm", "sentences": "sentence-transformers"}  # by the extra's name
 
@@ -66,12 +67,12 @@ class Embedder:
         """About how many rows its fine-tuning should meet, over all epochs."""
         return self._network.EXAMPLES
 
-    def load(self) -> PretrainedNetwork:
+    def load(self) -> "PretrainedNetwork":
         """A copy of the network that may be trained."""
-        with self._folder() as folder, torch.random.fork_rng(devices=[]):
-            return self._network_class(folder)
+        with self._folder() as folder:
+            return self._network_class.load(folder)
 
-    def with_weights(self, trained: PretrainedNetwork) -> "Embedder":
+    def with_weights(self, trained: "PretrainedNetwork") -> "Embedder":
         """The embedder that has the weights of a result of `load`."""
         with self._folder() as folder:
             trained.save(folder)
@@ -80,13 +81,11 @@ class Embedder:
     def embed(self, rows: pa.Table, device: str) -> pa.FixedSizeListArray:
         """One vector for each stored row."""
         items = Ragged.from_bytes(input_kind(self.kind).content(rows))
-        # Without TF32, so that a GPU's vectors agree with a CPU's.
-        with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-            vectors = self._network.to(device)(items).cpu().numpy()
+        vectors = self._network.embed(items, device)
         return pa.FixedSizeListArray.from_arrays(vectors.ravel(), self.length)
 
     @cached_property
-    def _network(self) -> PretrainedNetwork:
+    def _network(self) -> "PretrainedNetwork":
         return self.load()
 
     @property
@@ -95,7 +94,7 @@ class Embedder:
         return str(input_kind(self.kind).embedder_backend)
 
     @property
-    def _network_class(self) -> type[PretrainedNetwork]:
+    def _network_class(self) -> "type[PretrainedNetwork]":
         try:
             return importlib.import_module(f"{__package__}.{self._extra}").Network  # type: ignore[no-any-return]
         except ImportError as error:

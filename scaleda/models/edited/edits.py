@@ -13,17 +13,14 @@ from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 import scipy.sparse
-import torch
 from pydantic import Field
-from torch import Tensor
-from torch.nn import functional
 
-from scaleda.arrays.dense import UNKNOWN, Array
+from scaleda.arrays.dense import UNKNOWN, Array, sigmoid
 from scaleda.arrays.ragged import Ragged
 from scaleda.batching.batch import Batch
-from scaleda.models.base import Inference
+from scaleda.models.scorer import Inference
 from scaleda.ops.bags import BagsOfWords
-from scaleda.ops.tensors import to_tensor
+from scaleda.ops.rows import group_sums
 from scaleda.records import Record
 
 _TINY = 1e-30
@@ -33,8 +30,8 @@ _PRIOR_ITEMS = 10  # a group must show about so many items before it sways those
 class Routes(NamedTuple):
     """Where an edit sends the probability of the topics that it removes."""
 
-    items: Tensor  # (N, R) in proportions
-    groups: Tensor  # (G, R) in items, so that the pieces of a group add up
+    items: Array  # (N, R) in proportions
+    groups: Array  # (G, R) in items, so that the pieces of a group add up
 
 
 class _Edit(Record):
@@ -72,26 +69,26 @@ class _Edit(Record):
         by_group = _normalised(routes.groups)
         return self._moved(inference, by_group, by_group, routes.items)
 
-    def _routes(self, batch: Batch, inference: Inference, items: Tensor, prior: Tensor) -> Routes:
+    def _routes(self, batch: Batch, inference: Inference, items: Array, prior: Array) -> Routes:
         """Add up the items' routes by group. A group with no evidence follows the `prior`."""
         assert inference.items is not None
-        rows, device = _rows(batch, inference), items.device
+        rows = _rows(batch, inference)
         weights = batch.weights[rows] * (inference.words.counts if inference.words else 1)
-        flows = self._removed(inference.items) * to_tensor(weights[:, None], device) * items
-        start = 1e-6 * prior.expand(len(batch), -1)
-        return Routes(items, start.index_add(0, to_tensor(batch.groups[rows], device), flows))
+        offsets = inference.words.offsets[batch.offsets] if inference.words else batch.offsets
+        flows = np.ascontiguousarray(self._removed(inference.items) * items)
+        return Routes(items, 1e-6 * prior + group_sums(flows, offsets, weights))
 
-    def _removed(self, values: Tensor) -> Tensor:
-        return values[:, list(self.removed)].sum(1, keepdim=True)
+    def _removed(self, values: Array) -> Array:
+        return np.asarray(values[:, self.removed].sum(1, keepdims=True))
 
-    def _kept(self, values: Tensor) -> Tensor:
-        return values.index_select(1, to_tensor(self.kept, values.device))
+    def _kept(self, values: Array) -> Array:
+        return values.take(self.kept, 1)
 
-    def _moved(self, old: Inference, shares: Tensor, counts: Tensor, items: Tensor) -> Inference:
+    def _moved(self, old: Inference, shares: Array, counts: Array, items: Array) -> Inference:
         """The answers, with the removed topics' sum in each divided in these proportions."""
 
-        def move(values: Tensor, proportions: Tensor) -> Tensor:
-            moved = functional.pad(self._kept(values), (0, self.after - len(self.kept)))
+        def move(values: Array, proportions: Array) -> Array:
+            moved = np.pad(self._kept(values), ((0, 0), (0, self.after - len(self.kept))))
             moved[:, self._receivers] += self._removed(values) * proportions
             return moved
 
@@ -122,7 +119,7 @@ class Merge(_Edit):
         return slice(place, place + 1)
 
     def routes(self, batch: Batch, inference: Inference) -> Routes:
-        return Routes(*inference.shares.new_ones(2, 1, 1))
+        return Routes(*np.ones((2, 1, 1), np.float32))
 
 
 class Drop(_Edit):
@@ -182,16 +179,15 @@ class Split(_Edit):
         guess = np.log(self.shares[1] / self.shares[0])
         logits = np.where(batch.weights > 0, self.gate.logits(batch), guess)
         both = np.outer(logits[_rows(batch, inference)], [-1, 1]).astype(np.float32)
-        items = to_tensor(both, inference.shares.device).sigmoid()
-        return self._routes(batch, inference, items, items.new_tensor(self.shares))
+        return self._routes(batch, inference, sigmoid(both), np.array(self.shares, np.float32))
 
     def apply(self, batch: Batch, inference: Inference, routes: Routes) -> Inference:
         items, known = routes
         if batch.memory is not None:
-            known = known + to_tensor(batch.memory[:, self._receivers], known.device)
+            known = known + batch.memory[:, self._receivers]
         if inference.words is None:  # the words of a document share its one answer already
-            sway = known / known.new_tensor(self.shares) + _PRIOR_ITEMS
-            items = _normalised(items * sway[to_tensor(batch.groups, known.device)])
+            sway = known / np.array(self.shares, np.float32) + _PRIOR_ITEMS
+            items = _normalised(items * sway[batch.groups])
         return self._moved(inference, _normalised(known), _normalised(routes.groups), items)
 
 
@@ -214,5 +210,5 @@ def _rows(batch: Batch, inference: Inference) -> Array:
     return inference.words.rows if inference.words else np.arange(len(batch.keys))
 
 
-def _normalised(values: Tensor) -> Tensor:
-    return torch.div(values + _TINY, (values + _TINY).sum(1, keepdim=True))
+def _normalised(values: Array) -> Array:
+    return np.asarray((values + _TINY) / (values + _TINY).sum(1, keepdims=True))

@@ -4,56 +4,48 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 
-import torch
-from torch import Tensor
+import numpy as np
 
+from scaleda.arrays.dense import Array
 from scaleda.batching.batch import Batch
-from scaleda.models.base import AttentionWeights, Inference, ScoringModel, TopicModel
 from scaleda.models.edited.edits import Drop, Edit, Routes
+from scaleda.models.scorer import AttentionWeights, Inference, Pieces, Scorer
+from scaleda.ops.rows import softmax
 
 
-class EditedModel(ScoringModel):
+class EditedModel(Scorer):
     """Answers as `trained` does, and then passes on the probability of the topics that are gone."""
 
-    def __init__(self, trained: TopicModel, edits: tuple[Edit, ...], ids: Iterable[str]) -> None:
+    def __init__(self, trained: Scorer, edits: tuple[Edit, ...], ids: Iterable[str]) -> None:
         """`ids` are those of the topics after the last edit."""
         settings = trained.settings.model_copy(update={"topics": edits[-1].after})
         super().__init__(settings, trained.stats)
-        self.network, self.edits = trained, edits
+        self.trained, self.edits = trained, edits
         self.topics, self.named = tuple(ids), trained.named
-        self.LABELS_ARE_TOPICS = trained.LABELS_ARE_TOPICS
+        self.LABELS_ARE_TOPICS, self.IS_FROZEN = trained.LABELS_ARE_TOPICS, trained.IS_FROZEN
         self.USES_GROUP_MEMORY = trained.USES_GROUP_MEMORY
         self._origins = [edit.origins for edit in edits]
         # A document can stand in for its many words, unless each must find another topic.
         has_drop = any(isinstance(edit, Drop) for edit in edits)
         self._needs_items = has_drop or not trained.stats.words_are_items
-        self.train(trained.training)
 
-    @classmethod
-    def of(cls, model: ScoringModel, edit: Edit, ids: Iterable[str]) -> "EditedModel":
-        """The model with one more edit."""
-        return cls(model.trained, (*(model.edits if isinstance(model, cls) else ()), edit), ids)
-
-    @property
-    def trained(self) -> TopicModel:
-        return self.network
+    def move_to(self, device: str) -> None:
+        self.trained.move_to(device)
 
     def infer(self, batch: Batch, items: bool) -> Inference:
         first, *batches = self._batches(batch)
         if items or self._needs_items:
-            inference = self.network.infer(first, True)
+            inference = self.trained.infer(first, True)
         else:
-            inference = self.network.infer(first, False)
+            inference = self.trained.infer(first, False)
             inference = replace(inference, items=inference.shares, words=None)
         inference = self._edit(batches, inference)
         return inference if items else replace(inference, items=None, words=None)
 
-    def infer_streaming(
-        self, pieces: Callable[[], Iterable[Batch]]
-    ) -> Callable[[Batch], Inference]:
-        infer = self.network.infer_streaming(lambda: (self._batches(p)[0] for p in pieces()))
+    def infer_streaming(self, pieces: Pieces) -> Callable[[Batch], Inference]:
+        infer = self.trained.infer_streaming(lambda: (self._batches(p)[0] for p in pieces()))
 
-        def answer(flows: list[Tensor], piece: Batch) -> Inference:
+        def answer(flows: list[Array], piece: Batch) -> Inference:
             """The answers after as many edits as have their whole group's routes in `flows`."""
             first, *batches = self._batches(piece)
             inference = infer(first)
@@ -62,28 +54,28 @@ class EditedModel(ScoringModel):
                 inference = edit.apply(batch, inference, Routes(items, flow))
             return inference
 
-        flows: list[Tensor] = []
+        flows: list[Array] = []
         for edit in self.edits:
             routes = (edit.routes(piece, answer(flows, piece)) for piece in pieces())
-            flows.append(torch.stack([each.groups for each in routes]).sum(0))
+            flows.append(np.sum([each.groups for each in routes], 0))
         return partial(answer, flows)
 
     def attend(self, batch: Batch) -> AttentionWeights:
-        attention = self.network.attend(batch)
-        by_topic = attention.by_topic.numpy()
+        attention = self.trained.attend(batch)
+        by_topic = attention.by_topic
         for origins in self._origins:
             by_topic = by_topic @ origins.T
-        return replace(attention, by_topic=torch.from_numpy(by_topic).contiguous())
+        return replace(attention, by_topic=by_topic)
 
-    def row_logits(self, batch: Batch, seed: int | None) -> Tensor:
-        rows = self.network.row_logits(batch, seed).softmax(1)
-        alone = Inference(rows.new_zeros(len(batch), rows.shape[1]), None, rows)
+    def row_outputs(self, batch: Batch) -> Array:
+        rows = softmax(self.trained.row_outputs(batch))
+        alone = Inference(np.zeros((len(batch), rows.shape[1]), np.float32), None, rows)
         items = self._edit([batch] * len(self.edits), alone).items
         assert items is not None
-        return items.clamp(min=1e-30).log()
+        return np.asarray(np.log(items.clip(1e-30)))
 
-    def word_likelihoods(self, batch: Batch) -> dict[str, Tensor]:
-        return self.network.word_likelihoods(batch)
+    def word_likelihoods(self, batch: Batch) -> dict[str, Array]:
+        return self.trained.word_likelihoods(batch)
 
     def _edit(self, batches: list[Batch], inference: Inference) -> Inference:
         for edit, batch in zip(self.edits, batches, strict=True):

@@ -24,7 +24,7 @@ from scaleda.errors import ScaledaError
 from scaleda.models.base import IdMaps, StepContext
 from scaleda.models.initialisation import guess_topics, naive_bayes, row_labels
 from scaleda.models.logistic_lda.base import DirichletModel
-from scaleda.models.logistic_lda.items import Items
+from scaleda.models.logistic_lda.dirichlet import Items
 from scaleda.models.logistic_lda.settings import (
     DirichletSettings,
     check_topics,
@@ -57,7 +57,7 @@ class _LogBeta(CachingModule):
         self.theta = WordTable(stats.vocabulary_size, topics)
         self.register_buffer("counts", torch.ones(stats.vocabulary_size))
 
-    def forward(self, batch: Batch, seed: None) -> Items:
+    def forward(self, batch: Batch, seed: None) -> Items[Tensor]:
         bags, log_z = BagsOfWords.of(batch.words), self.cached(self._log_z, self.counts.device)
         return self.items(batch, bags, self.theta(bags.distinct) - log_z)
 
@@ -65,7 +65,7 @@ class _LogBeta(CachingModule):
         log_f = (self.counts / self.counts.sum()).log()
         return (self.theta.weight + log_f[:, None]).double().logsumexp(0).float()
 
-    def items(self, batch: Batch, bags: BagsOfWords, g: Tensor) -> Items:
+    def items(self, batch: Batch, bags: BagsOfWords, g: Tensor) -> Items[Tensor]:
         """From g (U, K) of the batch's distinct words."""
         if not self._is_document:
             return Items(

@@ -1,6 +1,5 @@
 """The paper's function f, which gives K logits to each row, or to each word of a document."""
 
-from dataclasses import dataclass
 from typing import Any, Self, cast
 
 import numpy as np
@@ -10,8 +9,8 @@ from torch import Tensor, nn
 from scaleda.arrays.dense import UNKNOWN, Array, one_hot
 from scaleda.batching.batch import Batch
 from scaleda.dataset.stats import DatasetStats
-from scaleda.encoders import build_encoders
 from scaleda.encoders.network import ItemNetwork
+from scaleda.encoders.registry import build_encoders
 from scaleda.encoders.words import WordEncoder
 from scaleda.models.base import IdMaps
 from scaleda.models.discovery.centroids import Centroids
@@ -19,10 +18,11 @@ from scaleda.models.discovery.sample import cluster_groups, item_points, sizes_o
 from scaleda.models.discovery.search import find_clusters
 from scaleda.models.initialisation import guess_topics, naive_bayes, nearest_centre, row_labels
 from scaleda.models.logistic_lda import seeds
+from scaleda.models.logistic_lda.dirichlet import Items
 from scaleda.models.logistic_lda.settings import Settings
 from scaleda.models.novelty import OTHER, Novelty
 from scaleda.ops.bags import BagsOfWords
-from scaleda.ops.layers import HostArray
+from scaleda.ops.layers import HostArray, HostArrays
 from scaleda.ops.noise import KeyedNoise
 from scaleda.ops.tensors import to_tensor
 from scaleda.ops.weights import copy_weights
@@ -31,19 +31,6 @@ from scaleda.tasks import build_task
 from scaleda.text.vocabulary import Vocabulary
 
 _SMOOTHING, _TEMPERING = 0.01, 0.35  # of the naive Bayes start, which on its own is overconfident
-_NOVELTY_LEAD = 2.0  # of `other` over the best topic, for each logit of novelty
-_SPREAD_SLACK = 1.5  # spreading keeps only the surest rows, beside which too many others are novel
-
-
-@dataclass(frozen=True)
-class Items:
-    """The N items of a batch with their logits: its rows, or each document's distinct words."""
-
-    logits: Tensor  # (N, K)
-    offsets: Array  # (G + 1,)
-    weights: Array  # (N,)
-    labels: Array  # (N,)
-    words: BagsOfWords | None = None
 
 
 class RowLogits(nn.Module):
@@ -58,7 +45,9 @@ class RowLogits(nn.Module):
             stats = stats.model_copy(update={"classes": topics})
         self._task = build_task(stats)
         self._discovers = len(topics) > len(stats.classes) and stats.task != "regression"
-        self.novelty = Novelty(stats, len(topics)) if settings.other else None
+        self.novelty = (
+            HostArrays(vars(Novelty.untrained(stats, len(topics)))) if settings.other else None
+        )
         self.inputs = build_encoders(settings, stats)
         if settings.clustering:
             self.register_buffer("sizes", torch.ones(len(topics)))
@@ -98,7 +87,8 @@ class RowLogits(nn.Module):
         topics, count = row_labels(sample, self._item_labels(sample, None)), len(self._topics)
         if self.novelty:
             known = np.where(topics == self._topics.index(OTHER), UNKNOWN, topics)
-            self.novelty.fit(sample, known, vocabulary)
+            (novelty := Novelty(**self.novelty.arrays())).fit(sample, known, vocabulary)
+            self.novelty = HostArrays(vars(novelty))
         if self._discovers:
             parts = [e.clustering_features(sample, vocabulary, seed) for e in self.inputs.encoders]
             features = np.hstack(parts) if len(parts) > 1 else parts[0]
@@ -154,18 +144,14 @@ class RowLogits(nn.Module):
         if sum(self.inputs.widths) and sum(old.inputs.widths):
             self.network.inherit(old.network, maps.topics)
 
-    def forward(self, batch: Batch, seed: int | None) -> Items:
+    def forward(self, batch: Batch, seed: int | None) -> Items[Tensor]:
         """The batch's items with their logits. A training step passes the `seed` of its dropout."""
-        if self.network.linear and self.network.is_linear and not self.training:
-            logits = self.inputs.project(batch, self.network.linear)
-        else:
-            noise = None if seed is None else KeyedNoise(seed, batch.keys)
-            logits = self.network(self.inputs(batch, seed), noise)
+        noise = None if seed is None else KeyedNoise(seed, batch.keys)
+        logits = self.network(self.inputs(batch, seed), noise)
         if self.novelty and not self.training:  # few training rows, or none, teach it `other`
-            novelty = self.novelty(batch) - _SPREAD_SLACK * self._settings.spread
-            lead = to_tensor(_NOVELTY_LEAD * novelty, logits.device)
+            lead = Novelty(**self.novelty.arrays()).lead_of_other(batch, self._settings.spread)
             other = logits[:, self._topics.index(OTHER)]
-            other.copy_(other.maximum(logits.amax(1) + lead))
+            other.copy_(other.maximum(logits.amax(1) + to_tensor(lead, logits.device)))
         return Items(logits, batch.offsets, batch.weights, self._item_labels(batch, seed))
 
     def _item_labels(self, batch: Batch, seed: int | None) -> Array:
@@ -206,7 +192,7 @@ class WordLogits(RowLogits):
         if type(old) is WordLogits and self._settings.word_logits and old._settings.word_logits:
             copy_weights(self.table.weight, old.table.weight, maps.words, maps.topics)
 
-    def forward(self, batch: Batch, seed: int | None) -> Items:
+    def forward(self, batch: Batch, seed: int | None) -> Items[Tensor]:
         bags, weights = self.words.weigh(batch, seed)
         parts = [self.table(bags.distinct)] if self._settings.word_logits else []
         if self.words.width:

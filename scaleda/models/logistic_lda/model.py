@@ -16,7 +16,8 @@ from scaleda.models.initialisation import MIN_UNLABELLED_SHARE
 from scaleda.models.logistic_lda.base import DirichletModel
 from scaleda.models.logistic_lda.candidates import candidates
 from scaleda.models.logistic_lda.defaults import defaults
-from scaleda.models.logistic_lda.items import Items, RowLogits, WordLogits
+from scaleda.models.logistic_lda.dirichlet import Items
+from scaleda.models.logistic_lda.items import RowLogits, WordLogits
 from scaleda.models.logistic_lda.pooled import PooledModel
 from scaleda.models.logistic_lda.settings import Settings as _Settings
 from scaleda.models.logistic_lda.settings import is_pooled, topic_names, uses_unlabelled
@@ -65,6 +66,7 @@ class LogisticLDA(DirichletModel):
         self.encoder.inherit(old.encoder, maps)
 
     def row_logits(self, batch: Batch, seed: int | None) -> Tensor:
+        """(N, K) `row_outputs`, with a gradient and with the dropout of any `seed`."""
         logits: Tensor = self.encoder(batch, seed).logits
         return logits
 
@@ -85,7 +87,7 @@ class LogisticLDA(DirichletModel):
             loss += settings.unlabelled_weight * extra
         return loss
 
-    def _supervised(self, batch: Batch, items: Items, context: StepContext) -> Tensor:
+    def _supervised(self, batch: Batch, items: Items[Tensor], context: StepContext) -> Tensor:
         """Cross-entropies, differentiated through the updates with no label held."""
         settings, groups = self.settings, self._groups(items)
         if settings.balance_classes:
@@ -105,7 +107,12 @@ class LogisticLDA(DirichletModel):
         return (totals / context.all_reduce_sum(counts).clamp(min=1e-9)).sum()
 
     def _variational(
-        self, batch: Batch, items: Items, weights: Array, context: StepContext, first: int = 0
+        self,
+        batch: Batch,
+        items: Items[Tensor],
+        weights: Array,
+        context: StepContext,
+        first: int = 0,
     ) -> Tensor:
         """-sum_dn w_n (p_dn + gamma r_dn) . g(x_dn), with p and r held constant.
 

@@ -7,9 +7,7 @@ from typing import Any, Literal
 from pydantic import Field, field_validator
 
 from scaleda.dataset.stats import DatasetStats, TaskName
-from scaleda.encoders.network import NetworkSettings
-from scaleda.encoders.ngrams import NgramSettings
-from scaleda.encoders.vectors import VectorSettings
+from scaleda.encoders.settings import NetworkSettings, NgramSettings, VectorSettings
 from scaleda.errors import ScaledaError
 from scaleda.records import Record, SettingsRecord
 

@@ -7,8 +7,6 @@
 Both forms return the last a_d, from which the other two follow.
 """
 
-from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,47 +16,13 @@ from torch.nn import functional
 
 from scaleda.arrays.dense import Array
 from scaleda.arrays.ragged import segment_ids
+from scaleda.models.logistic_lda.dirichlet import GroupConstants
 from scaleda.ops import dirichlet_kernel, rows
 from scaleda.ops.tensors import can_use_kernels, to_array, to_tensor
 from scaleda.ops.threads import run_on_threads
 
 _LONG_GROUP = 4096  # float32 sums over more items than this lose digits
 _GROUP_WORK = 40  # a group's digammas and exps take as long as this many items
-
-
-@dataclass(frozen=True)
-class GroupConstants:
-    """The constants of the updates, for G groups of N items."""
-
-    offsets: Array  # (G + 1,)
-    weights: Array  # (N,) w_n
-    prior: Array  # (G, K) alpha, and whatever else in a_d does not change
-    feedback: Array  # (G,) the factor of p_d in a_d
-    label_weight: float  # lambda
-
-    @classmethod
-    def unlabelled(
-        cls, offsets: Array, weights: Array, topics: int, alpha: float, label_weight: float
-    ) -> "GroupConstants":
-        """The constants of groups in which no label is held fixed."""
-        count = len(offsets) - 1
-        prior = np.full((count, topics), alpha, np.float32)
-        feedback = np.full(count, label_weight, np.float32)
-        return cls(offsets, weights.astype(np.float32), prior, feedback, float(label_weight))
-
-    def clamp(self, labels: Array, item_labels: Array) -> "GroupConstants":
-        """Hold p_d and p_dn at the given labels (-1 for none), as a part of the prior."""
-        prior = self.prior.copy()
-        groups, items = np.flatnonzero(labels >= 0), np.flatnonzero(item_labels >= 0)
-        prior[groups, labels[groups]] += self.feedback[groups]
-        np.add.at(prior, (self.owners[items], item_labels[items]), self.weights[items])
-        weights, feedback = self.weights * (item_labels < 0), self.feedback * (labels < 0)
-        return replace(self, weights=weights, prior=prior, feedback=feedback)
-
-    @cached_property
-    def owners(self) -> Array:
-        """(N,) the group of each item."""
-        return segment_ids(self.offsets)
 
 
 def update(logits: Tensor, groups: GroupConstants, iterations: int) -> Tensor:
@@ -141,10 +105,7 @@ class _Fused(torch.autograd.Function):
         labels: Array,
         keep_all: bool,
     ) -> tuple[Tensor, Tensor]:
-        constants = (groups.weights, groups.prior, groups.feedback, groups.label_weight)
-        inputs = dirichlet_kernel.KernelInputs(
-            groups.offsets, to_array(logits), *constants, iterations, labels
-        )
+        inputs = groups.kernel_inputs(to_array(logits), iterations, labels)
         history = np.empty((len(groups.prior), iterations if keep_all else 1, logits.shape[1]))
         losses = np.empty(len(labels), np.float32)
         run_on_threads(

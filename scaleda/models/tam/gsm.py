@@ -1,6 +1,6 @@
 """The Gaussian-softmax topic model (Miao, Grefenstette and Blunsom, 2017), which TAM builds on."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,7 +12,8 @@ from scaleda.arrays.dense import UNKNOWN, Array
 from scaleda.arrays.ragged import Ragged
 from scaleda.batching.batch import Batch
 from scaleda.dataset.stats import DatasetStats, TaskName
-from scaleda.models.base import IdMaps, Inference, StepContext, TopicModel
+from scaleda.models.base import IdMaps, StepContext, TopicModel
+from scaleda.models.scorer import Inference, Pieces
 from scaleda.models.tam.defaults import gsm_defaults
 from scaleda.models.tam.initialisation import initial_topics
 from scaleda.models.tam.networks import Decoder, InferenceNetwork
@@ -20,7 +21,7 @@ from scaleda.models.tam.settings import TopicSettings
 from scaleda.ops.bags import BagsOfWords
 from scaleda.ops.layers import HostArray
 from scaleda.ops.noise import KeyedNoise
-from scaleda.ops.tensors import to_tensor
+from scaleda.ops.tensors import to_array, to_tensor
 from scaleda.ops.weights import copy_weights, named_tensors
 from scaleda.records import Record
 from scaleda.text.vocabulary import Vocabulary
@@ -80,13 +81,13 @@ class GSM(TopicModel):
         score = total / max(1, count)
         return {"completion_perplexity": float(np.exp(-score)), "score": score}
 
+    @torch.no_grad()
     def infer(self, batch: Batch, items: bool) -> Inference:
         t = self._shares(batch.group_words)
-        return self._with_items(batch, t) if items else Inference(t, None, None)
+        return self._with_items(batch, t) if items else Inference(to_array(t), None, None)
 
-    def infer_streaming(
-        self, pieces: Callable[[], Iterable[Batch]]
-    ) -> Callable[[Batch], Inference]:
+    @torch.no_grad()
+    def infer_streaming(self, pieces: Pieces) -> Callable[[Batch], Inference]:
         size = len(self.idf.values)
         counts = np.zeros(size, np.float32)
         for piece in pieces():
@@ -96,6 +97,7 @@ class GSM(TopicModel):
         t = self.decoder.shares(self.encoder(bag, self.idf.values)[0])
         return lambda piece: self._with_items(piece, t)
 
+    @torch.no_grad()
     def _with_items(self, batch: Batch, t: Tensor) -> Inference:
         bags = BagsOfWords.of(batch.words)
         places, rows, groups = (
@@ -107,19 +109,21 @@ class GSM(TopicModel):
         joint = t[groups[rows]] * torch.where(is_own, self.decoder.beta()[places] + 1e-30, 1)
         words = joint / joint.sum(1, keepdim=True)
         if self.stats.words_are_items:
-            return Inference(t, None, words, bags)
+            return Inference(to_array(t), None, to_array(words), bags)
         counts = to_tensor(bags.counts, t.device)[:, None] * is_own
         texts = (1e-6 * t[groups]).index_add(0, rows, counts * words)
-        return Inference(t, None, functional.normalize(texts, 1))
+        return Inference(to_array(t), None, to_array(functional.normalize(texts, 1)))
 
-    def word_likelihoods(self, batch: Batch) -> dict[str, Tensor]:
+    @torch.no_grad()
+    def word_likelihoods(self, batch: Batch) -> dict[str, Array]:
         words = self._topic_words(batch.group_words)
         whole = self.decoder.log_likelihoods(self._posterior_mean(words), BagsOfWords.of(words))
         lengths = to_tensor(words.lengths, whole.device)
-        return {
+        sums = {
             "perplexity": torch.stack([(whole / lengths.clamp(min=1)).sum(), (lengths > 0).sum()]),
             "completion_perplexity": self._completion(words),
         }
+        return {name: to_array(pair.double()) for name, pair in sums.items()}
 
     @property
     def _device(self) -> torch.device:

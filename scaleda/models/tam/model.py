@@ -1,6 +1,6 @@
 """The topic attention model (Wang and Yang, 2020). docs/models.md has the maths."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any, Self
@@ -14,14 +14,16 @@ from scaleda.arrays.ragged import Ragged
 from scaleda.batching.batch import Batch
 from scaleda.dataset.stats import DatasetStats
 from scaleda.encoders.word_vectors import inherit_word_vectors, learn_word_vectors
-from scaleda.models.base import AttentionWeights, IdMaps, Inference, StepContext, log_prior
+from scaleda.models.base import IdMaps, StepContext, log_prior
+from scaleda.models.scorer import AttentionWeights, Inference, Pieces
 from scaleda.models.tam.attention import AttentionOutput, SequenceEncoder
 from scaleda.models.tam.defaults import tam_defaults
 from scaleda.models.tam.gsm import GSM
 from scaleda.models.tam.settings import Settings as _Settings
 from scaleda.ops.noise import KeyedNoise
-from scaleda.ops.tensors import to_tensor
+from scaleda.ops.tensors import to_array, to_tensor
 from scaleda.tasks import TASKS
+from scaleda.tasks.heads import build_head
 from scaleda.text.vocabulary import Vocabulary
 
 _PIECE_WORDS = 16_384  # read at once in scoring, which bounds its memory
@@ -40,7 +42,7 @@ class TAM(GSM):
         self.reader = SequenceEncoder(settings, stats.vocabulary_size)
         is_normalised = settings.normalisation == "layer"
         self.norm = nn.LayerNorm(2 * settings.gru_size) if is_normalised else nn.Identity()
-        self.head = self.task.head(2 * settings.gru_size, settings.label_noise)
+        self.head = build_head(self.task, 2 * settings.gru_size, settings.label_noise)
 
     @classmethod
     def defaults(cls, stats: DatasetStats, asked: Any) -> dict[str, Any]:
@@ -100,24 +102,28 @@ class TAM(GSM):
 
     def infer(self, batch: Batch, items: bool) -> Inference:
         inference = super().infer(batch, items)
-        outputs = self._outputs(self._sequences(batch), inference.shares)
-        return replace(inference, labels=self.head.predictions(outputs))
+        return replace(inference, labels=self._predict(self._sequences(batch), inference.shares))
 
-    def infer_streaming(
-        self, pieces: Callable[[], Iterable[Batch]]
-    ) -> Callable[[Batch], Inference]:
+    def infer_streaming(self, pieces: Pieces) -> Callable[[Batch], Inference]:
         infer, words = super().infer_streaming(pieces), np.zeros(0, np.int32)
         for piece in pieces():
             words = np.append(words, piece.words.values)[: self.settings.max_words]
-        outputs = self._outputs(Ragged(np.array([0, len(words)]), words), infer(piece).shares)
-        return lambda piece: replace(infer(piece), labels=self.head.predictions(outputs))
+        labels = self._predict(Ragged(np.array([0, len(words)]), words), infer(piece).shares)
+        return lambda piece: replace(infer(piece), labels=labels)
+
+    @torch.no_grad()
+    def _predict(self, sequences: Ragged, shares: Array) -> Array:
+        outputs = self._outputs(sequences, to_tensor(shares, self._device))
+        return to_array(self.head.predictions(outputs))
 
     @torch.no_grad()
     def attend(self, batch: Batch) -> AttentionWeights:
         sequences = self._sequences(batch)
         outputs = list(self._read_in_pieces(sequences, self._shares(batch.group_words)))
         by_topic, weights = [r.by_topic for r in outputs], [r.weights for r in outputs]
-        return AttentionWeights(sequences, torch.cat(by_topic).cpu(), torch.cat(weights).cpu())
+        return AttentionWeights(
+            sequences, to_array(torch.cat(by_topic)), to_array(torch.cat(weights))
+        )
 
     def _sequences(self, batch: Batch) -> Ragged:
         return batch.group_words.head(self.settings.max_words)

@@ -1,0 +1,80 @@
+"""A trained model's weights, and the two things that they make: a scorer and a PyTorch module."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import safetensors.numpy
+
+from scaleda.artifact.manifest import ModelManifest
+from scaleda.artifact.migrations import migrate_tensors
+from scaleda.dataset.stats import DatasetStats
+from scaleda.models import model_class
+from scaleda.models.logistic_lda.frozen import freeze
+from scaleda.models.logistic_lda.settings import Settings
+from scaleda.models.scorer import Scorer
+
+if TYPE_CHECKING:
+    from scaleda.models.base import TopicModel
+
+
+@dataclass(frozen=True)
+class Weights:
+    """The tensors of one model. PyTorch is imported only if `module` is needed."""
+
+    model: str
+    settings: dict[str, Any]
+    stats: DatasetStats
+    tensors: dict[str, Any]  # NumPy's, but PyTorch's if the user's encoder may need its types
+
+    @classmethod
+    def of(cls, manifest: ModelManifest, module: "TopicModel") -> Self:
+        """The weights of a module that will not be trained further."""
+        from scaleda.ops.weights import separate_tensors
+
+        tensors: dict[str, Any] = separate_tensors(module.state_dict())
+        if not manifest.settings.get("encoder"):
+            tensors = {name: tensor.numpy() for name, tensor in tensors.items()}
+        return cls(manifest.model, manifest.settings, manifest.stats, tensors)
+
+    @classmethod
+    def from_bytes(cls, manifest: ModelManifest, content: bytes) -> Self:
+        """Read a safetensors file of any format version."""
+        tensors = migrate_tensors(_format(manifest.settings).load(content), manifest.format_version)
+        return cls(manifest.model, manifest.settings, manifest.stats, tensors)
+
+    def to_bytes(self) -> bytes:
+        """The content of the safetensors file."""
+        return bytes(_format(self.settings).save(self.tensors))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Weights, (self.model, self.settings, self.stats, self.tensors)
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        """The frozen form of the model if it has one, and otherwise `module`."""
+        if self.model != "logistic-lda" or self.settings.get("encoder"):
+            return self.module
+        return freeze(self._own(Settings), self.stats, self.tensors) or self.module
+
+    @cached_property
+    def module(self) -> "TopicModel":
+        """The PyTorch module, in evaluation mode."""
+        import torch
+
+        kind = model_class(self.model)
+        with torch.random.fork_rng(devices=[]):
+            module = kind.build(self._own(kind.Settings), self.stats)
+        module.load_state_dict({name: torch.as_tensor(v) for name, v in self.tensors.items()})
+        return module.eval()
+
+    def _own(self, settings: Any) -> Any:
+        return settings(**{k: v for k, v in self.settings.items() if k in settings.model_fields})
+
+
+def _format(settings: dict[str, Any]) -> Any:
+    if not settings.get("encoder"):
+        return safetensors.numpy
+    from safetensors import torch
+
+    return torch

@@ -1,0 +1,90 @@
+"""All that scoring knows of a model. It needs no PyTorch. Shapes: G groups, N rows, K topics."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from scaleda.arrays.dense import Array
+from scaleda.arrays.ragged import Ragged
+from scaleda.batching.batch import Batch
+from scaleda.dataset.stats import DatasetStats
+from scaleda.errors import ScaledaError
+from scaleda.ops.bags import BagsOfWords
+from scaleda.tasks import build_task
+
+Pieces = Callable[[], Iterable[Batch]]  # gives the pieces of one large group anew at each call
+
+
+@dataclass(frozen=True)
+class Inference:
+    """A model's raw output for one batch."""
+
+    shares: Array  # (G, K) each group's mix of topics
+    labels: Array | None  # (G, C) the probability of each class or tag, or (G, 1) the number
+    items: Array | None  # (N, K); for documents, one row for each entry of `words`
+    words: BagsOfWords | None = None
+    counts: Array | None = None  # (G, K) of the batch's own items, as if there were no memory
+
+    @property
+    def of_rows(self) -> Array:
+        """(N, K) the probabilities of each row: those of its item, or a document's shares."""
+        return self.shares if self.words or self.items is None else self.items
+
+
+@dataclass(frozen=True)
+class AttentionWeights:
+    """The attention over the M words that a model read of a batch."""
+
+    words: Ragged  # (G,) their ids
+    by_topic: Array  # (M, K) sums to 1 over each group's words
+    weights: Array  # (M,) of each word in the prediction
+
+
+class Scorer(ABC):
+    """A model that answers: a PyTorch module, its frozen arrays, or either with edited topics."""
+
+    LABELS_ARE_TOPICS: bool = False  # so that items may have labels too
+    USES_GROUP_MEMORY: bool = False  # takes `Batch.memory`, and gives `Inference.counts`
+    IS_FROZEN: bool = False  # it runs on one thread, and several threads may call it at once
+
+    topics: tuple[str, ...]  # the label of a labelled topic, else an id such as t17
+    named: int = 0  # so many of the first topics are labels, or were named by the user
+    items_are_answers: bool = False  # each group is one item, with that item's probabilities
+
+    def __init__(self, settings: Any, stats: DatasetStats) -> None:
+        super().__init__()
+        self.settings, self.stats, self.task = settings, stats, build_task(stats)
+
+    @classmethod
+    def max_words(cls, settings: Any) -> int:
+        """How much of a group it reads as a sequence; 0 if the order of words is nothing to it."""
+        return 0
+
+    def move_to(self, device: str) -> None:  # noqa: B027
+        """Compute on this PyTorch device from now on. A frozen model stays on the CPU."""
+
+    @abstractmethod
+    def infer(self, batch: Batch, items: bool) -> Inference:
+        """The topics of the groups and, if asked, of their items. Never reads a label."""
+
+    @abstractmethod
+    def infer_streaming(self, pieces: Pieces) -> Callable[[Batch], Inference]:
+        """Infer one group that is too large to hold, going over its pieces as often as it takes.
+
+        The result gives, for any piece, the answers of the whole group and of that piece's items.
+        """
+
+    def attend(self, batch: Batch) -> AttentionWeights:
+        """The attention over a batch's words. A model that has none refuses."""
+        raise ScaledaError(
+            "This model cannot explain its answers. For each word's topic, use --words."
+        )
+
+    def row_outputs(self, batch: Batch) -> Array:
+        """(N, outputs) the logits of each row before its group is heard, which a student learns."""
+        raise NotImplementedError
+
+    def word_likelihoods(self, batch: Batch) -> dict[str, Array]:
+        """The sum of log p(word) and its divisor, for each perplexity that the model has."""
+        return {}
