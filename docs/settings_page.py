@@ -1,10 +1,14 @@
 """Writes docs/settings.md from the settings in the code. Run it with `make docs`."""
 
+import ast
+import inspect
 import json
+from itertools import pairwise
 from pathlib import Path
 
 from scaleda.dataset.stats import DatasetStats
 from scaleda.models import model_class
+from scaleda.records import SettingsRecord
 from scaleda.workflows.settings import Settings
 
 INTRODUCTION = """# Settings
@@ -61,6 +65,16 @@ COLUMNS = {
 }
 
 
+def documented(settings):
+    """The fields of a class of settings, each described by the docstring under it."""
+    texts = {}
+    for owner in (c for c in reversed(settings.__mro__) if issubclass(c, SettingsRecord)):
+        for field, after in pairwise(ast.parse(inspect.getsource(owner)).body[0].body):
+            if isinstance(field, ast.AnnAssign) and isinstance(after, ast.Expr):
+                texts[field.target.id] = after.value.value
+    return {key: texts[key] for key in settings.model_fields}
+
+
 def render():
     lines, explained = [INTRODUCTION], {}
     for title, columns in COLUMNS.items():
@@ -71,9 +85,9 @@ def render():
             "|---" * (2 + len(cases)) + "|",
         ]
         for owner in vars(cases[0]).values():
-            for key, field in type(owner).model_fields.items():
-                first = explained.setdefault((key, field.description), title)
-                meaning = field.description if first == title else f"As for {first}."
+            for key, text in documented(type(owner)).items():
+                first = explained.setdefault((key, text), title)
+                meaning = text if first == title else f"As for {first}."
                 values = (f"`{json.dumps(case.flat()[key])}`".replace('"', "") for case in cases)
                 lines.append(f"| `{key}` | {meaning} | {' | '.join(values)} |")
         lines.append("")

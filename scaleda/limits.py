@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, fields
+from functools import cache
 from typing import Self
 
 from scaleda.errors import ScaledaError
@@ -40,12 +41,14 @@ def retries() -> int:
     return min(wait_seconds().bit_length(), _MOST_RETRIES)
 
 
+@cache
 def _variable(limit: str) -> str:
     return f"SCALEDA_MAX_{limit.upper()}"
 
 
 def _whole_number(variable: str, default: int) -> int:
-    text = os.environ.get(variable) or str(default)
+    if not (text := os.environ.get(variable)):
+        return default
     if not text.isdecimal() or not int(text):
         raise ScaledaError(f"{variable} must be a whole number above 0, not {text!r}.")
     return int(text)

@@ -11,6 +11,7 @@ class Record(BaseModel):
     """An immutable pydantic model that refuses unknown fields, NaN and infinity."""
 
     model_config = ConfigDict(
+        defer_build=True,
         frozen=True,
         extra="forbid",
         allow_inf_nan=False,
@@ -32,5 +33,3 @@ def fingerprint(*parts: Any) -> str:
 
 class SettingsRecord(Record):
     """A group of settings. The docstring under each field describes it in docs/settings.md."""
-
-    model_config = ConfigDict(use_attribute_docstrings=True)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import scipy.sparse
+import scipy  # which imports `scipy.sparse` only when that is first used
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -25,13 +25,19 @@ def contiguous(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
+def writable(values: Array, dtype: type | None = None) -> Array:
+    """The array in the one form that a kernel is compiled for, without a copy if it has that."""
+    values = np.ascontiguousarray(values, dtype)
+    return values if values.flags.writeable else values.copy()
+
+
 def to_mask(condition: pa.Array) -> Array:
     """An Arrow array of booleans as a NumPy mask, in which null counts as false."""
     values: Array = condition.fill_null(False).to_numpy(zero_copy_only=False)
     return values
 
 
-def one_hot(labels: Array, width: int) -> scipy.sparse.csr_array:
+def one_hot(labels: Array, width: int) -> "scipy.sparse.csr_array":
     """A sparse matrix with a 1 at each row's label, and none where the label is `UNKNOWN`."""
     known = np.flatnonzero(labels != UNKNOWN)
     ones = np.ones(len(known), np.float32)

@@ -13,10 +13,12 @@ import pyarrow as pa
 from scaleda.arrays.dense import Array
 
 _SHARD_SALT, _SPLIT_SALT = 1, 2
+_LARGE = pa.large_string(), pa.large_binary()
 
 
 @numba.njit(cache=True, nogil=True)
-def _fnv1a(data: Array, offsets: Array) -> Array:
+def fnv1a(data: Array, offsets: Array) -> Array:
+    """`hash_bytes`, from the result of `buffers`."""
     keys = np.empty(len(offsets) - 1, np.uint64)
     for row in range(len(keys)):
         key = np.uint64(0xCBF29CE484222325)
@@ -28,7 +30,7 @@ def _fnv1a(data: Array, offsets: Array) -> Array:
 
 def hash_bytes(values: pa.Array) -> Array:
     """The 64-bit FNV-1a hash of each text, byte string or vector. A null counts as empty."""
-    keys: Array = _fnv1a(*buffers(values))
+    keys: Array = fnv1a(*buffers(values))
     return keys
 
 
@@ -43,7 +45,8 @@ def buffers(values: pa.Array) -> tuple[Array, Array]:
         data = values.flatten().to_numpy().view(np.uint8)
         offsets = np.arange(len(values) + 1) * 4 * values.type.list_size
     else:
-        values = values.cast(pa.large_binary()).fill_null(b"")
+        if values.null_count or values.type not in _LARGE:
+            values = values.cast(pa.large_binary()).fill_null(b"")
         _, bounds, content = values.buffers()
         offsets = np.frombuffer(bounds, np.int64)[values.offset :][: len(values) + 1]
         data = np.frombuffer(content or b"", np.uint8)
@@ -51,12 +54,18 @@ def buffers(values: pa.Array) -> tuple[Array, Array]:
     return data, offsets
 
 
-def splitmix64(keys: Array, salt: int | Array) -> Array:
-    """Output number `salt` of the SplitMix64 generator that each key seeds."""
-    z = keys + np.atleast_1d(salt).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+@numba.njit(inline="always")
+def mix(key: np.uint64, salt: np.uint64) -> np.uint64:
+    """`splitmix64` of one key, for kernels."""
+    z = key + salt * np.uint64(0x9E3779B97F4A7C15)
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    mixed: Array = z ^ (z >> np.uint64(31))
+    return z ^ (z >> np.uint64(31))
+
+
+def splitmix64(keys: Array, salt: int | Array) -> Array:
+    """Output number `salt` of the SplitMix64 generator that each key seeds."""
+    mixed: Array = mix.py_func(keys, np.atleast_1d(salt).astype(np.uint64))
     return mixed
 
 

@@ -6,14 +6,14 @@ import numba
 import numpy as np
 import pyarrow as pa
 
-from scaleda.arrays.dense import Array, contiguous
+from scaleda.arrays.dense import Array, contiguous, writable
 from scaleda.arrays.hashing import buffers
 
 
 def offsets_from_lengths(lengths: Array) -> Array:
     """Where each list starts, and where the last one ends, given their lengths."""
     offsets = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=offsets[1:])
+    np.asarray(lengths).cumsum(out=offsets[1:])
     return offsets
 
 
@@ -26,7 +26,7 @@ def ranges(starts: Array, lengths: Array) -> Array:
 
 def segment_ids(offsets: Array) -> Array:
     """The number of the list that holds each value, given the lists' offsets."""
-    return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+    return np.arange(len(offsets) - 1).repeat(offsets[1:] - offsets[:-1])
 
 
 def sums(values: Array, offsets: Array) -> Array:
@@ -60,6 +60,21 @@ def _expand(offsets: Array, values: Array, starts: Array, lists: Array) -> tuple
     return ends, joined
 
 
+@numba.njit(cache=True, nogil=True)
+def _interleave(offsets: Array, values: Array) -> tuple[Array, Array]:
+    """`values` holds one column after the other, and `offsets` has a row for each column."""
+    ends, joined, at = np.zeros(offsets.shape[1], np.int64), np.empty_like(values), 0
+    for row in range(len(ends) - 1):
+        first = 0
+        for column in offsets:
+            for place in range(first + column[row], first + column[row + 1]):
+                joined[at] = values[place]
+                at += 1
+            first += column[-1]
+        ends[row + 1] = at
+    return ends, joined
+
+
 @dataclass(frozen=True)
 class Ragged:
     """Lists of unequal length, stored as one array of values and the offsets that divide it."""
@@ -88,7 +103,7 @@ class Ragged:
     @property
     def lengths(self) -> Array:
         """The length of each list."""
-        return np.diff(self.offsets)
+        return np.subtract(self.offsets[1:], self.offsets[:-1])
 
     def take(self, lists: Array) -> "Ragged":
         """The lists with these numbers, in that order."""
@@ -96,8 +111,14 @@ class Ragged:
 
     def expand(self, outer: "Ragged") -> "Ragged":
         """`outer` with each of its values replaced by that one of these lists."""
-        arrays = self.offsets, self.values, outer.offsets, outer.values
-        return Ragged(*_expand(*(np.require(array, requirements=["C", "W"]) for array in arrays)))
+        return Ragged(
+            *_expand(*map(writable, (self.offsets, self.values, outer.offsets, outer.values)))
+        )
+
+    def slice(self, start: int, end: int) -> "Ragged":
+        """The lists from `start` up to `end`, without a copy of their values."""
+        offsets = self.offsets[start : end + 1]
+        return Ragged(offsets - offsets[0], self.values[offsets[0] : offsets[-1]])
 
     @property
     def positions(self) -> Array:
@@ -126,9 +147,8 @@ class Ragged:
         """Put the columns' lists end to end, row by row."""
         if len(columns) == 1:
             return columns[0]
-        stacked = cls.stack(columns)
-        by_row = stacked.take(np.arange(len(stacked)).reshape(len(columns), -1).T.ravel())
-        return cls(by_row.offsets[:: len(columns)].copy(), by_row.values)
+        offsets = np.array([column.offsets for column in columns])
+        return cls(*_interleave(offsets, np.concatenate([column.values for column in columns])))
 
 
 NO_LISTS = Ragged(np.zeros(1, np.int64), np.zeros(0, np.int32))

@@ -20,9 +20,8 @@ def scoring_columns(
     present = {
         role: name if name and match_name(name, known) else None for role, name in optional.items()
     }
-    columns = trained.replace(**present | {"keep": ()} | given)
-    if not labels:
-        columns = columns.replace(label=None, item_label=None)
+    unread = {} if labels else {"label": None, "item_label": None}
+    columns = trained.replace(**present | {"keep": ()} | given | unread)
     check_columns(model, columns)
     return columns
 

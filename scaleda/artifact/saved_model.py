@@ -159,6 +159,8 @@ class SavedModel:
         self, rows: pa.Table, sizes: Array, device: str
     ) -> Iterator[tuple[pa.Table, Batch]]:
         """Embed validated rows if need be, and batch their groups of these `sizes`."""
+        if not len(rows):  # an empty table gets an empty answer
+            return iter([(rows, self.featuriser.collate([], sizes))])
         for kind, embedder in self.embedders.items():
             rows = rows.append_column(EMBEDDING + kind, embedder.embed(rows, device))
         return self.featuriser.batches(rows, sizes)

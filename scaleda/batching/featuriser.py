@@ -14,15 +14,15 @@ from scaleda.arrays.dense import Array, contiguous
 from scaleda.arrays.hashing import splitmix64
 from scaleda.arrays.ragged import NO_LISTS, Ragged, offsets_from_lengths
 from scaleda.batching.batch import Batch, Input
-from scaleda.dataset.shard import tokenise_columns
 from scaleda.dataset.stats import DatasetStats
 from scaleda.dataset.validation import EMBEDDING, TEACHER
 from scaleda.inputs import input_kind
 from scaleda.inputs.text import text_columns
-from scaleda.text.tokeniser import visible_text
+from scaleda.text.tokeniser import Tokens, tokenise_visible, visible_text
 from scaleda.text.vocabulary import Vocabulary
 
 _BATCH_ROWS, _BATCH_WORDS, _BATCH_TOPICS = 8192, 1 << 17, 300
+_FLAT = {"keys": np.uint64, "labels": np.int64, "item_labels": np.int64, "evidence": np.bool_}
 _TEXT_EMBEDDING = f"{EMBEDDING}text"  # whether a text is evidence follows from its words
 
 
@@ -45,12 +45,32 @@ class FeaturisedRows:
     inputs: dict[str, Input]  # vectors may still lie in the shard's file
     targets: Ragged
 
+    def slice(self, start: int, end: int) -> "FeaturisedRows":
+        """The rows from `start` up to `end`, without a copy."""
+        if end - start == len(self.keys):
+            return self
+        flat = {n: getattr(self, n)[start:end] for n in _FLAT}
+        inputs = {
+            name: v.slice(start, end) if isinstance(v, Ragged) else v[start:end]
+            for name, v in self.inputs.items()
+        }
+        targets = self.targets.slice(start, end) if len(self.targets) else self.targets
+        return FeaturisedRows(**flat, inputs=inputs, targets=targets)
+
 
 class TokenLookup(NamedTuple):
     """What each token in the dictionary of one text column is to a model."""
 
     ids: Array  # of words
     terms: Ragged | None  # if the model reads n-grams
+
+
+class TextColumn(NamedTuple):
+    """One text column of some rows, tokenised and looked up."""
+
+    tokens: Tokens
+    lookup: TokenLookup
+    visible: pa.Array | None = None  # the texts without markup, if those are at hand
 
 
 RowSelection = tuple[FeaturisedRows, Array]
@@ -67,21 +87,28 @@ class Featuriser:
     raw: tuple[str, ...] = ()  # the kinds of input that go into a batch as bytes, for fine-tuning
     teacher_width: int = 0  # of a teacher's answers for each row, for distilling
 
-    def lookups(self, dictionaries: dict[str, pa.Array]) -> list[TokenLookup]:
-        """For each text column, the model's ids for every token in its dictionary."""
+    def lookup(self, column: int, dictionary: pa.Array) -> TokenLookup:
+        """The model's ids for every token in the dictionary of one text column."""
+        assert self.vocabulary is not None
+        ids, ngrams = self.vocabulary.lookup(column, dictionary), self.vocabulary.ngrams
+        return TokenLookup(ids, ngrams.of_tokens(dictionary, ids) if ngrams else None)
+
+    def tokenise(self, rows: pa.Table) -> list[TextColumn]:
+        """The text columns that the model reads, for rows that have no stored tokens."""
         if self.vocabulary is None:
             return []
-        ngrams, lookups = self.vocabulary.ngrams, []
-        for column, tokens in enumerate(dictionaries.values()):
-            ids = self.vocabulary.lookup(column, tokens)
-            lookups.append(TokenLookup(ids, ngrams.of_tokens(tokens, ids) if ngrams else None))
-        return lookups
+        version, columns = self.vocabulary.version, []
+        for column, name in enumerate(text_columns(rows)):
+            visible = visible_text(contiguous(rows[name]), version)
+            tokens = tokenise_visible(visible, version)
+            columns.append(TextColumn(tokens, self.lookup(column, tokens.dictionary), visible))
+        return columns
 
-    def encode(self, rows: pa.Table, lookups: list[TokenLookup] | None = None) -> FeaturisedRows:
-        """Convert a block. Without the `lookups` of its stored tokens, its text is tokenised."""
+    def encode(self, rows: pa.Table, texts: list[TextColumn] | None = None) -> FeaturisedRows:
+        """Convert a block. Unless its `texts` are given, they are tokenised here."""
         inputs, evidence = dict[str, Input](), np.zeros(len(rows), bool)
         if self.vocabulary is not None:
-            inputs, evidence = self._text_inputs(rows, lookups)
+            inputs, evidence = self._text_inputs(rows, texts or self.tokenise(rows))
         for kind in self.raw:
             inputs[kind] = content = Ragged.from_bytes(input_kind(kind).content(rows))
             evidence |= content.lengths > 0
@@ -101,20 +128,18 @@ class Featuriser:
         return FeaturisedRows(keys, labels, item_labels, evidence, inputs, targets)
 
     def batches(
-        self, rows: pa.Table, sizes: Array, lookups: list[TokenLookup] | None = None
+        self, rows: pa.Table, sizes: Array, texts: list[TextColumn] | None = None
     ) -> Iterator[tuple[pa.Table, Batch]]:
         """The groups of these `sizes` in order, in batches whose logits take little memory."""
-        encoded, offsets = self.encode(rows, lookups), offsets_from_lengths(sizes)
+        encoded, offsets = self.encode(rows, texts), offsets_from_lengths(sizes)
         cost = max(1, self.topics / _BATCH_TOPICS)
         numbers = offsets[:-1] * cost // _BATCH_ROWS
         if self.stats.words_are_items and isinstance(words := encoded.inputs["words"], Ragged):
             numbers += words.offsets[offsets[:-1]] * cost // _BATCH_WORDS
-        for first, last in pairwise([*np.flatnonzero(np.diff(numbers, prepend=-1)), len(sizes)]):
+        cuts = (numbers[1:] != numbers[:-1]).nonzero()[0] + 1
+        for first, last in pairwise([0, *cuts, len(sizes)]):
             start, end = offsets[first], offsets[last]
-            yield (
-                rows[start:end],
-                self.collate([(encoded, np.arange(start, end))], sizes[first:last]),
-            )
+            yield rows[start:end], self._batch(encoded.slice(start, end), sizes[first:last])
 
     def whole(self, rows: pa.Table, offsets: Array) -> Batch:
         """One batch of all the rows, whose groups start at `offsets`."""
@@ -124,28 +149,32 @@ class Featuriser:
         self, selections: list[RowSelection], sizes: Array, scales: Array | None = None
     ) -> Batch:
         """Join selected rows into a batch of groups of these `sizes`, weighted by `scales`."""
-        offsets = offsets_from_lengths(sizes)
 
         def joined(name: str, dtype: type) -> Array:
             chosen = (getattr(encoded, name).take(rows) for encoded, rows in selections)
             return np.concatenate([np.zeros(0, dtype), *chosen], dtype=dtype)
 
-        weights, labels = joined("evidence", np.float32), joined("labels", np.int64)[offsets[:-1]]
-        if scales is not None:
-            weights *= np.repeat(scales, sizes)
-        positions = np.arange(offsets[-1]) - np.repeat(offsets[:-1], sizes)
+        inputs = {
+            name: _join(empty, [(encoded.inputs[name], rows) for encoded, rows in selections])
+            for name, empty in self._empty_inputs.items()
+        }
         targets = _join(NO_LISTS, [(encoded.targets, rows) for encoded, rows in selections])
+        flat = {name: joined(name, dtype) for name, dtype in _FLAT.items()}
+        return self._batch(FeaturisedRows(**flat, inputs=inputs, targets=targets), sizes, scales)
+
+    def _batch(self, rows: FeaturisedRows, sizes: Array, scales: Array | None = None) -> Batch:
+        offsets, weights = offsets_from_lengths(sizes), rows.evidence.astype(np.float32)
+        if scales is not None:
+            weights *= scales.repeat(sizes)
+        labels = rows.labels[offsets[:-1]].astype(np.int64)
         return Batch(
             offsets=offsets,
-            keys=splitmix64(joined("keys", np.uint64), positions),
+            keys=splitmix64(rows.keys, np.arange(offsets[-1]) - offsets[:-1].repeat(sizes)),
             weights=weights,
             labels=labels,
-            item_labels=joined("item_labels", np.int64),
-            inputs={
-                name: _join(empty, [(encoded.inputs[name], rows) for encoded, rows in selections])
-                for name, empty in self._empty_inputs.items()
-            },
-            targets=self.task.targets(labels, targets, offsets[:-1]),
+            item_labels=rows.item_labels.astype(np.int64),
+            inputs={name: rows.inputs[name] for name in self._empty_inputs},
+            targets=self.task.targets(labels, rows.targets, offsets[:-1]),
         )
 
     @cached_property
@@ -168,27 +197,23 @@ class Featuriser:
         return np.append(~self.vocabulary.is_stop, is_embedded)
 
     def _text_inputs(
-        self, rows: pa.Table, lookups: list[TokenLookup] | None
+        self, rows: pa.Table, texts: list[TextColumn]
     ) -> tuple[dict[str, Input], Array]:
         """Each row's known words and terms, and whether it has any evidence."""
         assert self.vocabulary is not None
-        if lookups is None:
-            tokens = tokenise_columns(rows, self.vocabulary.version)
-            lookups = self.lookups({name: words.dictionary for name, words in tokens.items()})
-            columns = [words.indices for words in tokens.values()]
-        else:
-            columns = [Ragged.from_arrow(rows[f"words_{i}"]) for i in range(len(lookups))]
-        pairs = list(zip(columns, lookups, strict=True))
-        words = Ragged.join([Ragged(c.offsets, lookup.ids.take(c.values)) for c, lookup in pairs])
+        columns = [(text.tokens.indices, text.lookup) for text in texts]
+        words = Ragged.join([Ragged(c.offsets, found.ids.take(c.values)) for c, found in columns])
         offsets, known, evidence = _drop_unknown(words.offsets, words.values, self._is_evidence)
-        unknown = np.diff(words.offsets - offsets).astype(np.float32)[:, None]
+        unknown = (words.lengths - (offsets[1:] - offsets[:-1])).astype(np.float32)[:, None]
         words = Ragged(offsets, known)
         inputs: dict[str, Input] = {"words": words, "unknown": unknown}
         if not (ngrams := self.vocabulary.ngrams):
             return inputs, evidence
-        terms = [lookup.terms.expand(c) for c, lookup in pairs if lookup.terms is not None]
-        texts = (contiguous(rows[name]) for name in text_columns(rows))
-        terms += [ngrams.of_text(visible_text(text, self.vocabulary.version)) for text in texts]
+        terms = [found.terms.expand(c) for c, found in columns if found.terms is not None]
+        for name, (*_, visible) in zip(text_columns(rows), texts, strict=True):
+            if visible is None:
+                visible = visible_text(contiguous(rows[name]), self.vocabulary.version)
+            terms.append(ngrams.of_text(visible))
         return inputs | {"terms": Ragged.join([*terms, ngrams.of_words(words)])}, evidence
 
 

@@ -10,12 +10,14 @@ import numpy as np
 import pyarrow as pa
 
 from scaleda.arrays.dense import Array
+from scaleda.arrays.ragged import Ragged
 from scaleda.batching.batch import Batch
-from scaleda.batching.featuriser import FeaturisedRows, Featuriser, TokenLookup
+from scaleda.batching.featuriser import FeaturisedRows, Featuriser, TextColumn, TokenLookup
 from scaleda.dataset.dataset import Dataset
 from scaleda.dataset.embeddings import Embeddings
 from scaleda.dataset.label_files import LabelFiles
 from scaleda.dataset.splits import EVERYTHING, Split
+from scaleda.text.tokeniser import Tokens
 
 
 @dataclass(frozen=True)
@@ -58,11 +60,22 @@ class ShardReader:
         self._vectors = {n: e.file(self.shard.info.name) for n, e in source.embeddings.items()}
 
     @cached_property
-    def _lookups(self) -> list[TokenLookup] | None:
-        vocabulary = self.source.featuriser.vocabulary
-        if vocabulary and vocabulary.version != self.source.dataset.manifest.tokeniser:
-            return None
-        return self.source.featuriser.lookups(self.shard.file.dictionaries)
+    def _lookups(self) -> dict[str, TokenLookup]:
+        """By stored column; none if the model must tokenise in another way than the shard did."""
+        featuriser, dictionaries = self.source.featuriser, self.shard.file.dictionaries
+        vocabulary = featuriser.vocabulary
+        if not vocabulary or vocabulary.version != self.source.dataset.manifest.tokeniser:
+            return {}
+        return {
+            name: featuriser.lookup(i, dictionaries[name]) for i, name in enumerate(dictionaries)
+        }
+
+    def _texts(self, rows: pa.Table) -> list[TextColumn]:
+        dictionaries = self.shard.file.dictionaries
+        return [
+            TextColumn(Tokens(Ragged.from_arrow(rows[name]), dictionaries[name]), lookup)
+            for name, lookup in self._lookups.items()
+        ]
 
     def rows(self, block: int) -> pa.Table:
         """The rows of one block, with their labels and any embeddings."""
@@ -73,7 +86,7 @@ class ShardReader:
 
     def encode(self, rows: pa.Table) -> FeaturisedRows:
         """Convert rows of this shard to the model's ids and numbers."""
-        return self.source.featuriser.encode(rows, self._lookups)
+        return self.source.featuriser.encode(rows, self._texts(rows))
 
     def runs(self, split: Split = EVERYTHING) -> Iterator["BlockRun"]:
         """Every group of `split` once and in order, in runs of blocks that hold whole groups."""
@@ -86,7 +99,7 @@ class ShardReader:
 
     def batches(self, rows: pa.Table, sizes: Array) -> Iterator[tuple[pa.Table, Batch]]:
         """Batches of rows of this shard that make up groups of these `sizes`."""
-        return self.source.featuriser.batches(rows, sizes, self._lookups)
+        return self.source.featuriser.batches(rows, sizes, self._texts(rows))
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,15 @@ from collections.abc import Sequence
 
 from scaleda.cli import commands
 from scaleda.cli.console import LogHandler, print_error
+from scaleda.cli.startup import collect_garbage_seldom
 from scaleda.errors import ScaledaError
 from scaleda.integrations.environment import is_verbose, mlflow_defaults, variables
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit: with status 2 and one plain message after a user's mistake."""
+    if arguments is None:
+        collect_garbage_seldom()
     logger, notices = logging.getLogger("scaleda"), LogHandler()
     logger.setLevel(logging.INFO)
     logger.addHandler(notices)

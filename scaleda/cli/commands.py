@@ -26,6 +26,7 @@ from scaleda.cli.options import (
     expand_option_groups,
     is_setting,
 )
+from scaleda.cli.startup import skip_optional_imports
 from scaleda.errors import ScaledaError
 
 if TYPE_CHECKING:
@@ -205,13 +206,17 @@ def score(
     overwrite: Overwrite = False,
 ) -> None:
     """Give a topic to every item and every group."""
+    if not (
+        running.resources.on_ray or model.startswith("models:") or inputs[0].startswith("table:")
+    ):
+        skip_optional_imports()
     from scaleda.storage import home
     from scaleda.workflows.models import open_model
-    from scaleda.workflows.score import ScoreRequest, score
 
-    folder = home.output_location(out)
+    folder, loaded = home.output_location(out), open_model(model, trust_code)
+    from scaleda.workflows.score import ScoreRequest, score  # not during the peak of loading
+
     rows = reading.input(inputs)
-    loaded = open_model(model, trust_code)
     scoring = ScoreRequest(loaded, rows, running.resources, answers.options(loaded.model), format)
     show.scores(score(scoring, folder, overwrite), folder)
 

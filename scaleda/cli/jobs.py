@@ -11,6 +11,7 @@ import yaml
 from scaleda.cli import main
 from scaleda.cli.commands import app
 from scaleda.cli.options import is_setting
+from scaleda.cli.startup import collect_garbage_seldom
 
 
 def run_job(script: str, *command: str, engine: str) -> None:
@@ -19,6 +20,7 @@ def run_job(script: str, *command: str, engine: str) -> None:
     With no arguments, or only settings, the arguments come from the file in `conf/` that has the
     script's name.
     """
+    collect_garbage_seldom()
     arguments = sys.argv[1:]
     if all(map(is_setting, arguments)):
         path = Path(script).resolve()

@@ -6,7 +6,6 @@ from itertools import pairwise, starmap
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import scipy.sparse
 
 from scaleda.arrays.dense import Array, contiguous, inverse_permutation, to_mask
 from scaleda.arrays.hashing import hash_bytes, splitmix64
@@ -34,7 +33,7 @@ def write_shard(output: OutputFolder, name: str, unsorted: pa.Table, tokeniser: 
     Vectors and images are fetched a block at a time, so `unsorted` may be larger than memory.
     """
     order, sizes = group_order(unsorted)
-    offsets, content = offsets_from_lengths(sizes), _content(unsorted)
+    offsets, content = offsets_from_lengths(sizes), content_sum(unsorted)
     texts = text_columns(unsorted)
     heavy = {
         name: _compact(unsorted[name]) for name in content_columns(unsorted) if name not in texts
@@ -135,7 +134,8 @@ def _share_labels(rows: pa.Table, offsets: Array) -> pa.Table:
     return rows.set_column(rows.column_names.index("label"), "label", labels.take(source))
 
 
-def _content(rows: pa.Table) -> int:
+def content_sum(rows: pa.Table) -> int:
+    """A sum of hashes of validated rows, which labels and order do not change."""
     hashes = [
         np.concatenate(list(map(hash_bytes, rows[name].chunks))) for name in content_columns(rows)
     ]
@@ -161,19 +161,13 @@ def block_cuts(offsets: Array, rows_per_block: int) -> list[int]:
 
 def _count(column: int, words: Tokens, held_out: Array) -> pa.Table:
     """In how many rows each word stands, and in how many rows of the holdout groups."""
-    indices = words.indices
-    present = scipy.sparse.csr_array(
-        (np.ones(len(indices.values), bool), indices.values.copy(), indices.offsets.copy()),
-        shape=(len(indices), len(words.dictionary)),
-    )
-    present.sum_duplicates()
-    rows = np.bincount(present.indices, minlength=present.shape[1])
+    rows = words.rows_holding(np.ones(len(held_out)))
     kept = np.argsort(-rows, kind="stable")[: min(_COUNTED_WORDS, np.count_nonzero(rows))]
     return pa.table(
         {
             "column": np.full(len(kept), column, np.int32),
-            "word": words.dictionary.take(kept),
+            "word": words.dictionary.take(kept).cast(pa.string()),
             "rows": rows[kept],
-            "holdout_rows": np.bincount(present[held_out].indices, minlength=len(rows))[kept],
+            "holdout_rows": words.rows_holding(held_out)[kept],
         }
     )

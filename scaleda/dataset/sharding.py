@@ -5,13 +5,13 @@ shard's blocks together, and `Sharder.write` writes the shard. A shuffle block i
 no engine converts the type of any value.
 """
 
-import logging
 import math
 import mmap
+import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import pairwise, starmap
 
 import numpy as np
 import pyarrow as pa
@@ -36,11 +36,11 @@ from scaleda.storage.location import spill_file
 from scaleda.storage.output import OutputFolder
 from scaleda.storage.parquet import write_parquet
 from scaleda.text.tokeniser import VERSION
+from scaleda.threads import map_in_threads
 
 _SHARD_BYTES = 16 << 20  # of input; a task holds a few times as much
 _MANY_SHARDS = 256
 _HELD_BYTES = 128 << 20
-log = logging.getLogger(__name__)
 ShuffleBlock = tuple[int, bytes]
 
 
@@ -180,25 +180,24 @@ class Sharder:
         for number, name in enumerate(self.validator.columns.text):
             if not self.may_be_blank and all(f"text_{number}" in r.blank for r in results):
                 raise ScaledaError(f"Column {name!r} is blank in every row. Is it the right one?")
-        for name in sorted({name for result in results for name in result.placeholders}):
-            log.warning(
-                "The rows of %r count as one group. If it means unknown, give --missing %r.",
-                *(name, name),
-            )
+        spellings.warn_of_placeholders({name for r in results for name in r.placeholders})
 
     def shuffle_locally(self, blocks: Iterable[ShuffleBlock]) -> list[ShardResult]:
-        """The shuffle of a single process: through a temporary file, one shard at a time."""
-        places = defaultdict(list)
+        """The shuffle of a single process: through a temporary file, and a shard to a thread."""
+        places, lock = defaultdict(list), threading.Lock()
         with spill_file() as spill:
             for shard, block in blocks:
                 places[shard].append((spill.tell(), spill.write(block)))
 
-            def collect(shard: int) -> Iterator[bytes]:
-                for offset, length in places[shard]:
+            def fetch(offset: int, length: int) -> bytes:
+                with lock:
                     spill.seek(offset)
-                    yield spill.read(length)
+                    return spill.read(length)
 
-            return [self.write(shard, collect(shard)) for shard in sorted(places)]
+            def write(shard: int) -> ShardResult:
+                return self.write(shard, starmap(fetch, places[shard]))
+
+            return list(map_in_threads(write, sorted(places)))
 
 
 def _spilling(blocks: Iterable[bytes]) -> Iterator[bytes | memoryview]:

@@ -8,15 +8,15 @@ import pyarrow.compute as pc
 from scaleda.errors import examples
 
 log = logging.getLogger(__name__)
-_BLANKS = pa.array("na n/a nan null - ? #n/a #div/0! #value! #ref! #name? #num!".split())
-_NOBODY = pa.array("deleted|deleted user|removed|unknown|anonymous|none|guest|-1".split("|"))
+_BLANKS = "na n/a nan null - ? #n/a #div/0! #value! #ref! #name? #num!".split()
+_NOBODY = "deleted|deleted user|removed|unknown|anonymous|none|guest|-1".split("|")
 _LONGEST_PLACEHOLDER, _HEADER_ROWS = 16, 3
 
 
 def check_labels(labels: pa.Array) -> None:
     """Warn of labels that differ only in case or spacing, and of ones such as `n/a`."""
     _warn_of_twins(labels, "labels")
-    if blanks := labels.filter(pc.is_in(_folded(labels), _BLANKS)).to_pylist():
+    if blanks := labels.filter(pc.is_in(_folded(labels), pa.array(_BLANKS))).to_pylist():
         log.warning("%s counts as a label. If it means unknown, give --missing.", examples(blanks))
     codes = set(labels.to_pylist())
     if {"-1", "0", "1", "2"} <= codes and all(code.isdigit() for code in codes - {"-1"}):
@@ -29,7 +29,15 @@ def placeholders(groups: pa.ChunkedArray) -> list[str]:
     ids, counts = pc.value_counts(short).flatten()
     shared = ids.filter(pc.greater(counts, 1))
     bare = pc.utf8_trim(_folded(shared), "[]()<>")
-    return list(shared.filter(pc.is_in(bare, pa.concat_arrays([_BLANKS, _NOBODY]))).to_pylist())
+    return list(shared.filter(pc.is_in(bare, pa.array(_BLANKS + _NOBODY))).to_pylist())
+
+
+def warn_of_placeholders(found: set[str]) -> None:
+    """Warn of each result of `placeholders`."""
+    for name in sorted(found):
+        log.warning(
+            "The rows of %r count as one group. If it means unknown, give --missing %r.", name, name
+        )
 
 
 def check_first_rows(labels: pa.Array, column: str, where: str) -> None:

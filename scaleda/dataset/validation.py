@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass, field, replace
 from datetime import date
+from functools import cache, reduce
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +19,6 @@ from scaleda.inputs.dates import as_dates
 from scaleda.inputs.python_values import as_stored
 from scaleda.limits import Limits
 from scaleda.readers.chunk import Chunk, FileRange
-from scaleda.storage.location import Location
 
 KEEP = "keep:"  # before the names of the user's own columns
 EMBEDDING = "embedding:"  # before the name of a kind of input, once a row has been embedded
@@ -76,7 +76,7 @@ class RowValidator:
         chunk = self.day.apply(chunk) if self.day else chunk
         given = {name: decode_column(chunk.table[name]) for name in chunk.table.column_names}
         ids, id_faults, id_types = self._ids(given, chunk, file_range)
-        folder = file_range.location.parent if file_range else Location.of(".")
+        folder = file_range.location.parent if file_range else None
         context = ReadContext(self.vector_length, folder, self.limits, len(self.columns.inputs) > 1)
         content, content_faults = dict[str, pa.Array](), RowErrors()
         for kind, names in self.columns.inputs.items():
@@ -107,15 +107,15 @@ class RowValidator:
             item = pc.binary_join_element_wise(files, pc.cast(numbers, pa.string()), ":")
         item = given[self.columns.id] if self.columns.id else item
         group = given[self.columns.group] if self.columns.group else item
-        ids, faults, types = {}, {}, {}
-        for name, values, column in (
-            ("item_id", item, self.columns.id),
-            ("group_id", group, self.columns.group or self.columns.id),
-        ):
-            ids[name] = cells.as_ids(values, column) if column else values.cast(pa.string())
-            faults[f"{column!r} is empty"] = to_mask(ids[name].is_null())
-            types[name] = cells.type_name(values)
-        return ids, faults, types
+        own, shared = self.columns.id, self.columns.group
+        item_ids = cells.as_ids(item, own) if own else item.cast(pa.string())
+        ids = {"item_id": item_ids, "group_id": cells.as_ids(group, shared) if shared else item_ids}
+        faults = {
+            f"{column!r} is empty": to_mask(values.is_null())
+            for column, values in zip((own, shared), ids.values(), strict=True)
+            if values.null_count
+        }
+        return ids, faults, {"item_id": cells.type_name(item), "group_id": cells.type_name(group)}
 
     def _separate_unknown_groups(
         self,
@@ -154,9 +154,9 @@ class RowValidator:
     def _reject(
         self, rows: pa.Table, faults: RowErrors, chunk: Chunk, file_range: FileRange | None
     ) -> tuple[pa.Table, pa.Table]:
-        bad = np.flatnonzero(np.any(list(faults.values()), 0))
+        bad = reduce(np.logical_or, faults.values(), np.zeros(len(rows), bool)).nonzero()[0]
         if not (len(bad) or chunk.broken):
-            return rows, REJECTED.empty_table()
+            return rows, _none_rejected()
         found = np.select([holds[bad] for holds in faults.values()], list(faults), default="")
         reasons = [*chunk.broken.values(), *found.tolist()]
         numbers = np.array([*chunk.broken, *chunk.rows[bad]], np.int64)
@@ -172,6 +172,11 @@ class RowValidator:
         ids = [None] * len(chunk.broken) + rows["item_id"].take(bad).to_pylist()
         rejected = pa.table([files, numbers, ids, reasons], REJECTED.names).cast(REJECTED)
         return rows.take(np.delete(np.arange(len(rows)), bad)), rejected
+
+
+@cache
+def _none_rejected() -> pa.Table:
+    return REJECTED.empty_table()
 
 
 def content_columns(rows: pa.Table) -> list[str]:
@@ -190,5 +195,8 @@ def decode_column(column: pa.ChunkedArray) -> pa.Array:
         column = column.cast(kind)
     if column.type == pa.struct([]):  # JSON's {}, which Parquet cannot hold
         return pa.nulls(len(column))
-    plain = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
-    return contiguous(column.cast(plain.get(column.type, column.type)))
+    if pa.types.is_string_view(column.type):
+        column = column.cast(pa.large_string())
+    elif pa.types.is_binary_view(column.type):
+        column = column.cast(pa.large_binary())
+    return contiguous(column)

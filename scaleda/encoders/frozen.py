@@ -15,7 +15,7 @@ from scaleda.arrays.ragged import Ragged, offsets_from_lengths
 from scaleda.batching.batch import Batch
 from scaleda.dataset.stats import DatasetStats
 from scaleda.ops.bags import BagsOfWords
-from scaleda.ops.rows import weighted_sums
+from scaleda.ops.sums import weighted_sums
 
 Arrays = Mapping[str, Array]
 

@@ -6,8 +6,8 @@ from typing import Any
 from scaleda.estimators.base import Assignment, NotFittedError, saved_model
 from scaleda.estimators.labels import LabelMethods
 from scaleda.estimators.topics import TopicMethods
+from scaleda.models import AUTO
 from scaleda.readers.in_memory import convert_like
-from scaleda.workflows.auto import AUTO
 from scaleda.workflows.models import open_model
 
 __all__ = [

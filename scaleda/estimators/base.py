@@ -1,19 +1,18 @@
-"""What every estimator can do: train, score and evaluate."""
+"""What every estimator can do: train, score and evaluate.
+
+Methods that need PyTorch import it when they are called, so that loading and scoring do not.
+"""
 
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
-import torch
 from sklearn import exceptions
 from sklearn.base import BaseEstimator
-from sklearn.metrics import accuracy_score, f1_score, normalized_mutual_info_score, r2_score
-from sklearn.preprocessing import MultiLabelBinarizer
 from sklearn.utils import ClassifierTags, RegressorTags, TransformerTags
 from sklearn.utils.metaestimators import available_if
 
@@ -29,23 +28,19 @@ from scaleda.inference.predictor import Predictor
 from scaleda.inputs.cells import as_labels
 from scaleda.inputs.columns import Columns
 from scaleda.integrations.resources import Resources
-from scaleda.models import model_class
+from scaleda.models import AUTO, model_class
 from scaleda.readers.in_memory import as_table, column_names, convert_like
 from scaleda.storage.location import Location
 from scaleda.tasks.numbers import Numbers
 from scaleda.tasks.tags import Tags
-from scaleda.workflows.auto import AUTO, allowed_models
-from scaleda.workflows.distill import PreparedDistillation
 from scaleda.workflows.evaluate import evaluate_dataset
-from scaleda.workflows.fit import PreparedFit
 from scaleda.workflows.models import open_model
-from scaleda.workflows.parallel import scratch_folder, shared_cluster
-from scaleda.workflows.retrain import ParentModel
-from scaleda.workflows.settings import read_seed_words
+from scaleda.workflows.parallel import scratch_folder, shared_cluster, use_available_gpus
 from scaleda.workflows.shard import shard_table
-from scaleda.workflows.shares import shares
-from scaleda.workflows.taxonomy import read_taxonomy
 from scaleda.workflows.teacher import check_teacher
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _OWN_PARAMS, _LEVELS = ("topics", "workers", "gpu"), ("groups", "items", "topics")
 
@@ -119,6 +114,12 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
                 `label` and `item_label`. `label_separator` splits a text into tags, and `missing`
                 lists the groups and labels that mean unknown.
         """
+        from scaleda.workflows.auto import allowed_models
+        from scaleda.workflows.fit import PreparedFit
+        from scaleda.workflows.retrain import ParentModel
+        from scaleda.workflows.settings import read_seed_words
+        from scaleda.workflows.taxonomy import read_taxonomy
+
         given = self._settings | ({} if self.topics is None else {"topics": self.topics})
         settings = read_taxonomy(read_seed_words(given))
         allowed_models(self._MODEL, settings)
@@ -146,6 +147,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             settings: The student's own, such as `epochs`.
             **columns: The columns whose names differ from training.
         """
+        from scaleda.workflows.distill import PreparedDistillation
+
         model, resources = self._model, Resources(workers=self.workers, gpu=self.gpu)
         check_teacher(model, name := type(self).__name__)
         table, given = self._rows(table, columns)
@@ -208,7 +211,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         period: Period | None = None,
         date_column: str | None = None,
         **columns: Any,
-    ) -> pd.DataFrame:
+    ) -> "pd.DataFrame":
         """Each topic's share of the rows with its 95% interval, as `scaleda shares` gives it.
 
         >>> model.shares(df, by="party", period="month", date_column="sent")
@@ -220,6 +223,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             date_column: The column of dates, which a `period` needs.
             **columns: The columns whose names differ from training.
         """
+        from scaleda.workflows.shares import shares
+
         by = [by] if isinstance(by, str) else list(by)
         keep = list(dict.fromkeys([*by, date_column] if date_column else by))
         names = {topic.topic: topic.name for topic in self._model.topics}
@@ -240,7 +245,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         A model of tags or numbers, and TAM, give the class, tags or number of the row's group.
         """
         if not self._predicts_for_groups:
-            return np.asarray(self._answers.take(self.transform(table, **columns).argmax(1)))
+            return np.asarray(np.asarray(self._answers)[self.transform(table, **columns).argmax(1)])
         scores = self._predictor(ScoreOptions(top=1)).predict(*self._rows(table, columns))
         return np.asarray(scores.one_row_per_input()["group_label"])
 
@@ -264,6 +269,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         Without `y`, it is that figure of `evaluate`, on the table's own labels. A model that was
         trained without labels gives the NMI of its topics with the labels, or else their NPMI.
         """
+        from sklearn.metrics import accuracy_score, f1_score, normalized_mutual_info_score, r2_score
+        from sklearn.preprocessing import MultiLabelBinarizer
+
         task = self._model.task if self._model.manifest.stats.task else None
         if y is None:
             found = self.evaluate(table, **columns)
@@ -343,7 +351,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     @property
     def _scoring_resources(self) -> Resources:
         """Scoring runs in this process, which need not have a GPU if only Ray's workers do."""
-        return Resources(gpu=self.gpu and (self.workers == 1 or torch.cuda.is_available()))
+        if self.gpu and self.workers > 1:
+            return use_available_gpus(Resources())
+        return Resources(gpu=self.gpu)
 
     def _predictor(self, options: ScoreOptions | None = None) -> Predictor:
         return Predictor(

@@ -5,8 +5,7 @@ from typing import Any
 from scaleda.dataset.label_files import LabelFiles
 from scaleda.estimators.base import Estimator
 from scaleda.readers.in_memory import convert_like
-from scaleda.training.held_out import Level
-from scaleda.workflows.labels import label_check, label_next
+from scaleda.tasks.calibration import Level
 
 
 class LabelMethods(Estimator):
@@ -35,6 +34,8 @@ class LabelMethods(Estimator):
             item_labels: The same for items.
             **columns: The columns whose names differ from training, and those to `keep`.
         """
+        from scaleda.workflows.labels import label_next
+
         with self._sharded(table, columns) as dataset:
             files = LabelFiles.read(group_labels, item_labels, dataset.manifest.columns)
             return convert_like(table, label_next(self._model, dataset, files, count, level).table)
@@ -53,6 +54,8 @@ class LabelMethods(Estimator):
 
         The arguments are those of `label_next`.
         """
+        from scaleda.workflows.labels import label_check
+
         with self._sharded(table, columns) as dataset:
             files = LabelFiles.read(group_labels, item_labels, dataset.manifest.columns)
             return convert_like(table, label_check(self._model, dataset, files, count, level).table)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from scaleda.artifact.row_sample import RowSample
 from scaleda.artifact.saved_model import SavedModel
@@ -12,8 +12,10 @@ from scaleda.topics.chat import ChatServer
 from scaleda.topics.llm_names import describe_topics, topics_to_name
 from scaleda.topics.search import FOUND, find_topics
 from scaleda.topics.tree import topic_tree
-from scaleda.workflows.edit_topics import Action, edit_topics, sample_dataset
 from scaleda.workflows.models import LoadedModel, checked_name
+
+if TYPE_CHECKING:
+    from scaleda.workflows.edit_topics import Action
 
 
 class TopicMethods(Estimator):
@@ -48,6 +50,8 @@ class TopicMethods(Estimator):
             table: Rows in which to find the parts, instead of the sample that the model keeps.
             **columns: The columns whose names differ from training.
         """
+        from scaleda.workflows.edit_topics import sample_dataset
+
         if table is None:
             return self._edited("split", topics)
         with self._sharded(table, columns) as dataset:
@@ -76,7 +80,11 @@ class TopicMethods(Estimator):
         found = describe_topics(topics_to_name(self._model.topics, server.llm, overwrite), server)
         return self._with(self._model.described({topic.subject: each for topic, each in found}))
 
-    def _edited(self, action: Action, topics: Sequence[str], rows: RowSample | None = None) -> Self:
+    def _edited(
+        self, action: "Action", topics: Sequence[str], rows: RowSample | None = None
+    ) -> Self:
+        from scaleda.workflows.edit_topics import edit_topics
+
         if not all(isinstance(topic, str) for topic in topics):
             raise ScaledaError(f'Give each id as a text of its own: {action}_topics("t3", "t7").')
         saved = edit_topics(LoadedModel(self._model, type(self).__name__), action, topics, rows)

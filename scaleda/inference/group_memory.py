@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-import scipy.sparse
+import scipy
 
 from scaleda.arrays.dense import Array, contiguous
 from scaleda.arrays.hashing import hash_bytes, shard_of
@@ -90,7 +90,7 @@ class GroupMemory:
 
     def read(
         self, model: SavedModel, group_ids: pa.Array, shard: int, shards: int
-    ) -> scipy.sparse.csr_array:
+    ) -> "scipy.sparse.csr_array":
         """(G, K) the counts of a shard's groups. Topics that the model lacks are left out.
 
         The counts of a topic that was merged or split go to the topics that took its place.
@@ -125,7 +125,7 @@ class GroupMemory:
         return total
 
 
-def _heirs(model: SavedModel) -> tuple[pa.Array, scipy.sparse.csr_array]:
+def _heirs(model: SavedModel) -> tuple[pa.Array, "scipy.sparse.csr_array"]:
     """The keys whose counts the model can use, and (keys, K) each one's share for each topic."""
     entries = [
         (key, k, share)

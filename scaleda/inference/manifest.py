@@ -1,6 +1,7 @@
 """The `manifest.json` of a folder of scores, and the counts that it is made from."""
 
 import numpy as np
+from pydantic import Field
 
 from scaleda.inference.group_memory import MemoryBuckets
 from scaleda.inference.row_hashes import RowHashes
@@ -9,21 +10,22 @@ from scaleda.storage.manifest import Manifest
 
 
 class ScoreCounts(Record):
-    """What was counted while scoring one shard. The counts of several shards add up with `+`."""
+    """What was counted while scoring one part. The counts of several parts add up with `+`."""
 
     rows: int
     groups: int
     no_evidence: int  # rows
     low_confidence: int  # rows
     cut: int  # groups that were longer than the model reads
-    words: int  # but stop words, each once in a row
-    unknown_words: int
     mass: tuple[float, ...]  # of each topic
-    remembered: int  # groups that had a memory
-    memory_rows: dict[int, int]  # that were written, by bucket
     parts: tuple[str, ...]  # the files of scores that were written, such as items/part-0.parquet
     novelty: float  # summed over the rows
     hashes: RowHashes  # of a night's rows
+    words: int = 0  # but stop words, each once in a row
+    unknown_words: int = 0
+    remembered: int = 0  # groups that had a memory
+    memory_rows: dict[int, int] = Field({})  # that were written, by bucket
+    content: int = 0  # as `ShardInfo.content`, for rows that lie in no shard
 
     def __add__(self, other: "ScoreCounts") -> "ScoreCounts":
         sums = {n: v + getattr(other, n) for n, v in self if n not in ("mass", "memory_rows")}

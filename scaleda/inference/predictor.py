@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, NamedTuple
+from itertools import chain, starmap
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -12,13 +13,17 @@ from scaleda.arrays.dense import Array, contiguous, inverse_permutation
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.batching.batch import Batch
 from scaleda.batching.source import ShardReader
+from scaleda.dataset.id_types import types_of
 from scaleda.dataset.splits import EVERYTHING, Split
 from scaleda.inference.explanations import attention_table
-from scaleda.inference.in_memory import GroupedTable
+from scaleda.inference.in_memory import Block, GroupedRows
 from scaleda.inference.options import ScoreOptions
 from scaleda.inference.tables import Scores, TableBuilder
 from scaleda.inputs.cells import restore_type
 from scaleda.models.scorer import Inference
+from scaleda.threads import map_in_threads
+
+_T = TypeVar("_T")
 
 
 class ScoredBatch(NamedTuple):
@@ -44,11 +49,18 @@ class Predictor:
     def __post_init__(self) -> None:
         self.model.scorer.move_to(self.device)
 
+    @property
+    def uses_threads(self) -> bool:
+        """Whether several batches should be scored at once. PyTorch has threads of its own."""
+        return self.model.scorer.IS_FROZEN and not self.model.embedders
+
     def predict(self, table: Any, columns: dict[str, Any]) -> Scores:
         """Score a table. Items keep the rows' order, and groups that of their first rows."""
-        grouped = GroupedTable(self.model, table, columns)
-        scored = (self.score_batch(*pair, grouped.types) for pair in grouped.batches(self.device))
-        scores = Scores.join([each.scores for each in scored])
+        grouped = GroupedRows.of_table(self.model, table, columns)
+        types = types_of(grouped.rows)
+        scores = Scores.join(
+            self._map(grouped, lambda rows, batch: self.score_batch(rows, batch, types).scores)
+        )
         if not (grouped.is_sorted and scores.items):
             return scores
         first_rows = np.minimum.reduceat(grouped.order, grouped.offsets[:-1])
@@ -60,23 +72,33 @@ class Predictor:
 
         With `of_labels`, it has the probabilities of the classes or tags of each row's group.
         """
-        grouped, parts = GroupedTable(self.model, table, columns), []
-        for _, batch in grouped.batches(self.device):
+
+        def by_row(rows: pa.Table, batch: Batch) -> Array:
             result = self.model.scorer.infer(batch, not (of_labels or self.model.reads_documents))
             by_group = result.labels if of_labels and result.labels is not None else result.shares
-            by_row = by_group[batch.groups] if result.items is None else result.items
-            parts.append(by_row)
-        return np.asarray(np.concatenate(parts)[inverse_permutation(grouped.order)])
+            return by_group[batch.groups] if result.items is None else result.items
+
+        grouped = GroupedRows.of_table(self.model, table, columns)
+        found = np.concatenate(self._map(grouped, by_row))
+        return found[inverse_permutation(grouped.order)] if grouped.is_sorted else found
 
     def attention(self, table: Any, columns: dict[str, Any]) -> pa.Table:
         """One row for each word that the model read, with the attention that it got."""
-        grouped, parts = GroupedTable(self.model, table, columns), []
-        for rows, batch in grouped.batches(self.device):
+
+        def by_word(rows: pa.Table, batch: Batch) -> pa.Table:
             ids = contiguous(rows["group_id"]).take(batch.offsets[:-1])
-            parts.append(
-                attention_table(self.model, batch, restore_type(ids, grouped.types["group_id"]))
-            )
-        return pa.concat_tables(parts)
+            return attention_table(self.model, batch, restore_type(ids, types_of(rows)["group_id"]))
+
+        return pa.concat_tables(
+            self._map(GroupedRows.of_table(self.model, table, columns), by_word)
+        )
+
+    def _map(self, grouped: GroupedRows, work: Callable[[pa.Table, Batch], _T]) -> list[_T]:
+        def of_block(block: Block) -> list[_T]:
+            return list(starmap(work, self.model.batches(*block, self.device)))
+
+        results = (map_in_threads if self.uses_threads else map)(of_block, grouped.blocks())
+        return list(chain.from_iterable(results))
 
     def score_batch(self, rows: pa.Table, batch: Batch, types: dict[str, str]) -> ScoredBatch:
         """Score one batch of whole groups. Ids go out in the `types` that they came in."""

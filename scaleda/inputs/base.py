@@ -20,7 +20,7 @@ class ReadContext:
     """What converting a column may depend on besides its values."""
 
     vector_length: int  # that every row of this input must have
-    folder: Location  # of the file that is being read, for relative paths
+    folder: Location | None  # of any file that is being read, for relative paths
     limits: Limits
     may_be_blank: bool = False  # because the item has other parts
 

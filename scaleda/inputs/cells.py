@@ -64,6 +64,8 @@ def as_text(values: pa.Array, column: str) -> pa.Array:
 def as_ids(values: pa.Array, column: str) -> pa.Array:
     """Ids as text, null where blank. Ids that were rounded on the way here are refused."""
     ids = as_text(values, column).cast(pa.string())
+    if pa.types.is_integer(values.type):
+        return ids
     rounded = pc.match_substring_regex(ids, _ROUNDED_ID)
     if pa.types.is_floating(values.type):
         exact = 2.0 ** (np.finfo(values.type.to_pandas_dtype()).nmant + 1)

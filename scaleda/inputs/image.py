@@ -84,7 +84,7 @@ def _locate(path: str | None, folder: Location) -> Location | None:
 
 
 def _read(path: str | None, context: ReadContext) -> bytes | None:
-    if place := _locate(path, context.folder):
+    if place := _locate(path, context.folder or Location.of(".")):
         with place.open() as file:
             return bytes(file.read(min(file.size(), context.limits.row_bytes + 1)))
     return None

@@ -18,10 +18,15 @@ class TextInput(InputKind):
 
     def convert(self, columns: list[NamedColumn], context: ReadContext) -> Converted:
         texts = [cells.as_text(_joined(values), name) for name, values in columns]
+        stored, limit = (
+            {f"text_{i}": text for i, text in enumerate(texts)},
+            context.limits.row_bytes,
+        )
+        if sum(text.get_total_buffer_size() for text in texts) <= limit:
+            return stored, {}
         sizes = sum(pc.binary_length(text).fill_null(0).to_numpy() for text in texts)
         reason = f"the text has more bytes than {context.limits.describe('row_bytes')}"
-        errors = {reason: np.greater(sizes, context.limits.row_bytes)}
-        return {f"text_{i}": text for i, text in enumerate(texts)}, errors
+        return stored, {reason: np.greater(sizes, limit)}
 
     def content(self, rows: pa.Table) -> pa.Array:
         """A row's text columns as one text, with a line for each that is not empty."""

@@ -17,7 +17,7 @@ from scaleda.inputs.cells import is_list, restore_type
 from scaleda.inputs.text import KIND as TEXT
 from scaleda.inputs.text import text_columns
 from scaleda.storage.location import Location
-from scaleda.training.held_out import Level
+from scaleda.tasks.calibration import Level
 
 _SHOWN_ITEMS, _SHOWN_CHARACTERS = 8, 3000  # of a group
 _ID_WIDTH, _LABEL_WIDTH, _TEXT_WIDTH = 14, 28, 80

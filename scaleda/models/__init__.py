@@ -8,6 +8,7 @@ from scaleda.errors import ScaledaError, suggest
 if TYPE_CHECKING:
     from scaleda.models.base import TopicModel
 
+AUTO = "auto"  # stands for the model that does best in validation
 MODELS = {  # each is imported only when it is needed, since it brings PyTorch
     "logistic-lda": "scaleda.models.logistic_lda.model:LogisticLDA",
     "lda": "scaleda.models.lda.model:LDA",

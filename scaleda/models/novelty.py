@@ -7,12 +7,13 @@ topic. This needs nothing of a model but the topics that it gave to its training
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.sparse
+import scipy
 
 from scaleda.arrays.dense import UNKNOWN, Array, one_hot
 from scaleda.batching.batch import Batch
 from scaleda.dataset.stats import DatasetStats
-from scaleda.ops.special import compiled
+from scaleda.ops.matvec import prefer_wide
+from scaleda.ops.special import compiled, largest
 from scaleda.text.vocabulary import Vocabulary
 
 OTHER = "other"  # the topic of the rows that fit none of the named ones
@@ -123,7 +124,7 @@ class Novelty:
         return np.asarray(fits - np.float32(vector) * lengths)
 
 
-def _typicality(sample: Batch, members: scipy.sparse.csr_array, size: int) -> Array:
+def _typicality(sample: Batch, members: "scipy.sparse.csr_array", size: int) -> Array:
     """(V, K) how much commoner each word is in each topic than in the mean topic, from 0 to 255."""
     words = sample.words.filter(sample.words.values < size)
     ones = np.ones(len(words.values), np.float32)
@@ -148,18 +149,20 @@ def _best_sums(
     out: Array,
 ) -> None:
     """For each row, the best topic's mean of `table` by IDF, plus any `nearness` (N, K)."""
+    prefer_wide()
     sums = np.empty(table.shape[1], np.float32)
     for row in range(len(out)):
         sums[:] = 0
         total = unknown[row] * idf[-1] + 1e-6
-        for word in words[offsets[row] : offsets[row + 1]]:
+        for at in range(offsets[row], offsets[row + 1]):
+            word = words[at]
             weight = idf[min(word, len(table))]
             total += weight
             if word < len(table):
                 for k in range(len(sums)):
                     sums[k] += weight * np.float32(table[word, k])
-        factor, best = np.float32(of_words / total), np.float32(-1e30)
+        factor = np.float32(of_words / total)
         for k in range(len(sums)):
             near = np.float32(of_nearness) * nearness[row, k] if len(nearness) else np.float32(0)
-            best = max(best, factor * sums[k] + near)
-        out[row] = best
+            sums[k] = factor * sums[k] + near
+        out[row] = largest(sums)

@@ -35,7 +35,8 @@ def _pointer(context: Any, builder: Any, kind: Any, array: Any, at: Any, vector:
 
 
 @intrinsic(prefer_literal=True)
-def _zeros(typing: Any, width: Any) -> Any:
+def zeros(typing: Any, width: Any) -> Any:
+    """So many lanes of zeros."""
     kind = _Lanes(width.literal_value)
     return kind(width), lambda *_: ir.Constant(kind.vector, None)
 
@@ -57,7 +58,7 @@ def _add_product(typing: Any, total: Any, x: Any, i: Any, y: Any, j: Any) -> Any
 
 
 @intrinsic
-def _add_multiple(typing: Any, total: Any, x: Any, i: Any, y: Any, j: Any) -> Any:
+def add_multiple(typing: Any, total: Any, x: Any, i: Any, y: Any, j: Any) -> Any:
     """total + x[i:] * y[j]"""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -73,7 +74,7 @@ def _add_multiple(typing: Any, total: Any, x: Any, i: Any, y: Any, j: Any) -> An
 
 
 @intrinsic
-def _store(typing: Any, total: Any, x: Any, i: Any) -> Any:
+def store(typing: Any, total: Any, x: Any, i: Any) -> Any:
     """x[i:] = total"""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -102,7 +103,9 @@ def _totals(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
 
 
 @intrinsic
-def _prefetch(typing: Any, x: Any, i: Any) -> Any:
+def prefetch_at(typing: Any, x: Any, i: Any) -> Any:
+    """Start to fetch x[i], counted as if x were flat, into the cache."""
+
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         address = _pointer(context, builder, x, args[0], args[1], ir.IntType(8))
         number = ir.IntType(32)
@@ -129,7 +132,7 @@ def prefer_wide(typing: Any) -> Any:
 def prefetch(matrix: Array, row: int) -> None:
     """Start to fetch a row into the cache."""
     for i in range(0, matrix.shape[1], 16):
-        _prefetch(matrix, row * matrix.shape[1] + i)
+        prefetch_at(matrix, row * matrix.shape[1] + i)
 
 
 @numba.njit(inline="always")
@@ -144,13 +147,13 @@ def dots(matrix: Array, first: int, rows: int, width: int, vector: Array, out: A
     last = (first + rows - 1) * width
     for n in range(0, rows, 4):
         at = (first + n) * width
-        a, b, c, d = _zeros(8), _zeros(8), _zeros(8), _zeros(8)
+        a, b, c, d = zeros(8), zeros(8), zeros(8), zeros(8)
         for k in range(0, width, 8):
             a = _add_product(a, matrix, at + k, vector, k)
             b = _add_product(b, matrix, min(at + width, last) + k, vector, k)
             c = _add_product(c, matrix, min(at + 2 * width, last) + k, vector, k)
             d = _add_product(d, matrix, min(at + 3 * width, last) + k, vector, k)
-        _store(_totals(a, b, c, d), out, n)
+        store(_totals(a, b, c, d), out, n)
 
 
 @numba.njit(inline="always")
@@ -159,7 +162,7 @@ def combine(
 ) -> None:
     """out = the sum of factors[start + n] * matrix[first + n], over n < rows."""
     for k in range(0, width, 32):
-        total = _zeros(32)
+        total = zeros(32)
         for n in range(rows):
-            total = _add_multiple(total, matrix, (first + n) * width + k, factors, start + n)
-        _store(total, out, k)
+            total = add_multiple(total, matrix, (first + n) * width + k, factors, start + n)
+        store(total, out, k)

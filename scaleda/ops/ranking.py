@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass
 
-import numba
 import numpy as np
 import pyarrow as pa
 
-from scaleda.arrays.dense import Array
+from scaleda.arrays.dense import Array, writable
+from scaleda.ops.matvec import prefer_wide
+from scaleda.ops.special import compiled
+
+_FEW = 32  # so many are found faster one at a time than by sorting
 
 
 @dataclass(frozen=True)
@@ -20,7 +23,11 @@ class Ranking:
     def of(cls, probabilities: Array, top: int | None) -> "Ranking":
         """Rank the `top` largest entries of each row, or all of them if `top` is None."""
         width = probabilities.shape[1]
-        return cls(*_largest(np.ascontiguousarray(probabilities), min(top or width, width)))
+        top, values = min(top or width, width), writable(probabilities, np.float32)
+        if top <= _FEW:
+            return cls(*_largest(values, top))
+        order = np.argsort(-values, 1, kind="stable")[:, :top]
+        return cls(order, np.take_along_axis(values, order, 1))
 
     def best(self, names: pa.Array) -> pa.Array:
         """The name of each row's largest entry."""
@@ -35,19 +42,24 @@ class Ranking:
         return pa.ListArray.from_arrays(np.arange(rows + 1, dtype=np.int32) * top, pairs)
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _largest(probabilities: Array, top: int) -> tuple[Array, Array]:
-    indices = np.zeros((len(probabilities), top), np.int32)
-    values = np.full((len(probabilities), top), -1, np.float32)
-    for row in range(len(probabilities)):
-        least = values[row, top - 1]
-        for k in range(probabilities.shape[1]):
-            value, place = probabilities[row, k], top - 1
-            if value > least:
-                while place and value > values[row, place - 1]:
-                    indices[row, place] = indices[row, place - 1]
-                    values[row, place] = values[row, place - 1]
-                    place -= 1
-                indices[row, place], values[row, place] = k, value
-                least = values[row, top - 1]
+    """Each entry is packed with its position into one integer, whose maximum needs no branch.
+
+    The bits of numbers that are not negative are in the same order as the numbers.
+    """
+    prefer_wide()
+    count, width = probabilities.shape
+    indices, values = np.empty((count, top), np.int32), np.empty((count, top), np.float32)
+    bits, keys = probabilities.view(np.int32), np.empty(width, np.int64)
+    for row in range(count):
+        for k in range(width):
+            keys[k] = np.int64(bits[row, k]) << 32 | width - k
+        best = np.int64(2**63 - 1)
+        for place in range(top):
+            limit, best = best, np.int64(-(2**63))
+            for k in range(width):
+                best = max(best, keys[k] if keys[k] < limit else np.int64(-(2**63)))
+            indices[row, place] = width - (best & 0xFFFFFFFF)
+            values[row, place] = probabilities[row, indices[row, place]]
     return indices, values

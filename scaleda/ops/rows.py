@@ -45,30 +45,6 @@ def softmax(logits: Array) -> Array:
 
 
 @compiled
-def weighted_sums(offsets: Array, ids: Array, weights: Array, first: Array, table: Array) -> Array:
-    """For each list of `ids`, the weighted sum of those rows of `table`.
-
-    The rows of `first` stand in for the first rows of the table.
-    """
-    prefer_wide()
-    sums = np.zeros((len(offsets) - 1, table.shape[1]), np.float32)
-    for n in range(len(sums)):
-        total = sums[n]
-        for at in range(offsets[n], offsets[n + 1]):
-            soon = ids[min(at + 6, len(ids) - 1)]
-            prefetch(first if soon < len(first) else table, soon)
-            row, weight = (first if ids[at] < len(first) else table)[ids[at]], weights[at]
-            for i in range(len(total)):
-                total[i] += weight * row[i]
-    return sums
-
-
-def group_sums(values: Array, offsets: Array, weights: Array) -> Array:
-    """(G, K) the weighted sum of the rows (N, K) of each group."""
-    return weighted_sums(offsets, np.arange(len(values)), weights.astype("f"), values, values)
-
-
-@compiled
 def polygamma(x: Array, is_derivative: bool) -> Array:
     """The digamma function of each number or, with `is_derivative`, the trigamma function."""
     prefer_wide()

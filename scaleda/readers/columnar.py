@@ -10,7 +10,6 @@ import pyarrow.parquet as pq
 from scaleda.readers.chunk import Chunk, FileRange, match_name
 from scaleda.readers.hugging_face import class_names, without_unlabelled
 
-_CHUNK_BYTES = 32 << 20
 _STREAMING = {"buffer_size": 4 << 20, "pre_buffer": False}  # or a row group is fetched whole
 
 
@@ -57,7 +56,8 @@ def read(file_range: FileRange, wanted: list[str]) -> Iterator[Chunk]:
         if file_range.format == "parquet":
             row, batches = _parquet_batches(pq.ParquetFile(file, **_STREAMING), file_range, wanted)
         else:
-            row, batches = 0, _arrow_batches(file)[1]
+            whole = _arrow_batches(file)[1]
+            row, batches = 0, (p for each in whole for p in _pieces(each, file_range.chunk_bytes))
         for batch in batches:
             yield Chunk(select(pa.table(batch), wanted), np.arange(row, row + len(batch)))
             row += len(batch)
@@ -70,11 +70,11 @@ def _arrow_batches(file: pa.NativeFile) -> tuple[pa.Schema, Iterator[pa.RecordBa
         batches = map(reader.get_batch, range(reader.num_record_batches))
     else:
         batches = reader = pa.ipc.open_stream(file)
-    return reader.schema, (piece for batch in batches for piece in _pieces(batch))
+    return reader.schema, batches
 
 
-def _pieces(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
-    size = max(1, _CHUNK_BYTES * len(batch) // max(1, batch.nbytes))
+def _pieces(batch: pa.RecordBatch, most_bytes: int) -> Iterator[pa.RecordBatch]:
+    size = max(1, most_bytes * len(batch) // max(1, batch.nbytes))
     return (batch.slice(start, size) for start in range(0, len(batch), size))
 
 
@@ -89,6 +89,6 @@ def _parquet_batches(
     known = leaf_names(file.schema_arrow)
     columns = [actual for name in wanted if (actual := match_name(name, known))]
     batch_size = max(
-        1, _CHUNK_BYTES * sum(rows[group] for group in groups) // max(1, file_range.size)
+        1, file_range.chunk_bytes * sum(rows[group] for group in groups) // max(1, file_range.size)
     )
     return sum(rows[: groups[0]]), file.iter_batches(batch_size, list(groups), columns)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import scipy.sparse
+import scipy
 
 from scaleda.errors import ScaledaError
 from scaleda.inputs.columns import Columns
@@ -71,6 +71,8 @@ def as_chunk(table: Any, columns: Columns) -> Chunk:
         if len(set(lengths.values())) > 1:
             raise ScaledaError(f"The columns differ in length: {lengths}.")
         arrow = pa.table(arrays)
+        if list(arrays) == wanted:
+            return Chunk(arrow, np.arange(len(arrow)))
         require(wanted, names + leaf_names(arrow.schema), "The table")
     else:
         arrow = _to_arrow(table)

@@ -1,10 +1,13 @@
 """Tag thresholds and confidence curves, which are fitted on held-out groups after training."""
 
+from typing import Literal
+
 import numpy as np
 
 from scaleda.arrays.dense import Array, sigmoid
 from scaleda.records import Record
 
+Level = Literal["groups", "items"]
 _GRID = np.linspace(0.05, 0.95, 37)
 _POOLING = 200  # a tag with this many validation groups gets half of the way to its own threshold
 _MACRO_POOLING = 10  # for macro-F1, in which a rare tag counts as much as any

@@ -2,10 +2,12 @@
 
 import html
 
+import numba
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from scaleda.arrays.dense import Array
 from scaleda.arrays.hashing import buffers
 from scaleda.arrays.strings import replace_all
 
@@ -40,13 +42,23 @@ _BREAKS = (
 
 def plain_text(texts: pa.Array) -> pa.Array:
     """The texts without markup. Only those that may hold some are looked at closely."""
-    for mark, clean in (("<", _without_tags), ("\\", _without_breaks), ("&", _unescaped)):
-        data, offsets = buffers(texts)
-        found = np.flatnonzero(data[offsets[0] : offsets[-1]] == ord(mark)) + offsets[0]
-        if len(found):
-            has_mark = np.diff(found.searchsorted(offsets)) > 0
+    content = buffers(texts)
+    for mark, clean in zip(b"<\\&", (_without_tags, _without_breaks, _unescaped), strict=True):
+        if (has_mark := _holds(*content, mark)).any():
             texts = pc.replace_with_mask(texts, pa.array(has_mark), clean(texts.filter(has_mark)))
+            content = buffers(texts)
     return texts
+
+
+@numba.njit(cache=True, nogil=True)
+def _holds(data: Array, offsets: Array, mark: int) -> Array:
+    found = np.zeros(len(offsets) - 1, np.bool_)
+    for row in range(len(found)):
+        text, is_there = data[offsets[row] : offsets[row + 1]], False
+        for at in range(len(text)):
+            is_there |= text[at] == np.uint8(mark)
+        found[row] = is_there
+    return found
 
 
 def _without_tags(texts: pa.Array) -> pa.Array:

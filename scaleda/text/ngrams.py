@@ -11,10 +11,9 @@ from typing import Self
 import numba
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from scaleda.arrays.dense import UNKNOWN, Array
-from scaleda.arrays.hashing import buffers, hash_bytes, splitmix64
+from scaleda.arrays.dense import UNKNOWN, Array, writable
+from scaleda.arrays.hashing import buffers, hash_bytes, mix
 from scaleda.arrays.lookup import HashIndex
 from scaleda.arrays.ragged import Ragged, offsets_from_lengths
 
@@ -54,17 +53,16 @@ class Ngrams:
     @cached_property
     def parts(self) -> Ragged:
         """For each term, its own id and, if it is a word, those of its character n-grams."""
-        spelled, count = self._spell(self.words), self.starts[-1]
+        spelled, count = self._find(_hash_characters(self.words)), self.starts[-1]
         padded = np.pad(spelled.offsets, (0, count - len(spelled)), "edge")
         own = Ragged(np.arange(count + 1), np.arange(count, dtype=np.int32))
         return Ragged.join([own, Ragged(padded, spelled.values)])
 
     def of_tokens(self, tokens: pa.Array, ids: Array) -> Ragged:
         """The terms that stand for each token: its word id, or its n-grams if it has no id."""
-        spelled, is_known = self._spell(tokens.filter(ids == UNKNOWN)), ids != UNKNOWN
+        is_known = ids != UNKNOWN
         own = Ragged(offsets_from_lengths(is_known), ids[is_known])
-        spelled = Ragged(spelled.offsets[offsets_from_lengths(~is_known)], spelled.values)
-        return Ragged.join([own, spelled])
+        return Ragged.join([own, self._find(_hash_characters(tokens, is_known))])
 
     def of_words(self, texts: Ragged) -> Ragged:
         """The ids of the known pairs in each list of word ids."""
@@ -72,11 +70,7 @@ class Ngrams:
 
     def of_text(self, texts: pa.Array) -> Ragged:
         """The ids of the punctuation marks in each text, which the tokeniser leaves out."""
-        data, offsets = buffers(texts)
-        found = (
-            np.flatnonzero((_MARKS != UNKNOWN).take(data[offsets[0] : offsets[-1]])) + offsets[0]
-        )
-        return Ragged(found.searchsorted(offsets), _MARKS[data[found]] + np.int32(self.starts[1]))
+        return Ragged(*_find_marks(*buffers(texts), self.starts[1]))
 
     def positions_in(self, old: Self) -> Array:
         """The id in `old` of each term that is not a word, or `UNKNOWN` if it has none."""
@@ -92,12 +86,8 @@ class Ngrams:
     def _word_hashes(self) -> Array:
         return hash_bytes(self.words)
 
-    def _spell(self, words: pa.Array) -> Ragged:
-        return self._find(_hash_characters(words))
-
     def _find(self, keys: Ragged) -> Ragged:
-        found = self._index.find(keys.values)
-        return Ragged(keys.offsets, found + np.int32(self.starts[2])).filter(found != UNKNOWN)
+        return self._index.find_lists(keys, self.starts[2])
 
 
 def _commonest(keys: Array, counts: Array, most: int) -> Array:
@@ -105,27 +95,51 @@ def _commonest(keys: Array, counts: Array, most: int) -> Array:
 
 
 def _hash_pairs(word_hashes: Array, texts: Ragged) -> Ragged:
-    hashes, is_inner = word_hashes[texts.values], np.ones(len(texts.values) + 1, bool)
-    is_inner[texts.offsets] = False  # a text's first word has none before it
-    return Ragged(texts.offsets, splitmix64(np.roll(hashes, 1), hashes)).filter(is_inner[:-1])
+    return Ragged(*_mix_neighbours(word_hashes, texts.offsets, writable(texts.values, np.int32)))
 
 
-def _hash_characters(words: pa.Array) -> Ragged:
-    return Ragged(*_fnv1a_ngrams(*buffers(pc.binary_join_element_wise(" ", words, " ", ""))))
+def _hash_characters(words: pa.Array, skipped: Array | None = None) -> Ragged:
+    none = np.zeros(len(words), bool)
+    return Ragged(*_fnv1a_ngrams(*buffers(words), none if skipped is None else skipped))
 
 
 @numba.njit(cache=True, nogil=True)
-def _fnv1a_ngrams(data: Array, offsets: Array) -> tuple[Array, Array]:
+def _mix_neighbours(hashes: Array, offsets: Array, words: Array) -> tuple[Array, Array]:
+    ends, keys, count = np.zeros(len(offsets), np.int64), np.empty(len(words), np.uint64), 0
+    for row in range(len(offsets) - 1):
+        for at in range(offsets[row] + 1, offsets[row + 1]):
+            keys[count], count = mix(hashes[words[at - 1]], hashes[words[at]]), count + 1
+        ends[row + 1] = count
+    return ends, keys[:count]
+
+
+@numba.njit(cache=True, nogil=True)
+def _find_marks(data: Array, offsets: Array, first: int) -> tuple[Array, Array]:
+    ends, count = np.zeros(len(offsets), np.int64), 0
+    marks = np.empty(offsets[-1] - offsets[0], np.int32)
+    for row in range(len(offsets) - 1):
+        for byte in data[offsets[row] : offsets[row + 1]]:
+            marks[np.uint64(count)] = first + _MARKS[byte]
+            count += _MARKS[byte] >= 0
+        ends[row + 1] = count
+    return ends, marks[:count]
+
+
+@numba.njit(cache=True, nogil=True)
+def _fnv1a_ngrams(data: Array, offsets: Array, skipped: Array) -> tuple[Array, Array]:
     """In UTF-8, a byte of the form 10xxxxxx continues the character before it."""
     ends, count = np.zeros(len(offsets), np.int64), 0
-    keys = np.empty((offsets[-1] - offsets[0]) * (_LONGEST - _SHORTEST + 1), np.uint64)
-    for word in range(len(offsets) - 1):
-        end = offsets[word + 1]
-        for start in range(offsets[word], end):
+    size = offsets[-1] - offsets[0] + 2 * len(skipped)
+    keys, padded = np.empty(size * (_LONGEST - _SHORTEST + 1), np.uint64), np.empty(size, np.uint8)
+    for word in range(len(skipped)):
+        end = 0 if skipped[word] else offsets[word + 1] - offsets[word] + 2
+        for at in range(end):
+            padded[at] = data[offsets[word] + at - 1] if 0 < at < end - 1 else ord(" ")
+        for start in range(end):
             key, length, at = np.uint64(0xCBF29CE484222325), 0, start
-            while data[start] >> 6 != 2 and at < end and length < _LONGEST:
-                key, at = (key ^ np.uint64(data[at])) * np.uint64(0x100000001B3), at + 1
-                if at == end or data[at] >> 6 != 2:
+            while padded[start] >> 6 != 2 and at < end and length < _LONGEST:
+                key, at = (key ^ np.uint64(padded[at])) * np.uint64(0x100000001B3), at + 1
+                if at == end or padded[at] >> 6 != 2:
                     keys[count], length = key, length + 1
                     count += length >= _SHORTEST
         ends[word + 1] = count

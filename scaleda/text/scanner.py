@@ -5,6 +5,8 @@ rough piece, left to the tokeniser's patterns; so is all between two spaces if i
 goes beyond ASCII.
 """
 
+from collections.abc import Callable
+
 import numba
 import numpy as np
 import pyarrow as pa
@@ -19,13 +21,18 @@ _KINDS[[byte for byte in range(128) if chr(byte).isalnum()]] = _PLAIN
 _KINDS[[byte for byte in range(128) if chr(byte).isspace()]] = _SPACE
 _KINDS[list(b"'@_")] = _ROUGH
 _LOWER = np.frombuffer(bytes(range(256)).lower(), np.uint8)
-_LINK, _PATH, (_COLON, _SLASH) = np.frombuffer(b"https://", np.uint8), tuple(b"/?#"), b":/"
+_LINK, _PATH = np.frombuffer(b"https://", np.uint8), tuple(b"/?#")
+_COLON, _SLASH, _NEWLINE = b":/\n"
 _U = np.uint64  # an unsigned position spares a test for negative ones at each byte
 _ONE, _GOLDEN, _INEXACT = _U(1), _U(0x9E3779B97F4A7C15), _U(1 << 63)
 
 
-def cut(texts: pa.Array) -> tuple[Ragged, pa.Array, Array]:
-    """Each text's pieces as positions among the distinct ones, those, and which are rough."""
+def scan(texts: pa.Array, mend: Callable[[str], str], longest: int) -> tuple[Ragged, pa.Array]:
+    """Each text's words as positions among the distinct ones, and those.
+
+    `mend` gets the distinct rough pieces, one to a line, and must give each line's words with
+    spaces between them. Words of over `longest` characters are left out.
+    """
     data, offsets = buffers(texts)
     size = int(offsets[-1] - offsets[0])
     starts, ids = np.zeros(len(offsets), np.int64), np.empty(size // 2 + len(offsets), np.int32)
@@ -35,8 +42,56 @@ def cut(texts: pa.Array) -> tuple[Ragged, pa.Array, Array]:
         ends, is_rough = np.zeros(slots // 2 + 1, np.int64), np.zeros(slots // 2, bool)
         count = _cut(data, offsets, starts, ids, content, ends, is_rough)
         slots *= 4
-    distinct = pa.LargeStringArray.from_buffers(count, pa.py_buffer(ends), pa.py_buffer(content))
-    return Ragged(starts, ids[: starts[-1]]), distinct, is_rough[:count]
+    pieces = content, ends, is_rough[:count]
+    rough = _rough_lines(*pieces).tobytes().decode()
+    mended = np.frombuffer(mend(rough).encode() if rough else b"", np.uint8)
+    firsts, bounds, spelled = _split(*pieces, mended, longest)
+    words = pa.LargeStringArray.from_buffers(firsts[-1], *map(pa.py_buffer, (bounds, spelled)))
+    numbers = np.arange(len(words), dtype=np.int32)
+    if rough:  # such a piece may hold a word that also stands alone
+        encoded = words.dictionary_encode()
+        numbers, words = encoded.indices.to_numpy(), encoded.dictionary
+    return Ragged(firsts, numbers).expand(Ragged(starts, ids[: starts[-1]])), words
+
+
+@numba.njit(cache=True, nogil=True)
+def _rough_lines(content: Array, ends: Array, is_rough: Array) -> Array:
+    lines, size = np.empty(ends[len(is_rough)] + len(is_rough), np.uint8), 0
+    for piece in range(len(is_rough)):
+        if is_rough[piece]:
+            for byte in content[ends[piece] : ends[piece + 1]]:
+                lines[size], size = byte, size + 1
+            lines[size], size = _NEWLINE, size + 1
+    return lines[:size]
+
+
+@numba.njit(cache=True, nogil=True)
+def _split(
+    content: Array, ends: Array, is_rough: Array, mended: Array, longest: int
+) -> tuple[Array, Array, Array]:
+    """The number of each piece's first word, and the offsets and bytes of all words."""
+    firsts, spelled = (
+        np.zeros(len(is_rough) + 1, np.int64),
+        np.empty(ends[len(is_rough)] + len(mended), np.uint8),
+    )
+    bounds, count, line = np.zeros(len(firsts) + len(mended) // 2, np.int64), 0, 0
+    for piece in range(len(is_rough)):
+        at, size, characters, is_over = ends[piece], bounds[count], 0, False
+        while not is_over:
+            if is_rough[piece]:
+                byte, line = mended[line], line + 1
+            else:
+                byte, at = content[at] if at < ends[piece + 1] else np.uint8(_NEWLINE), at + 1
+            if _KINDS[byte] != _SPACE:
+                spelled[size], size = byte, size + 1
+                characters += byte >> 6 != 2
+                continue
+            if 0 < characters <= longest:
+                count += 1
+                bounds[count] = size
+            size, characters, is_over = bounds[count], 0, byte == _NEWLINE
+        firsts[piece + 1] = count
+    return firsts, bounds, spelled
 
 
 @numba.njit(cache=True, nogil=True)

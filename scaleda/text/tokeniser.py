@@ -1,44 +1,57 @@
 """Text to words. The patterns run once for each distinct piece that is not a plain word."""
 
 from dataclasses import dataclass
+from functools import partial
 
+import numba
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import regex
 
+from scaleda.arrays.dense import Array
 from scaleda.arrays.ragged import Ragged
-from scaleda.arrays.strings import replace_all
 from scaleda.text import scanner
 from scaleda.text.markup import plain_text
 
 VERSION = 2  # raise it with any change of the words. A model keeps the version that it had.
 _LONGEST_WORD = 40
+_Rewrites = tuple[tuple[regex.Pattern[str], str], ...]
 
-_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]\pM*"
-_REWRITES = (
-    (r"[\x{2018}\x{2019}\x{02BC}]", "'"),
-    (r"[\x{00AD}\x{200C}\x{200D}\x{FE0F}]", ""),  # invisible, and inside words
-    (r"https?://(?:www\.)?([^/?#]*).*", r" \1"),  # of a link, only the host says anything
-    (r"([\pL\pN])@", r"\1 "),  # an address, not a mention
-    (r"(\p{So})", r" \1 "),  # each emoji is a word
-    (r"[^\pL\pM\pN\p{So}'@_]+", " "),
-    (r"['@_]+(?:\s|$)", " "),
-    (r"(?:^|\s)['_]+", " "),
-    (r"'s(?:\s|$)", " "),
+
+def _compiled(*rewrites: tuple[str, str]) -> _Rewrites:
+    """They read many pieces at once, one to a line, and so must keep every line break."""
+    return tuple((regex.compile(pattern, regex.MULTILINE), new) for pattern, new in rewrites)
+
+
+_WIDE_SPACE, _GREEK = regex.compile(r"[\p{Z}\x85]"), regex.compile(r"\p{Greek}")
+_UNSPACED = regex.compile(
+    r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]\pM*"
+)
+_REWRITES = _compiled(
+    (r"[\u2018\u2019\u02BC]", "'"),
+    (r"[\u00AD\u200C\u200D\uFE0F]", ""),  # invisible, and inside words
+    (r"https?://(?:www\.)?([^/?#\t\n]*)[^\t\n]*", r" \1"),  # of a link, only the host says anything
+    (r"@(?<=[\pL\pN]@)", " "),  # an address, not a mention
+    (r"\p{So}", r" \g<0> "),  # each emoji is a word
+    (r"[^\pL\pM\pN\p{So}'@_\n]+", " "),
+    (r"['@_](?<!['@_].)['@_]*+(?: |$)", " "),
+    (r"['_](?<!\S.)['_]*", " "),
+    (r"'s(?: |$)", " "),
 )
 _ELIDED = "[cdjlmnst]|qu|jusqu|lorsqu|puisqu|un|all|dall|dell|nell|sull|quell|quest"
-_SINCE_2 = (
-    (r"[\x{064B}-\x{0652}\x{0670}\x{0640}]", ""),  # Arabic's vowel marks and its filler
-    (rf"(^|[^\pL\pM\pN'’])({_ELIDED})['’]([aeiouyhàâèéêëîïôœùû])", r"\1\2 \3"),
+_SINCE_2 = _compiled(
+    (r"[\u064B-\u0652\u0670\u0640]", ""),  # Arabic's vowel marks and its filler
+    (rf"['’](?=[aeiouyhàâèéêëîïôœùû])(?<=(?<![\pL\pM\pN'’])(?:{_ELIDED}).)", " "),
 )
 # Greek capitals have no accents and no final sigma, so small letters lose theirs.
-_GREEK = (
+_GREEK_FOLDS = _compiled(
     (r"(\p{Greek})\pM+", r"\1"),
     *zip("ά έ ή [ίϊΐ] ό [ύϋΰ] ώ ς".split(), "αεηιουωσ", strict=True),
 )
-_PAIRS = (  # scripts without spaces: ABC becomes A AB BC C
-    (f"((?:{_UNSPACED})+)", r" \1 "),
-    (f"({_UNSPACED})", r"\1 \1"),
+_PAIRS = _compiled(  # scripts without spaces: ABC becomes A AB BC C
+    (f"(?:{_UNSPACED.pattern})+", r" \g<0> "),
+    (_UNSPACED.pattern, r"\g<0> \g<0>"),
 )
 
 
@@ -51,8 +64,14 @@ class Tokens:
 
     def to_arrow(self) -> pa.ListArray:
         """The words as an Arrow column of lists, with their dictionary."""
-        words = pa.DictionaryArray.from_arrays(self.indices.values, self.dictionary)
+        dictionary = self.dictionary.cast(pa.string())
+        words = pa.DictionaryArray.from_arrays(self.indices.values, dictionary)
         return pa.ListArray.from_arrays(self.indices.offsets.astype("int32"), words)
+
+    def rows_holding(self, weights: Array) -> Array:
+        """For each word of the dictionary, the total of the `weights` of the rows that hold it."""
+        arrays = self.indices.offsets, self.indices.values, weights.astype(np.int64)
+        return _count_once(*arrays, len(self.dictionary))
 
 
 def visible_text(texts: pa.Array, version: int) -> pa.Array:
@@ -62,38 +81,34 @@ def visible_text(texts: pa.Array, version: int) -> pa.Array:
 
 def tokenise(texts: pa.Array, version: int = VERSION) -> Tokens:
     """Split each text into lower-case words. docs/formats.md gives the rules."""
-    by_text, distinct, is_rough = scanner.cut(visible_text(texts, version))
-    chunks = _split(distinct.filter(is_rough))  # at spaces beyond ASCII
-    cleaned = pc.utf8_lower(pc.utf8_normalize(chunks.dictionary, "NFKC"))
-    mended = _split(_rewrite(cleaned, version))
-    plain = distinct.filter(~is_rough)
-    words = pa.concat_arrays([plain, mended.dictionary]).dictionary_encode()
-
-    of_rough = mended.indices.expand(chunks.indices)
-    offsets = np.append(np.arange(len(plain)), len(plain) + of_rough.offsets)
-    numbers = words.indices.to_numpy()[
-        np.append(np.arange(len(plain)), len(plain) + of_rough.values)
-    ]
-    lengths = pc.utf8_length(words.dictionary).to_numpy()
-    is_word = (lengths > 0) & (lengths <= _LONGEST_WORD)
-    places = np.where(is_rough, len(plain) + is_rough.cumsum(), (~is_rough).cumsum()) - 1
-    by_piece = Ragged(offsets, numbers).filter(is_word[numbers]).take(places)
-    return Tokens(by_piece.expand(by_text), words.dictionary.cast(pa.string()))
+    return tokenise_visible(visible_text(texts, version), version)
 
 
-def _rewrite(chunks: pa.Array, version: int) -> pa.Array:
-    wide = chunks.filter(pc.invert(pc.string_is_ascii(chunks)))
-
-    def if_found(script: str, rewrites: tuple[tuple[str, str], ...]) -> tuple[tuple[str, str], ...]:
-        return rewrites if pc.any(pc.match_substring_regex(wide, script)).as_py() else ()
-
-    folds = _SINCE_2 + if_found(r"\p{Greek}", _GREEK) if version > 1 else ()
-    return replace_all(chunks, folds + _REWRITES + if_found(_UNSPACED, _PAIRS))
+def tokenise_visible(texts: pa.Array, version: int) -> Tokens:
+    """`tokenise`, for a result of `visible_text`."""
+    return Tokens(*scanner.scan(texts, partial(_mend, version=version), _LONGEST_WORD))
 
 
-def _split(texts: pa.Array) -> Tokens:
-    # After a space at the end of a text, Arrow reads one byte more. The last text needs one too.
-    lists = pc.utf8_split_whitespace(pa.concat_arrays([texts, pa.array(["."], texts.type)]))[:-1]
-    encoded = lists.flatten().dictionary_encode()
-    offsets = lists.offsets.to_numpy().astype("int64")
-    return Tokens(Ragged(offsets, encoded.indices.to_numpy()), encoded.dictionary)
+def _mend(lines: str, version: int) -> str:
+    """Tabs mark the spaces beyond ASCII, at which a link ends."""
+    folds, pairs = _SINCE_2 if version > 1 else (), _PAIRS[:0]
+    if lines.isascii():
+        lines = lines.lower()
+    else:
+        whole = pa.scalar(_WIDE_SPACE.sub("\t", lines), pa.large_string())
+        lines = pc.utf8_lower(pc.utf8_normalize(whole, "NFKC")).as_py()
+        folds += _GREEK_FOLDS if folds and _GREEK.search(lines) else ()
+        pairs = _PAIRS if _UNSPACED.search(lines) else ()
+    for pattern, replacement in folds + _REWRITES + pairs:
+        lines = pattern.sub(replacement, lines)
+    return lines
+
+
+@numba.njit(cache=True, nogil=True)
+def _count_once(offsets: Array, words: Array, weights: Array, size: int) -> Array:
+    totals, latest = np.zeros(size, np.int64), np.full(size, -1, np.int64)
+    for row in range(len(weights)):
+        for word in words[offsets[row] : offsets[row + 1]]:
+            totals[word] += weights[row] * (latest[word] != row)
+            latest[word] = row
+    return totals

@@ -12,8 +12,9 @@ from scaleda.artifact.validation import ValidationFigures
 from scaleda.batching.batch import Batch
 from scaleda.ops.bags import BagsOfWords
 from scaleda.tasks.base import Task
+from scaleda.tasks.calibration import Level
 from scaleda.text.vocabulary import Vocabulary
-from scaleda.training.held_out import HeldOut, Level, labels_of
+from scaleda.training.held_out import HeldOut, labels_of
 
 _MOST_WORK = 100_000_000  # the features of all rows, times the classes
 _MOST_WEIGHTS = 50_000_000

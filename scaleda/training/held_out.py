@@ -1,7 +1,7 @@
 """A model's predictions for labelled groups that it did not train on, and their figures."""
 
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 
@@ -9,9 +9,7 @@ from scaleda.arrays.dense import UNKNOWN, Array
 from scaleda.batching.batch import Batch
 from scaleda.models.base import TopicModel
 from scaleda.tasks.base import Task
-from scaleda.tasks.calibration import Calibration
-
-Level = Literal["groups", "items"]
+from scaleda.tasks.calibration import Calibration, Level
 
 
 @dataclass(frozen=True)

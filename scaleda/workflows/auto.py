@@ -4,10 +4,9 @@ from typing import Any
 
 from scaleda.dataset.stats import DatasetStats
 from scaleda.errors import ScaledaError
-from scaleda.models import model_class
+from scaleda.models import AUTO, model_class
 from scaleda.workflows.settings import Settings
 
-AUTO = "auto"
 _TAM_LABELS, _TAM_WORDS = 1000, 3_000_000
 
 

@@ -18,7 +18,7 @@ from scaleda.encoders.pretrained.embedder import Embedder
 from scaleda.errors import ScaledaError
 from scaleda.inputs.cells import is_tags
 from scaleda.integrations.resources import Resources
-from scaleda.models import model_class
+from scaleda.models import AUTO, model_class
 from scaleda.models.base import TopicModel
 from scaleda.records import fingerprint
 from scaleda.storage.location import Location
@@ -30,7 +30,7 @@ from scaleda.training.checkpoint import Checkpoint
 from scaleda.training.job import TrainingJob
 from scaleda.training.loop import ProgressListener
 from scaleda.training.tuning import LEAST_LABELS, Tuner, TuningResult
-from scaleda.workflows.auto import AUTO, allowed_models, competing_models
+from scaleda.workflows.auto import allowed_models, competing_models
 from scaleda.workflows.candidates import CandidateBuilder
 from scaleda.workflows.discovery import Survey
 from scaleda.workflows.embed import embed

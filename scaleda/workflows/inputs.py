@@ -150,16 +150,23 @@ class InputSpec:
             check_columns(model, dataset.manifest.columns, dataset.manifest.vector_length)
             return dataset
         tables = self.tables_for(model, labels)
-        dataset = shard(
-            tables,
-            scratch,
-            least_shards=workers,
-            vector_length=model.raw_vector_length,
-            tokeniser=model.manifest.tokeniser,
-            may_be_blank=True,
-            overwrite=True,
-        )
+        dataset = shard_for(model, tables, scratch, workers)
         return _keep_rejected(dataset, tables) if labels else dataset  # scores hold their own
+
+
+def shard_for(
+    model: SavedModel, tables: FileTables | CatalogTable, scratch: Location, workers: int
+) -> Dataset:
+    """Shard raw tables as the model reads them, into enough shards for so many workers."""
+    return shard(
+        tables,
+        scratch,
+        least_shards=workers,
+        vector_length=model.raw_vector_length,
+        tokeniser=model.manifest.tokeniser,
+        may_be_blank=True,
+        overwrite=True,
+    )
 
 
 def _keep_rejected(dataset: Dataset, tables: FileTables | CatalogTable) -> Dataset:

@@ -16,8 +16,8 @@ from scaleda.labelling.suspects import find_suspects
 from scaleda.labelling.worksheet import Worksheet
 from scaleda.models.logistic_lda.model import LogisticLDA
 from scaleda.tasks import TASKS
+from scaleda.tasks.calibration import Level
 from scaleda.tasks.detection import resolve_task
-from scaleda.training.held_out import Level
 from scaleda.workflows.candidates import CandidateBuilder
 from scaleda.workflows.embed import data_source, embed
 

@@ -11,6 +11,7 @@ from scaleda.integrations.resources import Resources
 from scaleda.storage import home
 from scaleda.storage.location import Location
 from scaleda.storage.manifest import MANIFEST
+from scaleda.threads import map_in_threads
 
 if TYPE_CHECKING:
     from scaleda.training.checkpoint import Checkpoint
@@ -20,14 +21,19 @@ if TYPE_CHECKING:
 _T = TypeVar("_T")
 
 
-def map_shards(task: Callable[[int, str], _T], shards: int, resources: Resources) -> Iterator[_T]:
-    """`task(number, device)` for each shard, or other numbered piece of work, in any order."""
+def map_shards(
+    task: Callable[[int, str], _T], shards: int, resources: Resources, in_threads: bool = False
+) -> Iterator[_T]:
+    """`task(number, device)` for each shard, or other numbered piece of work, in any order.
+
+    With `in_threads`, this process runs several tasks at once.
+    """
     if resources.on_ray:
         from scaleda.integrations.ray.data import map_shards_on_ray
 
         return map_shards_on_ray(task, shards, resources)
     device = resources.local_device()
-    return (task(number, device) for number in range(shards))
+    return (map_in_threads if in_threads else map)(lambda n: task(n, device), range(shards))
 
 
 def run_tuner(

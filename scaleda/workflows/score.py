@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from functools import reduce
@@ -14,24 +15,28 @@ import pyarrow.parquet as pq
 
 from scaleda.dataset.dataset import Dataset
 from scaleda.dataset.label_files import LabelFiles
+from scaleda.dataset.pieces import NeedsShardsError
 from scaleda.inference import row_hashes
-from scaleda.inference.export import export
 from scaleda.inference.group_memory import GroupMemory, MemoryBuckets, bucket_file
 from scaleda.inference.manifest import ScoreCounts, ScoresManifest
 from scaleda.inference.options import ScoreOptions
+from scaleda.inference.parts import Format, PartWriter
 from scaleda.inference.predictor import Predictor
-from scaleda.inference.shards import Format, ScoreShard
+from scaleda.inference.shards import ScoreShard
 from scaleda.integrations.resources import Resources
 from scaleda.limits import LEASE_SECONDS
 from scaleda.records import fingerprint
 from scaleda.storage.lease import Lease
 from scaleda.storage.location import Location
 from scaleda.storage.output import OutputFolder
+from scaleda.threads import thread_count
 from scaleda.workflows.embed import data_source
-from scaleda.workflows.inputs import InputSpec
+from scaleda.workflows.inputs import InputSpec, shard_for
 from scaleda.workflows.models import LoadedModel
 from scaleda.workflows.named_files import digests_of_named_files
 from scaleda.workflows.parallel import check_shared_storage, map_shards, shared_cluster
+from scaleda.workflows.shard import FileTables
+from scaleda.workflows.stream import score_stream
 
 log = logging.getLogger(__name__)
 _ADDED = ("rows", "groups", "no_evidence", "low_confidence", "cut", "remembered")
@@ -84,55 +89,97 @@ def score(
         if output.is_published:
             log.info("%s already holds these scores.", out)
             return ScoresManifest.read(out)
-        dataset = request.input.for_model(
-            model, output.staging / "dataset", request.resources.workers, labels=False
-        )
-        counts, written = _write_scores(request, dataset, output)
+        staged = _stage(request, output)
+        written = _finish_files(request, staged)
         if lease:
             lease.check()
-        manifest = _manifest(request, dataset, files, counts, time.monotonic() - started)
-        output.publish(review(manifest, counts.hashes), written)
+        manifest = _manifest(request, staged, files, time.monotonic() - started)
+        output.publish(review(manifest, staged.counts.hashes), written)
         return ScoresManifest.read(out)
 
 
-def _write_scores(
-    request: ScoreRequest, dataset: Dataset, output: OutputFolder
-) -> tuple[ScoreCounts, list[str]]:
-    """Stage the scores, and give their counts and the names of their files."""
-    model, resources = request.loaded.model, request.resources
-    output.discard_if_changed(dataset.manifest.fingerprint)
+@dataclass(frozen=True)
+class _Staged:
+    """The staged parts of some scores, and what the manifest says of their input."""
+
+    writer: PartWriter
+    counts: ScoreCounts
+    dataset: str
+    content: str
+    rejected: int
+    rejected_files: list[str]
+    buckets: int = 0  # of the group memory
+
+
+def _stage(request: ScoreRequest, output: OutputFolder) -> _Staged:
+    """Stream the input if that can be done here, and otherwise score it from shards."""
+    model, resources, scratch = request.loaded.model, request.resources, output.staging / "dataset"
+    if request.input.dataset():
+        return _from_shards(request, request.input.for_model(model, scratch, 0, False), output)
+    tables = request.input.tables_for(model, labels=False)
+    # Shards are what workers divide, what keeps embeddings through an interruption, and the buckets
+    # of group memory. If some were begun, an earlier attempt has found that they are needed.
+    needs_shards = resources.on_ray or model.embedders or request.memory or scratch.listing()
+    if isinstance(tables, FileTables) and not needs_shards:
+        with suppress(NeedsShardsError):
+            return _from_stream(request, tables, output)
+    workers = resources.workers if resources.on_ray or model.embedders else thread_count()
+    return _from_shards(request, shard_for(model, tables, scratch, workers), output)
+
+
+def _from_stream(request: ScoreRequest, tables: FileTables, output: OutputFolder) -> _Staged:
+    model = request.loaded.model
+    writer = PartWriter(model, tables.columns, output, request.format, request.night)
+    predictor = Predictor(model, request.options, request.resources.local_device())
+    counts, rejected = score_stream(tables, predictor, writer)
+    content = f"{counts.content % 2**64:016x}"
+    dataset = fingerprint(tables.columns, content)
+    return _Staged(writer, counts, dataset, content, sum(rejected.values()), list(rejected))
+
+
+def _from_shards(request: ScoreRequest, dataset: Dataset, output: OutputFolder) -> _Staged:
+    model, resources, data = request.loaded.model, request.resources, dataset.manifest
+    writer = PartWriter(model, data.columns, output, request.format, request.night)
+    output.discard_if_changed(data.fingerprint)
     with shared_cluster(resources):
         check_shared_storage(resources, reads=dataset.folder, writes=output.staging)
         source = data_source(model, dataset, LabelFiles(), resources)
-        choices = request.memory, request.format, request.night
-        task = ScoreShard(Predictor(model, request.options), source, output, *choices)
-        counts = reduce(add, map_shards(task, len(dataset), resources))
-    own = [name for name in dataset.manifest.files if name.startswith("rejected/")]
-    for name in own:
+        task = ScoreShard(Predictor(model, request.options), source, writer, request.memory)
+        counts = reduce(add, map_shards(task, len(dataset), resources, model.scorer.IS_FROZEN))
+    rejected = [name for name in data.files if name.startswith("rejected/")]
+    for name in rejected:
         output.file(name).write((dataset.folder / name).read())
+    facts = data.fingerprint, data.content, data.rejected
+    return _Staged(writer, counts, *facts, rejected, data.shard_count)
+
+
+def _finish_files(request: ScoreRequest, staged: _Staged) -> list[str]:
+    """Write the files that span all parts, and give the names of all that is to be published."""
+    counts, own = staged.counts, [*staged.rejected_files]
     if request.night:
         own.append(row_hashes.FILE)
-        output.file(row_hashes.FILE).write(counts.hashes.model_dump_json().encode())
-    tables = counts.parts if request.format == "parquet" else _export(request, task, counts.parts)
-    return counts, [*tables, *own, *map(bucket_file, counts.memory_rows)]
+        staged.writer.output.file(row_hashes.FILE).write(counts.hashes.model_dump_json().encode())
+    tables = counts.parts if request.format == "parquet" else _export(request, staged)
+    return [*tables, *own, *map(bucket_file, counts.memory_rows)]
 
 
-def _export(request: ScoreRequest, task: ScoreShard, names: tuple[str, ...]) -> Iterator[str]:
+def _export(request: ScoreRequest, staged: _Staged) -> Iterator[str]:
     """Join each table's parts into one file, and give its name."""
-    task.output.require(map(task.part, names))
+    from scaleda.inference.export import export
+
+    writer, names = staged.writer, sorted(staged.counts.parts)
+    writer.output.require(map(writer.file, names))
     for table in ("items", "groups"):
-        parts = [task.part(name) for name in sorted(names) if name.startswith(table)]
+        parts = [writer.file(name) for name in names if name.startswith(table)]
         if any(pq.read_metadata(part.open()).num_rows for part in parts):
             batches = (b for part in parts for b in pq.ParquetFile(part.open()).iter_batches())
-            file = task.output.file(f"{table}.{request.format}")
+            file = writer.output.file(f"{table}.{request.format}")
             export(map(pa.table, batches), file, by_name=request.options.top is None)
             yield file.name
 
 
-def _manifest(
-    request: ScoreRequest, dataset: Dataset, files: str, counts: ScoreCounts, seconds: float
-) -> ScoresManifest:
-    model, data = request.loaded.model, dataset.manifest
+def _manifest(request: ScoreRequest, staged: _Staged, files: str, seconds: float) -> ScoresManifest:
+    model, counts = request.loaded.model, staged.counts
     shares = np.array(counts.mass) / max(sum(counts.mass), 1e-9)
     buckets = dict(sorted(counts.memory_rows.items()))
     return ScoresManifest(
@@ -140,16 +187,16 @@ def _manifest(
         model_version=request.loaded.version,
         model_fingerprint=model.fingerprint,
         input=files,
-        dataset=data.fingerprint,
-        dataset_content=data.content,
+        dataset=staged.dataset,
+        dataset_content=staged.content,
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         seconds=round(seconds, 3),
-        rejected=data.rejected,
+        rejected=staged.rejected,
         uncalibrated=model.uncalibrated,
         unknown_words=counts.unknown_words / counts.words if counts.words else None,
         topic_shares={t.topic: round(s, 6) for t, s in zip(model.topics, shares, strict=True)},
         drift=abs(shares - [topic.size for topic in model.topics]).sum() / 2,
         novelty=round(counts.novelty / counts.rows, 6),
-        memory=MemoryBuckets(count=data.shard_count, rows=buckets) if request.memory else None,
+        memory=MemoryBuckets(count=staged.buckets, rows=buckets) if request.memory else None,
         **{name: getattr(counts, name) for name in _ADDED},
     )

@@ -51,6 +51,21 @@ class FileTables:
         """The ranges of files that the paths hold."""
         return InputFiles.at(self.paths, self.dialect, images="image" in self.columns.inputs)
 
+    @cached_property
+    def checked_ranges(self) -> list[FileRange]:
+        """Those ranges, once the columns are known to be there and any doubts have been shown."""
+        ranges, columns = self.found.ranges, self.columns
+        if others := self.found.ignored:
+            log.warning("Not read, being of another kind: %s.", examples(others))
+        known = header(ranges[0], columns.required + columns.labels)
+        optional = columns.labels + columns.required * (ranges[0].format == "json")
+        present = self.present(optional)
+        needed = [name for name in columns.required + columns.labels if name not in present]
+        require(needed, known, ranges[0].location)
+        _name_encodings(ranges)
+        _check_first_rows(ranges[0], columns)
+        return ranges
+
     def present(self, names: list[str]) -> list[str]:
         """The ones among `names` that are columns of at least one file."""
         absent = set(names)
@@ -146,16 +161,7 @@ def _plan(
     if isinstance(tables, CatalogTable):
         rows = tables.rows()
         return *rows.measure(tables.columns), rows.shuffle
-    ranges, columns = tables.found.ranges, tables.columns
-    if others := tables.found.ignored:
-        log.warning("Not read, being of another kind: %s.", examples(others))
-    known = header(ranges[0], columns.required + columns.labels)
-    optional = columns.labels + columns.required * (ranges[0].format == "json")
-    present = tables.present(optional)
-    needed = [name for name in columns.required + columns.labels if name not in present]
-    require(needed, known, ranges[0].location)
-    _name_encodings(ranges)
-    _check_first_rows(ranges[0], columns)
+    ranges, columns = tables.checked_ranges, tables.columns
     chunks = (chunk for file_range in ranges for chunk in read(file_range, columns))
     length = _vector_length(chunks, columns) if must_measure else 0
     return sum(s.size for s in ranges), length, lambda sharder: _engine(engine)(sharder, ranges)

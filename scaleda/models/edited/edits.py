@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
-import scipy.sparse
+import scipy
 from pydantic import Field
 
 from scaleda.arrays.dense import UNKNOWN, Array, sigmoid
@@ -20,7 +20,7 @@ from scaleda.arrays.ragged import Ragged
 from scaleda.batching.batch import Batch
 from scaleda.models.scorer import Inference
 from scaleda.ops.bags import BagsOfWords
-from scaleda.ops.rows import group_sums
+from scaleda.ops.sums import group_sums
 from scaleda.records import Record
 
 _TINY = 1e-30
@@ -51,7 +51,7 @@ class _Edit(Record):
         return len(self.kept)
 
     @property
-    def origins(self) -> scipy.sparse.csr_array:
+    def origins(self) -> "scipy.sparse.csr_array":
         """(J, K) the share of each topic that lay in each of the topics before the edit."""
         return scipy.sparse.eye_array(self.before, dtype=np.float32, format="csr")[self.kept]
 
@@ -75,7 +75,7 @@ class _Edit(Record):
         rows = _rows(batch, inference)
         weights = batch.weights[rows] * (inference.words.counts if inference.words else 1)
         offsets = inference.words.offsets[batch.offsets] if inference.words else batch.offsets
-        flows = np.ascontiguousarray(self._removed(inference.items) * items)
+        flows = self._removed(inference.items) * items
         return Routes(items, 1e-6 * prior + group_sums(flows, offsets, weights))
 
     def _removed(self, values: Array) -> Array:
@@ -108,7 +108,7 @@ class Merge(_Edit):
     shares: tuple[float, ...]  # of the result: those of `into`, and then of the removed topics
 
     @property
-    def origins(self) -> scipy.sparse.csr_array:
+    def origins(self) -> "scipy.sparse.csr_array":
         origins = super().origins.tolil()
         origins[self._receivers.start, [self.into, *self.removed]] = self.shares
         return origins.tocsr()
@@ -167,7 +167,7 @@ class Split(_Edit):
         return self.before + 1
 
     @property
-    def origins(self) -> scipy.sparse.csr_array:
+    def origins(self) -> "scipy.sparse.csr_array":
         topics = scipy.sparse.eye_array(self.before, dtype=np.float32, format="csr")
         return topics[[*self.kept, *self.removed, *self.removed]]
 
@@ -194,7 +194,7 @@ class Split(_Edit):
 Edit = Annotated[Merge | Drop | Split, Field(discriminator="kind")]
 
 
-def tfidf(batch: Batch, words: Array, idf: Array) -> scipy.sparse.csr_array:
+def tfidf(batch: Batch, words: Array, idf: Array) -> "scipy.sparse.csr_array":
     """(rows, words) the TF-IDF of only these sorted word ids, at length 1 in each row."""
     if not len(words):
         return scipy.sparse.csr_array((len(batch.keys), 0), dtype=np.float32)

@@ -17,7 +17,8 @@ from scaleda.batching.batch import Batch
 from scaleda.models.scorer import Inference, Pieces, Scorer
 from scaleda.ops import dirichlet_kernel
 from scaleda.ops.bags import BagsOfWords
-from scaleda.ops.rows import group_sums, polygamma, shifted_softmax, softmax
+from scaleda.ops.rows import polygamma, shifted_softmax, softmax
+from scaleda.ops.sums import group_sums
 
 _Logits = TypeVar("_Logits")
 

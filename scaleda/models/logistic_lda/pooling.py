@@ -17,7 +17,8 @@ from scaleda.models.logistic_lda.dirichlet import pull
 from scaleda.models.logistic_lda.settings import Settings, topic_names
 from scaleda.models.scorer import AttentionWeights, Inference, Pieces, Scorer
 from scaleda.ops.bags import BagsOfWords
-from scaleda.ops.rows import group_sums, shifted_softmax, softmax
+from scaleda.ops.rows import shifted_softmax, softmax
+from scaleda.ops.sums import group_sums
 
 _ENDS = ("low", "high")  # the topics of a model of numbers
 _MARGIN_PER_DEGREE = 4  # a margin stretches the logits, so scoring divides them by a temperature

@@ -93,7 +93,7 @@ class GSM(TopicModel):
         for piece in pieces():
             counts += np.bincount(self._topic_words(piece.words).values, minlength=size)
         ids = np.flatnonzero(counts)
-        bag = BagsOfWords(np.array([0, len(ids)]), np.arange(len(ids)), counts[ids], ids)
+        bag = BagsOfWords(np.array([0, len(ids)]), ids, counts[ids])
         t = self.decoder.shares(self.encoder(bag, self.idf.values)[0])
         return lambda piece: self._with_items(piece, t)
 

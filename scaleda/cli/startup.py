@@ -1,0 +1,41 @@
+"""What makes a command start sooner and in less memory, where it has the process to itself."""
+
+import atexit
+import gc
+import importlib.abc
+import os
+import sys
+from typing import Any
+
+_UNUSED = "pandas", "scipy.linalg"
+_COLLECT_AFTER = 100_000  # new objects, in place of Python's 700
+
+
+def collect_garbage_seldom() -> None:
+    """Importing makes many objects and no garbage. Searching them takes a third of its time."""
+    gc.set_threshold(_COLLECT_AFTER)
+    atexit.register(gc.freeze)
+
+
+class _Refusal(importlib.abc.MetaPathFinder):
+    def find_spec(self, name: str, *_: Any, **__: Any) -> None:
+        if name in _UNUSED:
+            raise ImportError(name)
+
+
+def skip_optional_imports() -> None:
+    """Let Arrow and Numba start as if pandas and SciPy's linear algebra were not installed.
+
+    On first use each imports those if it can, which costs half a second and 50 MB. Arrow then
+    does not know a pandas table, so this is not for commands that use Ray, Spark or MLflow.
+    """
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # its own keeps what is freed
+    import pyarrow as pa
+
+    from scaleda.arrays.hashing import hash_bytes
+
+    sys.meta_path.insert(0, refusal := _Refusal())
+    try:
+        hash_bytes(pa.array([""]))
+    finally:
+        sys.meta_path.remove(refusal)

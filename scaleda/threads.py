@@ -1,0 +1,36 @@
+"""Spreading work over this machine's cores. The kernels and Arrow let go of Python's lock."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain, islice
+from typing import TypeVar
+
+import pyarrow as pa
+from threadpoolctl import threadpool_limits
+
+_In = TypeVar("_In")
+_Out = TypeVar("_Out")
+_MOST_THREADS = 16  # each holds a piece of the input in memory
+
+
+def thread_count() -> int:
+    """The number of cores that this process may use, or OMP_NUM_THREADS if that is set."""
+    return min(int(pa.cpu_count()), _MOST_THREADS)
+
+
+def map_in_threads(work: Callable[[_In], _Out], values: Iterable[_In]) -> Iterator[_Out]:
+    """`map` on all cores. The calling thread makes the values, at most one ahead of the others."""
+    rest, count = iter(values), thread_count()
+    first = list(islice(rest, min(2, count)))
+    if len(first) < 2:
+        yield from map(work, chain(first, rest))
+        return
+    running, waiting = deque[Future[_Out]](), chain(iter(first), rest)
+    del first
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(count) as pool:
+        for value in waiting:
+            running.append(pool.submit(work, value))
+            if len(running) > count:
+                yield running.popleft().result()
+        yield from (each.result() for each in running)

@@ -1,0 +1,86 @@
+"""Scoring files as they are read: one thread reads and validates, and others score and write."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import reduce
+from operator import add
+
+import numpy as np
+import pyarrow as pa
+
+from scaleda.arrays.dense import contiguous
+from scaleda.dataset import spellings
+from scaleda.dataset.id_types import types_of
+from scaleda.dataset.pieces import whole_groups
+from scaleda.dataset.shard_writer import content_sum
+from scaleda.dataset.validation import RowValidator
+from scaleda.inference.in_memory import GroupedRows
+from scaleda.inference.manifest import ScoreCounts
+from scaleda.inference.parts import PartWriter, count_words
+from scaleda.inference.predictor import Predictor, ScoredBatch
+from scaleda.readers import read
+from scaleda.storage.parquet import write_parquet
+from scaleda.threads import map_in_threads
+from scaleda.workflows.shard import FileTables
+
+log = logging.getLogger(__name__)
+_PIECES, _LEAST_BYTES, _MOST_BYTES = 16, 1 << 20, 4 << 20  # a piece is one file of each table
+
+
+def score_stream(
+    tables: FileTables, predictor: Predictor, writer: PartWriter
+) -> tuple[ScoreCounts, dict[str, int]]:
+    """Stage the scores of rows that have no groups or come in group order.
+
+    Returns their counts, and the number of rows in each file of rejected rows. Rows in any other
+    order raise `NeedsShardsError`.
+    """
+    columns, output, ranges = tables.columns, writer.output, tables.checked_ranges
+    validator = RowValidator(
+        columns, predictor.model.raw_vector_length, tables.skip_errors, tables.day
+    )
+    size = min(_MOST_BYTES, max(_LEAST_BYTES, sum(each.size for each in ranges) // _PIECES))
+    rejected, placeholders, first_groups = dict[str, int](), set[str](), list[pa.Array]()
+
+    def validated() -> Iterator[pa.Table]:
+        for each in ranges:
+            for chunk in read(replace(each, chunk_bytes=size), validator.reads):
+                rows, bad = validator(chunk, each)
+                if len(bad):
+                    rejected[name := f"rejected/part-{len(rejected):05d}.parquet"] = len(bad)
+                    write_parquet(output.file(name), bad.sort_by("row"))
+                yield rows
+
+    def score(numbered: tuple[int, pa.Table]) -> ScoreCounts:
+        name, rows = f"part-{numbered[0]:05d}", numbered[1]
+        if columns.group:
+            placeholders.update(spellings.placeholders(rows["group_id"]))
+            first_groups.extend([] if numbered[0] else [contiguous(rows["group_id"]).unique()])
+        return output.run_once(name, ScoreCounts, lambda: _score(name, rows, predictor, writer))
+
+    output.discard_if_changed(f"pieces of {size} bytes")
+    pieces = enumerate(whole_groups(validated(), columns, size))
+    counts = reduce(add, (map_in_threads if predictor.uses_threads else map)(score, pieces))
+    spellings.warn_of_placeholders(placeholders)
+    for ids in first_groups:
+        spellings.check_groups(ids)
+    if rejected:
+        log.warning("Rejected %d rows.", sum(rejected.values()))
+    return counts, rejected
+
+
+def _score(name: str, piece: pa.Table, predictor: Predictor, writer: PartWriter) -> ScoreCounts:
+    model, types, totals = predictor.model, types_of(piece), Counter(content=content_sum(piece))
+
+    def batches() -> Iterator[ScoredBatch]:
+        for rows, sizes in GroupedRows(piece, bool(writer.columns.group)).blocks():
+            texts = model.featuriser.tokenise(rows)
+            for column, (tokens, *_) in enumerate(texts):
+                held = tokens.rows_holding(np.ones(len(rows)))
+                totals.update(count_words(model, column, tokens.dictionary, held))
+            for pair in model.featuriser.batches(rows, sizes, texts):
+                yield predictor.score_batch(*pair, types)
+
+    return writer.write(name, batches()).model_copy(update=totals)
