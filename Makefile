@@ -26,7 +26,7 @@ test: test-ray test-services test-core
 test-ray: .venv/installed
 	$(WRAP) .venv/bin/pytest -m ray
 
-test-core: .venv/installed
+test-core: .venv/installed .venv-score/installed
 	$(WRAP) nice .venv/bin/pytest -m "not engines"
 
 test-services: .venv/installed
@@ -52,6 +52,13 @@ test-embedders: .venv-embedders/installed .venv/installed
 .venv/compiled: .venv/installed
 	@.venv/bin/python -W ignore -m compileall -qq -j0 .venv/lib scaleda || true
 	@touch $@
+
+# The light install of the manual, in which tests/test_light_install.py scores.
+.venv-score/installed: pyproject.toml constraints.txt requirements-score.txt
+	$(PYTHON) -m venv .venv-score
+	.venv-score/bin/$(PIP) -r requirements-score.txt
+	.venv-score/bin/$(PIP) --no-deps -e .
+	touch $@
 
 # timm needs torchvision, whose wheels on PyPI do not import beside a CPU-only PyTorch.
 # Whatever else this environment needs, it finds in the main one.

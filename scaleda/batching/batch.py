@@ -94,10 +94,12 @@ class Batch:
             self.targets[groups],
         )
 
-    def apart(self) -> "Batch":
-        """The same rows, each as a group of its own, with the label of the group that it was in."""
-        labels, targets = self.labels[self.groups], self.targets[self.groups]
-        return replace(self, offsets=np.arange(len(self.keys) + 1), labels=labels, targets=targets)
+    def apart(self, size: int = 1) -> "Batch":
+        """The same rows in groups of at most `size`, each with the label of the one it was in."""
+        starts = np.flatnonzero((np.arange(len(self.keys)) - self.offsets[self.groups]) % size == 0)
+        labels, targets = self.labels[self.groups[starts]], self.targets[self.groups[starts]]
+        offsets = np.append(starts, len(self.keys))
+        return replace(self, offsets=offsets, labels=labels, targets=targets)
 
     def pieces(self, topics: int) -> "Iterator[Batch]":
         """The groups in order, in batches whose logits for so many `topics` take little memory."""

@@ -30,6 +30,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
             raise
         print_error(str(error))
         sys.exit(2)
+    except ModuleNotFoundError as error:  # in the light install
+        if is_verbose():
+            raise
+        print_error(f"This needs the package {error.name}. In the checkout, run: pip install .")
+        sys.exit(2)
     finally:
         logger.removeHandler(notices)
         logger.propagate = True

@@ -29,6 +29,7 @@ from scaleda.inputs.cells import as_labels
 from scaleda.inputs.columns import Columns
 from scaleda.integrations.resources import Resources
 from scaleda.models import AUTO, model_class
+from scaleda.nightly.online import open_memory
 from scaleda.readers.in_memory import as_table, column_names, convert_like
 from scaleda.storage.location import Location
 from scaleda.tasks.numbers import Numbers
@@ -177,6 +178,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         explain: bool = False,
         min_confidence: float | None = None,
         precision: float | None = None,
+        memory: Any = None,
+        half_life: float | None = None,
         **columns: Any,
     ) -> Assignment:
         """Give a topic to every item and every group, as `scaleda score` does.
@@ -190,12 +193,18 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             explain: For TAM and for whole rows, whether to add the words that weighed most.
             min_confidence: Answers with less confidence get the status `low_confidence`.
             precision: Or so many get it that this share of the others is right.
+            memory: What is known of the groups already: the folder of `scaleda nightly`, a table
+                of `group_id`, `topic` and optionally `count`, such as earlier `items`, or a
+                mapping such as `{"ann": {"sport": 12}}`.
+            half_life: For a folder of nights, the days after which a count weighs half.
             **columns: The columns whose names differ from training, and those to `keep`.
         """
         model = self._model
         options = ScoreOptions.of(model, top, words, explain, min_confidence, precision)
         rows, columns = self._rows(table, columns)
-        scores = self._predictor(options).predict(rows, columns)
+        scores = self._predictor(options).predict(
+            rows, columns, open_memory(model, memory, half_life)
+        )
         is_grouped = bool(columns.get("group", model.manifest.columns.group))
         items = pa.table({}) if scores.items is None else scores.items
         return Assignment(

@@ -1,7 +1,7 @@
 """Group memory: tables of topic counts, which tasks read and write a hash bucket at a time."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import date
 
@@ -72,6 +72,11 @@ class StoredCounts:
         numbers = (number for number in self.buckets.rows if (number - bucket) % common == 0)
         return [self.folder / bucket_file(number) for number in numbers]
 
+    def files_of(self, keys: Array) -> list[Location]:
+        """The files that may hold the groups with these keys."""
+        numbers = set(shard_of(keys, self.buckets.count).tolist()) & set(self.buckets.rows)
+        return [self.folder / bucket_file(number) for number in sorted(numbers)]
+
 
 @dataclass(frozen=True)
 class GroupMemory:
@@ -82,10 +87,10 @@ class GroupMemory:
     parts: tuple[StoredCounts, ...]
     forgotten: tuple[int, ...] = ()  # the keys of groups of which this night must keep nothing
 
-    def _tables(self, bucket: int, count: int) -> Iterator[pa.Table]:
+    def _tables(self, files: Callable[[StoredCounts], list[Location]]) -> Iterator[pa.Table]:
         for part in self.parts:
             weight = 0.5 ** ((self.day - part.day).days / (self.half_life or math.inf))
-            for table in map(read_counts, part.files(bucket, count)):
+            for table in map(read_counts, files(part)):
                 yield table.set_column(3, "count", [table["count"].to_numpy() * np.float32(weight)])
 
     def read(
@@ -95,17 +100,12 @@ class GroupMemory:
 
         The counts of a topic that was merged or split go to the topics that took its place.
         """
-        known, heirs = _heirs(model)
-        total = scipy.sparse.csr_array((len(group_ids), len(known)), dtype=np.float32)
-        for table in self._tables(shard, shards):
-            table = table.append_column(
-                "row", pc.index_in(table["group_id"], group_ids)
-            ).drop_null()
-            keys = pc.binary_join_element_wise(table["lineage"], table["topic"], "/")
-            table = table.append_column("column", pc.index_in(keys, known)).drop_null()
-            counts, rows, columns = (table[name].to_numpy() for name in ("count", "row", "column"))
-            total += scipy.sparse.csr_array((counts, (rows, columns)), total.shape)
-        return total @ heirs
+        return _summed(model, group_ids, self._tables(lambda part: part.files(shard, shards)))
+
+    def of_groups(self, model: SavedModel, group_ids: pa.Array) -> "scipy.sparse.csr_array":
+        """As `read`, for any groups. Only the buckets that they fall in are read."""
+        keys = keys_of(group_ids)
+        return _summed(model, group_ids, self._tables(lambda part: part.files_of(keys)))
 
     def to_table(self, model: SavedModel, group_ids: pa.Array, counts: Array) -> pa.Table:
         """A night's own counts (G, K) as the table that is stored."""
@@ -118,14 +118,28 @@ class GroupMemory:
     def merge(self, bucket: int, count: int) -> pa.Table:
         """One bucket of a snapshot: the sum of all the counts, as they have faded by `day`."""
         total = SCHEMA.empty_table()
-        for table in self._tables(bucket, count):
+        for table in self._tables(lambda part: part.files(bucket, count)):
             mine = table.filter(shard_of(keys_of(table["group_id"]), count) == bucket)
             both = pa.concat_tables([total, mine]).group_by(SCHEMA.names[:3], use_threads=False)
             total = both.aggregate([("count", "sum")]).rename_columns(SCHEMA.names).cast(SCHEMA)
         return total
 
 
-def _heirs(model: SavedModel) -> tuple[pa.Array, "scipy.sparse.csr_array"]:
+def _summed(
+    model: SavedModel, group_ids: pa.Array, tables: Iterable[pa.Table]
+) -> "scipy.sparse.csr_array":
+    known, heirs = inheritance(model)
+    total = scipy.sparse.csr_array((len(group_ids), len(known)), dtype=np.float32)
+    for table in tables:
+        table = table.append_column("row", pc.index_in(table["group_id"], group_ids)).drop_null()
+        keys = pc.binary_join_element_wise(table["lineage"], table["topic"], "/")
+        table = table.append_column("column", pc.index_in(keys, known)).drop_null()
+        counts, rows, columns = (table[name].to_numpy() for name in ("count", "row", "column"))
+        total += scipy.sparse.csr_array((counts, (rows, columns)), total.shape)
+    return total @ heirs
+
+
+def inheritance(model: SavedModel) -> tuple[pa.Array, "scipy.sparse.csr_array"]:
     """The keys whose counts the model can use, and (keys, K) each one's share for each topic."""
     entries = [
         (key, k, share)

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from scaleda.arrays.dense import Array
+from scaleda.arrays.dense import Array, contiguous
 from scaleda.arrays.ragged import offsets_from_lengths
 from scaleda.artifact.compatibility import scoring_columns
 from scaleda.artifact.saved_model import SavedModel
@@ -24,7 +24,7 @@ class GroupedRows:
     """Validated rows, sorted by group if they have groups. `order` is that sorting."""
 
     def __init__(self, rows: pa.Table, has_groups: bool) -> None:
-        self.is_sorted = has_groups and len(rows) > 1
+        self.has_groups, self.is_sorted = has_groups, has_groups and len(rows) > 1
         self.order, self._sizes = np.arange(len(rows)), np.ones(len(rows), np.int64)
         if self.is_sorted:
             self.order, self._sizes = group_order(rows)
@@ -37,6 +37,11 @@ class GroupedRows:
         columns = scoring_columns(model, given, column_names(table))
         rows, _ = RowValidator(columns, model.raw_vector_length)(as_chunk(table, columns))
         return cls(rows, bool(columns.group))
+
+    @property
+    def group_ids(self) -> pa.Array:
+        """The id of each group, in order."""
+        return contiguous(self.rows["group_id"]).take(self.offsets[:-1])
 
     def blocks(self) -> Iterator[Block]:
         """The groups in blocks that take little memory to encode. There is at least one."""

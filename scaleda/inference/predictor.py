@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from scaleda.arrays.dense import Array, contiguous, inverse_permutation
 from scaleda.artifact.saved_model import SavedModel
@@ -15,6 +16,8 @@ from scaleda.batching.batch import Batch
 from scaleda.batching.source import ShardReader
 from scaleda.dataset.id_types import types_of
 from scaleda.dataset.splits import EVERYTHING, Split
+from scaleda.errors import ScaledaError
+from scaleda.inference.earlier import EarlierCounts
 from scaleda.inference.explanations import attention_table
 from scaleda.inference.in_memory import Block, GroupedRows
 from scaleda.inference.options import ScoreOptions
@@ -54,13 +57,23 @@ class Predictor:
         """Whether several batches should be scored at once. PyTorch has threads of its own."""
         return self.model.scorer.IS_FROZEN and not self.model.embedders
 
-    def predict(self, table: Any, columns: dict[str, Any]) -> Scores:
+    def predict(
+        self, table: Any, columns: dict[str, Any], memory: EarlierCounts | None = None
+    ) -> Scores:
         """Score a table. Items keep the rows' order, and groups that of their first rows."""
         grouped = GroupedRows.of_table(self.model, table, columns)
-        types = types_of(grouped.rows)
-        scores = Scores.join(
-            self._map(grouped, lambda rows, batch: self.score_batch(rows, batch, types).scores)
-        )
+        types, ids = types_of(grouped.rows), grouped.group_ids
+        if memory and not grouped.has_groups:
+            raise ScaledaError("`memory` is about groups, so the rows need a column of group ids.")
+        earlier = memory.of_groups(self.model, ids) if memory else None
+
+        def score(rows: pa.Table, batch: Batch) -> Scores:
+            if earlier is not None and len(batch):
+                first = pc.index(ids, rows["group_id"][0]).as_py()
+                batch = replace(batch, memory=earlier[first : first + len(batch)].toarray())
+            return self.score_batch(rows, batch, types).scores
+
+        scores = Scores.join(self._map(grouped, score))
         if not (grouped.is_sorted and scores.items):
             return scores
         first_rows = np.minimum.reduceat(grouped.order, grouped.offsets[:-1])

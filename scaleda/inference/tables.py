@@ -16,7 +16,7 @@ from scaleda.inference.options import ScoreOptions
 from scaleda.inputs.cells import restore_type
 from scaleda.models.scorer import Inference
 from scaleda.ops.ranking import Ranking
-from scaleda.tasks.calibration import CalibrationCurve
+from scaleda.tasks.calibration import Level
 
 NOVELTY = "novelty", "model_novelty"  # the second, if the user keeps a column of the first name
 _OF_ITEMS = "topic", "confidence", "topics", "status", "parent", *NOVELTY
@@ -81,9 +81,12 @@ class TableBuilder:
         novelty = self._novelty(batch, inference)
         sizes, evidence, novel, weight = _totals(batch, novelty) if whole is None else whole
         sizes = batch.words.lengths if self.model.reads_documents else sizes.astype(np.int64)
-        groups |= {"n_items": sizes} | self._groups(inference, batch, evidence)
+        heard = sizes if batch.memory is None else sizes + batch.memory.sum(1)
+        groups |= {"n_items": sizes} | self._groups(inference, batch, evidence, heard)
         if not self.model.reads_documents:
-            items = _table(ids | self._items(inference, batch.weights), kept, novelty)
+            items = _table(
+                ids | self._items(inference, batch.weights, heard[batch.groups]), kept, novelty
+            )
             return Scores(_table(groups, {}, (novel / weight).astype(np.float32)), items)
         table, words = _table(groups, kept, novelty), None
         if self.options.words:
@@ -104,7 +107,9 @@ class TableBuilder:
         parents = self.model.parents
         return {} if parents is None else {"parent": ranking.best(parents)}
 
-    def _groups(self, inference: Inference, batch: Batch, evidence: Array) -> _Columns:
+    def _groups(
+        self, inference: Inference, batch: Batch, evidence: Array, sizes: Array
+    ) -> _Columns:
         shares = Ranking.of(inference.shares, self.options.top)
         columns = {
             "label": pa.nulls(len(batch), pa.string()),
@@ -121,10 +126,9 @@ class TableBuilder:
             )
         if self.options.explain:
             columns["explanation"] = top_attention_words(self.model, batch, inference.shares)
-        curve = self.model.manifest.calibration.groups
-        return self._with_status(columns, evidence, curve) | self._parent(shares)
+        return self._with_status("groups", columns, evidence, sizes) | self._parent(shares)
 
-    def _items(self, inference: Inference, evidence: Array) -> _Columns:
+    def _items(self, inference: Inference, evidence: Array, sizes: Array) -> _Columns:
         assert inference.items is not None
         ranking = Ranking.of(inference.items, self.options.top)
         columns = {
@@ -132,16 +136,16 @@ class TableBuilder:
             "confidence": ranking.values[:, 0],
             "topics": ranking.listed(self.model.topic_ids, ("topic", "share")),
         }
-        curve = self.model.manifest.calibration.items
-        return self._with_status(columns, evidence, curve) | self._parent(ranking)
+        return self._with_status("items", columns, evidence, sizes) | self._parent(ranking)
 
     def _with_status(
-        self, columns: _Columns, evidence: Array, curve: CalibrationCurve | None
+        self, level: Level, columns: _Columns, evidence: Array, sizes: Array
     ) -> _Columns:
-        """With the `confidence` calibrated, and the `status` that follows."""
-        confidence = curve(columns["confidence"]) if curve else columns["confidence"]
+        """With the `confidence` calibrated for groups of these `sizes`, and the `status`."""
+        calibration = self.model.manifest.calibration
+        confidence = calibration.confidence(level, columns["confidence"], sizes)
         status = (evidence > 0).astype(np.int8)
-        if least := self.options.least_confidence(curve):
+        if least := self.options.least_confidence(getattr(calibration, level)):
             status[confidence < least] *= 2
         return columns | {"confidence": confidence, "status": _STATUS.take(status)}
 
@@ -153,7 +157,7 @@ class TableBuilder:
         assert bags is not None
         assert vocabulary is not None
         ids = {"item_id": vocabulary.words.take(bags.ids), "group_id": documents.take(bags.rows)}
-        items = self._items(inference, batch.weights[bags.rows])
+        items = self._items(inference, batch.weights[bags.rows], batch.words.lengths[bags.rows])
         return _table(ids | items | {"count": bags.counts.astype(np.int64)}, {}, novelty[bags.rows])
 
 

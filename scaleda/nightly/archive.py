@@ -4,13 +4,12 @@ import json
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scaleda.arrays.hashing import shard_of
 from scaleda.inference import row_hashes
 from scaleda.inference.group_memory import (
     GroupMemory,
@@ -65,12 +64,23 @@ class NightArchive:
         self.folder = folder
         self._forgotten = folder / "_memory/forgotten.json"  # the last night of each group's key
         self._dropped = folder / "_memory/forgotten-nights.json"  # the content of each date
-        self.nights: dict[date, ScoresManifest] = {}
-        for name in folder.listing(recursive=False):
-            if night := night_of(name):
-                OutputFolder.recover(folder / name)
-                if ScoresManifest.is_at(folder / name):
-                    self.nights[date.fromisoformat(night)] = ScoresManifest.read(folder / name)
+        self.nights = {
+            date.fromisoformat(night): ScoresManifest.read(folder / name)
+            for name in folder.listing(recursive=False)
+            if (night := night_of(name)) and ScoresManifest.is_at(folder / name)
+        }
+
+    @classmethod
+    def recovered(cls, folder: Location) -> "NightArchive":
+        """The archive, once what a killed run left has been finished or removed."""
+        for name in filter(night_of, folder.listing(recursive=False)):
+            OutputFolder.recover(folder / name)
+        archive, root = cls(folder), folder / "_memory"
+        whole = archive._snapshots()
+        for name in root.listing(recursive=False):
+            if name.startswith("snapshot-") and root / name not in whole:
+                (root / name).delete_folder()
+        return archive
 
     def night(self, day: date) -> Location:
         """The folder of one date's scores."""
@@ -101,6 +111,20 @@ class NightArchive:
         It consists of the latest snapshot that is still valid, and the nights after that. If those
         are many, they are first summed into a new snapshot, by `map_buckets` if it is large.
         """
+        parts = self._parts_before(day, half_life)
+        if len(parts) > SNAPSHOT_NIGHTS:
+            parts = [
+                self._snapshot(GroupMemory(parts[-1].day, half_life, tuple(parts)), map_buckets)
+            ]
+        keys = [int(key) for key, until in _read_dict(self._forgotten).items() if str(day) <= until]
+        return GroupMemory(day, half_life, tuple(parts), tuple(keys))
+
+    def latest_memory(self, half_life: float | None) -> GroupMemory:
+        """The group memory that the next night would have. Reading it needs no lease."""
+        day = max(self.nights) + timedelta(1)
+        return GroupMemory(day, half_life, tuple(self._parts_before(day, half_life)))
+
+    def _parts_before(self, day: date, half_life: float | None) -> list[StoredCounts]:
         parts = [part for part in self._stored_counts(day) if part.day < day]
         sound = [
             StoredCounts(folder, manifest.day, manifest.buckets)
@@ -108,13 +132,8 @@ class NightArchive:
             if manifest.day < day and manifest.request == self.history(manifest.day, half_life)
         ]
         if latest := max(sound, key=lambda part: part.day, default=None):
-            parts = [latest, *(part for part in parts if part.day > latest.day)]
-        if len(parts) > SNAPSHOT_NIGHTS:
-            parts = [
-                self._snapshot(GroupMemory(parts[-1].day, half_life, tuple(parts)), map_buckets)
-            ]
-        keys = [int(key) for key, until in _read_dict(self._forgotten).items() if str(day) <= until]
-        return GroupMemory(day, half_life, tuple(parts), tuple(keys))
+            return [latest, *(part for part in parts if part.day > latest.day)]
+        return parts
 
     def forget(self, group_ids: Sequence[str]) -> list[str]:
         """Erase these groups' counts, and return those that had any. Safe to repeat."""
@@ -124,8 +143,8 @@ class NightArchive:
         self._forgotten.write(json.dumps(forgotten).encode())
         snapshots = [StoredCounts(at, m.day, m.buckets) for at, m in self._snapshots().items()]
         for part in [*snapshots, *self._counts_of(self.nights)]:
-            for number in set(shard_of(keys, part.buckets.count)) & set(part.buckets.rows):
-                counts = read_counts(file := part.folder / bucket_file(number))
+            for file in part.files_of(keys):
+                counts = read_counts(file)
                 is_theirs = pc.is_in(counts["group_id"], ids)
                 if pc.any(is_theirs).as_py():
                     found.update(pc.unique(counts["group_id"].filter(is_theirs)).to_pylist())
@@ -152,14 +171,14 @@ class NightArchive:
         return [StoredCounts(self.night(day), day, own) for day, own in buckets.items() if own]
 
     def _snapshots(self) -> dict[Location, SnapshotManifest]:
-        """Those that are whole. Any other is removed."""
-        root, found = self.folder / "_memory", {}
-        for name in root.listing(recursive=False):
-            if SnapshotManifest.is_at(root / name) and not damaged_files(root / name):
-                found[root / name] = SnapshotManifest.read(root / name)
-            elif name.startswith("snapshot-"):
-                (root / name).delete_folder()
-        return found
+        """Those that are whole."""
+        folders = (
+            self.folder / f"_memory/{n}" for n in (self.folder / "_memory").listing(recursive=False)
+        )
+        whole = (
+            each for each in folders if SnapshotManifest.is_at(each) and not damaged_files(each)
+        )
+        return {each: SnapshotManifest.read(each) for each in whole}
 
     def _snapshot(self, summed: GroupMemory, map_buckets: MapBuckets | None) -> StoredCounts:
         older = sorted(self._snapshots().items(), key=lambda pair: pair[1].day, reverse=True)

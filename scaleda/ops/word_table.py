@@ -1,5 +1,6 @@
 """An embedding table with a sparse gradient, so that a step touches only the words that it read."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numba
@@ -13,6 +14,7 @@ from scaleda.arrays.ragged import Ragged, segment_ids
 from scaleda.ops.tensors import to_tensor
 
 _DIGIT_BITS = 9
+Fetch = Callable[[Array], tuple[Tensor, Array]]  # some rows, and each word's place among them
 
 
 @dataclass(frozen=True)
@@ -54,22 +56,28 @@ class WordTable(nn.Module):
         # NumPy asks for huge pages, which make reading rows at random much faster.
         self.register_buffer("weight", torch.from_numpy(np.zeros((words, width), np.float32)))
         self._read: TableGradient | None = None  # with the rows in place of their gradient
+        self.fetch: Fetch | None = None  # if other workers keep some of the rows in training
 
     def forward(self, words: Array) -> Tensor:
         """The rows of these distinct word ids."""
-        rows = self.weight.index_select(0, to_tensor(words, self.weight.device))
+        table, places = self._rows(words)
+        rows = table.index_select(0, to_tensor(places, table.device)).float()
         if torch.is_grad_enabled():
             ones = np.ones(len(words), np.float32)
-            self._read = TableGradient(words, np.arange(len(words)), ones, rows.requires_grad_())
+            self._read = TableGradient(places, np.arange(len(words)), ones, rows.requires_grad_())
         return rows
 
     def sums(self, lists: Ragged, weights: Array) -> Tensor:
         """(N, D) the weighted sum of the rows of each list of ids."""
-        rows = weighted_sums(self.weight, lists.offsets, lists.values, weights)
+        table, places = self._rows(lists.values)
+        rows = weighted_sums(table, lists.offsets, places, weights).float()
         if torch.is_grad_enabled():
             sources = segment_ids(lists.offsets)
-            self._read = TableGradient(lists.values, sources, weights, rows.requires_grad_())
+            self._read = TableGradient(places, sources, weights, rows.requires_grad_())
         return rows
+
+    def _rows(self, words: Array) -> tuple[Tensor, Array]:
+        return self.fetch(words) if self.fetch and self.training else (self.weight, words)
 
     def pop_gradient(self) -> TableGradient:
         """The gradient of the latest read, after `backward`. The table then forgets it."""
@@ -83,6 +91,7 @@ class WordTable(nn.Module):
 def weighted_sums(rows: Tensor, offsets: Array, entries: Array, weights: Array) -> Tensor:
     """The weighted sum of `rows` for each list of `entries`, as `nn.EmbeddingBag` gives it."""
     places, starts, factors = (to_tensor(a, rows.device) for a in (entries, offsets, weights))
+    factors = factors.to(rows.dtype)
     return functional.embedding_bag(
         places, rows, starts, mode="sum", per_sample_weights=factors, include_last_offset=True
     )

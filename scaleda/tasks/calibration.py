@@ -3,9 +3,10 @@
 from typing import Literal
 
 import numpy as np
+from pydantic import Field
 
 from scaleda.arrays.dense import Array, sigmoid
-from scaleda.records import Record
+from scaleda.records import Record, is_empty
 
 Level = Literal["groups", "items"]
 _GRID = np.linspace(0.05, 0.95, 37)
@@ -125,6 +126,28 @@ class Calibration(Record):
     tags: TagThresholds = TagThresholds()
     groups: CalibrationCurve | None = None
     items: CalibrationCurve | None = None
+    # Curves for groups of so many rows. From the `usual_size` on, those above hold.
+    smaller: dict[Level, dict[int, CalibrationCurve]] = Field({}, exclude_if=is_empty)
+    usual_size: float | None = Field(None, exclude_if=is_empty)
+
+    def confidence(self, level: Level, probabilities: Array, sizes: Array) -> Array:
+        """The chance that each answer is right, given the number of rows in its group.
+
+        Between two sizes that have a curve, it goes from one to the other with the log of the size.
+        """
+        usual = getattr(self, level)
+        confidences: Array = usual(probabilities) if usual else probabilities
+        if not (self.usual_size and (curves := self.smaller.get(level))):
+            return confidences
+        small, confidences = np.flatnonzero(sizes < self.usual_size), confidences.copy()
+        known = np.log([*curves, self.usual_size])
+        places = np.interp(np.log(sizes[small]), known, range(len(known)))
+        confidences[small] *= (places - len(curves) + 1).clip(0)
+        for place, curve in enumerate(curves.values()):
+            if len(near := np.flatnonzero(abs(places - place) < 1)):
+                weights = 1 - abs(places[near] - place)
+                confidences[small[near]] += weights * curve(probabilities[small[near]])
+        return confidences
 
 
 def fit_curve(probabilities: Array, is_right: Array) -> CalibrationCurve | None:

@@ -2,20 +2,20 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import TypeVar
 
-import numpy as np
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
+from torch.nn import functional
 
-from scaleda.ops.word_table import TableGradient
 from scaleda.training import shared_memory
 
 _T = TypeVar("_T")
+_FEW_NUMBERS = 1024
 
 
 class Communicator:
@@ -30,10 +30,7 @@ class Communicator:
         """The communicator of the present process group, or of this process if there is none."""
         if not (dist.is_available() and dist.is_initialized()):
             return Communicator(device)
-        hosts, is_cpu = _host_group(), torch.device(device).type == "cpu"
-        if is_cpu and hosts.size() > 1 and shared_memory.is_possible(hosts):
-            return _SharedMemoryGroup(device, hosts)
-        return _ProcessGroup(device, hosts)
+        return ProcessGroup(device)
 
     def all_reduce_sum(self, tensor: Tensor) -> Tensor:
         """The sum over all workers, with no gradient."""
@@ -41,15 +38,11 @@ class Communicator:
 
     def all_reduce_many(self, tensors: list[Tensor]) -> list[Tensor]:
         """`all_reduce_sum` of many tensors in one exchange."""
-        return self.start_all_reduce(tensors)()
+        return tensors
 
     def start_all_reduce(self, tensors: list[Tensor]) -> Callable[[], list[Tensor]]:
         """Start `all_reduce_many` in the background. Calling the result waits for the sums."""
         return lambda: tensors
-
-    def all_gather_gradient(self, gradient: TableGradient, table: int) -> TableGradient:
-        """All workers' terms of a word table's gradient, valid until the next call for it."""
-        return gradient
 
     def all_gather_objects(self, mine: _T) -> list[_T]:
         """Every worker's value, in the order of their ranks."""
@@ -58,71 +51,78 @@ class Communicator:
     def broadcast_weights(self, model: nn.Module) -> None:
         """Give every worker the first one's weights."""
 
-    def share_table(self, rows: Tensor) -> Tensor:
-        """The table in memory that all workers share if they can, or else the table itself."""
-        return rows
 
-    @contextmanager
-    def own_terms(self, gradient: TableGradient) -> Iterator[TableGradient]:
-        """The terms of the gradient that this worker must apply to a result of `share_table`."""
-        yield gradient
+class ProcessGroup(Communicator):
+    """Several workers. Tensors on the CPU go over the gloo group `hosts`, even beside a GPU."""
 
-
-class _ProcessGroup(Communicator):
-    """Every worker has a copy of everything. All tensors are dense, as NCCL needs them."""
-
-    def __init__(self, device: torch.device | str, hosts: dist.ProcessGroup) -> None:
+    def __init__(self, device: torch.device | str) -> None:
         super().__init__(device)
-        self.rank, self.size, self._hosts = dist.get_rank(), dist.get_world_size(), hosts
+        self.rank, self.size, self.hosts = dist.get_rank(), dist.get_world_size(), _host_group()
+        is_possible = self.device.type == "cpu" and self.size > 1
+        self.shares_memory = is_possible and shared_memory.is_possible(self.hosts)
 
     def _group(self, tensor: Tensor) -> dist.ProcessGroup | None:
-        return self._hosts if tensor.is_cpu else None
+        return self.hosts if tensor.is_cpu else None
 
     def all_reduce_sum(self, tensor: Tensor) -> Tensor:
-        summed = tensor.detach().clone()
-        dist.all_reduce(summed, group=self._group(summed))
-        return summed
+        """gloo's own goes twice round a ring of all workers, one hop after the other.
+
+        So on a CPU each worker sums one slice and sends that to all, which takes two hops. A few
+        numbers take one, since every worker may as well sum them all.
+        """
+        flat = tensor.detach().flatten()
+        if not flat.is_cpu:
+            dist.all_reduce(flat := flat.clone())
+            return flat.view(tensor.shape)
+        if len(flat) <= _FEW_NUMBERS:
+            return (
+                self._swap(flat.expand(self.size, -1)).sum(0, dtype=flat.dtype).view(tensor.shape)
+            )
+        slices = functional.pad(flat, (0, -len(flat) % self.size)).view(self.size, -1)
+        own = self._swap(slices).sum(0, dtype=flat.dtype)
+        return self._swap(own.expand(self.size, -1)).flatten()[: len(flat)].view(tensor.shape)
+
+    def _swap(self, rows: Tensor) -> Tensor:
+        return self.all_to_all(rows.contiguous(), [1] * self.size, [1] * self.size)()
+
+    def all_to_all(
+        self, rows: Tensor, sent: list[int], received: list[int]
+    ) -> Callable[[], Tensor]:
+        """Start to send each worker so many rows. Calling the result waits for those that come."""
+        joined = rows.new_empty(sum(received), *rows.shape[1:])
+        work = dist.all_to_all_single(joined, rows, received, sent, self._group(rows), True)
+
+        def wait() -> Tensor:
+            work.wait()
+            return joined
+
+        return wait
+
+    def all_reduce_many(self, tensors: list[Tensor]) -> list[Tensor]:
+        return _unflattened(self.all_reduce_sum(_flattened(tensors)), tensors)
 
     def start_all_reduce(self, tensors: list[Tensor]) -> Callable[[], list[Tensor]]:
-        flat = torch.cat([tensor.reshape(-1) for tensor in tensors])
+        flat = _flattened(tensors)
         work = dist.all_reduce(flat, group=self._group(flat), async_op=True)
 
         def wait() -> list[Tensor]:
             work.wait()
-            pieces = torch.split(flat, [tensor.numel() for tensor in tensors])
-            return [
-                piece.view(tensor.shape).to(tensor.dtype)
-                for piece, tensor in zip(pieces, tensors, strict=True)
-            ]
+            return _unflattened(flat, tensors)
 
         return wait
 
-    def all_gather_gradient(self, gradient: TableGradient, table: int) -> TableGradient:
-        """Word ids are known on the host. Gathering them there spares a wait for the GPU."""
-        sizes = torch.zeros(2, self.size, dtype=torch.int64)
-        sizes[:, self.rank] = torch.tensor([len(gradient.words), len(gradient.rows)])
-        term_counts, row_counts = self.all_reduce_sum(sizes).tolist()
-        sources = gradient.sources + sum(row_counts[: self.rank])
-        mine = np.stack(
-            [gradient.words, sources, gradient.weights.view(np.int32)], 1, dtype=np.int32
-        )
-        terms = self._join(torch.from_numpy(mine), term_counts, f"terms {table}").numpy()
-        rows = self._join(gradient.rows, row_counts, f"rows {table}")
-        return TableGradient(terms[:, 0], terms[:, 1], terms[:, 2].view(np.float32), rows)
+    def broadcast(self, tensor: Tensor, source: int) -> Tensor:
+        """Overwrite a tensor with that of the worker `source`, and return it."""
+        dist.broadcast(tensor, source, self._group(tensor))
+        return tensor
 
-    def _join(self, mine: Tensor, lengths: list[int], name: str) -> Tensor:
-        """By broadcasts, which need no padding and, unlike gloo's all-gather, make no copies."""
-        joined, group = mine.new_empty(sum(lengths), mine.shape[1]), self._group(mine)
-        parts = torch.split(joined, lengths)
-        parts[self.rank].copy_(mine)
-        sent = [dist.broadcast(p, rank, group, True) for rank, p in enumerate(parts) if len(p)]
-        for work in filter(None, sent):
-            work.wait()
-        return joined
+    def barrier(self) -> None:
+        """Wait until every worker has come this far."""
+        dist.barrier(self.hosts)
 
     def all_gather_objects(self, mine: _T) -> list[_T]:
         values = [mine] * self.size
-        dist.all_gather_object(values, mine, self._hosts)
+        dist.all_gather_object(values, mine, self.hosts)
         return values
 
     def broadcast_weights(self, model: nn.Module) -> None:
@@ -132,34 +132,13 @@ class _ProcessGroup(Communicator):
         model.load_state_dict(state)
 
 
-class _SharedMemoryGroup(_ProcessGroup):
-    """CPU workers on one machine keep one copy of each word table, and divide its update."""
+def _flattened(tensors: list[Tensor]) -> Tensor:
+    return torch.cat([tensor.reshape(-1) for tensor in tensors])
 
-    def __init__(self, device: torch.device | str, hosts: dist.ProcessGroup) -> None:
-        super().__init__(device, hosts)
-        self._buffers: dict[str, Tensor] = {}
 
-    def share_table(self, rows: Tensor) -> Tensor:
-        shared = shared_memory.empty(rows.numel(), rows.dtype, self._hosts).view(rows.shape)
-        if self.rank == 0:
-            shared.copy_(rows)
-        dist.barrier(self._hosts)
-        return shared
-
-    @contextmanager
-    def own_terms(self, gradient: TableGradient) -> Iterator[TableGradient]:
-        yield gradient.take(np.flatnonzero(gradient.words % self.size == self.rank))
-        dist.barrier(self._hosts)
-
-    def _join(self, mine: Tensor, lengths: list[int], name: str) -> Tensor:
-        """No worker still reads the buffer, since all have just exchanged `lengths`."""
-        shape = torch.Size([sum(lengths), mine.shape[1]])
-        if name not in self._buffers or len(self._buffers[name]) < shape.numel():
-            self._buffers[name] = shared_memory.empty(2 * shape.numel(), mine.dtype, self._hosts)
-        joined = self._buffers[name][: shape.numel()].view(shape)
-        torch.split(joined, lengths)[self.rank].copy_(mine)
-        dist.barrier(self._hosts)
-        return joined
+def _unflattened(flat: Tensor, like: list[Tensor]) -> list[Tensor]:
+    pieces = torch.split(flat, [tensor.numel() for tensor in like])
+    return [piece.view(t.shape).to(t.dtype) for piece, t in zip(pieces, like, strict=True)]
 
 
 def _host_group() -> dist.ProcessGroup:

@@ -1,6 +1,6 @@
 """A model's predictions for labelled groups that it did not train on, and their figures."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -10,6 +10,7 @@ from scaleda.batching.batch import Batch
 from scaleda.models.base import TopicModel
 from scaleda.tasks.base import Task
 from scaleda.tasks.calibration import Calibration, Level
+from scaleda.training.small_groups import SmallGroups
 
 
 @dataclass(frozen=True)
@@ -19,20 +20,26 @@ class HeldOut:
     task: Task
     macro: bool  # whether macro-F1 is the aim
     levels: dict[Level, tuple[Array, Array]]
+    small: SmallGroups = field(default_factory=SmallGroups)
 
     @classmethod
     def predict(cls, network: TopicModel, sample: Batch, macro: bool) -> Self:
         """Score a sample with a `network` that has not trained on it."""
-        task, parts = network.task, []
+        task, stats, parts = network.task, network.stats, []
+        has_sizes = stats.task == "multiclass" and not stats.words_are_items
+        has_items = bool(stats.labelled_items) or (has_sizes and network.USES_GROUP_MEMORY)
         for batch in sample.pieces(len(network.topics)):
-            inference = network.infer(batch, items=bool(network.stats.labelled_items))
+            inference = network.infer(batch, has_items)
             outputs = {"groups": inference.labels, "items": inference.items}
             levels = {
                 level: (task.summarise(values[known]), targets)
                 for level, (known, targets) in labels_of(batch).items()
                 if (values := outputs[level]) is not None
             }
-            parts.append(cls(task, macro, levels))
+            small = (
+                SmallGroups.predict(network, batch, inference.items) if has_sizes else SmallGroups()
+            )
+            parts.append(cls(task, macro, levels, small))
         return cls.join(parts)
 
     @classmethod
@@ -44,7 +51,8 @@ class HeldOut:
                 *(p.levels[level] for p in parts if level in p.levels), strict=True
             )
             levels[level] = np.concatenate(summaries), np.concatenate(targets)
-        return cls(parts[0].task, parts[0].macro, levels)
+        small = sum((part.small for part in parts), SmallGroups())
+        return cls(parts[0].task, parts[0].macro, levels, small)
 
     @property
     def level(self) -> Level:
@@ -77,7 +85,9 @@ class HeldOut:
             level: self.task.calibrate(*pair, self.macro) for level, pair in self.levels.items()
         }
         items = fits["items"].groups if "items" in fits else None
-        return fits.get("groups", Calibration()).model_copy(update={"items": items})
+        return fits.get("groups", Calibration()).model_copy(
+            update={"items": items} | self.small.curves()
+        )
 
 
 def labels_of(batch: Batch) -> dict[Level, tuple[Array, Array]]:

@@ -1,4 +1,4 @@
-"""The training loop. Every worker runs it whole, and all hold the same weights throughout."""
+"""The training loop. Every worker runs it whole, and all hold the same weights after an epoch."""
 
 import time
 from collections.abc import Callable
@@ -15,6 +15,7 @@ from scaleda.training.checkpoint import Checkpoint, TrainingState, Weights
 from scaleda.training.distributed import Communicator
 from scaleda.training.job import Progress, TrainingJob
 from scaleda.training.optimiser import Gradient, Optimiser
+from scaleda.training.timer import SharedTimer
 
 ProgressListener = Callable[[Progress], None]
 _PROGRESS_SECONDS = 0.25
@@ -33,7 +34,8 @@ class Trainer:
     ) -> None:
         self._job, self._settings, self._comm, self._listener = job, job.settings, comm, listener
         self._batches = batches or WorkerBatches(job, comm)
-        self._saved_at = self._reported_at = time.monotonic()
+        self._timer = SharedTimer(job.settings.checkpoint_seconds, comm)
+        self._reported_at = time.monotonic()
         self._best: Weights = {}  # on the first worker alone
         self._state = TrainingState()
         if job.checkpoint and job.checkpoint.exists():
@@ -117,9 +119,11 @@ class Trainer:
             self._loss_sum += gradient.loss
             if time.monotonic() - self._reported_at >= _PROGRESS_SECONDS:
                 self._report(done, {})
-            if time.monotonic() - self._saved_at >= self._settings.checkpoint_seconds:
+            if self._job.checkpoint and self._timer.is_due():
+                self._optimiser.synchronise()
                 self._save()
         self._check_finite()
+        self._optimiser.synchronise()
         loss = float(self._loss_sum) / state.step_in_epoch
         state.epoch, state.step_in_epoch = state.epoch + 1, 0
         self._loss_sum.zero_()
@@ -191,7 +195,7 @@ class Trainer:
         if self._job.checkpoint and self._comm.rank == 0:
             self._check_finite()
             self._checkpoint().write(self._job.checkpoint)
-        self._saved_at = time.monotonic()
+        self._timer.restart()
 
     def _report(self, done: float, metrics: dict[str, float]) -> None:
         state = self._state

@@ -15,6 +15,7 @@ from scaleda.ops.word_table import TableGradient, WordTable
 from scaleda.training.buckets import GradientBuckets, pop_gradient
 from scaleda.training.distributed import Communicator
 from scaleda.training.settings import TrainingSettings
+from scaleda.training.tables import table_exchange
 
 _ADAMW: dict[str, Any] = {
     "beta1": 0.9,
@@ -27,15 +28,16 @@ _ADAMW: dict[str, Any] = {
 
 @dataclass(frozen=True)
 class Gradient:
-    """The loss and gradient of a step's whole global batch, which every worker holds."""
+    """The loss and gradient of a step's whole global batch."""
 
     loss: Tensor
     dense: list[Tensor]  # one for each parameter
-    tables: list[TableGradient]
+    tables: list[TableGradient]  # only the terms that this worker applies
+    table_sums: list[Tensor]  # of all workers' terms
 
     def is_finite(self) -> Tensor:
         """Whether all of it is finite, as a tensor, so that a GPU need not be waited for."""
-        parts = self.loss, *self.dense, *(table.rows for table in self.tables)
+        parts = self.loss, *self.dense, *self.table_sums
         return torch.stack([part.sum() for part in parts]).isfinite().all()
 
 
@@ -58,14 +60,11 @@ class Optimiser:
         self._parameters: list[Tensor] = [p for group in self._groups for p in group["params"]]
         large = [p for group in self._groups if group["overlap"] for p in group["params"]]
         self._buckets = GradientBuckets(large, comm)
-        self._tables = [module for module in model.modules() if isinstance(module, WordTable)]
+        self._tables = [
+            table_exchange(m, comm) for m in model.modules() if isinstance(m, WordTable)
+        ]
         self._exp_avg = {p: torch.zeros_like(p) for p in self._parameters}
         self._exp_avg_sq = {p: torch.zeros_like(p) for p in self._parameters}
-        self._row_squares = [
-            comm.share_table(t.weight.new_zeros(len(t.weight))) for t in self._tables
-        ]
-        for table in self._tables:
-            table.weight = comm.share_table(table.weight)
 
     @property
     def state(self) -> dict[str, Tensor]:
@@ -73,7 +72,7 @@ class Optimiser:
         kinds: dict[str, Iterable[Tensor]] = {
             "exp_avg": self._exp_avg.values(),
             "exp_avg_sq": self._exp_avg_sq.values(),
-            "row_square": self._row_squares,
+            "row_square": (each.squares for each in self._tables),
         }
         return {f"{kind}.{i}": t for kind, tensors in kinds.items() for i, t in enumerate(tensors)}
 
@@ -81,12 +80,18 @@ class Optimiser:
         """Backpropagate this worker's part of the loss, and sum the result over all workers."""
         summed = self._buckets.backward(loss)
         others = [p for p in self._parameters if p not in summed]
-        tables = [
-            self._comm.all_gather_gradient(t.pop_gradient(), i) for i, t in enumerate(self._tables)
-        ]
-        total, *rest = self._comm.all_reduce_many([loss.detach(), *map(pop_gradient, others)])
-        summed |= zip(others, rest, strict=True)
-        return Gradient(total, [summed[p] for p in self._parameters], tables)
+        own = [each.table.pop_gradient() for each in self._tables]
+        coming = [each.send(terms) for each, terms in zip(self._tables, own, strict=True)]
+        parts = [loss.detach(), *map(pop_gradient, others), *(terms.rows.sum() for terms in own)]
+        total, *rest = self._comm.all_reduce_many(parts)
+        summed |= zip(others, rest, strict=False)
+        dense = [summed[p] for p in self._parameters]
+        return Gradient(total, dense, [wait() for wait in coming], rest[len(others) :])
+
+    def synchronise(self) -> None:
+        """Give every worker the whole of each word table and of its state."""
+        for each in self._tables:
+            each.synchronise()
 
     @torch.no_grad()
     def update(self, gradient: Gradient, step: int, scale: float) -> None:
@@ -107,17 +112,10 @@ class Optimiser:
                 fused=all(p.is_contiguous() and dense[p].is_contiguous() for p in weights),
                 **_ADAMW,
             )
-        for table, squares, terms in zip(
-            self._tables, self._row_squares, gradient.tables, strict=True
-        ):
-            with self._comm.own_terms(terms) as mine:
-                _adagrad(
-                    table,
-                    squares,
-                    mine,
-                    scale * self._settings.word_learning_rate,
-                    self._settings.word_epsilon,
-                )
+        rate, epsilon = scale * self._settings.word_learning_rate, self._settings.word_epsilon
+        for each, terms in zip(self._tables, gradient.tables, strict=True):
+            with each.updating():
+                _adagrad(each.table, each.squares, terms, rate, epsilon)
 
     def _clipped(self, dense: list[Tensor]) -> list[Tensor]:
         if not (limit := self._settings.max_gradient_norm):

@@ -72,7 +72,7 @@ def score_nights(request: NightlyRequest, days: list[date]) -> Iterator[NightRes
         Lease(request.out, request.lease_seconds) as lease,
         shared_cluster(request.scoring.resources),
     ):
-        archive = NightArchive(request.out)
+        archive = NightArchive.recovered(request.out)
         for day in days:
             try:
                 result = NightResult(day, _night(request, archive, day, lease), archive.night(day))
@@ -209,7 +209,7 @@ def forget(out: Location, group_ids: list[str], days: list[date]) -> list[str]:
     if not any(name.startswith("date=") for name in out.listing(recursive=False)):
         raise ScaledaError(f"{out} holds no nightly scores.")
     with Lease(out):
-        archive = NightArchive(out)
+        archive = NightArchive.recovered(out)
         if absent := [str(day) for day in days if day not in archive.nights]:
             raise ScaledaError(f"{out} holds no published night of {examples(absent)}.")
         for day in days:

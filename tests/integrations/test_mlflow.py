@@ -1,8 +1,11 @@
 import json
 import os
+import re
 import subprocess
 import sys
+from pathlib import Path
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -11,7 +14,7 @@ import scaleda
 from scaleda.cli import main
 from scaleda.integrations.mlflow import store, versions
 from tests.corpora import CORPORA, reviews, tweets
-from tests.support import assert_same_scores, flags, write
+from tests.support import ROOT, assert_same_scores, flags, write
 
 pytestmark = pytest.mark.engines
 COLUMNS = flags(text="text", group="author", id="id", label="topic")
@@ -47,11 +50,11 @@ def _in_the_store(home, monkeypatch, _own_home):
     monkeypatch.setenv("SCALEDA_HOME", str(home))
 
 
-def load_pyfunc(uri):
+def load_pyfunc(uri, **options):
     import mlflow
 
     with store.connect():
-        return mlflow.pyfunc.load_model(uri)
+        return mlflow.pyfunc.load_model(uri, **options)
 
 
 def test_the_first_version_is_champion_and_the_next_challenger():
@@ -110,6 +113,7 @@ import sys, mlflow, pandas
 model = mlflow.pyfunc.load_model("models:/topics@champion")
 assert "/code/scaleda/" in sys.modules["scaleda"].__file__
 model.predict(pandas.read_parquet("rows.parquet"), params={"top": 2}).to_parquet("answer.parquet")
+assert "torch" not in sys.modules
 """
     environment = os.environ | {"MLFLOW_TRACKING_URI": store.tracking_uri()}
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, env=environment, check=True)
@@ -120,6 +124,28 @@ model.predict(pandas.read_parquet("rows.parquet"), params={"top": 2}).to_parquet
         zip(*expected.groups.select(["group_id", "label"]).to_pydict().values(), strict=True)
     )
     assert answer["group_label"].to_pylist() == [labels[author] for author in rows.author]
+
+
+def test_a_version_asks_only_for_what_scoring_imports():
+    import mlflow
+
+    with store.connect():
+        listed = Path(mlflow.pyfunc.get_model_dependencies("models:/topics/1")).read_text()
+    light = (ROOT / "requirements-score.txt").read_text()
+    needed = set(re.findall(r"^[\w-]+", listed, re.MULTILINE)) - {"mlflow", "pandas"}
+    assert {"numba"} < needed <= set(re.findall(r"^[\w-]+", light, re.MULTILINE))
+
+
+def test_the_pyfunc_remembers_from_its_rows_or_from_the_nights(cli, tmp_path):
+    rows = pd.DataFrame({"author": ["fan", "founder", None], "text": "great pitch"})
+    counts = [{"baseball": 8}, {"startup": 8}, None]
+    answer = load_pyfunc("models:/topics/1").predict(rows.assign(group_memory=counts))
+    assert answer.topic.tolist()[:2] == ["baseball", "startup"]
+    past = {"author": 8 * ["fan", "founder"], "text": 8 * ["investor equity", "umpire inning"]}
+    night = write(pa.table(past), tmp_path / "night.parquet")
+    cli("nightly", "models:/topics/1", night, "--no-track", "--out", tmp_path / "nights")
+    served = load_pyfunc("models:/topics/1", model_config={"memory": str(tmp_path / "nights")})
+    assert served.predict(rows).topic.tolist()[:2] == ["startup", "baseball"]
 
 
 @pytest.mark.parametrize("corpus", ["documents", "pins"])

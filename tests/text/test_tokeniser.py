@@ -1,10 +1,9 @@
 import pyarrow as pa
-import pyarrow.compute as pc
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scaleda.text.tokeniser import VERSION, _rewrite, tokenise
+from scaleda.text.tokeniser import VERSION, _mend, tokenise
 
 PARTS = [*"aZ7 \t\x1c\xa0.'’@_#/?-^`é", "https://", "HTTP://", "www.", "'s", "word" * 5]
 
@@ -52,10 +51,7 @@ def test_a_text_is_tokenised_alike_in_any_company(texts):
     )
 )
 def test_the_shortcut_for_plain_words_gives_what_the_patterns_give(texts):
-    chunks = pa.array([text.split() for text in texts], pa.list_(pa.string()))
-    mended = _rewrite(pc.utf8_lower(pc.utf8_normalize(chunks.flatten(), "NFKC")), VERSION)
-    joined = pc.binary_join(pa.ListArray.from_arrays(chunks.offsets, mended), " ")
-    expected = [text.split() for text in joined.to_pylist()]
+    expected = [_mend("\t".join(text.split()), VERSION).split() for text in texts]
     assert words(*texts) == [[word for word in row if 0 < len(word) <= 40] for row in expected]
 
 

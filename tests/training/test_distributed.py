@@ -1,7 +1,9 @@
 """Two real processes over gloo, against one on the same global batches."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from unittest import mock
 
 import numpy as np
 import pyarrow as pa
@@ -9,24 +11,31 @@ import pytest
 import torch
 
 from scaleda.dataset.splits import EVERYTHING
+from scaleda.ops.word_table import WordTable
 from scaleda.storage.location import Location
+from scaleda.training import loop, tables
 from scaleda.training.batches import WorkerBatches
 from scaleda.training.checkpoint import Checkpoint
 from scaleda.training.distributed import Communicator
 from scaleda.training.loop import Trainer
+from scaleda.training.tables import table_exchange
 from tests.corpora import CORPORA, REVIEWS, tweets
 from tests.support import make_dataset, prepare
 from tests.workers import as_on_two_machines, train
 
 
 def gradients(job):
-    """Of the first few steps, with word rows in the order of their ids."""
+    """Of the first few steps. A table's is the sum of the terms that each worker would apply."""
     comm = Communicator.current()
     trainer, found = Trainer(job, comm), []
+    own = [module for module in trainer.model.modules() if isinstance(module, WordTable)]
     for _, (batch, _) in zip(range(4), WorkerBatches(job, comm).epoch(EVERYTHING, 0), strict=False):
         gradient = trainer.gradient(batch, progress=0.9)
-        tables = [rows[np.argsort(ids)] for ids, rows in (t.summed() for t in gradient.tables)]
-        found += [part.numpy().copy() for part in (gradient.loss, *gradient.dense, *tables)]
+        found += [part.numpy().copy() for part in (gradient.loss, *gradient.dense)]
+        for table, terms in zip(own, gradient.tables, strict=True):
+            ids, rows = terms.summed()
+            whole = torch.zeros_like(table.weight).index_copy(0, torch.from_numpy(ids), rows)
+            found.append(comm.all_reduce_sum(whole).numpy())
     return found
 
 
@@ -72,13 +81,13 @@ def test_two_workers_give_the_gradient_of_one(
     job = prepare(
         make_dataset(table, tmp_path, shards=3, **columns, **labels), model, **settings
     ).job
-    alone, (first, second) = gradients(job), on_two_workers(gradients, job)
+    alone = gradients(job)
     assert any(np.abs(part).max() > 1e-5 for part in alone if part.size > 1)
-    for expected, actual, other in zip(alone, first, second, strict=True):
-        np.testing.assert_allclose(
-            actual, expected, rtol=1e-3, atol=1e-6 + 1e-4 * np.abs(expected).max(initial=0)
-        )
-        np.testing.assert_array_equal(actual, other)
+    for work, share in ((gradients, 1e-4), (partial(as_on_two_machines, gradients), 2e-2)):
+        for expected, actual, other in zip(alone, *on_two_workers(work, job), strict=True):
+            tolerance = 1e-6 + share * np.abs(expected).max(initial=0)  # rows travel in 16 bits
+            np.testing.assert_allclose(actual, expected, rtol=1e-3, atol=tolerance)
+            np.testing.assert_array_equal(actual, other)
 
 
 def test_steps_and_workers_with_no_label_train_on(on_two_workers, tmp_path):
@@ -96,7 +105,7 @@ def test_steps_and_workers_with_no_label_train_on(on_two_workers, tmp_path):
 
 def rows_after_the_second_worker_writes(job):
     comm = Communicator.current()
-    rows = comm.share_table(torch.zeros(3, 2))
+    rows = table_exchange(WordTable(3, 2), comm).table.weight
     if comm.rank:
         rows += 1
     comm.all_reduce_sum(torch.zeros(1))
@@ -118,13 +127,44 @@ def test_only_workers_on_one_machine_share_rows(on_two_workers):
     ],
     ids=str,
 )
-def test_shared_tables_and_copies_learn_the_same(model, corpus, settings, on_two_workers, tmp_path):
+def test_shared_tables_and_owned_rows_learn_the_same(
+    model, corpus, settings, on_two_workers, tmp_path
+):
     make, columns = CORPORA[corpus]
     dataset = make_dataset(make(), tmp_path, **columns, label="topic")
     job = prepare(dataset, model, epochs=2, validation=0.2, **settings).job
     (_, shared), _ = on_two_workers(train, job)
-    for _, copy in on_two_workers(partial(as_on_two_machines, train), job):
-        np.testing.assert_equal(copy, shared)
+    (_, owned), (_, other) = on_two_workers(partial(as_on_two_machines, train_in_32_bits), job)
+    np.testing.assert_equal(owned, other)
+    for name, value in shared.items():
+        np.testing.assert_allclose(owned[name], value, atol=1e-3)
+
+
+def train_in_32_bits(job):
+    with mock.patch.multiple(tables, ROW_TYPE=torch.float32, GRADIENT_TYPE=torch.float32):
+        return train(job)
+
+
+def stop_in_the_second_epoch(job):
+    def stop(done, metrics):
+        if trainer._state.epoch + done > 1.4:
+            raise InterruptedError
+
+    trainer = Trainer(job, Communicator.current())
+    with mock.patch.object(loop, "_PROGRESS_SECONDS", 0), suppress(InterruptedError):
+        trainer._report = stop
+        trainer.run()
+
+
+def test_workers_that_own_rows_resume_exactly(on_two_workers, tmp_path):
+    dataset = make_dataset(tweets(), tmp_path, text="text", group="author", label="topic")
+    job = prepare(dataset, epochs=3, batch_items=100, word_dimensions=8, checkpoint_seconds=0).job
+    (_, expected), _ = on_two_workers(partial(as_on_two_machines, train), job)
+    job = replace(job, checkpoint=Location.of(tmp_path / "checkpoint"))
+    on_two_workers(partial(as_on_two_machines, stop_in_the_second_epoch), job)
+    assert Checkpoint.read(job.checkpoint).state.step_in_epoch > 0
+    for _, weights in on_two_workers(partial(as_on_two_machines, train), job):
+        np.testing.assert_equal(weights, expected)
 
 
 def one_epoch(job):

@@ -78,6 +78,16 @@ def test_tonights_one_tweet_is_read_in_the_light_of_its_authors_history(nights):
     assert len(set(nights.topics(1).values())) == 1
 
 
+@pytest.mark.parametrize("half_life", [None, 0.5])
+def test_assign_with_the_folder_answers_as_the_next_night_does(half_life, nights, tweet_model):
+    nights.run(0)
+    before, rows = nights.files(), pq.read_table(nights.folder / f"{day(1)}.parquet")
+    online = tweet_model.assign(rows, memory=nights.out, half_life=half_life).groups
+    assert nights.files() == before
+    nights.run(1, 1, *(["--half-life", half_life] if half_life else []))
+    assert_same_scores(online, read_scores(nights.out / f"date={day(1)}", "groups"))
+
+
 def test_a_rerun_changes_nothing_and_never_counts_a_night_twice(nights):
     nights.run(0, 1)
     before = nights.files()

@@ -9,6 +9,14 @@ from scaleda.artifact.saved_model import SavedModel
 from scaleda.inference.options import DEFAULT_TOP
 from scaleda.inference.predictor import Predictor
 
+MEMORY = "group_memory"  # an optional column, with the earlier topic counts of the row's group
+
+
+def has_memory_column(model: SavedModel) -> bool:
+    """Whether a request may bring its groups' earlier topic counts."""
+    columns = model.manifest.columns
+    return model.scorer.USES_GROUP_MEMORY and bool(columns.group) and MEMORY not in columns.required
+
 
 def signature(model: SavedModel) -> ModelSignature:
     """Ids may be of any type. Texts are optional to MLflow, which otherwise refuses a null."""
@@ -19,7 +27,7 @@ def signature(model: SavedModel) -> ModelSignature:
         len(columns.inputs) == 1,
     )
     inputs |= {name: ColSpec(AnyType(), name, required=is_alone) for name in others}
-    for key in filter(None, (columns.group, columns.id)):
+    for key in filter(None, (columns.group, columns.id, MEMORY * has_memory_column(model))):
         inputs.setdefault(key, ColSpec(AnyType(), key, required=False))
 
     empty = {name: pa.array([], pa.string()) for name in columns.content}

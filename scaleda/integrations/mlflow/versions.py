@@ -16,6 +16,7 @@ import scaleda
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.errors import ScaledaError
 from scaleda.integrations.mlflow import store
+from scaleda.integrations.mlflow.serving import CONFIG
 from scaleda.integrations.mlflow.signature import signature
 from scaleda.storage.location import Location
 
@@ -24,8 +25,8 @@ NEXT_TOPIC = "scaleda.next_topic"  # a tag of the registered model
 _ORIGIN, _LATEST = "scaleda.origin.", 30
 _FOLDER = "scaleda-model"
 _NEEDED = """
-    chardet ijson numba numpy pandas pillow pyarrow pydantic pyzstd safetensors scikit-learn scipy
-    stopwordsiso torch zlib-ng
+    chardet ijson numba numpy pandas pyarrow pydantic pyzstd regex safetensors scipy stopwordsiso
+    threadpoolctl zlib-ng
 """.split()
 _REFERENCE = re.compile(r"models:/(?P<name>[^@/]+)(?:@(?P<alias>[\w-]+)|/(?P<number>\d+))")
 
@@ -90,7 +91,6 @@ def latest_origins(name: str) -> dict[Version, dict[str, str]]:
 
 
 def _log(client: mlflow.MlflowClient, model: SavedModel, name: str, run_id: str) -> ModelVersion:
-    needed = [*_NEEDED, *(embedder.library for embedder in model.embedders.values())]
     with (
         tempfile.TemporaryDirectory() as scratch,
         mlflow.start_run(run_id),
@@ -105,9 +105,20 @@ def _log(client: mlflow.MlflowClient, model: SavedModel, name: str, run_id: str)
             artifacts={_FOLDER: folder.path},
             code_paths=[str(Path(scaleda.__file__).parent)],  # scaleda is in no package index
             signature=signature(model),
-            pip_requirements=[f"{p}=={metadata.version(p).partition('+')[0]}" for p in needed],
+            model_config=CONFIG,
+            pip_requirements=[
+                f"{p}=={metadata.version(p).partition('+')[0]}" for p in _needed(model)
+            ],
         )
     return client.create_model_version(name, logged.model_uri, run_id, model_id=logged.model_id)
+
+
+def _needed(model: SavedModel) -> list[str]:
+    """The packages that scoring with this model imports."""
+    needs_torch = model.embedders or not model.scorer.IS_FROZEN
+    libraries = [embedder.library for embedder in model.embedders.values()]
+    libraries += ["scikit-learn", "torch"] if needs_torch else []
+    return _NEEDED + libraries + ["pillow"] * bool(model.manifest.columns.image)
 
 
 def resolve(reference: str) -> Version:
