@@ -64,7 +64,7 @@ test-embedders: .venv-embedders/installed .venv/installed
 # Whatever else this environment needs, it finds in the main one.
 .venv-embedders/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv-embedders
-	.venv-embedders/bin/$(PIP) torch==2.14.1 torchvision==0.29.1 timm sentence-transformers
+	.venv-embedders/bin/$(PIP) torch==2.14.1 torchvision==0.29.1 timm sentence-transformers onnx onnxruntime onnxscript
 	site=$$(echo .venv-embedders/lib/*/site-packages); \
 	  echo "$(CURDIR)/.venv/$${site#*/}" > "$$site/main.pth"
 	touch $@

@@ -4,15 +4,27 @@ import json
 from pathlib import Path
 
 from benchmarks.harness import Bench
-from benchmarks.scale import pipeline, plots, projection, scoring, steps, training
+from benchmarks.scale import (
+    embedding,
+    pipeline,
+    plots,
+    projection,
+    scoring,
+    steps,
+    training,
+    workers,
+)
 
 PARTS = {
     "scoring": scoring.run,
+    "documents": scoring.documents,
+    "embedding": embedding.run,
     "supervised": training.supervised,
     "unsupervised": training.unsupervised,
     "limit": steps.limit,
-    "workers": steps.workers,
-    "vocabulary": steps.vocabulary,
+    "two": workers.two,
+    "workers": workers.costs,
+    "large-steps": workers.large_steps,
     "pipeline": pipeline.run,
     "growth": pipeline.growth,
 }
@@ -30,5 +42,5 @@ if __name__ == "__main__":
         RESULTS.parent.mkdir(exist_ok=True)
         RESULTS.write_text(json.dumps(results, indent=1) + "\n")
         plots.draw(results, RESULTS.parent)
-    if steps.COSTS in results:
-        projection.table(results[steps.COSTS]).print()
+    if workers.COSTS in results:
+        projection.table(results[workers.COSTS]).print()

@@ -1,29 +1,36 @@
-"""A model of more workers, from the measured costs of one step. Nothing here was run."""
+"""A model of more machines, from the measured costs of a worker's step. Nothing here was run."""
 
-import math
+import numpy as np
 
 from benchmarks.harness import Table
-from benchmarks.scale.steps import BATCH_ITEMS
+from benchmarks.scale.workers import COUNTS, MOST, SHARE
 
-BYTES_PER_SECOND, LATENCY = 10e9 / 8, 100e-6  # assumed: 10 Gbit/s a worker, and 0.1 ms a hop
+BYTES_PER_SECOND, LATENCY = 10e9 / 8, 100e-6  # assumed: 10 Gbit/s a worker, and 0.1 ms an exchange
 ITEMS = 1e9
-LARGE_BATCH = 1 << 15  # the default from 256,000 authors up
 
 
 def step_seconds(costs, workers):
-    """Ring collectives with no overlap. All but the summed gradient grows with the batch."""
-    scale, others = LARGE_BATCH / BATCH_ITEMS, (workers - 1) / workers
-    compute = scale * (costs["Divided, ms"] / workers + costs["Repeated, ms"]) / 1000
-    sent = others * (scale * costs["Gathered, MB"] + 2 * costs["Summed, MB"]) * 1e6
-    hops = 4 * math.log2(workers) + (4 if costs["Gathered, MB"] else 2) * (workers - 1)
-    return compute + sent / BYTES_PER_SECOND + hops * LATENCY
+    """One core on each machine. Nothing overlaps, and all wait for the largest share.
+
+    Each further worker adds messages, so the CPU time goes on along the line through the measured.
+    """
+    measured = [costs[str(count)] for count in COUNTS]
+    alone = np.mean([each["Alone, ms"] for each in measured]) / 1000
+    if workers == 1:
+        return alone
+    slope, start = np.polyfit(COUNTS, [each["CPU, ms"] / each["Alone, ms"] for each in measured], 1)
+    largest, others = measured[-1], (1 - 1 / workers) / (1 - 1 / COUNTS[-1])
+    sending = others * largest["Sent, MB"] * 1e6 / BYTES_PER_SECOND
+    busiest = np.interp(
+        workers, list(map(int, costs)), [c["Busiest share"] for c in costs.values()]
+    )
+    messages = alone * max(0, slope) * workers + largest["Exchanges"] * LATENCY
+    return busiest * (alone * start + sending) + messages
 
 
 def table(costs):
     made = Table("Projection", "Items/s", "Times 1 worker", "Hours for 10⁹ items", digits=(0, 1, 2))
-    for kind, each in costs.items():
-        for workers in (1, 8, 64):
-            seconds = step_seconds(each, workers)
-            rate, lead = LARGE_BATCH / seconds, step_seconds(each, 1) / seconds
-            made.add(f"{kind}, {workers}", rate, lead, ITEMS / rate / 3600)
+    for workers in (1, 4, 16, MOST):
+        rate = workers * SHARE / step_seconds(costs, workers)
+        made.add(str(workers), rate, rate * step_seconds(costs, 1) / SHARE, ITEMS / rate / 3600)
     return made

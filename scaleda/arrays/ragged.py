@@ -1,6 +1,7 @@
 """Lists of unequal length as two flat arrays."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numba
 import numpy as np
@@ -96,6 +97,10 @@ class Ragged:
         """View the bytes of each text or byte string. A null has none."""
         data, offsets = buffers(values)
         return cls(offsets - offsets[0], data[offsets[0] : offsets[-1]])
+
+    def to_bytes(self) -> list[bytes]:
+        """The reverse of `from_bytes`."""
+        return [self.values[start:end].tobytes() for start, end in pairwise(self.offsets)]
 
     def __len__(self) -> int:
         return len(self.offsets) - 1

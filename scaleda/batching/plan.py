@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
 
+import numba
 import numpy as np
 import pyarrow as pa
 
@@ -35,11 +36,22 @@ class Step:
     progress: float  # the share of the epoch that came before
 
     def share(self, rank: int, workers: int) -> Array:
-        """One rank's groups: a stretch of about equal work, which may be empty."""
-        ends = offsets_from_lengths(self.groups["work"])
-        owners = (ends[:-1] + ends[1:]) * workers // max(1, 2 * ends[-1])
-        mine: Array = self.groups[owners == rank]
-        return mine
+        """One rank's stretch of the groups, which may be empty. The largest is made smallest."""
+        cuts = _even_cuts(offsets_from_lengths(self.groups["work"]), workers)
+        return self.groups[cuts[rank] : cuts[rank + 1]]
+
+
+@numba.njit(cache=True, nogil=True)
+def _even_cuts(ends: Array, count: int) -> Array:
+    """Bisects for the least work with which `count` stretches, each filled in turn, hold all."""
+    cuts, low, high = np.zeros(count + 1, np.int64), -1, ends[-1]
+    while True:
+        most = (low + high + 1) // 2
+        for part in range(count):
+            cuts[part + 1] = np.searchsorted(ends, ends[cuts[part]] + most, "right") - 1
+        if most == high:
+            return cuts
+        low, high = (low, most) if cuts[-1] == len(ends) - 1 else (most, high)
 
 
 class BatchPlan:

@@ -157,7 +157,9 @@ class RowValidator:
         bad = reduce(np.logical_or, faults.values(), np.zeros(len(rows), bool)).nonzero()[0]
         if not (len(bad) or chunk.broken):
             return rows, _none_rejected()
-        found = np.select([holds[bad] for holds in faults.values()], list(faults), default="")
+        found = np.full(len(bad), "", object)
+        for reason, holds in reversed(faults.items()):  # a row's first fault is named
+            found[holds[bad]] = reason
         reasons = [*chunk.broken.values(), *found.tolist()]
         numbers = np.array([*chunk.broken, *chunk.rows[bad]], np.int64)
         if not self.skip_errors:

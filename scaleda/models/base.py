@@ -81,7 +81,8 @@ class TopicModel(Scorer, Trainable):
 
         Data or settings that do not fit the model are refused here. The extra key `least_steps`
         overrides how many steps small data must make, by more epochs. `least_batch_items` is a
-        floor under the `batch_items` that the data's size gives.
+        floor under the `batch_items` that the data's size gives. If the user's steps are n times
+        as large, the default learning rates rise by n to the power of `rate_exponent`.
         """
 
     @classmethod

@@ -14,7 +14,7 @@ from scaleda.batching.batch import Batch
 from scaleda.models.scorer import Scorer
 from scaleda.tasks.calibration import CalibrationCurve, Level, fit_curve
 
-_SIZES = 1, 2, 4, 16, 64
+_SIZES = 1, 2, 3, 5, 10, 30, 100
 _MOST_PARTS = 3  # of one group at one size
 _LEAST_RATIO = 1.5  # of the usual size to one that gets a curve
 

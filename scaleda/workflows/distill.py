@@ -65,7 +65,8 @@ class PreparedDistillation:
     ) -> Self:
         """Choose the student's vocabulary and settings. No label of the dataset is read."""
         if fixed := sorted(
-            given.keys() & {*_KEPT, "ngrams", "spread", "other", "embedder", "finetune", "encoder"}
+            given.keys()
+            & {*_KEPT, "ngrams", "spread", "other", "embedder", "finetune", "quantise", "encoder"}
         ):
             raise ScaledaError(f"A student keeps its teacher's form, so {fixed[0]} cannot be set.")
         asked = Settings.parse(LogisticLDA, given)

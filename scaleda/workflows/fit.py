@@ -99,6 +99,8 @@ class PreparedFit:
         if "stop_words" not in given:
             implied |= find_stop_words(dataset)
         inherited = parent.topics(stats, given.get("seed_words", ())) if parent else {}
+        if asked.pretrained.quantise and not asked.pretrained.finetune:  # before any is embedded
+            embedders = {kind: each.quantised() for kind, each in embedders.items()}
         check_shared_storage(resources, reads=dataset.folder)
         builder = CandidateBuilder(dataset, files)
         fixed = inherited | given | implied | (resumed.settings if resumed else {})
@@ -129,6 +131,8 @@ class PreparedFit:
         if self.finetuning:
             own = checkpoint and checkpoint.parent / f"finetune/{checkpoint.name}"
             embedders = self.finetuning.run(resources, listener, own)
+        if self.finetuning and self.tuner.candidates[0].settings["quantise"]:
+            embedders = {kind: each.quantised() for kind, each in embedders.items()}
         embeddings = embed(self.job.source.dataset, embedders, resources)
         taxonomy, examples = getattr(self.job.model_settings, "taxonomy", ()), None
         if needs_examples(self.job.stats, taxonomy):

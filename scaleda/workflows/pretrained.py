@@ -1,5 +1,6 @@
 """Fetching the pretrained parts that a training's settings name."""
 
+from importlib.util import find_spec
 from typing import Any
 
 from scaleda.encoders.pretrained.embedder import Embedder
@@ -29,6 +30,10 @@ def fetch_pretrained(
         raise ScaledaError("This model counts words, so it has no use for word_vectors.")
     if asked.word_vectors:
         return {}, {"word_dimensions": vector_width(Location.of(asked.word_vectors))}
+    if asked.quantise and "text" not in embedders:
+        raise ScaledaError("quantise=true needs a pretrained network of texts, as embedder=NAME.")
+    if asked.quantise and not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):
+        raise ScaledaError('quantise=true needs ONNX. In the checkout, run: pip install ".[onnx]"')
     if asked.finetune and not embedders:
         raise ScaledaError("finetune=true needs a pretrained network. Name one with embedder=NAME.")
     return embedders, {"embedder": names if len(names) > 1 else names[0]} if names else {}

@@ -22,6 +22,7 @@ _R = TypeVar("_R", bound=Record)
 _Loader = type[yaml.SafeLoader] | type[yaml.BaseLoader]
 AUTO_TOPICS = "auto"  # stands for a number that the data gives later
 _LEAST_STEPS = 300
+_RATES = "learning_rate", "word_learning_rate"
 _LEAST_VALIDATION, _MOST_VALIDATION = 50, 20_000  # groups
 _MOST_ROWS, _MOST_WORDS = 1 << 15, 1 << 18  # in a step
 _REFIT_BELOW = 50_000  # groups; above it, the validation groups add too little to matter
@@ -76,6 +77,8 @@ class PretrainedSettings(SettingsRecord):
     """The rows in one step of fine-tuning, over all workers. By default 32, or about 4 groups."""
     finetune_learning_rate: float | None = Field(None, gt=0)
     """The peak learning rate of the pretrained networks. By default it suits their size."""
+    quantise: bool = False
+    """Whether a network of texts runs with 8-bit weights, about twice as fast on a CPU."""
     word_vectors: str | None = None
     """A GloVe or word2vec text file from which the word vectors start."""
 
@@ -125,11 +128,11 @@ class Settings:
         cls, model: type[TopicModel], stats: DatasetStats, given: dict[str, Any]
     ) -> "Settings":
         """The `given` settings, with defaults that suit the model and the data for the rest."""
-        values = _by_size(stats) | model.defaults(stats, _build(model.Settings, given)) | given
-        least_items = values.pop("least_batch_items", 0)
-        if "batch_items" not in given:
-            values["batch_items"] = max(values["batch_items"], least_items)
-        training = _build(TrainingSettings, values)
+        values = _by_size(stats) | model.defaults(stats, _build(model.Settings, given))
+        values["batch_items"] = max(values["batch_items"], values.pop("least_batch_items", 0))
+        usual, training = _build(TrainingSettings, values), _build(TrainingSettings, values | given)
+        factor = max(1, training.batch_items / usual.batch_items) ** values.pop("rate_exponent", 0)
+        values |= {name: round(getattr(usual, name) * factor, 6) for name in _RATES} | given
         least_steps = values.pop("least_steps", _LEAST_STEPS)
         if "epochs" not in given:  # small data needs more passes to make enough steps
             steps = math.ceil(stats.items / training.batch_items)

@@ -1,3 +1,5 @@
+from itertools import combinations_with_replacement
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -5,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scaleda.batching.loader import BatchLoader
-from scaleda.batching.plan import BatchPlan
+from scaleda.batching.plan import BatchPlan, Step
 from scaleda.dataset import shard_writer
 from scaleda.dataset.splits import EVERYTHING, Split
 from tests.corpora import tweets
@@ -82,3 +84,13 @@ def test_a_group_over_the_budget_is_sampled_and_reweighted(tmp_path, monkeypatch
     )
     assert [len(set(batch.words.values)) for batch in batches] == [3, 50]
     assert [batch.weights.sum() for batch in batches] == [3, 400]
+
+
+@settings(deadline=None)
+@given(st.lists(st.integers(1, 50), max_size=7), st.integers(1, 4))
+def test_no_other_stretches_leave_the_busiest_worker_less(work, workers):
+    step = Step(frozenset(), np.array(work, [("work", "i8")]), 0)
+    shares = [step.share(rank, workers)["work"] for rank in range(workers)]
+    assert np.concatenate(shares).tolist() == work
+    others = combinations_with_replacement(range(len(work) + 1), workers - 1)
+    assert max(map(sum, shares)) == min(max(map(sum, np.split(work, list(c)))) for c in others)

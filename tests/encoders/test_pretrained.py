@@ -240,3 +240,33 @@ def test_interrupted_embedding_goes_on_and_says_how_long_is_left(cli, tmp_path, 
     cli(*command, tmp_path / "unbroken")
     first, second = (scaleda.load(tmp_path / n).transform(rows) for n in ("resumed", "unbroken"))
     np.testing.assert_allclose(first, second, atol=1e-3)
+
+
+@needs("onnxruntime")
+def test_8_bit_weights_give_near_vectors_that_depend_on_their_own_text_alone(tmp_path):
+    network = save_sentences(tmp_path / "network")
+    columns = {"text": "text", "group": "author", "label": "topic"}
+    scaleda.LogisticLDA(embedder=network, quantise=True, epochs=1).fit(tweets(20), **columns).save(
+        tmp_path / "model"
+    )
+    embedder = scaleda.load(tmp_path / "model")._model.embedders["text"]
+    long = sentence(np.random.default_rng(0), "space", 3 * WINDOW)
+    rows = pa.table({"text_0": ["orbit", None, long, "oven garlic butter", "orbit"]})
+
+    def vectors(embedder, rows):
+        return np.array(embedder.embed(rows, "cpu").to_pylist())
+
+    together, exact = vectors(embedder, rows), vectors(Embedder.fetch(network, "text"), rows)
+    assert 0 < abs(together - exact).max() < 0.02 * abs(exact).max()
+    np.testing.assert_array_equal(vectors(embedder, rows[3:]), together[3:])
+    assert not any(b"site-packages" in content for content in embedder.files.values())
+
+
+@needs("sentence_transformers")
+def test_a_repeated_text_goes_through_the_network_once(tmp_path, monkeypatch):
+    embedder, seen = Embedder.fetch(save_sentences(tmp_path), "text"), []
+    prepare = embedder._network.prepare
+    monkeypatch.setattr(embedder._network, "prepare", lambda p: seen.extend(p) or prepare(p))
+    first, other, again = embedder.embed(pa.table({"text_0": ["oven", "orbit", "oven"]}), "cpu")
+    assert sorted(seen) == ["orbit", "oven"]
+    assert first == again != other

@@ -65,7 +65,7 @@ def vague_posts(authors, seed):
 
 @pytest.mark.parametrize("item_label", ["topic", None])
 def test_confidence_follows_the_size_of_the_group(item_label):
-    model = scaleda.LogisticLDA(validation=0.4, word_dimensions=8, item_loss=0).fit(
+    model = scaleda.LogisticLDA(validation=0.4, refit=False, word_dimensions=8, item_loss=0).fit(
         vague_posts(600, 0), text="text", group="author", label="topic", item_label=item_label
     )
     new, accuracies = vague_posts(300, 1), []

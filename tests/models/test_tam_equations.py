@@ -118,15 +118,17 @@ def test_attention_and_answers_follow_equations_2_to_5(case):
         a, alpha, outputs = zip(
             *(
                 read(model, words, t)
-                for words, t in zip(words_of(batch), inference.shares, strict=True)
+                for words, t in zip(
+                    words_of(batch), torch.from_numpy(inference.shares), strict=True
+                )
             ),
             strict=True,
         )
-    torch.testing.assert_close(attention.by_topic, torch.cat(a))
-    torch.testing.assert_close(attention.weights, torch.cat(alpha))
+    torch.testing.assert_close(torch.from_numpy(attention.by_topic), torch.cat(a))
+    torch.testing.assert_close(torch.from_numpy(attention.weights), torch.cat(alpha))
     torch.testing.assert_close(alpha[0].sum(), torch.tensor(1 - 5 * 0.1))
     expected = model.head.predictions(torch.stack(outputs))
-    torch.testing.assert_close(inference.labels, expected, atol=1e-5, rtol=1e-5)
+    torch.testing.assert_close(torch.from_numpy(inference.labels), expected, atol=1e-5, rtol=1e-5)
 
 
 def test_the_loss_is_minus_equation_9_with_its_gradient(case):

@@ -141,3 +141,12 @@ def test_only_the_words_of_a_step_are_updated():
     optimiser = optimiser_of(table, word_learning_rate=0.5)
     optimiser.update(optimiser.gradient(table(torch.tensor([3, 1]).numpy()).sum()), 1, scale=1)
     torch.testing.assert_close(table.weight[:, 0], torch.tensor([0, -0.5, 0, -0.5, 0]))
+
+
+def test_larger_steps_raise_the_learning_rates_that_the_user_leaves_open(tmp_path):
+    dataset = make_dataset(tweets(), tmp_path, text="text", group="author", label="topic")
+    usual = prepare(dataset).job.settings
+    large = prepare(dataset, batch_items=8 * usual.batch_items, learning_rate=0.01).job.settings
+    small = prepare(dataset, batch_items=usual.batch_items // 2).job.settings
+    assert (large.learning_rate, large.word_learning_rate) == (0.01, 2 * usual.word_learning_rate)
+    assert small.word_learning_rate == usual.word_learning_rate

@@ -50,6 +50,9 @@ class PretrainedNetwork(nn.Module, ABC):
     def save(self, folder: Path) -> None:
         """Write the present weights over those in a copy of the folder that it was loaded from."""
 
+    def quantise(self, folder: Path) -> None:
+        """Add a form with 8-bit weights to a copy of its folder, if it has such a form."""
+
     @abstractmethod
     def pieces(self, items: list[bytes]) -> tuple[list[Any], Array, Array]:
         """The pieces to read, the item of each, and the cost of each, such as its tokens."""
@@ -83,8 +86,7 @@ class PretrainedNetwork(nn.Module, ABC):
         only their vectors, and computes their activations again during the backward pass, so that
         memory does not grow with the size of a group (gradient caching; Gao and others, 2021).
         """
-        contents = np.split(items.values, items.offsets[1:-1]) if len(items) else []
-        pieces, owners, costs = self.pieces([content.tobytes() for content in contents])
+        pieces, owners, costs = self.pieces(items.to_bytes())
         vectors = torch.zeros(len(items), self.length, device=self.device)
         if not pieces:
             return vectors

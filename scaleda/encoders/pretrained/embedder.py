@@ -78,10 +78,30 @@ class Embedder:
             trained.save(folder)
             return Embedder(self.kind, _read(folder))
 
+    def quantised(self) -> "Embedder":
+        """The embedder with 8-bit weights. One that is not for texts stays as it is."""
+        if self.is_quantised:
+            return self
+        with self._folder() as folder:
+            try:
+                self._network.to("cpu").quantise(folder)
+            except RuntimeError as error:
+                cause = str(error).partition("\n")[0]
+                raise ScaledaError(
+                    f"Leave out quantise: ONNX cannot hold this network. {cause}"
+                ) from None
+            return Embedder(self.kind, _read(folder))
+
+    @property
+    def is_quantised(self) -> bool:
+        """Whether it runs in ONNX Runtime."""
+        return any(name.endswith(".onnx") for name in self.files)
+
     def embed(self, rows: pa.Table, device: str) -> pa.FixedSizeListArray:
-        """One vector for each stored row."""
-        items = Ragged.from_bytes(input_kind(self.kind).content(rows))
-        vectors = self._network.embed(items, device)
+        """One vector for each stored row. Rows that repeat another are not embedded again."""
+        content = input_kind(self.kind).content(rows).dictionary_encode("encode")
+        vectors = self._network.embed(Ragged.from_bytes(content.dictionary), device)
+        vectors = vectors[content.indices.to_numpy()]
         return pa.FixedSizeListArray.from_arrays(vectors.ravel(), self.length)
 
     @cached_property

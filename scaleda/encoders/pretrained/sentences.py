@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from transformers.utils import logging as transformers_logging
 
 from scaleda.arrays.dense import Array
+from scaleda.arrays.ragged import Ragged
 from scaleda.encoders.pretrained.base import PretrainedNetwork
 from scaleda.text.markup import plain_text
 
@@ -24,8 +25,10 @@ log = logging.getLogger(__name__)
 
 # An empty file. Models of format 1 lack it, and so cut long texts and read markup as it stands.
 _READS_PIECES = "reads_pieces"
+_QUANTISED = "quantised.onnx"
 _PROMPT = "scaleda"  # the name under which the chosen prompt is saved with the network
 _E5 = re.compile(r"\be5-(small|base|large)(?!.*instruct)", re.IGNORECASE)
+_TOKENISED_TEXTS = 256  # at once
 _SLACK = 8  # tokens; a piece that starts within a word may be tokenised into a few more
 
 
@@ -55,8 +58,13 @@ class Network(PretrainedNetwork):
         for table in self.network.modules():
             if isinstance(table, nn.Embedding):  # a step meets few rows, but would exchange all
                 table.requires_grad_(False)
+        self._session = None
         with torch.no_grad():
             self.length = self.run(self.prepare(["a"])).shape[1]
+        if (folder / _QUANTISED).exists():
+            from scaleda.encoders.pretrained.quantised import Session
+
+            self._session = Session((folder / _QUANTISED).read_bytes())
 
     @staticmethod
     @_no_progress_bars()
@@ -69,6 +77,27 @@ class Network(PretrainedNetwork):
     @_no_progress_bars()
     def save(self, folder: Path) -> None:
         self.network.save(str(folder), create_model_card=False, safe_serialization=True)
+        (folder / _QUANTISED).unlink(missing_ok=True)  # which had the earlier weights
+
+    def quantise(self, folder: Path) -> None:
+        from scaleda.encoders.pretrained import quantised
+
+        if self.network.transformers_model is not None:  # static word vectors multiply nothing
+            example = self.network.preprocess(["A text of a few words."], self._prompt)
+            quantised.export(self.network, dict(example), folder / _QUANTISED)
+
+    def embed(self, items: Ragged, device: str) -> Array:
+        """8-bit weights run on the CPU alone, so that the vectors do not depend on the device."""
+        if self._session is None:
+            return super().embed(items, device)
+        pieces, owners, costs = self.pieces(items.to_bytes())
+        vectors, order = np.zeros((len(items), self.length), np.float32), np.argsort(costs)
+        shares = costs / np.bincount(owners, costs)[owners]
+        for start in range(0, len(pieces), _TOKENISED_TEXTS):
+            chosen = order[start : start + _TOKENISED_TEXTS]
+            found = self._session(self.prepare([pieces[i] for i in chosen]))[:, : self.length]
+            np.add.at(vectors, owners[chosen], found * shares[chosen, None].astype(np.float32))
+        return vectors
 
     def pieces(self, items: list[bytes]) -> tuple[list[Any], Array, Array]:
         texts, window = [item.decode() for item in items], self.network.max_seq_length

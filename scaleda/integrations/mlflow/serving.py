@@ -12,12 +12,9 @@ from scaleda.errors import ScaledaError
 from scaleda.inference.earlier import EarlierCounts
 from scaleda.inference.options import ScoreOptions
 from scaleda.inference.predictor import Predictor
-from scaleda.integrations.mlflow.signature import MEMORY, has_memory_column
+from scaleda.integrations.mlflow.signature import CONFIG, MEMORY, has_memory_column
 from scaleda.nightly.online import open_memory
 from scaleda.storage.location import Location
-
-# Whoever loads the model may set these. A request cannot, since it must not name a path.
-CONFIG: dict[str, Any] = {"memory": "", "half_life": 0.0}
 
 
 class ServedModel(PythonModel):

@@ -1,5 +1,7 @@
 """The pyfunc's signature: the raw columns that a model was trained on, and those of its answer."""
 
+from typing import Any
+
 import pyarrow as pa
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, DataType, ParamSchema, ParamSpec, Schema
@@ -10,6 +12,8 @@ from scaleda.inference.options import DEFAULT_TOP
 from scaleda.inference.predictor import Predictor
 
 MEMORY = "group_memory"  # an optional column, with the earlier topic counts of the row's group
+# Whoever loads the model may set these. A request cannot, since it must not name a path.
+CONFIG: dict[str, Any] = {"memory": "", "half_life": 0.0}
 
 
 def has_memory_column(model: SavedModel) -> bool:

@@ -16,8 +16,7 @@ import scaleda
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.errors import ScaledaError
 from scaleda.integrations.mlflow import store
-from scaleda.integrations.mlflow.serving import CONFIG
-from scaleda.integrations.mlflow.signature import signature
+from scaleda.integrations.mlflow.signature import CONFIG, signature
 from scaleda.storage.location import Location
 
 CHAMPION, CHALLENGER = "champion", "challenger"
@@ -118,6 +117,7 @@ def _needed(model: SavedModel) -> list[str]:
     needs_torch = model.embedders or not model.scorer.IS_FROZEN
     libraries = [embedder.library for embedder in model.embedders.values()]
     libraries += ["scikit-learn", "torch"] if needs_torch else []
+    libraries += ["onnxruntime"] * any(each.is_quantised for each in model.embedders.values())
     return _NEEDED + libraries + ["pillow"] * bool(model.manifest.columns.image)
 
 

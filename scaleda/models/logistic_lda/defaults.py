@@ -15,6 +15,7 @@ from scaleda.models.spreading.batches import once_spread, spreads_to_items
 
 _LARGE_CORPUS = 200_000  # words; from here on, a word that stands in one row is noise
 _MOSTLY_LABELLED = 0.5
+_RATE_EXPONENT = 1 / 3  # Adam's usual square root keeps the groups' accuracy, but not the items'
 
 _WITH_LABELS: dict[str, dict[str, Any]] = {
     "words": {
@@ -145,6 +146,8 @@ def _defaults(stats: DatasetStats, asked: Settings) -> dict[str, Any]:
         values["hidden"] = ()  # through a layer narrower than the classes, learning hardly starts
     if items == "texts" and stats.vector_length:
         values["vector_weight"] = 6.0 if asked.ngrams or not stats.task else 15.0
+    if topics <= len(stats.classes) or pooled:
+        values["rate_exponent"] = _RATE_EXPONENT
     if asked.ngrams:
         return values | _ngram_defaults(stats, pooled)
     if topics > len(stats.classes) and not pooled:
