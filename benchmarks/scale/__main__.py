@@ -26,7 +26,7 @@ PARTS = {
     "workers": workers.costs,
     "large-steps": workers.large_steps,
     "pipeline": pipeline.run,
-    "growth": pipeline.growth,
+    "overhead": pipeline.overhead,
 }
 RESULTS = Path(__file__).parents[2] / "docs/scale/results.json"
 

@@ -1,35 +1,34 @@
 """The jobs as a team runs them, on both cores: Spark, 2 Ray Train workers, MLflow and a night."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
 import sys
 import time
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 import psutil
 
 from benchmarks import workload
-from benchmarks.harness import Table, scaleda, timed
+from benchmarks.harness import Table
 
-TITLE, GROWTH = "The pipeline", "In one process"
-SIZES = 400_000, 4_000_000
+SIZES, RELEASE = {"texts": (400_000, 4_000_000), "vectors": (1_000_000,)}, "de4414e"
 _TINY = 4_000  # items, which take next to no time beside an engine's start
 _JOBS = Path(__file__).parents[2] / "jobs"
 
 
 def run(bench):
     columns = "Seconds", "Start-up", "µs an item", "Driver, GB", "Largest process, GB", "Accuracy"
-    table = Table(TITLE, *columns, digits=(0, 0, 1, 2, 2, 1))
+    table = Table("The pipeline", *columns, digits=(0, 0, 1, 2, 2, 1))
     for kind in workload.COLUMNS:
         starts = {}
-        for items in SIZES:
+        for items in SIZES[kind]:
             (sharding, dataset), name = _shard(bench, kind, items), f"{kind}-{items}"
             choices = "--workers", 2, "--register", name, "epochs=2", "refit=false"
-            choices += (f"hidden={workload.HIDDEN[kind]}",)
+            choices += ("tune=false", f"hidden={workload.HIDDEN[kind]}")
             training, model = _job("train_logistic_lda", dataset, *choices)
             night, scores = _night(bench, model, dataset)
             if not starts:
@@ -37,7 +36,7 @@ def run(bench):
                 (starts["nightly"], *_), _ = _night(bench, model, tiny)
             assert json.loads(Path(scores, "manifest.json").read_text())["rows"] == items
             for stage, (seconds, *memory) in (("shard", sharding), ("nightly", night)):
-                each = 1e6 * (seconds - starts[stage]) / items if items == SIZES[-1] else None
+                each = 1e6 * (seconds - starts[stage]) / items if items == SIZES[kind][-1] else None
                 table.add(
                     f"{kind}, {stage}, {items:,}", seconds, starts[stage], each, *memory, None
                 )
@@ -48,20 +47,41 @@ def run(bench):
     return [table]
 
 
-def growth(bench):
-    """The smaller size takes less time than an engine's start varies by, so here none is used."""
-    table = Table(GROWTH, "µs an item")
-    for kind in workload.COLUMNS:
-        quick = "epochs=1", "validation=0", f"hidden={workload.HIDDEN[kind]}", "--no-track"
-        model = scaleda("train", "logistic-lda", *_input(bench, kind, SIZES[0]), *quick)
-        for items in (SIZES[0], SIZES[1], SIZES[0]):
-            sharding = "shard", *_input(bench, kind, items), "--out", (dataset := bench.path())
-            night = "nightly", model, dataset, "--no-track", "--out", bench.path()
-            for command in (sharding, night):
-                seconds, _ = timed(partial(scaleda, *command))
-                table.add(f"{kind}, {command[0]}, {items:,}", 1e6 * seconds / items)
-            shutil.rmtree(dataset)
+def overhead(bench):
+    """A training job apart from its epochs, beside the same job of the last release."""
+    (old := bench.path()).mkdir()
+    archive = subprocess.run(
+        ["git", "archive", RELEASE], cwd=_JOBS.parent, check=True, capture_output=True
+    )
+    subprocess.run(["tar", "x"], cwd=old, input=archive.stdout, check=True)
+    table = Table(
+        "A training job but its epochs", "The release, s", "Now, s", "Ratio", digits=(0, 0, 2)
+    )
+    for items in (_TINY, SIZES["texts"][0]):
+        rows = _input(bench, "texts", items)
+        before, now = (
+            _overhead(bench, old, rows),
+            _overhead(bench, _JOBS.parent, rows, "tune=false"),
+        )
+        table.add(f"{items:,} texts", before, now, now / before)
     return [table]
+
+
+def _overhead(bench, source, rows, *settings):
+    """Each version shards for itself, and first trains once, so that its kernels are compiled."""
+    environment = {k: v for k, v in os.environ.items() if not k.endswith("_NUM_THREADS")}
+    environment |= {"PYTHONPATH": str(source), "SCALEDA_HOME": str(bench.path())}
+    options = {"cwd": source, "env": environment, "text": True, "stdout": subprocess.DEVNULL}
+    command, dataset = [sys.executable, "-m", "scaleda"], bench.path()
+    subprocess.run([*command, "shard", *rows, "--out", dataset], check=True, **options)
+    warm = "train", "logistic-lda", *_input(bench, "texts", _TINY), "epochs=1", *settings
+    subprocess.run([*command, *warm, "--no-track", "--out", bench.path()], check=True, **options)
+    job = "jobs/train_logistic_lda.py", dataset, "--workers", "2", "--register", "timed"
+    start, job = time.perf_counter(), [sys.executable, *job, "epochs=2", "refit=false", *settings]
+    with subprocess.Popen(job, stderr=subprocess.PIPE, **options) as running:
+        first, second = (time.perf_counter() for line in running.stderr if line.startswith("Epoch"))
+    assert not running.returncode
+    return time.perf_counter() - start - 2 * (second - first)
 
 
 def _input(bench, kind, items):

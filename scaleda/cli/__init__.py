@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 from scaleda.cli import commands
 from scaleda.cli.console import LogHandler, print_error
-from scaleda.cli.startup import collect_garbage_seldom
 from scaleda.errors import ScaledaError
 from scaleda.integrations.environment import is_verbose, mlflow_defaults, variables
+from scaleda.training.allocator import collect_garbage_seldom
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -11,7 +11,7 @@ import yaml
 from scaleda.cli import main
 from scaleda.cli.commands import app
 from scaleda.cli.options import is_setting
-from scaleda.cli.startup import collect_garbage_seldom
+from scaleda.training.allocator import collect_garbage_seldom
 
 
 def run_job(script: str, *command: str, engine: str) -> None:

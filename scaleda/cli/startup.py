@@ -1,20 +1,11 @@
-"""What makes a command start sooner and in less memory, where it has the process to itself."""
+"""Starting `scaleda score` sooner and in less memory."""
 
-import atexit
-import gc
 import importlib.abc
 import os
 import sys
 from typing import Any
 
 _UNUSED = "pandas", "scipy.linalg"
-_COLLECT_AFTER = 100_000  # new objects, in place of Python's 700
-
-
-def collect_garbage_seldom() -> None:
-    """Importing makes many objects and no garbage. Searching them takes a third of its time."""
-    gc.set_threshold(_COLLECT_AFTER)
-    atexit.register(gc.freeze)
 
 
 class _Refusal(importlib.abc.MetaPathFinder):

@@ -1,15 +1,18 @@
 """First values for word vectors, learned from a sample of the groups."""
 
+from collections.abc import Callable
+
 import numpy as np
 import scipy.linalg
 import scipy.sparse
 import torch
 from torch import Tensor
 
-from scaleda.arrays.dense import UNKNOWN, Array
+from scaleda.arrays.dense import UNKNOWN, Array, writable
 from scaleda.arrays.ragged import Ragged
 from scaleda.batching.batch import Batch
 from scaleda.ops.bags import BagsOfWords
+from scaleda.ops.sums import weighted_sums
 from scaleda.text.vocabulary import Vocabulary
 
 CLUSTERING_DIMENSIONS = 100  # of vectors that serve only for a first guess at topics
@@ -34,15 +37,25 @@ def right_vectors(matrix: scipy.sparse.csr_array, width: int, seed: int) -> Arra
     """
     columns = min(width + _OVERSAMPLING, *matrix.shape)
     basis = np.random.default_rng(seed).standard_normal((matrix.shape[0], columns), np.float32)
+    times, transposed_times = _product(matrix), _product(matrix.T.tocsr())
     for _ in range(_ITERATIONS):
-        basis = scipy.linalg.qr(matrix @ (matrix.T @ basis), mode="economic", overwrite_a=True)[0]
-    projected = matrix.T @ basis
+        basis = scipy.linalg.qr(times(transposed_times(basis)), mode="economic", overwrite_a=True)[
+            0
+        ]
+    projected = transposed_times(basis)
     squares, rotation = np.linalg.eigh((projected.T @ projected).astype(float))
     kept = np.flatnonzero(squares > 1e-6 * squares[-1])[::-1][:width]
     scaled = np.zeros((columns, width), np.float32)
     scaled[:, : len(kept)] = rotation[:, kept] * squares[kept] ** -0.25
     vectors: Array = projected @ scaled
     return vectors
+
+
+def _product(matrix: scipy.sparse.csr_array) -> Callable[[Array], Array]:
+    """Multiplies `matrix` with a dense one, several times as fast as SciPy does."""
+    lists = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64)
+    weights = matrix.data.astype(np.float32, copy=False)
+    return lambda dense: weighted_sums(*lists, weights, *[writable(dense, np.float32)] * 2)
 
 
 def sum_word_vectors(words: Ragged, vocabulary: Vocabulary, vectors: Array) -> Array:

@@ -21,6 +21,7 @@ from scaleda.evaluation.scope import SAMPLE_ROWS, labelled_row_hashes
 from scaleda.models.scorer import Inference
 from scaleda.ops.ranking import Ranking
 from scaleda.records import SettingsRecord
+from scaleda.threads import map_in_threads
 from scaleda.topics.health import author_warnings, flag_wasted_topics
 from scaleda.topics.novelty import NoveltySample
 from scaleda.topics.phrases import phrase_names
@@ -45,8 +46,11 @@ def describe(model: SavedModel, source: DataSource, typical_items: int) -> Saved
     """The model with its `topics`, and all else that it keeps of the training data."""
     sums = _TopicSums(model, typical_items)
     seen = [np.zeros(0, np.uint32)]
-    for rows, batch in source.sample(model.manifest.trained_on, SAMPLE_ROWS):
-        sums.add(rows, batch)
+    for rows, batch, inference in (map_in_threads if model.scorer.IS_FROZEN else map)(
+        lambda pair: (*pair, model.scorer.infer(pair[1], items=True)),
+        source.sample(model.manifest.trained_on, SAMPLE_ROWS),
+    ):
+        sums.add(rows, batch, inference)
         seen.append(labelled_row_hashes(rows, batch))
     if sums.cut:
         log.info(
@@ -109,9 +113,8 @@ class _TopicSums:
         self.typical: list[list[tuple[float, Example]]] = [[] for _ in range(topics)]
         self.sampler, self.known = RowSampler(model), NoveltySample(model)
 
-    def add(self, rows: pa.Table, batch: Batch) -> None:
+    def add(self, rows: pa.Table, batch: Batch, inference: Inference) -> None:
         model = self._model
-        inference = model.scorer.infer(batch, items=True)
         assert inference.items is not None
         self.sampler.add(rows, batch, inference)
         self.known.add(batch, inference.of_rows)

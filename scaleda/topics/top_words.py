@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow.compute as pc
 import scipy.sparse
 
-from scaleda.arrays.dense import contiguous, one_hot, to_mask
+from scaleda.arrays.dense import Array, contiguous, one_hot, to_mask
 from scaleda.evaluation.coherence import DIVERSITY_WORDS
 from scaleda.text.vocabulary import Vocabulary
 
@@ -32,7 +32,14 @@ def top_words(mass: Any, vocabulary: Vocabulary) -> list[tuple[str, ...]]:
     overall = merged.sum(1) / max(merged.sum(), 1e-18)
     scores = np.sqrt(in_topic) - np.sqrt(overall[merged.indices])
     ranked = (
-        merged.indices[start:end][np.argsort(-scores[start:end], kind="stable")[:DIVERSITY_WORDS]]
+        merged.indices[start:end][_best(scores[start:end])]
         for start, end in pairwise(merged.indptr)
     )
     return [tuple(words.dictionary.take(top).to_pylist()) for top in ranked]
+
+
+def _best(scores: Array) -> Array:
+    """The positions of the highest scores, in order. A stable sort of all would be slow."""
+    least = np.sort(scores)[-DIVERSITY_WORDS:].min(initial=np.inf)
+    high = np.flatnonzero(scores >= least)
+    return high[np.argsort(-scores[high], kind="stable")[:DIVERSITY_WORDS]]

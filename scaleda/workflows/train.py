@@ -3,6 +3,7 @@
 import json
 import logging
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -10,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 
 from scaleda.artifact.manifest import ModelManifest
 from scaleda.artifact.saved_model import SavedModel
-from scaleda.batching.source import DataSource
 from scaleda.errors import ScaledaError
 from scaleda.integrations.resources import Resources
 from scaleda.records import fingerprint
@@ -94,17 +94,9 @@ def train(request: TrainRequest, listener: ProgressListener) -> TrainResult:
             if fit:
                 _fit(request, fit, run, work, listener).save(output)
             model = SavedModel.load(folder, trust_code=True)
-            if run and fit:
-                _attach_report(
-                    run,
-                    model,
-                    data_source(
-                        model, fit.job.source.dataset, fit.job.source.label_files, request.resources
-                    ),
-                    request.register or request.model,
-                )
-            if run and request.register:
-                version = _register(model, request.register, run, folder, origin.tags)
+            with _reporting(request, run, fit, model):
+                if run and request.register:
+                    version = _register(model, request.register, run, folder, origin.tags)
     work.delete_folder()
     return TrainResult(model, folder if request.out or not version else None, version)
 
@@ -125,11 +117,25 @@ def _with_inherited(request: TrainRequest, settings: dict[str, Any]) -> dict[str
     return (request.parent.model.manifest.asked if request.parent else {}) | settings
 
 
-def _attach_report(run: "Run", model: SavedModel, source: DataSource, title: str) -> None:
-    try:
-        run.attach("report.html", render(model, source, title))
-    except Exception as error:  # whatever the cause, a finished model must still be registered
-        log.warning("The run has no report, since making it failed: %r", error)
+@contextmanager
+def _reporting(
+    request: TrainRequest, run: "Run | None", fit: _Prepared | None, model: SavedModel
+) -> Iterator[None]:
+    """Make a new model's report in a thread during the block, and then attach it to the run."""
+    if not (run and fit):
+        yield
+        return
+    own = fit.job.source
+    source = data_source(model, own.dataset, own.label_files, request.resources)
+    with ThreadPoolExecutor(1) as pool:
+        report = pool.submit(render, model, source, request.register or request.model)
+        try:
+            yield
+        finally:
+            try:
+                run.attach("report.html", report.result())
+            except Exception as error:  # whatever the cause, a finished model must not be lost
+                log.warning("The run has no report, since making it failed: %r", error)
 
 
 def _check(request: TrainRequest, settings: dict[str, Any]) -> None:

@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 import numpy as np
 import ray
 import ray.data
-import torch
 from ray import cloudpickle
 
 from scaleda.errors import ScaledaError
@@ -53,7 +52,6 @@ def map_shards_on_ray(
 
 class _Worker:
     def __init__(self, task: list[Any], bundle: dict[str, float]) -> None:
-        torch.set_num_threads(int(bundle["CPU"]))
         self._task, self._device = cluster.fetch(task[0]), "cuda" if "GPU" in bundle else "cpu"
 
     def __call__(self, batch: dict[str, Any]) -> dict[str, Any]:

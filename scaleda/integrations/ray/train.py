@@ -8,40 +8,25 @@ import uuid
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, redirect_stdout
-from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 import ray
 import ray.train
-import torch
-import torch.distributed as dist
-from ray.train.backend import Backend
-from ray.train.collective import broadcast_from_rank_zero
-from ray.train.torch import TorchConfig, TorchTrainer, get_device
+from ray.train.torch import TorchConfig, TorchTrainer
 from ray.util.queue import Queue
 
 from scaleda.errors import ScaledaError
 from scaleda.integrations.ray import cluster
+from scaleda.integrations.ray.worker import STARTED, FileRendezvous, WorkerConfig, work
 from scaleda.integrations.resources import Resources
-from scaleda.storage.location import Location
 from scaleda.storage.output import SHARE_STORAGE
-from scaleda.training.allocator import keep_freed_memory
 from scaleda.training.checkpoint import Checkpoint
-from scaleda.training.distributed import Communicator
 from scaleda.training.loop import ProgressListener
 from scaleda.training.tuning import RESULT_FILE, Tuner, TuningResult
 
 log = logging.getLogger(__name__)
-_RESTARTS, _STARTED = 3, b"started"
-
-
-@dataclass(frozen=True)
-class _WorkerConfig:
-    tuner: "ray.ObjectRef[bytes]"
-    progress: Queue  # of pickles, or the queue's process would have to import PyTorch
-    error: Location  # where a worker leaves a mistake of the user's, which no restart can mend
-    rendezvous: str | None  # a folder, if the workers are to meet through a file
-    cpus: int
+_RESTARTS = 3
 
 
 def train_on_ray(
@@ -57,7 +42,7 @@ def train_on_ray(
         tempfile.TemporaryDirectory() as scratch,
     ):
         bundle = cluster.reserve(resources, resources.workers)
-        config = _WorkerConfig(
+        config = WorkerConfig(
             cluster.share(tuner),
             Queue(actor_options={"num_cpus": 0, "scheduling_strategy": cluster.on_this_node()}),
             folder / f"{name}.error",
@@ -66,9 +51,9 @@ def train_on_ray(
         )
         failures = ray.train.FailureConfig(_RESTARTS, controller_failure_limit=1)  # type: ignore[call-arg]
         trainer = TorchTrainer(
-            _work,
+            work,
             train_loop_config={"config": config},
-            torch_config=_FileRendezvous() if config.rendezvous else TorchConfig(),
+            torch_config=cast(TorchConfig, FileRendezvous()) if config.rendezvous else None,
             scaling_config=ray.train.ScalingConfig(
                 num_workers=resources.workers, use_gpu="GPU" in bundle, resources_per_worker=bundle
             ),
@@ -98,7 +83,7 @@ def _relayed(progress: Queue, listener: ProgressListener) -> Iterator[None]:
 
     def relay() -> None:
         for number, message in enumerate(iter(progress.get, None)):
-            if message != _STARTED:
+            if message != STARTED:
                 listener(pickle.loads(message))
             elif number:
                 log.warning("A worker failed, so training resumes from the last checkpoint.")
@@ -111,38 +96,3 @@ def _relayed(progress: Queue, listener: ProgressListener) -> Iterator[None]:
             progress.put(None)
             relayed.result()
             progress.shutdown(force=True)
-
-
-def _work(arguments: dict[str, _WorkerConfig]) -> None:
-    config, context, device = arguments["config"], ray.train.get_context(), get_device()
-    if config.error.exists():
-        return
-    torch.set_num_threads(config.cpus)
-    keep_freed_memory()
-    if config.rendezvous:
-        dist.init_process_group(  # through a file whose name is new after each restart
-            "nccl" if device.type == "cuda" else "gloo",
-            f"{config.rendezvous}/{broadcast_from_rank_zero(uuid.uuid4().hex)}",
-            rank=context.get_world_rank(),
-            world_size=context.get_world_size(),
-        )
-    if context.get_world_rank() == 0:
-        config.progress.put(_STARTED)
-    try:
-        comm = Communicator.current(device)
-        cluster.fetch(config.tuner).run(comm, lambda p: config.progress.put(pickle.dumps(p)))
-    except ScaledaError as error:
-        config.error.write(str(error).encode())
-        raise
-
-
-class _NoProcessGroup(Backend):
-    share_cuda_visible_devices = True
-
-
-class _FileRendezvous(TorchConfig):
-    """Leaves the process group to `_work`: PyTorch's TCP rendezvous listens on every interface."""
-
-    @property
-    def backend_cls(self) -> type[Backend]:
-        return _NoProcessGroup
