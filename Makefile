@@ -9,7 +9,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # The tests' batches are tiny, so further threads would only spin.
 test-%: export OMP_NUM_THREADS = 1
 
-.PHONY: install demo docs test test-core test-services test-ray lint test-embedders
+.PHONY: install demo docs gpu test test-core test-services test-ray lint test-embedders
 
 install: .venv/compiled
 
@@ -18,6 +18,11 @@ demo: .venv/compiled
 
 docs: .venv/installed
 	.venv/bin/python -m docs.settings_page
+
+# With the Python that is active, which must have a PyTorch for CUDA. It needs no engine.
+gpu:
+	$(PYTHON) -m pytest tests/test_cuda.py
+	$(PYTHON) -m benchmarks.gpu
 
 # Ray's tests take longest, and mostly wait for processes to start. With --jobs 2, the other
 # parts run beside them at a low priority, and fill those gaps.

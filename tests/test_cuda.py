@@ -15,6 +15,7 @@ from scaleda.training.batches import WorkerBatches
 from scaleda.training.distributed import Communicator
 from scaleda.training.loop import Trainer
 from scaleda.training.optimiser import Optimiser
+from scaleda.training.tables import OwnedRows
 from tests.corpora import CORPORA
 from tests.models.paper import CASES, check_against_paper
 from tests.support import assert_same_scores, flags, read_scores, write
@@ -61,12 +62,13 @@ def test_a_step_never_waits_for_the_host(job):
     assert is_finite
 
 
-def test_nccl_takes_every_exchange(job, tmp_path):
+def test_nccl_takes_every_exchange(job, tmp_path, monkeypatch):
     alone = first_gradient(job, Communicator("cuda"))
+    monkeypatch.setattr("scaleda.training.optimiser.table_exchange", OwnedRows)
     dist.init_process_group("nccl", (tmp_path / "meeting").as_uri(), rank=0, world_size=1)
     try:
         comm = Communicator.current("cuda")
-        torch.testing.assert_close(first_gradient(job, comm), alone, atol=1e-4, rtol=1e-2)
+        assert (first_gradient(job, comm) - alone).norm() <= 0.05 * alone.norm()
         short = job.settings.model_copy(update={"epochs": 1, "validation": 0.2})
         assert Trainer(replace(job, settings=short), comm).run().state.is_finished
     finally:

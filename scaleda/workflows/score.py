@@ -36,7 +36,7 @@ from scaleda.workflows.models import LoadedModel
 from scaleda.workflows.named_files import digests_of_named_files
 from scaleda.workflows.parallel import check_shared_storage, map_shards, shared_cluster
 from scaleda.workflows.shard import FileTables
-from scaleda.workflows.stream import score_stream
+from scaleda.workflows.stream import LEAST_BYTES, score_stream
 
 log = logging.getLogger(__name__)
 _ADDED = ("rows", "groups", "no_evidence", "low_confidence", "cut", "remembered")
@@ -123,7 +123,9 @@ def _stage(request: ScoreRequest, output: OutputFolder) -> _Staged:
     if isinstance(tables, FileTables) and not needs_shards:
         with suppress(NeedsShardsError):
             return _from_stream(request, tables, output)
-    workers = resources.workers if resources.on_ray or model.embedders else thread_count()
+    workers = resources.workers
+    if isinstance(tables, FileTables) and not resources.on_ray:
+        workers = min(thread_count(), 1 + tables.size // LEAST_BYTES)
     return _from_shards(request, shard_for(model, tables, scratch, workers), output)
 
 

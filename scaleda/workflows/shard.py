@@ -66,6 +66,11 @@ class FileTables:
         _check_first_rows(ranges[0], columns)
         return ranges
 
+    @property
+    def size(self) -> int:
+        """Roughly the bytes of all files, once they are decompressed."""
+        return sum(each.size for each in self.found.ranges)
+
     def present(self, names: list[str]) -> list[str]:
         """The ones among `names` that are columns of at least one file."""
         absent = set(names)
@@ -164,7 +169,7 @@ def _plan(
     ranges, columns = tables.checked_ranges, tables.columns
     chunks = (chunk for file_range in ranges for chunk in read(file_range, columns))
     length = _vector_length(chunks, columns) if must_measure else 0
-    return sum(s.size for s in ranges), length, lambda sharder: _engine(engine)(sharder, ranges)
+    return tables.size, length, lambda sharder: _engine(engine)(sharder, ranges)
 
 
 def _name_encodings(ranges: list[FileRange]) -> None:

@@ -26,7 +26,8 @@ from scaleda.threads import map_in_threads
 from scaleda.workflows.shard import FileTables
 
 log = logging.getLogger(__name__)
-_PIECES, _LEAST_BYTES, _MOST_BYTES = 16, 1 << 20, 4 << 20  # a piece is one file of each table
+LEAST_BYTES = 1 << 20  # of input, that are worth a thread and a file of scores
+_PIECES, _MOST_BYTES = 16, 4 << 20
 
 
 def score_stream(
@@ -41,7 +42,7 @@ def score_stream(
     validator = RowValidator(
         columns, predictor.model.raw_vector_length, tables.skip_errors, tables.day
     )
-    size = min(_MOST_BYTES, max(_LEAST_BYTES, sum(each.size for each in ranges) // _PIECES))
+    size = min(_MOST_BYTES, max(LEAST_BYTES, tables.size // _PIECES))
     rejected, placeholders, first_groups = dict[str, int](), set[str](), list[pa.Array]()
 
     def validated() -> Iterator[pa.Table]:

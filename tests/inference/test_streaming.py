@@ -17,7 +17,7 @@ SAME = "rows groups no_evidence rejected unknown_words dataset_content topic_sha
 
 @pytest.fixture(autouse=True)
 def _small_pieces(monkeypatch):
-    monkeypatch.setattr(stream, "_LEAST_BYTES", 4000)
+    monkeypatch.setattr(stream, "LEAST_BYTES", 4000)
     monkeypatch.setattr(pieces, "_SORTED_KEYS", 50)
     monkeypatch.setattr("scaleda.threads.thread_count", lambda: 3)
 
