@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.harness import AUTHORS, NEWS, Bench, Table, percent, scaleda
+from scaleda import load
+from scaleda.evaluation.metrics import confidence_sums, reliability
 
 LABELS = ["--label", "author_label", "--item-label", "paper_label"]
 
@@ -60,6 +62,24 @@ def retrain(bench, seed, table):
     )
 
 
+def small_groups(model, test, name, table):
+    """Each author's titles are cut into smaller groups. Last, a title has the others as memory."""
+    model, places = load(model), test.groupby("author_id").cumcount()
+
+    def add(row, rows, **memory):
+        items = model.assign(rows, **memory).items
+        right = (items.topic == rows.paper_label).to_numpy()
+        error = reliability(confidence_sums(items.confidence.to_numpy(), right))["ece"]
+        table.add(f"{name}: {row}", percent(right), 100 * items.confidence.mean(), 100 * error)
+
+    for size in (1, 3):
+        parts = test.author_id.astype(str) + "/" + (places // size).astype(str)
+        add(f"in groups of {size}", test.assign(author_id=parts))
+    add("in the whole group", test)
+    add("an author's first, alone", test[places == 0])
+    add("the same with memory", test[places == 0], memory=model.assign(test[places > 0]).items)
+
+
 def add_calibration(table, name, figures):
     table.add(name, *(figures[key] for key in ("ece", "brier", "constant_brier")))
 
@@ -67,6 +87,7 @@ def add_calibration(table, name, figures):
 def main(bench):
     calibration = Table("Confidence", "ECE", "Brier", "Brier of a constant", digits=3)
     memory = Table("authors, a year each night", "Titles")
+    sizes = Table("Titles", "Accuracy", "Mean confidence", "Calibration error")
     retraining = Table(
         "20news, retrained", "Ids kept, of 20", "Old posts, same id", "New posts, new id"
     )
@@ -77,7 +98,9 @@ def main(bench):
             model = bench.train("logistic-lda", bench.shard(train, *AUTHORS, *LABELS[:2]), seed)
             add_calibration(calibration, "Authors", bench.evaluate(model, new)["groups"])
             replay(bench, model, test, memory)
+            small_groups(model, test, "Author labels", sizes)
             model = bench.train("logistic-lda", bench.shard(train, *AUTHORS, *LABELS), seed)
+            small_groups(model, test, "Title labels too", sizes)
             figures = bench.evaluate(model, new)
             add_calibration(calibration, "Authors, trained with title labels", figures["groups"])
             add_calibration(calibration, "Titles, trained with title labels", figures["items"])
@@ -93,6 +116,7 @@ def main(bench):
     print(f"\nRuns: {retraining.runs()}")
     memory.print()
     calibration.print()
+    sizes.print()
 
 
 if __name__ == "__main__":

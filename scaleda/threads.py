@@ -1,8 +1,10 @@
 """Spreading work over this machine's cores. The kernels and Arrow let go of Python's lock."""
 
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
 from itertools import chain, islice
 from typing import TypeVar
 
@@ -12,6 +14,28 @@ from threadpoolctl import threadpool_limits
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")
 _MOST_THREADS = 16  # each holds a piece of the input in memory
+
+
+class _SingleThreadedBlas:
+    """Keeps NumPy's own threads from competing with ours, until the last of any callers is done."""
+
+    def __init__(self) -> None:
+        self._lock, self._callers, self._limits = threading.Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._callers:
+                self._limits.enter_context(threadpool_limits(1, "blas"))
+            self._callers += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._callers -= 1
+            if not self._callers:
+                self._limits.close()
+
+
+_ONE_BLAS_THREAD = _SingleThreadedBlas()
 
 
 def thread_count() -> int:
@@ -28,7 +52,7 @@ def map_in_threads(work: Callable[[_In], _Out], values: Iterable[_In]) -> Iterat
         return
     running, waiting = deque[Future[_Out]](), chain(iter(first), rest)
     del first
-    with threadpool_limits(1, "blas"), ThreadPoolExecutor(count) as pool:
+    with _ONE_BLAS_THREAD, ThreadPoolExecutor(count) as pool:
         for value in waiting:
             running.append(pool.submit(work, value))
             if len(running) > count:

@@ -12,13 +12,22 @@ def group_order(rows: pa.Table) -> tuple[Array, Array]:
     """The order that sorts rows by group and then id, and the size of each group in that order."""
     groups = contiguous(rows["group_id"]).dictionary_encode()
     rank = inverse_permutation(_natural_order(groups.dictionary))[groups.indices.to_numpy()]
+    return _by_rank(rank, contiguous(rows["item_id"]))
+
+
+def arrival_order(rows: pa.Table, by_id: bool) -> tuple[Array, Array]:
+    """As `group_order`, but groups stay in the order of their first rows.
+
+    So do the rows within a group, unless they are sorted `by_id`.
+    """
+    rank = contiguous(rows["group_id"]).dictionary_encode().indices.to_numpy().astype(np.int64)
+    return _by_rank(rank, contiguous(rows["item_id"]) if by_id else None)
+
+
+def _by_rank(rank: Array, ids: pa.Array | None) -> tuple[Array, Array]:
     sizes = np.bincount(rank)
-    by_id = (
-        np.arange(len(rows))
-        if len(sizes) == len(rows)
-        else _natural_order(contiguous(rows["item_id"]))
-    )
-    return by_id[counting_argsort(rank[by_id], offsets_from_lengths(sizes))], sizes
+    first = np.arange(len(rank)) if ids is None or len(sizes) == len(rank) else _natural_order(ids)
+    return first[counting_argsort(rank[first], offsets_from_lengths(sizes))], sizes
 
 
 def _natural_order(ids: pa.Array) -> Array:

@@ -1,5 +1,6 @@
 """The earlier topic counts of the groups in a table, which an online caller gives or points to."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -9,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy
 
-from scaleda.arrays.dense import contiguous
+from scaleda.arrays.dense import Array, to_mask
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.dataset.validation import decode_column
 from scaleda.errors import ScaledaError, examples
@@ -19,7 +20,12 @@ from scaleda.inputs.columns import Columns
 from scaleda.readers.chunk import match_name
 from scaleda.readers.in_memory import as_chunk, column_names
 
-_COLUMNS = "group_id", "topic", "count"
+log = logging.getLogger(__name__)
+_COLUMNS, _MOST = ("group_id", "topic", "count"), 1e12
+_FORMS = (
+    "`memory` must be a folder of nights, a table with the columns group_id, topic and optionally "
+    "count, or a mapping such as {'ann': {'sport': 12}}."
+)
 
 
 class EarlierCounts(Protocol):
@@ -35,42 +41,48 @@ class GivenCounts:
 
     group_ids: pa.Array
     topics: pa.Array
-    counts: pa.Array
+    counts: Array
 
     @classmethod
     def of(cls, given: Any) -> "GivenCounts":
-        """From such a table, or from a mapping of group ids to mappings of topics to counts."""
+        """From such a table, or from a mapping of group ids to mappings of topics to counts.
+
+        In a table of scores, rows with no evidence do not count, and a group counts `n_items`.
+        """
         if isinstance(given, Mapping) and all(isinstance(v, Mapping) for v in given.values()):
             entries = [(group, *pair) for group, own in given.items() for pair in own.items()]
+            entries = [entry for entry in entries if entry[2] is not None]  # as Parquet adds them
             given = {name: [entry[i] for entry in entries] for i, name in enumerate(_COLUMNS)}
-        names = column_names(given)
-        if not all(match_name(name, names) for name in _COLUMNS[:2]):
-            raise ScaledaError(
-                "`memory` must be a folder of nights, a table with the columns group_id, topic and "
-                "optionally count, or a mapping such as {'ann': {'sport': 12}}."
+        try:
+            names = column_names(given)
+        except ScaledaError:
+            raise ScaledaError(_FORMS) from None
+        wanted = [name for name in (*_COLUMNS, "n_items", "status") if match_name(name, names)]
+        if tuple(wanted[:2]) != _COLUMNS[:2]:
+            raise ScaledaError(_FORMS)
+        table = as_chunk(given, Columns(keep=wanted)).table
+        columns = {name: decode_column(table[name]) for name in wanted}
+        numbers = columns.get("count", columns.get("n_items", pa.repeat(1, len(table))))
+        counts = cells.as_numbers(cells.as_labels(numbers, "count"))
+        if not (is_valid := (counts >= 0) & (counts <= _MOST)).all():
+            wrong = examples(numbers.filter(~is_valid).to_pylist())
+            raise ScaledaError(f"A count in `memory` must be from 0 to {_MOST:g}, not {wrong}.")
+        if "status" in columns:
+            counts *= ~to_mask(
+                pc.equal(cells.as_labels(columns["status"], "status"), "no_evidence")
             )
-        table = as_chunk(given, Columns(keep=[n for n in _COLUMNS if match_name(n, names)])).table
-        ids, topics, *numbers = map(decode_column, table.columns)
-        counts = np.ones(len(table))
-        if numbers:
-            counts = cells.as_numbers(cells.as_labels(numbers[0], "count"))
-        if not (is_valid := counts >= 0).all():
-            wrong = examples(numbers[0].filter(~is_valid).to_pylist())
-            raise ScaledaError(f"A count in `memory` must be a number from 0 up, not {wrong}.")
-        return cls(
-            cells.as_ids(ids, "group_id"), cells.as_labels(topics, "topic"), pa.array(counts)
-        )
+        ids = cells.as_ids(columns["group_id"], "group_id")
+        return cls(ids, cells.as_labels(columns["topic"], "topic"), counts)
 
     def of_groups(self, model: SavedModel, group_ids: pa.Array) -> "scipy.sparse.csr_array":
-        """(G, K) the counts of these groups. A topic that the model never had is refused."""
+        """(G, K) the counts of these groups. Topics that the model lacks are left out."""
         keys, heirs = inheritance(model)
-        ids = pc.replace_substring_regex(keys, "^[^/]*/", "")
-        columns = pc.index_in(self.topics, ids)
-        if unknown := pc.unique(self.topics.filter(columns.is_null())).to_pylist():
-            raise ScaledaError(f"`memory` has topics that the model lacks: {examples(unknown)}.")
-        rows = pc.index_in(self.group_ids, contiguous(group_ids))
-        counts, *places = (
-            each.filter(rows.is_valid()).to_numpy() for each in (self.counts, rows, columns)
-        )
+        rows = pc.index_in(self.group_ids, group_ids)
+        columns = pc.index_in(self.topics, pc.replace_substring_regex(keys, "^[^/]*/", ""))
+        is_asked, is_known = to_mask(rows.is_valid()), to_mask(columns.is_valid())
+        if unknown := pc.unique(self.topics.filter(is_asked & ~is_known)).to_pylist():
+            log.warning("`memory` has topics that the model lacks: %s.", examples(unknown))
+        kept = is_asked & is_known
+        places = tuple(each.filter(kept).to_numpy() for each in (rows, columns))
         shape = len(group_ids), len(keys)
-        return scipy.sparse.csr_array((counts, tuple(places)), shape, np.float32) @ heirs
+        return scipy.sparse.csr_array((self.counts[kept], places), shape, np.float32) @ heirs

@@ -1,5 +1,6 @@
 """Group memory: tables of topic counts, which tasks read and write a hash bucket at a time."""
 
+import logging
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from scaleda.errors import ScaledaError
 from scaleda.records import Record
 from scaleda.storage.location import Location
 
+log = logging.getLogger(__name__)
 SCHEMA = pa.schema(
     {"group_id": pa.string(), "topic": pa.string(), "lineage": pa.string(), "count": pa.float32()}
 )
@@ -105,7 +107,12 @@ class GroupMemory:
     def of_groups(self, model: SavedModel, group_ids: pa.Array) -> "scipy.sparse.csr_array":
         """As `read`, for any groups. Only the buckets that they fall in are read."""
         keys = keys_of(group_ids)
-        return _summed(model, group_ids, self._tables(lambda part: part.files_of(keys)))
+        tables = self._tables(lambda part: part.files_of(keys))
+        theirs = [table.filter(pc.is_in(table["group_id"], group_ids)) for table in tables]
+        counts = _summed(model, group_ids, theirs)
+        if any(map(len, theirs)) and not counts.nnz:
+            log.warning("The nights know these groups only by topics that this model lacks.")
+        return counts
 
     def to_table(self, model: SavedModel, group_ids: pa.Array, counts: Array) -> pa.Table:
         """A night's own counts (G, K) as the table that is stored."""

@@ -11,9 +11,10 @@ from scaleda.arrays.dense import Array, contiguous
 from scaleda.arrays.ragged import offsets_from_lengths
 from scaleda.artifact.compatibility import scoring_columns
 from scaleda.artifact.saved_model import SavedModel
-from scaleda.dataset.ordering import group_order
+from scaleda.dataset.ordering import arrival_order
 from scaleda.dataset.shard_writer import block_cuts
 from scaleda.dataset.validation import RowValidator
+from scaleda.inputs.columns import Columns
 from scaleda.readers.in_memory import as_chunk, column_names
 
 Block = tuple[pa.Table, Array]  # whole groups, and their sizes
@@ -21,14 +22,15 @@ _BLOCK_BYTES = 2 << 20
 
 
 class GroupedRows:
-    """Validated rows, sorted by group if they have groups. `order` is that sorting."""
+    """Validated rows with each group's brought together, by the permutation `order`."""
 
-    def __init__(self, rows: pa.Table, has_groups: bool) -> None:
-        self.has_groups, self.is_sorted = has_groups, has_groups and len(rows) > 1
+    def __init__(self, model: SavedModel, rows: pa.Table, columns: Columns) -> None:
+        self.has_groups = bool(columns.group)
         self.order, self._sizes = np.arange(len(rows)), np.ones(len(rows), np.int64)
-        if self.is_sorted:
-            self.order, self._sizes = group_order(rows)
-        self.rows = rows.take(self.order) if self.is_sorted else rows
+        if self.has_groups and len(rows) > 1:  # TAM reads a group's texts in the order of their ids
+            self.order, self._sizes = arrival_order(rows, bool(columns.id or model.max_words))
+        self.is_moved = bool((self.order[1:] < self.order[:-1]).any())
+        self.rows = rows.take(self.order) if self.is_moved else rows
         self.offsets = offsets_from_lengths(self._sizes)
 
     @classmethod
@@ -36,7 +38,7 @@ class GroupedRows:
         """A user's table. `given` names the columns that differ from those used in training."""
         columns = scoring_columns(model, given, column_names(table))
         rows, _ = RowValidator(columns, model.raw_vector_length)(as_chunk(table, columns))
-        return cls(rows, bool(columns.group))
+        return cls(model, rows, columns)
 
     @property
     def group_ids(self) -> pa.Array:

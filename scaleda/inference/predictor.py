@@ -74,11 +74,9 @@ class Predictor:
             return self.score_batch(rows, batch, types).scores
 
         scores = Scores.join(self._map(grouped, score))
-        if not (grouped.is_sorted and scores.items):
+        if not (grouped.is_moved and scores.items):
             return scores
-        first_rows = np.minimum.reduceat(grouped.order, grouped.offsets[:-1])
-        items = scores.items.take(inverse_permutation(grouped.order))
-        return replace(scores, groups=scores.groups.take(np.argsort(first_rows)), items=items)
+        return replace(scores, items=scores.items.take(inverse_permutation(grouped.order)))
 
     def probabilities(self, table: Any, columns: dict[str, Any], of_labels: bool = False) -> Array:
         """A matrix with each row's topic probabilities, or a document's shares of the topics.
@@ -93,7 +91,7 @@ class Predictor:
 
         grouped = GroupedRows.of_table(self.model, table, columns)
         found = np.concatenate(self._map(grouped, by_row))
-        return found[inverse_permutation(grouped.order)] if grouped.is_sorted else found
+        return found[inverse_permutation(grouped.order)] if grouped.is_moved else found
 
     def attention(self, table: Any, columns: dict[str, Any]) -> pa.Table:
         """One row for each word that the model read, with the attention that it got."""

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.errors import ScaledaError
 from scaleda.inference.earlier import EarlierCounts, GivenCounts
@@ -13,7 +15,9 @@ from scaleda.storage.location import Location
 
 def open_memory(model: SavedModel, memory: Any, half_life: float | None) -> EarlierCounts | None:
     """The counts in a table or a mapping, or those of all nights in a folder; None for None."""
-    if half_life is not None and not (is_path(memory) and half_life > 0):
+    if half_life is not None and not (
+        is_path(memory) and isinstance(half_life, int | float | np.number) and half_life > 0
+    ):
         raise ScaledaError("`half_life` is a number of days above 0, for a folder of nights.")
     if memory is None:
         return None
@@ -26,5 +30,8 @@ def open_memory(model: SavedModel, memory: Any, half_life: float | None) -> Earl
         return GivenCounts.of(memory)
     archive = NightArchive(folder := Location.of(home.input_path(str(memory))))
     if not any(night.memory for night in archive.nights.values()):
-        raise ScaledaError(f"{folder} holds no group memory. Give the --out of `scaleda nightly`.")
+        raise ScaledaError(
+            f"{folder} holds no group memory. Give the --out of `scaleda nightly`, or a table that "
+            "you have read."
+        )
     return archive.latest_memory(half_life)

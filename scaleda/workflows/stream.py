@@ -76,7 +76,7 @@ def _score(name: str, piece: pa.Table, predictor: Predictor, writer: PartWriter)
     model, types, totals = predictor.model, types_of(piece), Counter(content=content_sum(piece))
 
     def batches() -> Iterator[ScoredBatch]:
-        for rows, sizes in GroupedRows(piece, bool(writer.columns.group)).blocks():
+        for rows, sizes in GroupedRows(model, piece, writer.columns).blocks():
             texts = model.featuriser.tokenise(rows)
             for column, (tokens, *_) in enumerate(texts):
                 held = tokens.rows_holding(np.ones(len(rows)))

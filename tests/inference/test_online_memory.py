@@ -26,17 +26,29 @@ def test_counts_in_any_form_pull_their_own_groups_alone(tweet_model):
 
 
 def test_earlier_items_are_counts_too(tweet_model):
-    earlier = tweet_model.assign(PAST).items
-    answers = (tweet_model.assign(NEW, memory=m).items for m in (earlier, {"fan": COUNTS["fan"]}))
-    assert next(answers).confidence.tolist() == next(answers).confidence.tolist()
+    expected = tweet_model.assign(NEW, memory={"fan": COUNTS["fan"]}).items.confidence
+    blanks = pd.DataFrame({"author": ["fan", "founder"], "text": ["", "the and"]})
+    for earlier in (
+        tweet_model.assign(pd.concat([PAST, blanks])).items,
+        tweet_model.assign(PAST).groups,
+    ):
+        assert tweet_model.assign(NEW, memory=earlier).items.confidence.equals(expected)
+
+
+def test_a_topic_that_the_model_lacks_is_left_out_with_a_warning(tweet_model, caplog):
+    stale = COUNTS | {"new": {"cricket": 9, "space": None}, "absent": {"chess": 1}}
+    expected, actual = (tweet_model.assign(NEW, memory=m).items for m in (COUNTS, stale))
+    assert actual.confidence.equals(expected.confidence)
+    assert caplog.messages == ["`memory` has topics that the model lacks: 'cricket'."]
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"memory": {"fan": {"cricket": 1}}}, "topics that the model lacks: 'cricket'"),
-        ({"memory": {"fan": {"space": -1}}}, "a number from 0 up"),
-        ({"memory": {"fan": {"space": None}}}, "a number from 0 up"),
+        ({"memory": {"fan": {"space": -1}}}, "must be from 0 to"),
+        ({"memory": {"fan": {"space": 1e39}}}, "must be from 0 to"),
+        ({"memory": 7}, "columns group_id, topic"),
+        ({"memory": "no-such-folder", "half_life": "30"}, "a number of days"),
         ({"memory": PAST}, "columns group_id, topic"),
         ({"memory": "no-such-folder"}, "holds no group memory"),
         ({"memory": COUNTS, "half_life": 3}, "for a folder of nights"),
