@@ -13,6 +13,8 @@ import pyarrow as pa
 from scaleda.arrays.dense import Array
 
 _SHARD_SALT, _SPLIT_SALT = 1, 2
+_GAMMA, _SHIFTS = np.uint64(0x9E3779B97F4A7C15), (np.uint64(30), np.uint64(27), np.uint64(31))
+_FACTORS = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 _LARGE = pa.large_string(), pa.large_binary()
 
 
@@ -57,15 +59,15 @@ def buffers(values: pa.Array) -> tuple[Array, Array]:
 @numba.njit(inline="always")
 def mix(key: np.uint64, salt: np.uint64) -> np.uint64:
     """`splitmix64` of one key, for kernels."""
-    z = key + salt * np.uint64(0x9E3779B97F4A7C15)
-    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return z ^ (z >> np.uint64(31))
+    z = key + salt * _GAMMA
+    z = (z ^ (z >> _SHIFTS[0])) * _FACTORS[0]
+    z = (z ^ (z >> _SHIFTS[1])) * _FACTORS[1]
+    return z ^ (z >> _SHIFTS[2])
 
 
 def splitmix64(keys: Array, salt: int | Array) -> Array:
     """Output number `salt` of the SplitMix64 generator that each key seeds."""
-    mixed: Array = mix.py_func(keys, np.atleast_1d(salt).astype(np.uint64))
+    mixed: Array = mix.py_func(keys, np.array(salt, ndmin=1).astype(np.uint64))
     return mixed
 
 

@@ -1,5 +1,6 @@
 """Whether an input suits a model, and which of its columns to read."""
 
+from functools import lru_cache
 from typing import Any
 
 from scaleda.artifact.saved_model import SavedModel
@@ -15,29 +16,43 @@ def scoring_columns(
 
     Of the latter, the id and the labels need not be `known`. Labels are read only for evaluation.
     """
-    trained = model.manifest.columns
+    chosen = tuple((role, tuple(v) if isinstance(v, list) else v) for role, v in given.items())
+    return _columns(model.manifest.columns, model.reads_documents, chosen, tuple(known), labels)
+
+
+@lru_cache(64)  # a service asks the same at every call
+def _columns(
+    trained: Columns,
+    reads_documents: bool,
+    given: tuple[tuple[str, Any], ...],
+    known: tuple[str, ...],
+    labels: bool,
+) -> Columns:
     optional = {"id": trained.id, "label": trained.label, "item_label": trained.item_label}
     present = {
         role: name if name and match_name(name, known) else None for role, name in optional.items()
     }
     unread = {} if labels else {"label": None, "item_label": None}
-    columns = trained.replace(**present | {"keep": ()} | given | unread)
-    check_columns(model, columns)
+    columns = trained.replace(**present | {"keep": ()} | dict(given) | unread)
+    _check_roles(trained, reads_documents, columns)
     return columns
 
 
-def check_columns(model: SavedModel, columns: Columns, vector_length: int = 0) -> None:
-    """Refuse an input whose kind, columns or vector length the model cannot read."""
-    trained = model.manifest.columns
-    if _content(columns) != _content(trained):
-        raise ScaledaError(
-            f"The model reads {_content(trained)}, but the input has {_content(columns)}."
-        )
+def check_columns(model: SavedModel, columns: Columns, vector_length: int) -> None:
+    """Refuse a dataset whose kind, columns or vector length the model cannot read."""
+    _check_roles(model.manifest.columns, model.reads_documents, columns)
     if vector_length not in (0, expected := model.raw_vector_length):
         raise ScaledaError(
             f"The model reads vectors of {expected} numbers, not of {vector_length}."
         )
-    if model.manifest.stats.words_are_items and columns.group:
+
+
+def _check_roles(trained: Columns, reads_documents: bool, columns: Columns) -> None:
+    if _content(columns) != _content(trained):
+        raise ScaledaError(
+            f"The model reads {_content(trained)}, but the input has {_content(columns)}."
+        )
+    if reads_documents and columns.group:
         raise ScaledaError(
             "The model was trained on whole documents, so it cannot score texts in groups. "
             "Leave out --group, or train with it."

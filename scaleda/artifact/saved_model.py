@@ -142,7 +142,7 @@ class SavedModel:
         """How many words of a group the model reads; 0 if it reads them all."""
         return self.weights.scorer.max_words(self.scorer.settings)
 
-    @property
+    @cached_property
     def raw_vector_length(self) -> int:
         """The length that the input's own vectors must have; 0 if it has none."""
         stats = self.manifest.stats

@@ -373,7 +373,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         self, table: Any, columns: dict[str, Any], y: Any = None
     ) -> tuple[Any, dict[str, Any]]:
         """The input as a table, and its columns. Bare texts and vectors have no group."""
-        Columns.from_arguments(columns)
+        if columns:
+            Columns.from_arguments(columns)
         table, implied = as_table(table, y, self._model.manifest.columns.content[0])
         label = {"label": implied.pop("label")} if y is not None else {}
         return table, ({"group": None} if implied else {}) | label | columns

@@ -29,7 +29,7 @@ class GroupedRows:
         self.order, self._sizes = np.arange(len(rows)), np.ones(len(rows), np.int64)
         if self.has_groups and len(rows) > 1:  # TAM reads a group's texts in the order of their ids
             self.order, self._sizes = arrival_order(rows, bool(columns.id or model.max_words))
-        self.is_moved = bool((self.order[1:] < self.order[:-1]).any())
+        self.is_moved = self.has_groups and bool((self.order[1:] < self.order[:-1]).any())
         self.rows = rows.take(self.order) if self.is_moved else rows
         self.offsets = offsets_from_lengths(self._sizes)
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import scipy
 
 from scaleda.errors import ScaledaError
 from scaleda.inputs.columns import Columns
@@ -19,7 +18,7 @@ from scaleda.readers.columnar import leaf_names, select
 def as_table(data: Any, labels: Any, name: str | None = None) -> tuple[Any, dict[str, str]]:
     """Bare texts or a matrix, and `labels`, as a table with the columns that they imply."""
     implied = {}
-    if scipy.sparse.issparse(data):
+    if hasattr(data, "tocsr"):  # a sparse matrix
         data = data.astype(np.float32).toarray()
     if hasattr(data, "with_format"):  # a Hugging Face dataset, which may be a view of some rows
         data = data.with_format("arrow")[:].replace_schema_metadata(

@@ -44,7 +44,7 @@ def plain_text(texts: pa.Array) -> pa.Array:
     """The texts without markup. Only those that may hold some are looked at closely."""
     content = buffers(texts)
     for mark, clean in zip(b"<\\&", (_without_tags, _without_breaks, _unescaped), strict=True):
-        if (has_mark := _holds(*content, mark)).any():
+        if np.count_nonzero(has_mark := _holds(*content, mark)):
             texts = pc.replace_with_mask(texts, pa.array(has_mark), clean(texts.filter(has_mark)))
             content = buffers(texts)
     return texts
