@@ -251,14 +251,14 @@ def test_8_bit_weights_give_near_vectors_that_depend_on_their_own_text_alone(tmp
     )
     embedder = scaleda.load(tmp_path / "model")._model.embedders["text"]
     long = sentence(np.random.default_rng(0), "space", 3 * WINDOW)
-    rows = pa.table({"text_0": ["orbit", None, long, "oven garlic butter", "orbit"]})
+    rows = pa.table({"text_0": ["orbit", None, long, "oven garlic butter", "orbit", "bat"]})
 
     def vectors(embedder, rows):
         return np.array(embedder.embed(rows, "cpu").to_pylist())
 
     together, exact = vectors(embedder, rows), vectors(Embedder.fetch(network, "text"), rows)
     assert 0 < abs(together - exact).max() < 0.02 * abs(exact).max()
-    np.testing.assert_array_equal(vectors(embedder, rows[3:]), together[3:])
+    np.testing.assert_array_equal(vectors(embedder, rows[5:]), together[5:])
     assert not any(b"site-packages" in content for content in embedder.files.values())
 
 

@@ -1,7 +1,6 @@
 """A network of texts with 8-bit weights, in ONNX Runtime on a CPU."""
 
 import logging
-import tempfile
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -14,14 +13,14 @@ import onnxruntime
 import torch
 from torch import Tensor, nn
 
-from scaleda.arrays.dense import Array
+from scaleda.arrays.dense import Array, inverse_permutation
+
+_LARGEST_WEIGHT = 63  # with 7 bits, the sums of processors that lack VNNI cannot overflow
+_TOKENS, _RUNTIME = 256, "com.microsoft"
 
 
 def export(network: nn.Module, features: dict[str, Any], file: Path) -> None:
-    """Write a sentence-transformers `network`, given the `features` of one text of some words."""
-    import onnx
-    from onnxruntime.quantization import QuantType, quantize_dynamic
-
+    """Write a sentence-transformers `network`, given the `features` of two texts of some words."""
     tokens = {name: values for name, values in features.items() if isinstance(values, Tensor)}
 
     class Embedding(nn.Module):
@@ -32,28 +31,60 @@ def export(network: nn.Module, features: dict[str, Any], file: Path) -> None:
         def forward(self, tokens: dict[str, Tensor]) -> Any:
             return self.network(features | tokens)["sentence_embedding"]
 
-    shapes = {name: {1: torch.export.Dim.DYNAMIC} for name in tokens}
-    with tempfile.TemporaryDirectory() as scratch, _quiet():
-        whole = Path(scratch, "whole.onnx")
-        options: dict[str, Any] = {
-            "input_names": list(tokens),
-            "dynamic_shapes": {"tokens": shapes},
-        }
-        torch.onnx.export(
-            Embedding().eval(), (), whole, kwargs={"tokens": tokens}, verbose=False, **options
+    free = dict.fromkeys((0, 1), torch.export.Dim.DYNAMIC)
+    with _quiet():
+        program = torch.onnx.export(
+            Embedding().eval(),
+            kwargs={"tokens": tokens},
+            input_names=list(tokens),
+            dynamic_shapes={"tokens": dict.fromkeys(tokens, free)},
+            verbose=False,
         )
-        graph = onnx.load(whole)
-        del graph.graph.value_info[:]  # the quantiser infers the shapes again
-        for node in graph.graph.node:
-            del node.metadata_props[:]  # stack traces, with the paths of this machine
-        # With 7 bits of each weight, processors that lack VNNI cannot overflow.
-        choices = {"per_channel": True, "reduce_range": True, "weight_type": QuantType.QInt8}
-        quantize_dynamic(graph, file, op_types_to_quantize=["MatMul"], **choices)
+    assert program is not None
+    file.write_bytes(_quantise(program.model_proto).SerializeToString())
+
+
+def _quantise(model: Any) -> Any:
+    """Make each product with a matrix of weights one of 8-bit integers.
+
+    Each token's activations get a scale of their own. ONNX Runtime's quantiser takes one scale for
+    the whole batch, by which a text's vector would depend on the other texts.
+    """
+    from onnx import helper, numpy_helper
+
+    arrays = {each.name: numpy_helper.to_array(each) for each in model.graph.initializer}
+    arrays |= {"last": np.array([-1]), "step": np.float32(1 / 127), "middle": np.uint8(128)}
+    nodes, rounded = [], set()
+
+    def add(kind: str, inputs: list[str], output: str, domain: str = "") -> str:
+        nodes.append(helper.make_node(kind, inputs, [output], domain=domain))
+        return output
+
+    for node in model.graph.node:
+        del node.metadata_props[:]  # stack traces, with the paths of this machine
+        if node.op_type != "MatMul" or np.ndim(arrays.get(node.input[1], 0)) != 2:
+            nodes.append(node)
+            continue
+        (x, w), (y,) = node.input, node.output
+        if x not in rounded:
+            rounded.add(x)
+            add("ReduceMax", [add("Abs", [x], f"{x}/abs"), "last"], f"{x}/scale")
+            unit = add("Div", [x, f"{x}/scale"], f"{x}/unit")
+            add("QuantizeLinear", [unit, "step", "middle"], f"{x}/8")
+        arrays[f"{w}/step"] = step = abs(arrays[w]).max(0).clip(1e-20) / _LARGEST_WEIGHT
+        arrays[f"{w}/8"] = np.rint(arrays[w] / step).astype(np.int8)
+        inputs = [f"{x}/8", f"{w}/8", "step", f"{w}/step", "middle"]
+        add("Mul", [add("MatMulIntegerToFloat", inputs, f"{y}/unit", _RUNTIME), f"{x}/scale"], y)
+    used = {name for node in nodes for name in node.input}
+    kept = [numpy_helper.from_array(np.asarray(v), n) for n, v in arrays.items() if n in used]
+    graph = helper.make_graph(nodes, "quantised", model.graph.input, model.graph.output, kept)
+    opsets = [*model.opset_import, helper.make_opsetid(_RUNTIME, 1)]
+    return helper.make_model(graph, opset_imports=opsets, ir_version=model.ir_version)
 
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """The exporter and the quantiser write advice that is meant for the authors of networks."""
+    """The exporter writes advice that is meant for the authors of networks."""
     before = logging.root.manager.disable
     logging.disable(logging.WARNING)
     try:
@@ -64,11 +95,7 @@ def _quiet() -> Iterator[None]:
 
 
 class Session:
-    """Runs what `export` wrote.
-
-    Each text goes through on its own. Activations are scaled to 8 bits by their range over the
-    whole input, so in a batch a text's vector would depend on the others.
-    """
+    """Runs what `export` wrote, on PyTorch's number of threads."""
 
     def __init__(self, content: bytes) -> None:
         options = onnxruntime.SessionOptions()
@@ -77,13 +104,26 @@ class Session:
         self._inputs = [each.name for each in self._session.get_inputs()]
 
     def __call__(self, features: dict[str, Any]) -> Array:
-        """The vector of each text in a padded batch."""
+        """The vector of each text in a padded batch.
+
+        Only texts of equal length go through together. Padding would change the last digits of
+        some sums, and rounding to 8 bits would make much of that.
+        """
         arrays = {name: features[name].numpy() for name in self._inputs}
         masks = features["attention_mask"].numpy() > 0
+        lengths = masks.sum(1)
+        alike = (np.flatnonzero(lengths == length) for length in np.unique(lengths))
+        batches = [
+            batch
+            for rows in alike
+            for batch in np.array_split(rows, -(-lengths[rows].sum() // _TOKENS))
+        ]
 
-        def vector(row: int) -> Array:
-            own = {name: values[row, masks[row]][None] for name, values in arrays.items()}
-            return np.asarray(self._session.run(None, own)[0][0])
+        def vectors(rows: Array) -> Any:
+            own = {n: v[rows][masks[rows]].reshape(len(rows), -1) for n, v in arrays.items()}
+            return self._session.run(None, own)[0]
 
+        batches = list(filter(len, batches))
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            return np.stack(list(pool.map(vector, range(len(masks)))))
+            found = np.concatenate(list(pool.map(vectors, batches)))
+        return np.asarray(found[inverse_permutation(np.concatenate(batches))])

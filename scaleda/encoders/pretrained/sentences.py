@@ -28,7 +28,7 @@ _READS_PIECES = "reads_pieces"
 _QUANTISED = "quantised.onnx"
 _PROMPT = "scaleda"  # the name under which the chosen prompt is saved with the network
 _E5 = re.compile(r"\be5-(small|base|large)(?!.*instruct)", re.IGNORECASE)
-_TOKENISED_TEXTS = 256  # at once
+_TOKENISED_TEXTS = 512  # at once
 _SLACK = 8  # tokens; a piece that starts within a word may be tokenised into a few more
 
 
@@ -83,7 +83,7 @@ class Network(PretrainedNetwork):
         from scaleda.encoders.pretrained import quantised
 
         if self.network.transformers_model is not None:  # static word vectors multiply nothing
-            example = self.network.preprocess(["A text of a few words."], self._prompt)
+            example = self.network.preprocess(["A text of a few words.", "Another."], self._prompt)
             quantised.export(self.network, dict(example), folder / _QUANTISED)
 
     def embed(self, items: Ragged, device: str) -> Array:
