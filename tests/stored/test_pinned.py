@@ -1,0 +1,37 @@
+"""Every form of model gives the answers that were pinned with it, in every column."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+import pytest
+
+import scaleda
+from tests.stored.pin import FORMS, PINNED, answers, new_rows
+
+
+def assert_same_values(actual, expected, tolerance):
+    if pa.types.is_list(expected.type):
+        assert pc.list_value_length(actual).equals(pc.list_value_length(expected))
+        assert_same_values(pc.list_flatten(actual), pc.list_flatten(expected), tolerance)
+    elif pa.types.is_struct(expected.type):
+        for fields in zip(actual.flatten(), expected.flatten(), strict=True):
+            assert_same_values(*fields, tolerance)
+    elif pa.types.is_floating(expected.type):
+        np.testing.assert_allclose(actual, expected, atol=tolerance)
+    else:
+        assert actual.to_pylist() == expected.to_pylist()
+
+
+def assert_pinned_answers(model, form, tolerance):
+    found = answers(model, new_rows(form))
+    for table in ("groups", "items"):
+        expected = pq.read_table(PINNED / form / f"{table}.parquet")
+        assert len(expected)
+        for name in expected.column_names:
+            assert_same_values(getattr(found, table)[name], expected[name], tolerance)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_model_gives_its_pinned_answers(form):
+    assert_pinned_answers(scaleda.load(PINNED / form / "model"), form, 1e-5)
