@@ -21,7 +21,7 @@ docs: .venv/installed
 
 # With the Python that is active, which must have a PyTorch for CUDA. It needs no engine.
 gpu:
-	$(PYTHON) -m pytest tests/test_cuda.py
+	$(PYTHON) -m pytest -k "cuda or nccl" tests/ops tests/test_gpu.py tests/encoders/test_on_gpu.py
 	$(PYTHON) -m benchmarks.gpu
 
 # Ray's tests take longest, and mostly wait for processes to start. With --jobs 2, the other
@@ -45,7 +45,7 @@ lint: .venv/installed
 
 test-embedders: .venv-embedders/installed .venv/installed
 	.venv-embedders/bin/python -m tests.fetch_embedders
-	$(WRAP) .venv-embedders/bin/python -m pytest tests/encoders/test_pretrained.py tests/encoders/test_finetuning.py
+	$(WRAP) .venv-embedders/bin/python -m pytest tests/encoders
 
 .venv/installed: pyproject.toml constraints.txt
 	@echo "Installing scaleda into .venv, which takes a few minutes."

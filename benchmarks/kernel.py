@@ -7,16 +7,17 @@ import numpy as np
 import torch
 
 from scaleda.arrays.ragged import offsets_from_lengths
-from scaleda.models.logistic_lda.updates import GroupConstants, update
+from scaleda.ops.base import Groups
+from scaleda.ops.torch import torch_backend
 
-ITERATIONS = 20
+ITERATIONS, OPS = 20, torch_backend("cpu")
 SHAPES = {"documents": (20, 256, 150), "authors": (300, 256, 40)}  # K, groups, mean items a group
 
 
 def literal(logits, groups, iterations):
     """The paper's three updates, each one tensor operation over the whole batch."""
-    owners, weights = torch.from_numpy(groups.owners), torch.from_numpy(groups.weights)[:, None]
-    alpha, weight = torch.from_numpy(groups.prior), groups.label_weight
+    owners, weights = OPS.owners(groups.offsets, len(logits)), groups.weights[:, None]
+    alpha, weight = groups.prior, groups.label_weight
     items, label = logits.softmax(1), torch.full_like(alpha, 1 / alpha.shape[1])
     for iteration in range(iterations):
         a = (alpha + weight * label).index_add(0, owners, weights * items)
@@ -31,9 +32,8 @@ def workload(topics, count, mean_size):
     random = np.random.default_rng(0)
     offsets = offsets_from_lengths(random.geometric(1 / mean_size, count))
     logits = torch.from_numpy(2 * random.standard_normal((offsets[-1], topics), np.float32))
-    return logits, GroupConstants.unlabelled(
-        offsets, np.ones(offsets[-1]), topics, alpha=1, label_weight=1
-    )
+    ones = torch.ones(len(logits)), torch.ones(count, topics), torch.ones(count)
+    return logits, Groups(torch.from_numpy(offsets), *ones, label_weight=1)
 
 
 def seconds(form, logits, groups, backward):
@@ -50,7 +50,7 @@ def main():
     for shape in SHAPES.values():
         logits, groups = workload(*shape)
         torch.testing.assert_close(
-            update(logits, groups, ITERATIONS),
+            OPS.update_groups(logits, groups, ITERATIONS),
             literal(logits, groups, ITERATIONS),
             rtol=1e-3,
             atol=1e-3,
@@ -59,7 +59,7 @@ def main():
             torch.set_num_threads(threads)
             for backward in (False, True):
                 runs = [
-                    [seconds(f, logits, groups, backward) for f in (literal, update)]
+                    [seconds(f, logits, groups, backward) for f in (literal, OPS.update_groups)]
                     for _ in range(12)
                 ]
                 slow, fast = (

@@ -12,10 +12,10 @@ from sklearn.svm import LinearSVC
 from torch.nn import functional
 
 from benchmarks.harness import percent
+from scaleda.models.base import weighted_mean
 from scaleda.models.logistic_lda.model import LogisticLDA
 from scaleda.models.scorer import Inference
 from scaleda.models.tam.model import TAM
-from scaleda.ops.tensors import to_array, to_tensor
 
 
 def svm(train, labels, test):
@@ -80,39 +80,34 @@ class PerItemNetwork(LogisticLDA):
     """Logistic LDA's encoder and trainer with no groups: each item learns its group's label."""
 
     def loss(self, batch, context):
-        items = self.encoder(batch, context.seed)
-        device = items.logits.device
-        labels, weights = (
-            to_tensor(batch.labels[batch.groups], device),
-            to_tensor(items.weights, device),
-        )
+        items = self.encoder(batch, self.ops.noise(context.seed))
+        labels = batch.labels[self.ops.owners(batch.offsets, len(items.weights))]
         losses = functional.cross_entropy(items.logits, labels, reduction="none")
-        return (weights * losses).sum() / context.all_reduce_sum(weights.sum())
+        return weighted_mean(losses, items.weights, context)
 
-    @torch.no_grad()
-    def infer(self, batch, items):
+    def _infer(self, batch, items):
         """A group's answer is the mean of its items' probabilities."""
-        probabilities = self.encoder(batch, None).logits.softmax(1)
-        owners = to_tensor(batch.groups, probabilities.device)
-        pooled = probabilities.new_zeros(len(batch), probabilities.shape[1]).index_add_(
-            0, owners, probabilities
-        )
-        pooled /= pooled.sum(1, keepdim=True)
-        return Inference(*map(to_array, (pooled, pooled, probabilities)))
+        probabilities = self.ops.softmax(self.encoder(batch, None).logits)
+        ones = self.ops.full(batch.weights.shape, 1)
+        pooled = self.ops.segment_sum(probabilities, batch.offsets, ones)
+        pooled /= pooled.sum(1)[:, None]
+        return Inference(pooled, pooled, probabilities)
 
 
 class AttentionRNN(TAM):
     """TAM's GRU, head and trainer with one learned query, and no topic model."""
 
+    PARAMETERS = ("query",)
+
     def __init__(self, settings, shape):
         super().__init__(settings, shape)
         length = settings.topic_dimensions
-        self.query = torch.nn.Parameter(torch.randn(1, length) / length**0.5)
+        self.query = (torch.randn(1, length) / length**0.5).numpy()
         for unused in (self.encoder, self.decoder):
             unused.requires_grad_(False)
 
-    def _sample_topics(self, batch, context):
-        return torch.ones(len(batch), 1, device=self._device), 0
+    def _sample_topics(self, documents, context):
+        return self.ops.full((len(documents.keys), 1), 1), 0
 
-    def _read(self, sequences, t, seed):
-        return self.reader(sequences, self.query, torch.ones_like(t[:, :1]), seed)
+    def _read(self, sequences, t, noise):
+        return self.reader(sequences, self.query, torch.ones_like(t[:, :1]), noise)

@@ -3,7 +3,6 @@
 import time
 
 import numpy as np
-import torch
 from sklearn.decomposition import LatentDirichletAllocation
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import RidgeCV
@@ -13,9 +12,9 @@ from sklearn.preprocessing import MultiLabelBinarizer, StandardScaler
 from sklearn.svm import LinearSVC
 
 from benchmarks.harness import NEWS, Bench, Table, features, tokens
+from scaleda.arrays.bags import BagsOfWords
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.models import MODELS
-from scaleda.ops.bags import BagsOfWords
 from scaleda.storage.location import Location
 
 SETS = {
@@ -175,12 +174,11 @@ def run(bench, name, topics):
         gsm = SavedModel.load(Location.of(folder))
         rows, batches = zip(*(features(gsm, path) for path in (known, new)), strict=True)
         labels = Labels(figure, *(frame.label for frame in rows))
-        with torch.no_grad():
-            shares = [gsm.weights.module.infer(batch, False).shares for batch in batches]
+        shares = [gsm.scorer.infer(batch, False).shares for batch in batches]
         table.add("GSM, linear model", labels.on_topics(*shares), *both, seconds)
         words, size = (
-            [gsm.weights.module._topic_words(batch.words) for batch in batches],
-            len(gsm.weights.module.idf.values),
+            [gsm.scorer._topic_words(batch.words) for batch in batches],
+            len(gsm.scorer.idf),
         )
         peers = {"scikit-learn's LDA": lda, "tomotopy's sLDA": supervised_lda}
         for row, peer in peers.items() if topics == 50 or bench.options.all_peers else ():

@@ -8,13 +8,10 @@ import torch
 from torch import nn
 
 from benchmarks.harness import NEWS, Bench
-from scaleda.arrays.ragged import segment_ids
 from scaleda.dataset.dataset import Dataset
 from scaleda.dataset.label_files import LabelFiles
-from scaleda.dataset.splits import EVERYTHING
 from scaleda.integrations.resources import Resources
 from scaleda.models.tam.attention import AttentionOutput
-from scaleda.ops.noise import KeyedNoise
 from scaleda.storage.location import Location
 from scaleda.training.distributed import Communicator
 from scaleda.training.loop import Trainer
@@ -23,23 +20,20 @@ from scaleda.workflows.fit import PreparedFit
 PADDED, EVERY = 500, 8  # every eighth step of the epoch is timed, both ways
 
 
-class PaddedReader(nn.Module):
+class PaddedReader:
     """The reader's own weights on a (500, G) grid, with PyTorch's GRU and a mask."""
 
     def __init__(self, reader):
-        super().__init__()
         self.reader = reader
         self.halves = [nn.GRU(reader.gru.input_size, reader.gru.hidden_size) for _ in range(2)]
         for half, weights in zip(self.halves, reader.gru.all_weights, strict=True):
             half.weight_ih_l0, half.weight_hh_l0, half.bias_ih_l0, half.bias_hh_l0 = weights
 
-    def forward(self, sequences, queries, mix, seed):
-        distinct, entries = np.unique(sequences.values.astype(np.int64), return_inverse=True)
-        noise = KeyedNoise(seed, distinct.view(np.uint64))
-        vectors = noise.dropout(self.reader.vectors(distinct), self.reader._dropout, 0)
-        grid = torch.zeros(PADDED, len(sequences), dtype=torch.int64)
-        grid[sequences.positions, segment_ids(sequences.offsets)] = torch.from_numpy(entries)
-        steps, lengths = torch.arange(PADDED)[:, None], torch.from_numpy(sequences.lengths)
+    def __call__(self, sequences, queries, mix, noise):
+        words, lengths = sequences.words, sequences.offsets.diff()
+        vectors = noise.dropout(self.reader.vectors(words), words, self.reader._dropout, 0)
+        steps, grid = torch.arange(PADDED)[:, None], lengths.new_zeros(PADDED, len(sequences))
+        grid.T[(steps < lengths).T] = sequences.entries
         mirror, columns = (lengths - 1 - steps) % PADDED, torch.arange(len(sequences))
         forward = self.halves[0](nn.functional.embedding(grid, vectors))[0]
         backward = self.halves[1](nn.functional.embedding(grid[mirror, columns], vectors))[0]
@@ -65,7 +59,7 @@ def main(bench):
         trainer._optimiser.update(gradient, step=1, scale=0)
         return time.perf_counter() - start, float(gradient.loss)
 
-    batches = [batch for batch, _ in islice(trainer._batches.epoch(EVERYTHING, 0), 0, None, EVERY)]
+    batches = [batch for batch, _ in islice(trainer.steps(), 0, None, EVERY)]
     print("| Threads | Padded, s an epoch | scaleda, s an epoch | Ratio |\n|---|---|---|---|")
     for threads in (1, 2):
         torch.set_num_threads(threads)

@@ -10,11 +10,11 @@ from sklearn.metrics import normalized_mutual_info_score as nmi
 
 from benchmarks.harness import AUTHORS, BOARDS, NEWS, Bench, Table, features, timed, tokens
 from benchmarks.pretrained import ENGLISH
+from scaleda.arrays.bags import BagsOfWords
 from scaleda.arrays.dense import unit_rows
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.encoders.word_vectors import learn_word_vectors
 from scaleda.evaluation.coherence import Cooccurrence, diversity
-from scaleda.ops.bags import BagsOfWords
 from scaleda.storage.location import Location
 from scaleda.topics.top_words import top_words
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from typing import Any
+from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict
 
@@ -18,6 +18,11 @@ class Record(BaseModel):
         validate_by_name=True,
         serialize_by_alias=True,
     )
+
+    @classmethod
+    def among(cls, values: dict[str, Any]) -> Self:
+        """The record of those of the values that it has fields for."""
+        return cls(**{name: value for name, value in values.items() if name in cls.model_fields})
 
 
 def is_empty(value: Any) -> bool:

@@ -58,3 +58,13 @@ def map_in_threads(work: Callable[[_In], _Out], values: Iterable[_In]) -> Iterat
             if len(running) > count:
                 yield running.popleft().result()
         yield from (each.result() for each in running)
+
+
+def ahead(values: Iterable[_Out]) -> Iterator[_Out]:
+    """The same values, each made in another thread while the caller uses the one before."""
+    rest = iter(values)
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(list, islice(rest, 1))
+        while made := coming.result():
+            coming = pool.submit(list, islice(rest, 1))
+            yield made.pop()

@@ -6,7 +6,9 @@ import pytest
 import torch
 
 import scaleda
+from scaleda.integrations.resources import Resources
 from tests.corpora import tweets
+from tests.devices import SimulatedGPU, WatchedGPU
 from tests.processes import skip_cross_validation
 from tests.workers import join
 
@@ -28,6 +30,18 @@ def _own_home(tmp_path, monkeypatch):
     monkeypatch.setenv("SCALEDA_HOME", str(tmp_path / "home"))
     for name in ("MLFLOW_TRACKING_URI", "RAY_ADDRESS", "SCALEDA_VERBOSE", "SCALEDA_TRUST_CODE"):
         monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(params=["simulated", "cuda"])
+def gpu(request, monkeypatch):
+    """The device that `--gpu` chooses, which counts the round trips to it."""
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+    with (SimulatedGPU if request.param == "simulated" else WatchedGPU)() as device:
+        if request.param == "simulated":  # which only this thread has
+            monkeypatch.setattr("scaleda.threads.thread_count", lambda: 1)
+            monkeypatch.setattr(Resources, "local_device", lambda r: "meta" if r.gpu else "cpu")
+        yield device
 
 
 @dataclass

@@ -40,6 +40,17 @@ def prepare(dataset, model="logistic-lda", **settings):
     return PreparedFit.prepare(model, dataset, LabelFiles(), settings, Resources())
 
 
+def on_device(model, batch, seed=0):
+    """A batch as the model's loss takes it or, with no seed, its validation."""
+    return model.ops.upload(model.prepare(batch, seed))
+
+
+def whole_gradient(ops, table, terms):
+    """The gradient of a word table as a dense tensor."""
+    words, rows = ops.sum_by_word(terms, len(table.weight))
+    return table.weight.new_zeros(table.weight.shape).index_add(0, words, rows)
+
+
 def read_scores(folder, table):
     key = "item_id" if table == "items" else "group_id"
     return pq.read_table(Path(folder) / table).sort_by(key)

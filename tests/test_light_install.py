@@ -40,6 +40,7 @@ MODELS = {
     "tags": (lambda: scaleda.LogisticLDA().fit(reviews(), text="text", label="tags"), reviews),
     "distilled": (student, tweets),
     "curated": (curated, documents),
+    "lda": (lambda: scaleda.LDA(4, epochs=1).fit(documents(), text="text"), documents),
     "vectors": (
         lambda: scaleda.LogisticLDA().fit(pins(), vector="vector", group="author", label="topic"),
         pins,
@@ -64,7 +65,7 @@ def test_python_loads_and_assigns(tweet_model, tweet_model_folder, tmp_path):
 
 
 def test_what_needs_more_names_the_missing_package(tmp_path):
-    scaleda.LDA(4, epochs=1).fit(documents(), text="text").save(tmp_path / "lda")
+    scaleda.GSM(4, epochs=1).fit(documents(), text="text").save(tmp_path / "gsm")
     rows = write(documents(4), tmp_path / "rows.parquet")
-    done = light("scaleda", "score", tmp_path / "lda", rows, "--out", tmp_path / "out", status=2)
+    done = light("scaleda", "score", tmp_path / "gsm", rows, "--out", tmp_path / "out", status=2)
     assert "needs the package torch" in done.stderr

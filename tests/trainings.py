@@ -11,6 +11,10 @@ TRAININGS = [
     ("logistic-lda", "tweets", {"label": "topic"}, {"ngrams": True}),
     ("logistic-lda", "reviews", {"label": "tags"}, {}),
     ("logistic-lda", "reviews", {"label": "rating"}, {}),
+    ("logistic-lda", "tweets", {}, {"topics": 4, "seed_words": {"sky": ["orbit"]}}),
+    ("logistic-lda", "tweets", {"label": "topic"}, {"pooling": True, "balance_classes": True}),
+    ("logistic-lda", "tweets", {"label": "topic"}, {"other": True, "topics": 6}),
+    ("logistic-lda", "documents", {}, {"topics": 4, "hidden": [8], "word_dropout": 0.3}),
     ("lda", "documents", {}, {"topics": 4}),
     ("lda", "tweets", {"label": "topic"}, {}),
     ("gsm", "documents", {}, {"normalisation": "batch"}),
@@ -20,7 +24,7 @@ TRAININGS = [
 ]
 
 
-def job_of(training, folder):
+def job_of(training, folder, **more):
     model, corpus, labels, settings = training
     make, columns = CORPORA.get(corpus, REVIEWS)
-    return prepare(make_dataset(make(), folder, **columns, **labels), model, **settings).job
+    return prepare(make_dataset(make(), folder, **columns, **labels), model, **settings | more).job

@@ -9,12 +9,10 @@ from torch import nn
 from benchmarks import workload
 from benchmarks.harness import Table, race
 from scaleda.dataset.label_files import LabelFiles
-from scaleda.dataset.splits import EVERYTHING
 from scaleda.inputs.columns import Columns
 from scaleda.integrations.resources import Resources
 from scaleda.storage.location import Location
 from scaleda.training.allocator import keep_freed_memory
-from scaleda.training.batches import WorkerBatches
 from scaleda.training.distributed import Communicator
 from scaleda.training.loop import Trainer
 from scaleda.workflows.fit import PreparedFit
@@ -51,8 +49,8 @@ def limit(bench):
     """Whole epochs from the shards, beside a batch that lies ready and a gradient that is given."""
     task = job(bench, "vectors")
     whole = trainer(task, Communicator())
-    batch, _ = next(WorkerBatches(task, Communicator()).epoch(EVERYTHING, 0))
-    vectors, steps = torch.from_numpy(batch.vectors), ITEMS // len(batch.keys)
+    batch, _ = next(whole.steps())
+    vectors, steps = batch.inputs["vector"], ITEMS // len(batch.keys)
     gradient = torch.randn(len(vectors), workload.TOPICS)
 
     def passes(forward):
@@ -67,8 +65,9 @@ def limit(bench):
         return passes(lambda: network(vectors))
 
     def own():
-        passes(lambda: whole.model.encoder(batch, 0).logits)()
-        whole.model.zero_grad()
+        passes(lambda: whole.model.encoder(batch, whole.model.ops.noise(0)).logits)()
+        for parameter in whole.model.parameters():
+            parameter.grad = None
 
     contestants = {
         "Whole step": whole.train_epoch,

@@ -13,8 +13,8 @@ import pyarrow as pa
 from scaleda.arrays.dense import Array
 
 _SHARD_SALT, _SPLIT_SALT = 1, 2
-_GAMMA, _SHIFTS = np.uint64(0x9E3779B97F4A7C15), (np.uint64(30), np.uint64(27), np.uint64(31))
-_FACTORS = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
+GAMMA, SHIFTS = np.uint64(0x9E3779B97F4A7C15), (np.uint64(30), np.uint64(27), np.uint64(31))
+FACTORS = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 _LARGE = pa.large_string(), pa.large_binary()
 
 
@@ -59,10 +59,10 @@ def buffers(values: pa.Array) -> tuple[Array, Array]:
 @numba.njit(inline="always")
 def mix(key: np.uint64, salt: np.uint64) -> np.uint64:
     """`splitmix64` of one key, for kernels."""
-    z = key + salt * _GAMMA
-    z = (z ^ (z >> _SHIFTS[0])) * _FACTORS[0]
-    z = (z ^ (z >> _SHIFTS[1])) * _FACTORS[1]
-    return z ^ (z >> _SHIFTS[2])
+    z = key + salt * GAMMA
+    z = (z ^ (z >> SHIFTS[0])) * FACTORS[0]
+    z = (z ^ (z >> SHIFTS[1])) * FACTORS[1]
+    return z ^ (z >> SHIFTS[2])
 
 
 def splitmix64(keys: Array, salt: int | Array) -> Array:

@@ -17,7 +17,7 @@ from scaleda.tasks.calibration import Calibration
 class ModelManifest(Manifest):
     """A model's settings, the data that it was trained on, and how its training went."""
 
-    FORMAT, VERSION = "scaleda model", 2
+    FORMAT, VERSION = "scaleda model", 3
 
     model: str
     scaleda: str  # the version that trained it

@@ -10,7 +10,8 @@ _RENAMED = {  # by version, the names that it gave its tensors, and those of the
         r"^(model/|best/|)encoder\.(centre|scale)$": r"\1encoder.inputs.vector.\2",
         r"^optimiser/mean\.": "optimiser/exp_avg.",
         r"^optimiser/square\.": "optimiser/exp_avg_sq.",
-    }
+    },
+    2: {r"^((?!.*\.own\.|.*pretrained\.).*)\._extra_state$": r"\1"},  # but not in others' modules
 }
 
 

@@ -13,6 +13,7 @@ from pydantic import TypeAdapter
 
 from scaleda.arrays.dense import Array
 from scaleda.artifact.manifest import ModelManifest
+from scaleda.artifact.migrations import migrate_tensors
 from scaleda.artifact.row_sample import RowSample
 from scaleda.artifact.topic import Description, Topic
 from scaleda.artifact.weights import Weights
@@ -38,7 +39,6 @@ from scaleda.text.vocabulary import Vocabulary, VocabularySettings, stop_words
 _CENTRES, _EDITS_FILE = "centres.safetensors", "edits.json"
 _WEIGHTS, _VOCABULARY = "weights.safetensors", "vocabulary.json"
 _NGRAMS, _SEEN, _NOVELTY = "ngrams.safetensors", "seen.safetensors", "novelty.safetensors"
-_STATE = "._extra_state"  # after the name of each array of the novelty
 _TOPICS, _EDITS = TypeAdapter(tuple[Topic, ...]), TypeAdapter(tuple[Edit, ...])
 
 
@@ -185,8 +185,7 @@ class SavedModel:
         if self.centres is not None:
             files[_CENTRES] = safetensors.numpy.save({"centres": self.centres})
         if self.novelty:
-            arrays = {name + _STATE: values for name, values in vars(self.novelty).items()}
-            files[_NOVELTY] = safetensors.numpy.save(arrays)
+            files[_NOVELTY] = safetensors.numpy.save(self.novelty.state_dict())
         if self.seen is not None:
             files[_SEEN] = safetensors.numpy.save({"rows": self.seen})
         if self.vocabulary and (ngrams := self.vocabulary.ngrams):
@@ -231,16 +230,15 @@ class SavedModel:
             safetensors.numpy.load(files[_CENTRES])["centres"] if _CENTRES in files else None,
             safetensors.numpy.load(files[_SEEN])["rows"] if _SEEN in files else None,
             RowSample.from_files(files),
-            _read_novelty(files[_NOVELTY]) if _NOVELTY in files else None,
+            _read_novelty(files[_NOVELTY], manifest.format_version) if _NOVELTY in files else None,
             _EDITS.validate_json(files.get(_EDITS_FILE, b"[]")),
         )
         model.scorer.move_to("cpu")  # an encoder that cannot be built fails now, and not later
         return model
 
 
-def _read_novelty(content: bytes) -> Novelty:
-    arrays = safetensors.numpy.load(content)
-    return Novelty(**{name.removesuffix(_STATE): values for name, values in arrays.items()})
+def _read_novelty(content: bytes, version: int) -> Novelty:
+    return Novelty(**migrate_tensors(safetensors.numpy.load(content), version))
 
 
 def _embedder_folder(manifest: ModelManifest, kind: str) -> str:

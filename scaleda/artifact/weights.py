@@ -1,4 +1,4 @@
-"""A trained model's weights, and the two things that they make: a scorer and a PyTorch module."""
+"""A trained model's weights, and the two things that they make: a scorer and a trainable model."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,9 +9,7 @@ import safetensors.numpy
 from scaleda.artifact.manifest import ModelManifest
 from scaleda.artifact.migrations import migrate_tensors
 from scaleda.dataset.stats import DatasetStats
-from scaleda.models import model_class
-from scaleda.models.logistic_lda.frozen import freeze
-from scaleda.models.logistic_lda.settings import Settings
+from scaleda.models import build_model, build_scorer
 from scaleda.models.scorer import Scorer
 
 if TYPE_CHECKING:
@@ -20,7 +18,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Weights:
-    """The tensors of one model. PyTorch is imported only if `module` is needed."""
+    """The tensors of one model. PyTorch is imported only where it is needed."""
 
     model: str
     settings: dict[str, Any]
@@ -30,7 +28,7 @@ class Weights:
     @classmethod
     def of(cls, manifest: ModelManifest, module: "TopicModel") -> Self:
         """The weights of a module that will not be trained further."""
-        from scaleda.ops.weights import separate_tensors
+        from scaleda.ops.torch.transfer import separate_tensors
 
         tensors: dict[str, Any] = separate_tensors(module.state_dict())
         if not manifest.settings.get("encoder"):
@@ -52,24 +50,19 @@ class Weights:
 
     @cached_property
     def scorer(self) -> Scorer:
-        """The frozen form of the model if it has one, and otherwise `module`."""
-        if self.model != "logistic-lda" or self.settings.get("encoder"):
-            return self.module
-        return freeze(self._own(Settings), self.stats, self.tensors) or self.module
+        """The model that answers, which starts on the CPU."""
+        scorer = build_scorer(self.model, self.settings, self.stats)
+        scorer.load_state_dict(self.tensors)
+        scorer.shrink()
+        scorer.move_to("cpu")
+        return scorer
 
     @cached_property
     def module(self) -> "TopicModel":
-        """The PyTorch module, in evaluation mode."""
-        import torch
-
-        kind = model_class(self.model)
-        with torch.random.fork_rng(devices=[]):
-            module = kind.build(self._own(kind.Settings), self.stats)
-        module.load_state_dict({name: torch.as_tensor(v) for name, v in self.tensors.items()})
-        return module.eval()
-
-    def _own(self, settings: Any) -> Any:
-        return settings(**{k: v for k, v in self.settings.items() if k in settings.model_fields})
+        """The model in the form that it was trained in, from which another may inherit."""
+        module = build_model(self.model, self.settings, self.stats)
+        module.load_state_dict(self.tensors)
+        return module
 
 
 def _format(settings: dict[str, Any]) -> Any:

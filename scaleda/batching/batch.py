@@ -1,6 +1,6 @@
 """The batch that a model is given: whole groups, as numbers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, cast
@@ -16,14 +16,18 @@ _PIECE_CELLS = 1 << 24
 
 @dataclass(frozen=True)
 class Batch:
-    """G whole groups with N rows in all. A batch may be empty."""
+    """G whole groups with N rows in all. A batch may be empty.
+
+    A model prepares a batch by giving it other `inputs`. Once that is uploaded, all its arrays are
+    the back end's, and only its fields may be used.
+    """
 
     offsets: Array  # (G + 1,) where each group's rows start
     keys: Array  # (N,) a hash of each row's identity, to key its noise
     weights: Array  # (N,) 1; 0 for a row with no evidence; more where its group was sampled
     labels: Array  # (G,) classes; for tags and numbers, 0 where they are known
     item_labels: Array  # (N,)
-    inputs: dict[str, Input]  # by name, each with one list or vector for each row
+    inputs: dict[str, Any]  # by name, each with one list, bag or vector for each row
     targets: Array  # the label of each group, in the form that its task gives it
     memory: Array | None = None  # (G, K) each group's counts of topics from earlier nights
     parent_topics: Array | None = None  # (N,) for the start of a retraining, the old model's topics
@@ -44,10 +48,7 @@ class Batch:
 
     @property
     def vectors(self) -> Array:
-        """(N, D) each row's vector. D is 0 for texts with no embedder.
-
-        While the embedder is fine-tuned, this is a tensor with a gradient.
-        """
+        """(N, D) each row's vector. D is 0 for texts with no embedder."""
         return cast(Array, self.inputs.get("vector", np.zeros((len(self.keys), 0), np.float32)))
 
     @cached_property
@@ -77,10 +78,17 @@ class Batch:
         labelled_items = sums(self.item_labels != UNKNOWN, self.offsets)
         return np.asarray((self.labels != UNKNOWN) | (labelled_items > 0))
 
+    def with_inputs(self, inputs: Mapping[str, Any]) -> "Batch":
+        """The same groups with these inputs in place of their own."""
+        return replace(self, inputs=dict(inputs))
+
     def take(self, groups: Array) -> "Batch":
         """These groups, as a batch of their own."""
         sizes = self.offsets[groups + 1] - self.offsets[groups]
-        rows = ranges(self.offsets[groups], sizes)
+        return self.take_rows(groups, ranges(self.offsets[groups], sizes), sizes)
+
+    def take_rows(self, groups: Array, rows: Array, sizes: Array) -> "Batch":
+        """These groups with only some `rows`, of which each has so many as its size says."""
         inputs = {
             n: v.take(rows) if isinstance(v, Ragged) else v[rows] for n, v in self.inputs.items()
         }

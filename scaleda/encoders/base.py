@@ -1,31 +1,46 @@
-"""The interface of an encoder, and the concatenation of several. Shapes: N rows, K topics."""
+"""The interface of an encoder. Shapes: N rows, M entries of their bags of words."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-import numpy as np
-import torch
-from torch import Tensor, nn
-
+from scaleda.arrays.bags import BagsOfWords
 from scaleda.arrays.dense import Array
 from scaleda.batching.batch import Batch
 from scaleda.dataset.stats import DatasetStats
-from scaleda.ops.bags import BagsOfWords
+from scaleda.encoders.settings import WordSettings
+from scaleda.ops.base import Values
+from scaleda.ops.module import Module
+
+if TYPE_CHECKING:
+    from scaleda.ops.torch.noise import Noise
 
 
-class Encoder(nn.Module, ABC):
-    """Turns one named input of a batch into `width` features for each row."""
+class Encoder(Module, ABC):
+    """Turns one named input of a batch into `width` features for each row.
 
-    INPUT: ClassVar[str]  # the key of `Batch.inputs` that it reads
+    Its call is written in `self.ops`, and so runs on both back ends. It is initialised, and
+    inherits, while its weights are still NumPy's.
+    """
+
+    INPUT: ClassVar[str]  # its key in the `inputs` of a prepared batch
     width: int
 
+    @abstractmethod
     def __init__(self, settings: Any, stats: DatasetStats) -> None:
-        super().__init__()
+        """Make weights of the right shapes."""
 
     @staticmethod
     @abstractmethod
     def is_used(settings: Any, stats: DatasetStats) -> bool:
         """Whether a model with these settings and this dataset should have this encoder."""
+
+    @abstractmethod
+    def read(self, batch: Batch) -> Array | BagsOfWords:
+        """Its input for each row, which the host makes and which no weight or step may change."""
+
+    @abstractmethod
+    def __call__(self, batch: Batch, noise: "Noise | None") -> Values:
+        """(N, width) the features of a prepared batch. A training step passes its `noise`."""
 
     @abstractmethod
     def initialise(self, sample: Batch, vocabulary: Any, seed: int) -> None:
@@ -35,35 +50,36 @@ class Encoder(nn.Module, ABC):
     def inherit(self, old: Self, words: Array) -> None:
         """Take over the weights of an earlier model's encoder, given the old id of each word."""
 
-    @abstractmethod
-    def forward(self, batch: Batch, seed: int | None) -> Tensor:
-        """(N, width) features. A training step passes the `seed` of its dropout."""
-
     def weigh_features(self, sample: Batch, memberships: Any) -> None:
         """Learn which features matter, from a sparse matrix (N, classes) of the rows' labels."""
 
-    def word_features(self, words: Array) -> Tensor:
-        """(U, width) the features of each of these word ids alone, for an encoder of texts."""
-        raise NotImplementedError
-
-    def word_weights(self, bags: BagsOfWords) -> Array:
-        """(M,) how much each word counts in its text, for an encoder of texts."""
-        raise NotImplementedError
+    def features_of(self, sample: Batch) -> Array:
+        """(N, width) the features of a sample that is not prepared, before training."""
+        features: Array = self(sample.with_inputs({self.INPUT: self.read(sample)}), None)
+        return features
 
     def clustering_features(self, sample: Batch, vocabulary: Any, seed: int) -> Array:
         """(N, any width) features in which to look for the first topics."""
-        return np.asarray(self(sample, None))
+        return self.features_of(sample)
 
 
-class Concatenation(nn.ModuleDict):
-    """Several encoders, by the name of their input, whose features stand side by side."""
+class TextEncoder(Encoder):
+    """An encoder whose features are a weighted sum over each row's bag of words."""
 
-    def __init__(self, encoders: list[Encoder]) -> None:
-        super().__init__({encoder.INPUT: encoder for encoder in encoders})
-        self.encoders = encoders
-        self.widths = [encoder.width for encoder in encoders]
+    def __init__(self, settings: WordSettings, stats: DatasetStats) -> None:
+        self._word_dropout = settings.word_dropout
 
-    def forward(self, batch: Batch, seed: int | None) -> Tensor:
-        """(N, the sum of the widths) the features of all the encoders."""
-        features: list[Tensor] = [encoder(batch, seed) for encoder in self.encoders]
-        return torch.cat(features, 1) if len(features) > 1 else features[0]
+    @abstractmethod
+    def word_weights(self, bags: BagsOfWords) -> Values:
+        """(M,) how much each word counts in its text."""
+
+    @abstractmethod
+    def word_features(self, words: Values) -> Values:
+        """(U, width) the features of each of these word ids alone."""
+
+    def bags(self, batch: Batch, noise: "Noise | None") -> BagsOfWords:
+        """The rows' bags of words, less those that the `noise` drops."""
+        bags: Any = batch.inputs[self.INPUT]
+        if noise and self._word_dropout:
+            return noise.drop_words(bags, batch.keys, self._word_dropout)
+        return bags  # type: ignore[no-any-return]

@@ -4,25 +4,26 @@ Every term has a row in one table. A word's vector is the sum of its own row and
 character n-grams, as in fastText, so n-grams are summed only once for each distinct word.
 """
 
-from typing import Any, Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import scipy.sparse
-from torch import Tensor
+import scipy
 
+from scaleda.arrays.bags import BagsOfWords
 from scaleda.arrays.dense import UNKNOWN, Array
-from scaleda.arrays.hashing import splitmix64
 from scaleda.arrays.ragged import Ragged, sums
 from scaleda.batching.batch import Batch
 from scaleda.dataset.stats import DatasetStats
-from scaleda.encoders.base import Encoder
-from scaleda.encoders.frozen import weighted_parts
+from scaleda.encoders.base import TextEncoder
 from scaleda.encoders.settings import NgramSettings
-from scaleda.ops.bags import BagsOfWords
-from scaleda.ops.layers import HostArray
-from scaleda.ops.weights import copy_weights
-from scaleda.ops.word_table import WordTable, weighted_sums
+from scaleda.ops.base import Values
+from scaleda.ops.module import copy_weights
+from scaleda.ops.word_table import WordTable
 from scaleda.text.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from scaleda.ops.torch.noise import Noise
 
 _WIDEST, _MOST_CELLS, _MOST_NGRAMS = 256, 16_000_000, 600_000
 _CHARACTER_WEIGHT, _PAIR_WEIGHT = 1.3, 0.7  # beside the words
@@ -40,7 +41,7 @@ def most_ngrams(settings: Any, stats: DatasetStats) -> int:
     return min(_MOST_NGRAMS, _MOST_CELLS // ngram_width(settings, stats))
 
 
-class NgramEncoder(Encoder):
+class NgramEncoder(TextEncoder):
     """Reads each row as a bag of terms, weighted by TF-IDF and by what they say of the labels."""
 
     INPUT = "terms"
@@ -48,28 +49,58 @@ class NgramEncoder(Encoder):
     def __init__(self, settings: NgramSettings, stats: DatasetStats) -> None:
         super().__init__(settings, stats)
         self._settings, self.width = settings, ngram_width(settings, stats)
-        self.table = WordTable(stats.terms, self.width)
-        self.offsets = HostArray(np.zeros(stats.terms + 1, np.int64))  # of `Ngrams.parts`
-        self.parts = HostArray(np.zeros(stats.term_parts, np.int32))
-        self.weights = HostArray(np.ones(stats.terms, np.float32))  # of each row of the table
-        self.lengths = HostArray(np.ones(stats.terms, np.float32))  # the norm of a term's weights
+        self._words, self.table = stats.vocabulary_size, WordTable(stats.terms, self.width)
+        self.offsets: Values = np.zeros(stats.terms + 1, np.int64)  # of `Ngrams.parts`
+        self.parts: Values = np.zeros(stats.term_parts, np.int32)
+        self.weights: Values = np.ones(stats.terms, np.float32)  # of each row of the table
+        self.lengths: Values = np.ones(stats.terms, np.float32)  # the norm of a term's weights
 
     @staticmethod
     def is_used(settings: Any, stats: DatasetStats) -> bool:
         return stats.terms > 0
 
+    def read(self, batch: Batch) -> BagsOfWords:
+        return BagsOfWords.of(batch.terms)
+
+    def __call__(self, batch: Batch, noise: "Noise | None") -> Values:
+        bags, ops = self.bags(batch, noise), self.ops
+        weights = self.word_weights(bags)
+        if not self.training:  # any term but a word has only its own row
+            return ops.bag(self.table.weight, bags.lists, weights, self._word_vectors)
+        terms, parts, places = ops.choose_lists(Ragged(self.offsets, self.parts), bags.ids)
+        return ops.bag(self._term_vectors(terms, parts), Ragged(bags.offsets, places), weights)
+
+    def word_weights(self, bags: BagsOfWords) -> Values:
+        return self.ops.tfidf(bags, self.lengths)
+
+    def word_features(self, words: Values) -> Values:
+        return self.ops.take(self._word_vectors, words)
+
+    def _term_vectors(self, terms: Values, parts: Ragged) -> Values:
+        """The vectors of some terms, given the rows of the table that each one sums."""
+        ops = self.ops
+        lengths = ops.take(
+            ops.take(self.lengths, terms), ops.owners(parts.offsets, len(parts.values))
+        )
+        return self.table.sums(parts, ops.take(self.weights, parts.values) / lengths)
+
+    @cached_property
+    def _word_vectors(self) -> Values:
+        """(V, width) every word's vector, which outside training is summed only once."""
+        end = len(self.parts) - (len(self.weights) - self._words)
+        parts = Ragged(self.offsets[: self._words + 1], self.parts[:end])
+        return self._term_vectors(self.ops.arange(self._words), parts)
+
     def initialise(self, sample: Batch, vocabulary: Vocabulary, seed: int) -> None:
         assert vocabulary.ngrams is not None
         parts, self._starts = vocabulary.ngrams.parts, vocabulary.ngrams.starts
-        self.offsets.values, self.parts.values = parts.offsets, parts.values
+        self.offsets, self.parts = parts.offsets, parts.values
 
     def weigh_features(self, sample: Batch, memberships: Any) -> None:
         count, bags = len(self.table.weight), BagsOfWords.of(sample.terms)
         in_rows = bags.matrix(np.ones_like(bags.counts), count).T
-        ones = np.ones(len(self.parts.values), np.float32)
-        in_terms = scipy.sparse.csc_array(
-            (ones, self.parts.values, self.offsets.values), (count, count)
-        )
+        ones = np.ones(len(self.parts), np.float32)
+        in_terms = scipy.sparse.csc_array((ones, self.parts, self.offsets), (count, count))
         rows = np.minimum(in_terms @ in_rows.sum(1), len(sample.keys))
         weights = np.log((1 + len(sample.keys)) / (1 + rows)) + 1
         # However long a language's words are, their n-grams get the same share of a text's norm.
@@ -83,38 +114,20 @@ class NgramEncoder(Encoder):
         self._set_weights(np.where(rows > 0, weights, 1e-3))
 
     def _set_weights(self, weights: Array) -> None:
-        squares = sums(weights[self.parts.values] ** 2, self.offsets.values)
-        self.weights.values = weights.astype(np.float32)
-        self.lengths.values = np.sqrt(squares).astype(np.float32)
+        squares = sums(weights[self.parts] ** 2, self.offsets)
+        self.weights = weights.astype(np.float32)
+        self.lengths = np.sqrt(squares).astype(np.float32)
 
     def inherit(self, old: Self, words: Array) -> None:
         if self.width == old.width:
             copy_weights(self.table.weight, old.table.weight, words)
-            self._set_weights(
-                np.where(words == UNKNOWN, self.weights.values, old.weights.values[words])
-            )
+            self._set_weights(np.where(words == UNKNOWN, self.weights, old.weights[words]))
 
-    def forward(self, batch: Batch, seed: int | None) -> Tensor:
-        bags = BagsOfWords.of(batch.terms)
-        if seed is not None and self._settings.word_dropout:
-            bags = bags.drop(self._settings.word_dropout, splitmix64(batch.keys, seed))
-        vectors = self.word_features(bags.distinct)
-        return weighted_sums(vectors, bags.offsets, bags.entries, self.word_weights(bags))
-
-    def word_weights(self, bags: BagsOfWords) -> Array:
-        return bags.tfidf(self.lengths.values)
-
-    def word_features(self, words: Array) -> Tensor:
-        parts = Ragged(self.offsets.values, self.parts.values)
-        return self.table.sums(
-            *weighted_parts(words, parts, self.weights.values, self.lengths.values)
-        )
-
-    def matrix(self, batch: Batch) -> scipy.sparse.csr_array:
+    def matrix(self, batch: Batch) -> "scipy.sparse.csr_array":
         """(N, terms) the weight with which each row sums each row of the table."""
         bags, count = BagsOfWords.of(batch.terms), len(self.table.weight)
-        parts = self.weights.values[self.parts.values], self.parts.values, self.offsets.values
-        terms = bags.matrix(self.word_weights(bags) / self.lengths.values[bags.ids], count)
+        parts = self.weights[self.parts], self.parts, self.offsets
+        terms = bags.matrix(self.word_weights(bags) / self.lengths[bags.ids], count)
         return terms @ scipy.sparse.csr_array(parts, (count, count))
 
 

@@ -1,17 +1,19 @@
 """The encoder of vectors, whether they come from the user or from a pretrained embedder."""
 
-from typing import Any, Self
+from itertools import accumulate, pairwise, starmap
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from scaleda.arrays.dense import Array
 from scaleda.batching.batch import Batch
 from scaleda.dataset.stats import DatasetStats
 from scaleda.encoders.base import Encoder
 from scaleda.encoders.settings import VectorSettings
-from scaleda.ops.tensors import to_tensor
+from scaleda.ops.base import Values
+
+if TYPE_CHECKING:
+    from scaleda.ops.torch.noise import Noise
 
 
 class VectorEncoder(Encoder):
@@ -21,42 +23,44 @@ class VectorEncoder(Encoder):
     """
 
     INPUT = "vector"
-    centre: Tensor
-    scale: Tensor
 
     def __init__(self, settings: VectorSettings, stats: DatasetStats) -> None:
-        super().__init__(settings, stats)
         self.width, self._weight = stats.vector_length, settings.vector_weight
-        self._parts = list(stats.vector_parts.values()) or [self.width]
+        ends = accumulate(stats.vector_parts.values() or [self.width], initial=0)
+        self._parts = tuple(starmap(slice, pairwise(ends)))
         self._may_be_blank = stats.has_text or len(self._parts) > 1
-        self.register_buffer("centre", torch.zeros(self.width))
-        self.register_buffer("scale", torch.ones(self.width))
+        self.centre: Values = np.zeros(self.width, np.float32)
+        self.scale: Values = np.ones(self.width, np.float32)
 
     @staticmethod
     def is_used(settings: Any, stats: DatasetStats) -> bool:
         return stats.vector_length > 0
 
+    def read(self, batch: Batch) -> Array:
+        return batch.vectors
+
+    def __call__(self, batch: Batch, noise: "Noise | None") -> Values:
+        vectors: Values = batch.inputs[self.INPUT]
+        features = vectors - self.centre
+        features *= self.scale
+        for part in self._parts if self._may_be_blank else ():
+            features[:, part] *= vectors[:, part].any(1)[:, None]
+        return features
+
     def initialise(self, sample: Batch, vocabulary: Any, seed: int) -> None:
-        tensors = torch.as_tensor(sample.vectors), self.centre, self.scale
-        for part, centre, scale in zip(
-            *(torch.split(t, self._parts, -1) for t in tensors), strict=True
-        ):
-            if len(known := part[part.any(1)] if self._may_be_blank else part):
-                spread, centre[:] = torch.std_mean(known, 0, correction=0)
-                floor = spread.median() / 10  # a nearly constant feature is not blown up
+        for part in self._parts:
+            vectors = sample.vectors[:, part]
+            if len(known := vectors[vectors.any(1)] if self._may_be_blank else vectors):
+                self.centre[part] = known.mean(0, float)
+                centred = known - self.centre[part]
+                spread = np.sqrt(np.einsum("nd,nd->d", centred, centred, dtype=float) / len(known))
+                # A nearly constant feature is not blown up.
+                floor = max(np.quantile(spread, 0.5, method="lower") / 10, 1e-30)
                 gain = 1 if self._weight is None else self._weight / len(spread) ** 0.5
-                scale[:] = torch.where(spread > 0, gain / spread.maximum(floor), 0)
+                self.scale[part] = np.where(spread > 0, gain / spread.clip(floor), 0)
 
     def inherit(self, old: Self, words: Array) -> None:
         self.load_state_dict(old.state_dict())
-
-    def forward(self, batch: Batch, seed: int | None) -> Tensor:
-        vectors = to_tensor(batch.vectors, self.centre.device)
-        features = torch.addcmul(-self.centre * self.scale, vectors, self.scale)
-        if not self._may_be_blank:
-            return features
-        parts = zip(*(torch.split(t, self._parts, 1) for t in (features, vectors)), strict=True)
-        return torch.cat([each * part.any(1, keepdim=True) for each, part in parts], 1)
 
 
 def standardised_vectors(sample: Batch, stats: DatasetStats) -> Array:
@@ -65,4 +69,4 @@ def standardised_vectors(sample: Batch, stats: DatasetStats) -> Array:
         return sample.vectors
     encoder = VectorEncoder(VectorSettings(), stats)
     encoder.initialise(sample, None, 0)
-    return np.asarray(encoder(sample, None))
+    return encoder.features_of(sample)

@@ -3,16 +3,13 @@
 from collections.abc import Callable
 
 import numpy as np
-import scipy.linalg
-import scipy.sparse
-import torch
-from torch import Tensor
+import scipy
 
+from scaleda.arrays.bags import BagsOfWords
 from scaleda.arrays.dense import UNKNOWN, Array, writable
 from scaleda.arrays.ragged import Ragged
 from scaleda.batching.batch import Batch
-from scaleda.ops.bags import BagsOfWords
-from scaleda.ops.sums import weighted_sums
+from scaleda.ops.cpu.sums import weighted_sums
 from scaleda.text.vocabulary import Vocabulary
 
 CLUSTERING_DIMENSIONS = 100  # of vectors that serve only for a first guess at topics
@@ -30,7 +27,7 @@ def learn_word_vectors(sample: Batch, vocabulary: Vocabulary, width: int, seed: 
     return vectors
 
 
-def right_vectors(matrix: scipy.sparse.csr_array, width: int, seed: int) -> Array:
+def right_vectors(matrix: "scipy.sparse.csr_array", width: int, seed: int) -> Array:
     """V sqrt(S) of a randomised SVD (Halko and others, 2011), with zeros beyond the rank.
 
     scikit-learn's factorises on the side of the words, and holds several tables of their size.
@@ -51,7 +48,7 @@ def right_vectors(matrix: scipy.sparse.csr_array, width: int, seed: int) -> Arra
     return vectors
 
 
-def _product(matrix: scipy.sparse.csr_array) -> Callable[[Array], Array]:
+def _product(matrix: "scipy.sparse.csr_array") -> Callable[[Array], Array]:
     """Multiplies `matrix` with a dense one, several times as fast as SciPy does."""
     lists = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64)
     weights = matrix.data.astype(np.float32, copy=False)
@@ -64,13 +61,13 @@ def sum_word_vectors(words: Ragged, vocabulary: Vocabulary, vectors: Array) -> A
     return np.asarray(bags.matrix(bags.tfidf(vocabulary.idf), len(vocabulary)) @ vectors)
 
 
-def inherit_word_vectors(new: Tensor, old: Tensor, words: Array) -> None:
+def inherit_word_vectors(new: Array, old: Array, words: Array) -> None:
     """Take over an earlier model's vectors, given the old id of each word.
 
     The vectors of new words move into the old space, by the linear map that fits the shared words.
     """
     if new.shape[1] == old.shape[1]:
         kept = np.flatnonzero(words != UNKNOWN)
-        gram = new[kept].T @ new[kept] + torch.eye(new.shape[1])
-        new.copy_(new @ torch.linalg.solve(gram, new[kept].T @ old[words[kept]]))
+        gram = new[kept].T @ new[kept] + np.eye(new.shape[1], dtype=np.float32)
+        new[:] = new @ np.linalg.solve(gram, new[kept].T @ old[words[kept]])
         new[kept] = old[words[kept]]

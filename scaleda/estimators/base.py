@@ -36,7 +36,7 @@ from scaleda.tasks.numbers import Numbers
 from scaleda.tasks.tags import Tags
 from scaleda.workflows.evaluate import evaluate_dataset
 from scaleda.workflows.models import open_model
-from scaleda.workflows.parallel import scratch_folder, shared_cluster, use_available_gpus
+from scaleda.workflows.parallel import scratch_folder, shared_cluster
 from scaleda.workflows.shard import shard_table
 from scaleda.workflows.teacher import check_teacher
 
@@ -361,7 +361,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _scoring_resources(self) -> Resources:
         """Scoring runs in this process, which need not have a GPU if only Ray's workers do."""
         if self.gpu and self.workers > 1:
-            return use_available_gpus(Resources())
+            return Resources().with_local_gpu()
         return Resources(gpu=self.gpu)
 
     def _predictor(self, options: ScoreOptions | None = None) -> Predictor:

@@ -54,8 +54,11 @@ class Predictor:
 
     @property
     def uses_threads(self) -> bool:
-        """Whether several batches should be scored at once. PyTorch has threads of its own."""
-        return self.model.scorer.IS_FROZEN and not self.model.embedders
+        """Whether several batches should be tokenised and scored at once.
+
+        A pretrained network uses all cores by itself, and so does PyTorch on a CPU.
+        """
+        return self.model.scorer.ops.shares_cores and not self.model.embedders
 
     def predict(
         self, table: Any, columns: dict[str, Any], memory: EarlierCounts | None = None
@@ -105,6 +108,9 @@ class Predictor:
         )
 
     def _map(self, grouped: GroupedRows, work: Callable[[pa.Table, Batch], _T]) -> list[_T]:
+        for embedder in self.model.embedders.values() if self.device != "cpu" else ():
+            embedder.warn_if_gpu_is_idle()
+
         def of_block(block: Block) -> list[_T]:
             return list(starmap(work, self.model.batches(*block, self.device)))
 

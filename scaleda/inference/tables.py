@@ -15,7 +15,7 @@ from scaleda.inference.explanations import top_attention_words
 from scaleda.inference.options import ScoreOptions
 from scaleda.inputs.cells import restore_type
 from scaleda.models.scorer import Inference
-from scaleda.ops.ranking import Ranking
+from scaleda.ops.cpu.ranking import Ranking
 from scaleda.tasks.calibration import Level
 
 NOVELTY = "novelty", "model_novelty"  # the second, if the user keeps a column of the first name

@@ -1,6 +1,6 @@
 """What a step may use, without importing the engine that provides it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from scaleda.errors import ScaledaError
@@ -19,6 +19,14 @@ class Resources:
     def on_ray(self) -> bool:
         """Whether the work runs on Ray, rather than in this process."""
         return self.engine == "ray" or self.workers > 1
+
+    def with_local_gpu(self) -> "Resources":
+        """These resources with this machine's GPU, if it has one and the work is not on Ray."""
+        if self.gpu or self.on_ray:
+            return self
+        import torch
+
+        return replace(self, gpu=torch.cuda.is_available())
 
     def local_device(self) -> str:
         """The PyTorch device for work in this process. A GPU that is missing is an error."""

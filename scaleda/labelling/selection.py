@@ -18,7 +18,7 @@ from scaleda.evaluation.scope import is_seen
 from scaleda.labelling.worksheet import Worksheet, shown_rows
 from scaleda.models.discovery.graph import Graph
 from scaleda.models.discovery.points import Points
-from scaleda.ops.ranking import Ranking
+from scaleda.ops.cpu.ranking import Ranking
 from scaleda.tasks.calibration import Level
 
 _MOST_POINTS, _MOST_WORDS, _MOST_NUMBERS = 30_000, 8_000_000, 30_000_000

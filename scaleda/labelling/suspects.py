@@ -51,7 +51,7 @@ def _trained(job: TrainingJob, sample: Batch, fold: int) -> TopicModel:
     known, alone = sample.take(np.flatnonzero(_folds(sample) != fold)), Communicator()
     trainer = Trainer(job, alone, batches=SampleBatches(job, known, alone))
     trainer.run()
-    return cast(TopicModel, trainer.model).eval()
+    return cast(TopicModel, trainer.model).train(False)
 
 
 def _judged(

@@ -1,12 +1,14 @@
 """The models, which know nothing of files or engines. A new one is a folder and a line here."""
 
 import pkgutil
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from scaleda.dataset.stats import DatasetStats
 from scaleda.errors import ScaledaError, suggest
 
 if TYPE_CHECKING:
     from scaleda.models.base import TopicModel
+    from scaleda.models.scorer import Scorer
 
 AUTO = "auto"  # stands for the model that does best in validation
 MODELS = {  # each is imported only when it is needed, since it brings PyTorch
@@ -14,6 +16,10 @@ MODELS = {  # each is imported only when it is needed, since it brings PyTorch
     "lda": "scaleda.models.lda.model:LDA",
     "tam": "scaleda.models.tam.model:TAM",
     "gsm": "scaleda.models.tam.gsm:GSM",
+}
+SCORERS = {  # the functions that build those which can score without PyTorch
+    "logistic-lda": "scaleda.models.logistic_lda.scorer:build",
+    "lda": "scaleda.models.lda.scorer:build",
 }
 
 
@@ -23,3 +29,17 @@ def model_class(name: str) -> "type[TopicModel]":
         raise ScaledaError(f"There is no model {name!r}. {suggest(name, MODELS)}")
     kind: type[TopicModel] = pkgutil.resolve_name(MODELS[name])
     return kind
+
+
+def build_model(name: str, settings: dict[str, Any], stats: DatasetStats) -> "TopicModel":
+    """A model that still lacks its weights, given all the settings that it was saved with."""
+    kind = model_class(name)
+    return kind.create(kind.Settings.among(settings), stats, seed=0)
+
+
+def build_scorer(name: str, settings: dict[str, Any], stats: DatasetStats) -> "Scorer":
+    """As `build_model`, but only for scoring, so that PyTorch may not be needed."""
+    if name not in SCORERS:
+        return build_model(name, settings, stats)
+    scorer: Scorer = pkgutil.resolve_name(SCORERS[name])(settings, stats)
+    return scorer

@@ -5,13 +5,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
+import numpy as np
+import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from scaleda.arrays.dense import Array
 from scaleda.batching.batch import Batch
 from scaleda.dataset.stats import DatasetStats, TaskName
 from scaleda.models.scorer import Scorer
+from scaleda.ops.module import Dense, Module
+from scaleda.ops.torch.tensors import TorchOps
 from scaleda.records import Record
 from scaleda.text.vocabulary import Vocabulary
 
@@ -34,14 +37,22 @@ class IdMaps:
     classes: Array
 
 
-class Trainable(nn.Module, ABC):
+class Trainable(Module, ABC):
     """What the training loop needs. It is written as if for one device, and takes empty batches."""
 
-    MIXED_PRECISION: ClassVar[bool] = True  # on a GPU
+    ops: TorchOps  # once it is initialised
+    PREPARES_ROWS: ClassVar[bool] = False  # `prepare` only changes `inputs`, whatever the step
 
     @abstractmethod
     def initialise(self, sample: Batch, vocabulary: Vocabulary | None, seed: int) -> None:
-        """Set the first weights, on the CPU, from a sample of the training groups."""
+        """Set the first weights, which are still NumPy's, from a sample of the training groups."""
+
+    @abstractmethod
+    def prepare(self, batch: Batch, seed: int | None) -> Any:
+        """The arrays that the step with this `seed` needs or, with none, that validation does.
+
+        This is all of a step that runs on the host, and on a GPU it runs a step ahead.
+        """
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         """The trainable parameters, as for `torch.optim`.
@@ -52,12 +63,12 @@ class Trainable(nn.Module, ABC):
         return [{"params": [p for p in self.parameters() if p.requires_grad]}]
 
     @abstractmethod
-    def loss(self, batch: Batch, context: StepContext) -> Tensor:
-        """This worker's part of the loss: sums divided by counts over all workers."""
+    def loss(self, batch: Any, context: StepContext) -> Tensor:
+        """This worker's part of a prepared batch's loss: sums over the counts of all workers."""
 
     @abstractmethod
-    def validation_sums(self, batch: Batch) -> dict[str, Tensor]:
-        """Sums over validation groups, which add up across batches and workers."""
+    def validation_sums(self, batch: Any) -> dict[str, Tensor]:
+        """Sums over a prepared batch of validation groups, which add up across batches."""
 
     @abstractmethod
     def validation_metrics(self, totals: dict[str, Tensor]) -> dict[str, float]:
@@ -71,8 +82,17 @@ class TopicModel(Scorer, Trainable):
     TASKS: ClassVar[tuple[TaskName, ...]]  # that it can learn; none if it reads no labels
     ASKS_ABOUT_LABELS: ClassVar[bool] = False  # such as 1 to 5, instead of taking them as classes
 
-    def move_to(self, device: str) -> None:
-        self.to(device)
+    @classmethod
+    def create(cls, settings: Any, stats: DatasetStats, seed: int) -> "TopicModel":
+        """A new model whose random weights depend on the `seed` alone."""
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            model = cls.build(settings, stats)
+            for layer in model.modules():
+                if isinstance(layer, Dense) and layer.weight is not None:
+                    drawn = nn.Linear(*layer.weight.shape[::-1]).parameters()
+                    layer.weight, layer.bias = (each.detach().numpy() for each in drawn)
+        return model
 
     @classmethod
     @abstractmethod
@@ -108,12 +128,18 @@ class TopicModel(Scorer, Trainable):
         """Take over the weights of an earlier model, as far as they still mean the same."""
 
 
-def log_prior(stats: DatasetStats, like: Tensor) -> Tensor | float:
-    """What training adds to the logits `like`, so that all classes count as equally common.
+def log_prior(stats: DatasetStats, width: int) -> Array:
+    """(width,) what training adds to the logits, so that all classes count as equally common.
 
     This is logit adjustment (Menon and others, 2021). Scoring leaves it out.
     """
-    if stats.task != "multiclass":
-        return 0.0
-    logs = like.new_tensor(stats.class_counts).clamp(min=1).log()
-    return functional.pad(logs - logs.mean(), (0, like.shape[1] - len(logs)))
+    prior = np.zeros(width, np.float32)
+    if stats.task == "multiclass" and stats.class_counts:
+        logs = np.log(np.maximum(stats.class_counts, 1))
+        prior[: len(logs)] = logs - logs.mean()
+    return prior
+
+
+def weighted_mean(losses: Tensor, weights: Tensor, context: StepContext) -> Tensor:
+    """This worker's part of the weighted mean over all workers' rows."""
+    return (weights * losses).sum() / context.all_reduce_sum(weights.sum()).clamp(min=1e-9)

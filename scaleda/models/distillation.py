@@ -7,12 +7,14 @@ import scipy.sparse
 import torch
 from torch import Tensor
 
+from scaleda.arrays.dense import Array
 from scaleda.batching.batch import Batch
 from scaleda.dataset.validation import TEACHER
 from scaleda.models.base import StepContext, Trainable
 from scaleda.models.logistic_lda.model import LogisticLDA
 from scaleda.models.logistic_lda.pooled import PooledModel
-from scaleda.ops.tensors import to_tensor
+from scaleda.models.logistic_lda.start import start_features
+from scaleda.ops.torch.noise import Noise
 from scaleda.tasks.heads import build_head
 from scaleda.text.vocabulary import Vocabulary
 
@@ -26,37 +28,39 @@ class Distillation(Trainable):
     imitates the teacher in groups of any size.
     """
 
-    def __init__(self, student: LogisticLDA | PooledModel, head: dict[str, Tensor]) -> None:
+    PREPARES_ROWS = True
+
+    def __init__(self, student: LogisticLDA | PooledModel, head: dict[str, Array]) -> None:
         """`head` is the state of the teacher's output layer, if it has one."""
-        super().__init__()
-        self.student, self._decoder = student, build_head(student.task).requires_grad_(False)
+        self.student, self._decoder = student, build_head(student.task)
+        self._decoder.PARAMETERS = ()
         if isinstance(student, PooledModel) and head:
-            student.head.load_state_dict(head)
+            student.head.load_state_dict({name: values.copy() for name, values in head.items()})
 
     def initialise(self, sample: Batch, vocabulary: Vocabulary | None, seed: int) -> None:
-        targets = self._decoder.predictions(torch.from_numpy(sample.inputs[TEACHER])).numpy()
+        targets = self._decoder.predictions(sample.inputs[TEACHER])
         if self.student.stats.task == "regression":
             memberships = self.student.task.memberships(targets)
         else:
             memberships = scipy.sparse.csr_array(np.where(targets < _LEAST_SHARE, 0, targets))
-        for encoder in self.student.encoder.inputs.encoders:
-            encoder.initialise(sample, vocabulary, seed)
-            encoder.weigh_features(sample, memberships)
+        start_features(self.student.encoder, sample, vocabulary, memberships, seed)
 
-    def loss(self, batch: Batch, context: StepContext) -> Tensor:
-        total, weight = self._losses(batch, context.seed)
+    def prepare(self, batch: Batch, seed: int | None) -> Batch:
+        inputs = self.student.prepare(batch, seed).inputs
+        return batch.with_inputs(inputs | {TEACHER: batch.inputs[TEACHER]})
+
+    def loss(self, batch: Any, context: StepContext) -> Tensor:
+        total, weight = self._losses(batch, self.ops.noise(context.seed))
         return total / context.all_reduce_sum(weight).clamp(min=1e-9)
 
-    def validation_sums(self, batch: Batch) -> dict[str, Tensor]:
+    def validation_sums(self, batch: Any) -> dict[str, Tensor]:
         return {"loss": torch.stack(self._losses(batch, None))}
 
     def validation_metrics(self, totals: dict[str, Tensor]) -> dict[str, float]:
         loss = float(totals["loss"][0] / totals["loss"][1].clamp(min=1e-9))
         return {"loss": loss, "score": -loss}
 
-    def _losses(self, batch: Batch, seed: int | None) -> tuple[Tensor, Tensor]:
-        logits = self.student.row_logits(batch, seed)
-        taught: Any = batch.inputs[TEACHER]
-        targets = self._decoder.predictions(to_tensor(taught, logits.device))
-        weights = to_tensor(np.maximum(batch.weights, 1), logits.device)
+    def _losses(self, batch: Any, noise: Noise | None) -> tuple[Tensor, Tensor]:
+        logits, weights = self.student.row_logits(batch, noise), batch.weights.clamp(min=1)
+        targets = self._decoder.predictions(batch.inputs[TEACHER])
         return weights @ self._decoder.losses(logits, targets), weights.sum()

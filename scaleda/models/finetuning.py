@@ -1,16 +1,15 @@
 """Training pretrained networks through the loss of the model that reads their vectors."""
 
-from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
+import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from scaleda.batching.batch import Batch
 from scaleda.encoders.pretrained.base import PretrainedNetwork
 from scaleda.encoders.pretrained.embedder import Embedder
 from scaleda.models.base import StepContext, TopicModel, Trainable
-from scaleda.ops.tensors import to_tensor
 from scaleda.text.vocabulary import Vocabulary
 
 _RATE, _SMALL = 1.2e-4, 12_000_000  # the learning rate up to so many weights; BERT gets 4.5e-5
@@ -23,16 +22,20 @@ class FineTuning(Trainable):
     def __init__(
         self, model: TopicModel, embedders: dict[str, Embedder], learning_rate: float | None
     ) -> None:
-        super().__init__()
         self.model, self._learning_rate = model, learning_rate
-        self.networks = {kind: embedder.load() for kind, embedder in embedders.items()}
-        self.pretrained = nn.ModuleDict(self.networks)
+        self.pretrained = {kind: embedder.load() for kind, embedder in embedders.items()}
 
     def initialise(self, sample: Batch, vocabulary: Vocabulary | None, seed: int) -> None:
-        self.model.initialise(self._embedded(sample), vocabulary, seed)
+        parts = (n.embed(sample.inputs[kind], "cpu") for kind, n in self.pretrained.items())
+        vectors = np.hstack([sample.vectors, *parts])
+        self.model.initialise(sample.with_inputs({"vector": vectors}), vocabulary, seed)
+
+    def prepare(self, batch: Batch, seed: int | None) -> Batch:
+        chunks = {kind: list(n.chunks(batch.inputs[kind])) for kind, n in self.pretrained.items()}
+        return batch.with_inputs({"vector": batch.vectors, **chunks})
 
     def parameter_groups(self) -> list[dict[str, Any]]:
-        return self.model.parameter_groups() + list(map(self._group, self.networks.values()))
+        return self.model.parameter_groups() + list(map(self._group, self.pretrained.values()))
 
     def loss(self, batch: Batch, context: StepContext) -> Tensor:
         return self.model.loss(self._embedded(batch), context)
@@ -54,6 +57,7 @@ class FineTuning(Trainable):
         }
 
     def _embedded(self, batch: Batch) -> Batch:
-        parts = [network(batch.inputs[kind]) for kind, network in self.networks.items()]
-        vectors = torch.cat([to_tensor(batch.vectors, parts[0].device), *parts], 1)
-        return replace(batch, inputs={"vector": cast(Any, vectors)})
+        """The batch as the model, which reads only vectors, would have prepared it."""
+        with self.ops.autocast():
+            parts = [n(batch.inputs[kind], len(batch.keys)) for kind, n in self.pretrained.items()]
+        return batch.with_inputs({"vector": torch.hstack([batch.inputs["vector"], *parts])})

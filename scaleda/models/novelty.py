@@ -12,8 +12,9 @@ import scipy
 from scaleda.arrays.dense import UNKNOWN, Array, one_hot
 from scaleda.batching.batch import Batch
 from scaleda.dataset.stats import DatasetStats
-from scaleda.ops.matvec import prefer_wide
-from scaleda.ops.special import compiled, largest
+from scaleda.ops.cpu.matvec import prefer_wide
+from scaleda.ops.cpu.special import compiled, largest
+from scaleda.ops.module import Module
 from scaleda.text.vocabulary import Vocabulary
 
 OTHER = "other"  # the topic of the rows that fit none of the named ones
@@ -29,8 +30,10 @@ _SPREAD_SLACK = 1.5  # spreading keeps only the surest rows, beside which too ma
 
 
 @dataclass
-class Novelty:
+class Novelty(Module):
     """Gives each row a logit, which is above 0 for 1 in 20 new rows like the training rows."""
+
+    ON_HOST = "typicality", "idf", "middle", "scale", "centres", "bias", "line"
 
     typicality: Array  # (V, K)
     idf: Array  # (V + 1,) the last is that of any other word

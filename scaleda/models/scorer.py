@@ -1,24 +1,28 @@
 """All that scoring knows of a model. It needs no PyTorch. Shapes: G groups, N rows, K topics."""
 
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from scaleda.arrays.bags import BagsOfWords
 from scaleda.arrays.dense import Array
 from scaleda.arrays.ragged import Ragged
 from scaleda.batching.batch import Batch
 from scaleda.dataset.stats import DatasetStats
 from scaleda.errors import ScaledaError
-from scaleda.ops.bags import BagsOfWords
+from scaleda.ops import backend
+from scaleda.ops.module import Module
 from scaleda.tasks import build_task
 
 Pieces = Callable[[], Iterable[Batch]]  # gives the pieces of one large group anew at each call
+_MOVING = threading.Lock()
 
 
 @dataclass(frozen=True)
 class Inference:
-    """A model's raw output for one batch."""
+    """A model's raw output for one batch. Outside a model, its arrays are NumPy's."""
 
     shares: Array  # (G, K) each group's mix of topics
     labels: Array | None  # (G, C) the probability of each class or tag, or (G, 1) the number
@@ -41,19 +45,17 @@ class AttentionWeights:
     weights: Array  # (M,) of each word in the prediction
 
 
-class Scorer(ABC):
-    """A model that answers: a PyTorch module, its frozen arrays, or either with edited topics."""
+class Scorer(Module, ABC):
+    """A model that answers. It takes batches on the host, and gives its answers there."""
 
     LABELS_ARE_TOPICS: bool = False  # so that items may have labels too
     USES_GROUP_MEMORY: bool = False  # takes `Batch.memory`, and gives `Inference.counts`
-    IS_FROZEN: bool = False  # it runs on one thread, and several threads may call it at once
 
     topics: tuple[str, ...]  # the label of a labelled topic, else an id such as t17
     named: int = 0  # so many of the first topics are labels, or were named by the user
     items_are_answers: bool = False  # each group is one item, with that item's probabilities
 
     def __init__(self, settings: Any, stats: DatasetStats) -> None:
-        super().__init__()
         self.settings, self.stats, self.task = settings, stats, build_task(stats)
 
     @classmethod
@@ -61,8 +63,19 @@ class Scorer(ABC):
         """How much of a group it reads as a sequence; 0 if the order of words is nothing to it."""
         return 0
 
-    def move_to(self, device: str) -> None:  # noqa: B027
-        """Compute on this PyTorch device from now on. A frozen model stays on the CPU."""
+    def move_to(self, device: str) -> None:
+        """Score on this device from now on, such as "cpu" or "cuda"."""
+        with _MOVING:
+            if self.ops is not (ops := backend(device, self.needs_torch)):
+                self.to(ops)
+
+    def compute(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Call a function on the back end, with one upload before it and one download after."""
+        with self.ops.no_grad():
+            return self.ops.download(function(*self.ops.upload(arguments)))
+
+    def shrink(self) -> None:
+        """Trade the weights for smaller ones with the same answers, which cannot be trained."""
 
     @abstractmethod
     def infer(self, batch: Batch, items: bool) -> Inference:

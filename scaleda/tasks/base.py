@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
@@ -48,10 +47,6 @@ class Task(ABC):
     @abstractmethod
     def targets(self, labels: Array, lists: Ragged, first_rows: Array) -> Array:
         """Each group's target, from its id in `labels` and the list of its first row."""
-
-    @abstractmethod
-    def predictions(self, outputs: Array, head: Mapping[str, Array]) -> Array:
-        """What `Head.predictions` gives, from the arrays of a trained `head`."""
 
     @abstractmethod
     def decode(

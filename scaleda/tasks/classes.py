@@ -1,7 +1,6 @@
 """The task of giving each group exactly one of several classes."""
 
 from collections import Counter
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,7 @@ import pyarrow.compute as pc
 from scaleda.arrays.dense import Array, one_hot, to_mask
 from scaleda.arrays.ragged import NO_LISTS, Ragged
 from scaleda.inputs.cells import as_text
-from scaleda.ops.ranking import Ranking
-from scaleda.ops.rows import softmax
+from scaleda.ops.cpu.ranking import Ranking
 from scaleda.tasks.base import PairCounts, Task, macro_f1, per_label_figures
 from scaleda.tasks.calibration import Calibration, fit_curve
 
@@ -27,9 +25,6 @@ class Classes(Task):
 
     def targets(self, labels: Array, lists: Ragged, first_rows: Array) -> Array:
         return labels
-
-    def predictions(self, outputs: Array, head: Mapping[str, Array]) -> Array:
-        return softmax(outputs)
 
     def decode(
         self, predictions: Array, names: pa.Array, calibration: Calibration, top: int | None

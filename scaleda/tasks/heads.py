@@ -1,80 +1,77 @@
-"""Each task's output layer and loss. Shapes: G groups, C classes or tags."""
+"""Each task's output layer and loss. Shapes: G groups, C classes or tags.
+
+Outputs and predictions are on either back end. Losses and validation take only tensors, in which
+a group that has no label still has some target.
+"""
 
 from abc import ABC, abstractmethod
 
 import numpy as np
-import torch
-from torch import Tensor, nn
-from torch.nn import functional
 
 from scaleda.arrays.dense import Array
+from scaleda.ops.base import Values
+from scaleda.ops.module import Dense
 from scaleda.tasks.base import Task
 from scaleda.tasks.classes import Classes
 from scaleda.tasks.numbers import Numbers
 from scaleda.tasks.tags import Tags
 
 
-class Head(nn.Module, ABC):
-    """The output layer of a task, with its loss and its validation metric.
+class Head(Dense, ABC):
+    """A task's output layer, which gives (G, C) logits or (G, 1) standardised numbers.
 
     Without a number of `inputs`, it is given logits already, and only adds its bias.
     """
 
     def __init__(self, inputs: int | None, outputs: int, noise: float | None) -> None:
         """`noise` is the spread of a label around its true value, if labels are numbers."""
-        super().__init__()
+        super().__init__(inputs, outputs)
         self._noise = noise
-        layer = nn.Linear(inputs, outputs) if inputs else None
-        self.weight = layer.weight if layer else None
-        self.bias = layer.bias if layer else nn.Parameter(torch.zeros(outputs))
-
-    def forward(self, x: Tensor) -> Tensor:
-        """(G, C) the logits, or (G, 1) the standardised numbers."""
-        return (
-            x + self.bias if self.weight is None else functional.linear(x, self.weight, self.bias)
-        )
 
     def initialise(self, targets: Array) -> None:
         """Set the first weights from a sample of the targets."""
 
-    def with_margin(self, outputs: Tensor, targets: Tensor, margin: float) -> Tensor:
+    def with_margin(self, outputs: Values, targets: Values, margin: float) -> Values:
         """The outputs, shifted so that the right answer must lead by `margin` for a low loss."""
         return outputs
 
     @abstractmethod
-    def predictions(self, outputs: Tensor) -> Tensor:
+    def predictions(self, outputs: Values) -> Values:
         """(G, C) probabilities, or (G, 1) numbers, from the layer's outputs."""
 
     @abstractmethod
-    def losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
+    def losses(self, outputs: Values, targets: Values) -> Values:
         """(G,) the negative log likelihood of each target, less any constant."""
 
     @abstractmethod
-    def validation_sums(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        """The sums that `validation_score` needs, which add up across batches and workers."""
+    def validation_terms(self, outputs: Values, targets: Values) -> Values:
+        """A row for each group, with what it adds to the sums that `validation_score` needs."""
 
     @abstractmethod
-    def validation_score(self, sums: Tensor) -> float:
+    def validation_score(self, sums: Values) -> float:
         """The task's `METRIC`, which chooses the best epoch."""
 
 
 class ClassHead(Head):
     """A softmax over the classes, trained by cross-entropy (equation 13 of the TAM paper)."""
 
-    def predictions(self, outputs: Tensor) -> Tensor:
-        return outputs.softmax(1)
+    def predictions(self, outputs: Values) -> Values:
+        return self.ops.softmax(outputs)
 
-    def with_margin(self, outputs: Tensor, targets: Tensor, margin: float) -> Tensor:
-        return outputs - torch.zeros_like(outputs).scatter_(1, targets[:, None], margin)
+    def with_margin(self, outputs: Values, targets: Values, margin: float) -> Values:
+        is_target = self.ops.arange(outputs.shape[1]) == targets[:, None]
+        return outputs - margin * is_target
 
-    def losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        return functional.cross_entropy(outputs, targets, reduction="none")
+    def losses(self, outputs: Values, targets: Values) -> Values:
+        """A teacher's targets are (G, C) probabilities."""
+        targets = targets if targets.is_floating_point() else targets.clip(0)
+        return self.ops.xp.nn.functional.cross_entropy(outputs, targets, reduction="none")
 
-    def validation_sums(self, outputs: Tensor, targets: Tensor) -> Tensor:
+    def validation_terms(self, outputs: Values, targets: Values) -> Values:
         is_right = outputs.argmax(1) == targets
-        return torch.stack([is_right, torch.ones_like(is_right)]).sum(1)
+        return self.ops.xp.stack([is_right, self.ops.xp.ones_like(is_right)], 1)
 
-    def validation_score(self, sums: Tensor) -> float:
+    def validation_score(self, sums: Values) -> float:
         right, count = sums.tolist()
         return float(Classes.metric({"right": right, "count": count}))
 
@@ -84,23 +81,24 @@ class TagHead(Head):
 
     def initialise(self, targets: Array) -> None:
         """Start at the tags' rates. From one half, training would first only learn those."""
-        self.bias.copy_(torch.from_numpy((targets.sum(0) + 1) / (len(targets) + 2)).logit())
+        rates = (targets.sum(0) + 1) / (len(targets) + 2)
+        self.bias[:] = np.log(rates / (1 - rates))
 
-    def predictions(self, outputs: Tensor) -> Tensor:
-        return outputs.sigmoid()
+    def predictions(self, outputs: Values) -> Values:
+        return self.ops.sigmoid(outputs)
 
-    def with_margin(self, outputs: Tensor, targets: Tensor, margin: float) -> Tensor:
+    def with_margin(self, outputs: Values, targets: Values, margin: float) -> Values:
         return outputs - margin * (targets - 0.5)
 
-    def losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        return functional.binary_cross_entropy_with_logits(outputs, targets, reduction="none").sum(
-            1
-        )
+    def losses(self, outputs: Values, targets: Values) -> Values:
+        loss = self.ops.xp.nn.functional.binary_cross_entropy_with_logits
+        return loss(outputs, targets, reduction="none").sum(1)
 
-    def validation_sums(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        return torch.stack([((outputs > 0) * targets).sum(), (outputs > 0).sum() + targets.sum()])
+    def validation_terms(self, outputs: Values, targets: Values) -> Values:
+        answers = outputs > 0
+        return self.ops.xp.stack([(answers * targets).sum(1), (answers + targets).sum(1)], 1)
 
-    def validation_score(self, sums: Tensor) -> float:
+    def validation_score(self, sums: Values) -> float:
         both, either = sums.tolist()
         return float(Tags.metric({"both": both, "either": either}))
 
@@ -108,31 +106,27 @@ class TagHead(Head):
 class NumberHead(Head):
     """Predicts the standardised number, with a Gaussian likelihood (TAM's equations 15 and 16)."""
 
-    mean: Tensor
-    spread: Tensor
-
     def __init__(self, inputs: int | None, outputs: int, noise: float | None) -> None:
         super().__init__(inputs, 1, noise)
-        self.register_buffer("mean", torch.zeros((), dtype=torch.float64))
-        self.register_buffer("spread", torch.ones((), dtype=torch.float64))
+        self.mean: Values = np.zeros(())
+        self.spread: Values = np.ones(())
 
     def initialise(self, targets: Array) -> None:
         if len(targets):
-            self.mean.fill_(float(np.mean(targets)))
-            self.spread.fill_(float(np.std(targets)) or 1)
+            self.mean[...], self.spread[...] = np.mean(targets), np.std(targets) or 1
 
-    def predictions(self, outputs: Tensor) -> Tensor:
-        return self.mean + self.spread * outputs.double()
+    def predictions(self, outputs: Values) -> Values:
+        return self.mean + self.spread[None] * outputs  # with that axis, PyTorch too takes float64
 
-    def losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
+    def losses(self, outputs: Values, targets: Values) -> Values:
         errors = (targets - self.predictions(outputs))[:, 0] / (self._noise or self.spread)
         return errors.float().square() / 2
 
-    def validation_sums(self, outputs: Tensor, targets: Tensor) -> Tensor:
+    def validation_terms(self, outputs: Values, targets: Values) -> Values:
         y = (targets - self.mean) / self.spread
-        return torch.cat([torch.ones_like(y), y, y.square(), (y - outputs).square()], 1).sum(0)
+        return self.ops.xp.hstack([self.ops.xp.ones_like(y), y, y**2, (y - outputs) ** 2])
 
-    def validation_score(self, sums: Tensor) -> float:
+    def validation_score(self, sums: Values) -> float:
         names = "count", "y", "squares", "error"
         return float(Numbers.metric(dict(zip(names, sums.tolist(), strict=True))))
 

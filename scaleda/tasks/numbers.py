@@ -1,6 +1,5 @@
 """The task of predicting one number for each group, such as a rating."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -26,9 +25,6 @@ class Numbers(Task):
 
     def targets(self, labels: Array, lists: Ragged, first_rows: Array) -> Array:
         return lists.values[first_rows, None].astype(np.float64)
-
-    def predictions(self, outputs: Array, head: Mapping[str, Array]) -> Array:
-        return np.asarray(head["mean"] + head["spread"] * outputs.astype(float))
 
     def decode(
         self, predictions: Array, names: pa.Array, calibration: Calibration, top: int | None

@@ -1,16 +1,15 @@
 """The task of giving each group any number of tags."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scaleda.arrays.dense import UNKNOWN, Array, sigmoid, to_mask
+from scaleda.arrays.dense import UNKNOWN, Array, to_mask
 from scaleda.arrays.ragged import Ragged, offsets_from_lengths, segment_ids
 from scaleda.inputs.cells import as_labels, as_tag_lists
-from scaleda.ops.ranking import Ranking
+from scaleda.ops.cpu.ranking import Ranking
 from scaleda.tasks.base import PairCounts, Task, macro_f1, per_label_figures
 from scaleda.tasks.calibration import Calibration, TagThresholds, fit_curve
 from scaleda.tasks.classes import Classes
@@ -34,9 +33,6 @@ class Tags(Task):
         tags = lists.take(first_rows)
         targets[segment_ids(tags.offsets), tags.values] = 1
         return targets
-
-    def predictions(self, outputs: Array, head: Mapping[str, Array]) -> Array:
-        return sigmoid(outputs)
 
     def decode(
         self, predictions: Array, names: pa.Array, calibration: Calibration, top: int | None

@@ -19,7 +19,7 @@ from scaleda.batching.batch import Batch
 from scaleda.batching.source import DataSource
 from scaleda.evaluation.scope import SAMPLE_ROWS, labelled_row_hashes
 from scaleda.models.scorer import Inference
-from scaleda.ops.ranking import Ranking
+from scaleda.ops.cpu.ranking import Ranking
 from scaleda.records import SettingsRecord
 from scaleda.threads import map_in_threads
 from scaleda.topics.health import author_warnings, flag_wasted_topics
@@ -46,7 +46,7 @@ def describe(model: SavedModel, source: DataSource, typical_items: int) -> Saved
     """The model with its `topics`, and all else that it keeps of the training data."""
     sums = _TopicSums(model, typical_items)
     seen = [np.zeros(0, np.uint32)]
-    for rows, batch, inference in (map_in_threads if model.scorer.IS_FROZEN else map)(
+    for rows, batch, inference in (map_in_threads if model.scorer.ops.shares_cores else map)(
         lambda pair: (*pair, model.scorer.infer(pair[1], items=True)),
         source.sample(model.manifest.trained_on, SAMPLE_ROWS),
     ):

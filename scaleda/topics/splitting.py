@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse
 import scipy.special
 
+from scaleda.arrays.bags import BagsOfWords
 from scaleda.arrays.dense import Array, one_hot, unit_rows
 from scaleda.artifact.row_sample import RowSample
 from scaleda.artifact.saved_model import SavedModel
@@ -15,7 +16,6 @@ from scaleda.batching.batch import Batch
 from scaleda.errors import ScaledaError
 from scaleda.inputs.text import KIND as TEXT
 from scaleda.models.edited.edits import Gate, Split, tfidf
-from scaleda.ops.bags import BagsOfWords
 from scaleda.records import fingerprint
 from scaleda.topics.describe import plain_name
 from scaleda.topics.editing import check_discovered, with_edit

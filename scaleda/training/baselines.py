@@ -7,10 +7,10 @@ from typing import Any, Literal
 import numpy as np
 import scipy.sparse
 
+from scaleda.arrays.bags import BagsOfWords
 from scaleda.arrays.dense import Array, one_hot, unit_rows
 from scaleda.artifact.validation import ValidationFigures
 from scaleda.batching.batch import Batch
-from scaleda.ops.bags import BagsOfWords
 from scaleda.tasks.base import Task
 from scaleda.tasks.calibration import Level
 from scaleda.text.vocabulary import Vocabulary

@@ -1,22 +1,21 @@
 """The batches that one worker trains on."""
 
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from itertools import islice, pairwise
-from typing import TypeVar
 
 import numpy as np
 
 from scaleda.batching.batch import Batch
 from scaleda.batching.loader import BatchLoader
 from scaleda.batching.plan import BatchPlan, pack
-from scaleda.dataset.splits import Split
+from scaleda.dataset.splits import EVERYTHING, Split
 from scaleda.training.distributed import Communicator
 from scaleda.training.job import TrainingJob
 
 _SAMPLE_WORDS, _SAMPLE_NUMBERS, _SAMPLE_GROUP_ROWS = 8_000_000, 30_000_000, 2_000
 _SAMPLE_RAW_ROWS = 256
-_T = TypeVar("_T")
+_ROW_BYTES, _WORD_BYTES, _TERM_BYTES = 80, 16, 48  # about what each takes in a prepared batch
+Steps = Iterator[tuple[Batch, float]]  # each with the share of the epoch that came before
 
 
 class WorkerBatches:
@@ -27,20 +26,29 @@ class WorkerBatches:
         self._loader = BatchLoader(job.source)
         self._plans: dict[Split, BatchPlan] = {}
 
-    def epoch(self, split: Split, epoch: int, skip: int = 0) -> Iterator[tuple[Batch, float]]:
-        """This worker's share of each step, with the share of the epoch that came before."""
-        settings, comm = self._job.settings, self._comm
+    def epoch(self, split: Split, epoch: int, skip: int = 0, whole: Batch | None = None) -> Steps:
+        """This worker's share of each step.
+
+        Given a result of `whole`, whose inputs may have been replaced, the rows come from that.
+        """
+        settings, comm, loader = self._job.settings, self._comm, self._loader
         if split not in self._plans:
             self._plans[split] = self._job.plan(split)
         seed = settings.seed + (epoch << 32)
-        batches = (
-            (
-                self._loader.load(s, s.share(comm.rank, comm.size), settings.batch_items, seed),
-                s.progress,
-            )
-            for s in islice(self._plans[split].steps(settings.seed, epoch), skip, None)
-        )
-        return batches if comm.device.type == "cpu" else _ahead(batches)
+        for step in islice(self._plans[split].steps(settings.seed, epoch), skip, None):
+            share = step.share(comm.rank, comm.size), settings.batch_items, seed
+            batch = loader.load(step, *share) if whole is None else loader.pick(whole, *share)
+            yield batch, step.progress
+
+    def whole(self, split: Split, most_bytes: int) -> Batch | None:
+        """One batch with all the rows that steps draw from, unless it would be too large."""
+        source, stats = self._job.source, self._job.stats
+        tags = len(stats.classes) * (stats.task == "multilabel")
+        numbers = stats.vector_length + source.featuriser.teacher_width + tags
+        words = stats.words / stats.rows * (_TERM_BYTES if stats.terms else _WORD_BYTES)
+        if source.dataset.manifest.rows * (_ROW_BYTES + 4 * numbers + words) > most_bytes:
+            return None
+        return Batch.join([batch for _, batch in source.batches(EVERYTHING)])
 
     def sample(self, split: Split, share: float = 1.0, labelled: bool | None = None) -> Batch:
         """A random batch with a `share` of a split, or as much as memory comfortably holds.
@@ -70,26 +78,17 @@ class SampleBatches(WorkerBatches):
     def __init__(self, job: TrainingJob, sample: Batch, comm: Communicator) -> None:
         self._job, self._sample, self._comm = job, sample, comm
 
-    def epoch(self, split: Split, epoch: int, skip: int = 0) -> Iterator[tuple[Batch, float]]:
+    def epoch(self, split: Split, epoch: int, skip: int = 0, whole: Batch | None = None) -> Steps:
         sample, budget = self._sample, self._job.settings.batch_items
         costs = sample.words.lengths if self._job.stats.words_are_items else np.diff(sample.offsets)
         order = np.random.default_rng([self._job.settings.seed, epoch]).permutation(len(sample))
         steps = pairwise(pack(costs.clip(1, budget)[order], budget))
         for start, end in islice(steps, skip, None):
-            yield (
-                sample.take(order[start + self._comm.rank : end : self._comm.size]),
-                start / len(order),
-            )
+            groups = order[start + self._comm.rank : end : self._comm.size]
+            yield (sample if whole is None else whole).take(groups), start / len(order)
+
+    def whole(self, split: Split, most_bytes: int) -> Batch:
+        return self._sample
 
     def sample(self, split: Split, share: float = 1.0, labelled: bool | None = None) -> Batch:
         return self._sample
-
-
-def _ahead(values: Iterable[_T]) -> Iterator[_T]:
-    """Make the next value in a thread while the caller feeds the GPU."""
-    iterator = iter(values)
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, iterator, None)
-        while (value := coming.result()) is not None:
-            coming = pool.submit(next, iterator, None)
-            yield value

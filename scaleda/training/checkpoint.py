@@ -10,10 +10,10 @@ from torch import Tensor
 
 from scaleda.artifact.migrations import migrate_tensors
 from scaleda.errors import ScaledaError
-from scaleda.ops.weights import separate_tensors
+from scaleda.ops.torch.transfer import separate_tensors
 from scaleda.storage.location import Location
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 Weights = dict[str, Tensor]
 
 

@@ -9,9 +9,11 @@ from typing import TypeVar
 
 import torch
 import torch.distributed as dist
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
+from scaleda.ops.module import Module, as_tensors
+from scaleda.ops.torch import torch_backend
 from scaleda.training import shared_memory
 
 _T = TypeVar("_T")
@@ -22,7 +24,8 @@ class Communicator:
     """The collective operations of training. This base class is for a process that is alone."""
 
     def __init__(self, device: torch.device | str = "cpu") -> None:
-        self.device = torch.device(device)
+        self.ops = torch_backend(str(device))
+        self.device = self.ops.device
         self.rank, self.size = 0, 1
 
     @staticmethod
@@ -48,7 +51,7 @@ class Communicator:
         """Every worker's value, in the order of their ranks."""
         return [mine]
 
-    def broadcast_weights(self, model: nn.Module) -> None:
+    def broadcast_weights(self, model: Module) -> None:
         """Give every worker the first one's weights."""
 
 
@@ -125,8 +128,10 @@ class ProcessGroup(Communicator):
         dist.all_gather_object(values, mine, self.hosts)
         return values
 
-    def broadcast_weights(self, model: nn.Module) -> None:
-        state = {name: value.to(self.device) for name, value in model.state_dict().items()}
+    def broadcast_weights(self, model: Module) -> None:
+        state = {
+            name: value.to(self.device) for name, value in as_tensors(model.state_dict()).items()
+        }
         for value in state.values():
             dist.broadcast(value, src=0)
         model.load_state_dict(state)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
-import torch
 from pydantic import Field
 
 from scaleda.arrays.dense import Array, contiguous, to_mask
@@ -90,9 +89,7 @@ class TrainingJob:
 
     def build_model(self) -> TopicModel:
         """A new model, whose random weights depend on the job's seed alone."""
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(self.settings.seed)
-            return self.model_class.build(self.model_settings, self.stats)
+        return self.model_class.create(self.model_settings, self.stats, self.settings.seed)
 
     def build_trainable(self) -> Trainable:
         """A new model, inside whatever fine-tunes or teaches it."""

@@ -1,25 +1,27 @@
 """The training loop. Every worker runs it whole, and all hold the same weights after an epoch."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import count
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from scaleda.batching.batch import Batch
 from scaleda.errors import ScaledaError
 from scaleda.models.base import StepContext, TopicModel
+from scaleda.ops.module import as_tensors
 from scaleda.training.batches import WorkerBatches
 from scaleda.training.checkpoint import Checkpoint, TrainingState, Weights
 from scaleda.training.distributed import Communicator
+from scaleda.training.feed import Feed
 from scaleda.training.job import Progress, TrainingJob
 from scaleda.training.optimiser import Gradient, Optimiser
 from scaleda.training.timer import SharedTimer
 
 ProgressListener = Callable[[Progress], None]
 _PROGRESS_SECONDS = 0.25
-_GPU_CHECK_STEPS = 100  # a look at the loss makes the host wait for the GPU
 
 
 class Trainer:
@@ -86,37 +88,45 @@ class Trainer:
             self._optimiser.state[name].copy_(value)  # where it is shared, all write the same
 
     def _move_to_device(self) -> None:
-        device = self._comm.device
-        self._optimiser = Optimiser(self.model.to(device), self._settings, self._comm)
-        self._loss_sum = torch.tensor(self._state.loss_sum, device=device)
-        self._is_finite = torch.tensor(True, device=device)
+        ops = self._comm.ops
+        self._optimiser = Optimiser(self.model.to(ops).train(), self._settings, self._comm)
+        self._feed = Feed(self.model, self._batches, self._job.training(self._state.refit))
+        self._loss_sum = ops.full((), self._state.loss_sum)
+        self._is_finite = ops.full((), True).bool()
 
-    def gradient(self, batch: Batch, progress: float) -> Gradient:
-        """The gradient of the next step, of whose global batch `batch` is this worker's share."""
-        seed = int(
-            np.random.SeedSequence([self._settings.seed, self._state.step]).generate_state(1)[0]
+    def steps(self) -> Iterator[tuple[Any, float]]:
+        """The rest of the epoch's batches on the device, each with the share that came before."""
+        state = self._state
+        return self._feed.training(
+            state.epoch, state.step_in_epoch, map(self._seed, count(state.step))
         )
-        device = self._comm.device.type
-        is_mixed = device == "cuda" and self.model.MIXED_PRECISION
-        with torch.autocast(device, torch.bfloat16, enabled=is_mixed):
-            loss = self.model.loss(batch, StepContext(seed, progress, self._comm.all_reduce_sum))
-        return self._optimiser.gradient(loss)
+
+    def _seed(self, step: int) -> int:
+        return int(np.random.SeedSequence([self._settings.seed, step]).generate_state(1)[0])
+
+    def gradient(self, batch: Any, progress: float) -> Gradient:
+        """The gradient of the next step, of whose global batch `batch` is this worker's share."""
+        context = StepContext(self._seed(self._state.step), progress, self._comm.all_reduce_sum)
+        return self._optimiser.gradient(self.model.loss(batch, context))
+
+    def step(self, batch: Any, done: float) -> None:
+        """Take the next of the `steps`. A GPU is not waited for."""
+        state = self._state
+        progress = (state.epoch + done) / self._settings.epochs
+        gradient = self.gradient(batch, progress)
+        self._is_finite &= gradient.is_finite()
+        if self._comm.device.type == "cpu":
+            self._check_finite()
+        state.step, state.step_in_epoch = state.step + 1, state.step_in_epoch + 1
+        self._optimiser.update(gradient, state.step, scale=1 - progress)
+        self._loss_sum += gradient.loss
 
     def train_epoch(self) -> float:
         """Train for the rest of the present epoch, and return its mean loss."""
         state = self._state
         self.model.train()
-        for batch, done in self._batches.epoch(
-            self._job.training(state.refit), state.epoch, state.step_in_epoch
-        ):
-            progress = (state.epoch + done) / self._settings.epochs
-            gradient = self.gradient(batch, progress)
-            self._is_finite &= gradient.is_finite()
-            if self._comm.device.type == "cpu" or state.step % _GPU_CHECK_STEPS == 0:
-                self._check_finite()
-            state.step, state.step_in_epoch = state.step + 1, state.step_in_epoch + 1
-            self._optimiser.update(gradient, state.step, scale=1 - progress)
-            self._loss_sum += gradient.loss
+        for batch, done in self.steps():
+            self.step(batch, done)
             if time.monotonic() - self._reported_at >= _PROGRESS_SECONDS:
                 self._report(done, {})
             if self._job.checkpoint and self._timer.is_due():
@@ -148,13 +158,13 @@ class Trainer:
             state.best_epoch = state.epoch
             if self._settings.validation and self._comm.rank == 0:
                 self._best = {}  # never two copies at once
-                self._best = {name: v.clone() for name, v in self.model.state_dict().items()}
+                self._best = {name: v.clone() for name, v in self._weights().items()}
 
     @torch.no_grad()
     def _validate(self) -> dict[str, float]:
-        self.model.eval()
+        self.model.train(False)
         totals: dict[str, Tensor] = {}
-        for batch, _ in self._batches.epoch(self._job.validation, 0):
+        for batch in self._feed.validation(self._job.validation):
             for name, value in self.model.validation_sums(batch).items():
                 totals[name] = totals.get(name, 0) + value.double()
         if not totals:
@@ -186,10 +196,13 @@ class Trainer:
             self._comm.broadcast_weights(self.model)
         state.is_finished = True
 
+    def _weights(self) -> Weights:
+        return as_tensors(self.model.state_dict())
+
     def _checkpoint(self) -> Checkpoint:
         self._state.loss_sum = float(self._loss_sum)
         optimiser = {} if self._state.is_finished else self._optimiser.state
-        return Checkpoint(self._state, self.model.state_dict(), optimiser, self._best)
+        return Checkpoint(self._state, self._weights(), optimiser, self._best)
 
     def _save(self) -> None:
         if self._job.checkpoint and self._comm.rank == 0:

@@ -9,8 +9,6 @@ from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
 from scaleda.models.base import Trainable
-from scaleda.ops.rows import adagrad
-from scaleda.ops.tensors import can_use_kernels, to_array, to_tensor
 from scaleda.ops.word_table import TableGradient, WordTable
 from scaleda.training.buckets import GradientBuckets, pop_gradient
 from scaleda.training.distributed import Communicator
@@ -115,24 +113,10 @@ class Optimiser:
         rate, epsilon = scale * self._settings.word_learning_rate, self._settings.word_epsilon
         for each, terms in zip(self._tables, gradient.tables, strict=True):
             with each.updating():
-                _adagrad(each.table, each.squares, terms, rate, epsilon)
+                self._comm.ops.adagrad(each.table.weight, each.squares, terms, rate, epsilon)
 
     def _clipped(self, dense: list[Tensor]) -> list[Tensor]:
         if not (limit := self._settings.max_gradient_norm):
             return dense
         factor = (limit / nn.utils.get_total_norm(dense)).clamp(max=1)
         return [part * factor for part in dense]
-
-
-def _adagrad(
-    table: WordTable, squares: Tensor, gradient: TableGradient, rate: float, epsilon: float
-) -> None:
-    if can_use_kernels(squares):
-        state = table.weight.numpy(), squares.numpy()
-        adagrad(*state, *gradient.by_word(), to_array(gradient.rows), rate, epsilon)
-        return
-    words, rows = gradient.summed()
-    ids = to_tensor(words, rows.device)
-    seen = squares[ids] + torch.linalg.vector_norm(rows, dim=1).square() / rows.shape[1]
-    squares[ids] = seen
-    table.weight.index_add_(0, ids, rows.mul_((-rate / (seen.sqrt() + epsilon))[:, None]))

@@ -1,6 +1,5 @@
 """Training on a sample in memory, to which a taxonomy's examples and spread labels were added."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +9,7 @@ from scaleda.batching.batch import Batch
 from scaleda.dataset.splits import Split
 from scaleda.models.spreading.batches import most_points, spreads_to_items
 from scaleda.models.spreading.seeds import MOST_LABELS
-from scaleda.training.batches import SampleBatches, WorkerBatches
+from scaleda.training.batches import SampleBatches, Steps, WorkerBatches
 from scaleda.training.distributed import Communicator
 from scaleda.training.job import TrainingJob
 
@@ -59,10 +58,13 @@ class SpreadBatches(WorkerBatches):
         samples = comm.all_gather_objects(mine)[0]
         self._samples = {split: SampleBatches(job, each, comm) for split, each in samples.items()}
 
-    def epoch(self, split: Split, epoch: int, skip: int = 0) -> Iterator[tuple[Batch, float]]:
+    def epoch(self, split: Split, epoch: int, skip: int = 0, whole: Batch | None = None) -> Steps:
         if split in self._samples:
-            return self._samples[split].epoch(split, epoch, skip)
-        return super().epoch(split, epoch, skip)
+            return self._samples[split].epoch(split, epoch, skip, whole)
+        return super().epoch(split, epoch, skip, whole)
+
+    def whole(self, split: Split, most_bytes: int) -> Batch:
+        return self.sample(split)
 
     def sample(self, split: Split, share: float = 1.0, labelled: bool | None = None) -> Batch:
         return self._samples[split].sample(split)

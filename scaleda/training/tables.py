@@ -1,5 +1,6 @@
 """How the workers of a training keep one word table, and exchange its rows and its gradient."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -9,10 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from scaleda.arrays.dense import Array, inverse_permutation
+from scaleda.arrays.bags import number_distinct
+from scaleda.arrays.dense import inverse_permutation
 from scaleda.arrays.ragged import counting_argsort, offsets_from_lengths
-from scaleda.ops.bags import number_distinct
-from scaleda.ops.tensors import to_tensor
 from scaleda.ops.word_table import TableGradient, WordTable
 from scaleda.training import shared_memory
 from scaleda.training.distributed import Communicator, ProcessGroup
@@ -25,6 +25,8 @@ def table_exchange(table: WordTable, comm: Communicator) -> "TableExchange":
     """The exchange that suits where the workers are."""
     if not isinstance(comm, ProcessGroup) or comm.size == 1:
         return TableExchange(table)
+    if comm.device.type != "cpu":
+        return CopiedTable(table, comm)
     return (SharedTable if comm.shares_memory else OwnedRows)(table, comm)
 
 
@@ -52,7 +54,7 @@ class _Request(NamedTuple):
 
     wanted: list[int]  # how many came from each worker
     given: list[int]  # how many went to each worker
-    words: Array  # the ids of those that went
+    words: Tensor  # the ids of those that went
 
 
 class OwnedRows(TableExchange):
@@ -66,30 +68,31 @@ class OwnedRows(TableExchange):
         super().__init__(table)
         self._comm, table.fetch = comm, self._fetch
 
-    def _fetch(self, words: Array) -> tuple[Tensor, Array]:
+    def _fetch(self, words: Tensor) -> tuple[Tensor, Tensor]:
         comm, weight = self._comm, self.table.weight
-        distinct, entries = number_distinct(words.astype(np.int64))
+        distinct, entries = number_distinct(words.long().numpy())
         wanted = np.bincount(owners := distinct % comm.size, minlength=comm.size)
         order = counting_argsort(owners, offsets_from_lengths(wanted))
         one_each = [1] * comm.size
         given = comm.all_to_all(torch.from_numpy(wanted), one_each, one_each)().tolist()
         ids = torch.from_numpy(distinct[order].astype(np.int32))
-        asked = comm.all_to_all(ids, wanted.tolist(), given)().numpy()
-        rows = weight.index_select(0, to_tensor(asked, weight.device)).to(ROW_TYPE)
+        asked = comm.all_to_all(ids, wanted.tolist(), given)()
+        rows = weight.index_select(0, asked).to(ROW_TYPE)
         coming = comm.all_to_all(rows, given, wanted.tolist())
         if torch.is_grad_enabled():
             self._request = _Request(wanted.tolist(), given, asked)
         places = inverse_permutation(order)[entries]
-        return coming(), places
+        return coming(), torch.from_numpy(places)
 
     def send(self, gradient: TableGradient) -> Callable[[], TableGradient]:
         """The gradient of each row goes back the way that the row came."""
         wanted, given, words = self._request
-        places, rows = replace(gradient, rows=gradient.rows.to(GRADIENT_TYPE)).summed()
+        gradient = replace(gradient, rows=gradient.rows.to(GRADIENT_TYPE))
+        places, rows = self._comm.ops.sum_by_word(gradient, sum(wanted))
         if len(places) < sum(wanted):  # the loss did not depend on what was read
             rows = rows.new_zeros(sum(wanted), rows.shape[1])
-        coming = self._comm.all_to_all(rows, wanted, given)
-        terms = words, np.arange(len(words)), np.ones(len(words), np.float32)
+        coming = self._comm.all_to_all(rows.to(GRADIENT_TYPE), wanted, given)
+        terms = words, torch.arange(len(words)), torch.ones(len(words))
         return lambda: TableGradient(*terms, coming().float())
 
     def synchronise(self) -> None:
@@ -99,12 +102,51 @@ class OwnedRows(TableExchange):
                 own.copy_(self._comm.broadcast(own.contiguous(), owner))
 
 
-class SharedTable(TableExchange):
-    """CPU workers on one machine keep one copy of the table, and divide its update."""
+class _JoinedTerms(TableExchange, ABC):
+    """An exchange in which every worker sees the terms of all workers."""
 
     def __init__(self, table: WordTable, comm: ProcessGroup) -> None:
         super().__init__(table)
-        self._comm, self._buffers = comm, dict[torch.dtype, Tensor]()
+        self._comm = comm
+
+    @abstractmethod
+    def _join(self, mine: Tensor, lengths: list[int]) -> Tensor:
+        """Every worker's rows, one worker's after the other, given how many each has."""
+
+    def _all_terms(self, gradient: TableGradient) -> TableGradient:
+        comm = self._comm
+        sizes = torch.zeros(2, comm.size, dtype=torch.int64)  # on the host, so no GPU is waited for
+        sizes[:, comm.rank] = torch.tensor([len(gradient.words), len(gradient.rows)])
+        term_counts, row_counts = comm.all_reduce_sum(sizes).tolist()
+        sources = gradient.sources + sum(row_counts[: comm.rank])
+        mine = gradient.words.int(), sources.int(), gradient.weights.view(torch.int32)
+        words, sources, weights = self._join(torch.stack(mine, 1), term_counts).T
+        rows = self._join(gradient.rows, row_counts)
+        return TableGradient(words, sources, weights.view(torch.float32), rows)
+
+
+class CopiedTable(_JoinedTerms):
+    """Each GPU has the whole table, and applies the terms of all workers to it.
+
+    Owned rows would send less, but each step would wait for the GPU to say which rows it needs.
+    """
+
+    def send(self, gradient: TableGradient) -> Callable[[], TableGradient]:
+        every = self._all_terms(replace(gradient, rows=gradient.rows.to(GRADIENT_TYPE)))
+        terms = every.words.long(), every.sources.long(), every.weights.contiguous()
+        return lambda: TableGradient(*terms, every.rows.float())
+
+    def _join(self, mine: Tensor, lengths: list[int]) -> Tensor:
+        size = self._comm.size
+        return self._comm.all_to_all(mine.repeat(size, 1), [len(mine)] * size, lengths)()
+
+
+class SharedTable(_JoinedTerms):
+    """CPU workers on one machine keep one copy of the table, and divide its update."""
+
+    def __init__(self, table: WordTable, comm: ProcessGroup) -> None:
+        super().__init__(table, comm)
+        self._buffers = dict[torch.dtype, Tensor]()
         table.weight, self.squares = self._shared(table.weight), self._shared(self.squares)
 
     def _shared(self, own: Tensor) -> Tensor:
@@ -115,19 +157,9 @@ class SharedTable(TableExchange):
         return shared
 
     def send(self, gradient: TableGradient) -> Callable[[], TableGradient]:
-        comm = self._comm
-        sizes = torch.zeros(2, comm.size, dtype=torch.int64)
-        sizes[:, comm.rank] = torch.tensor([len(gradient.words), len(gradient.rows)])
-        term_counts, row_counts = comm.all_reduce_sum(sizes).tolist()
-        sources = gradient.sources + sum(row_counts[: comm.rank])
-        mine = np.stack(
-            [gradient.words, sources, gradient.weights.view(np.int32)], 1, dtype=np.int32
-        )
-        terms = self._join(torch.from_numpy(mine), term_counts).numpy()
-        rows = self._join(gradient.rows, row_counts)
+        comm, every = self._comm, self._all_terms(gradient)
         comm.barrier()
-        every = TableGradient(terms[:, 0], terms[:, 1], terms[:, 2].view(np.float32), rows)
-        return lambda: every.take(np.flatnonzero(every.words % comm.size == comm.rank))
+        return lambda: every.take(np.flatnonzero(every.words.numpy() % comm.size == comm.rank))
 
     def _join(self, mine: Tensor, lengths: list[int]) -> Tensor:
         """No worker still reads the buffer, since all have just exchanged `lengths`."""

@@ -195,7 +195,7 @@ class Tuner:
             job, alone, batches=SampleBatches(job, with_more_labels(job, known), alone)
         )
         trainer.run()
-        return HeldOut.predict(cast(TopicModel, trainer.model).eval(), new, macro)
+        return HeldOut.predict(cast(TopicModel, trainer.model).train(False), new, macro)
 
 
 def validation_labels(job: TrainingJob) -> float:

@@ -79,8 +79,11 @@ class PreparedDistillation:
         width = 1 if stats.task == "regression" else len(teacher.topics)
         source = CandidateBuilder(dataset, LabelFiles(), width).source(LogisticLDA, stats, settings)
         module = teacher.weights.module
-        has_head = isinstance(module, PooledModel) and not teacher.edits
-        head = module.get_submodule("head").state_dict() if has_head else {}
+        head = (
+            module.head.state_dict()
+            if isinstance(module, PooledModel) and not teacher.edits
+            else {}
+        )
         job = TrainingJob(
             source,
             source.featuriser.stats,
@@ -158,7 +161,7 @@ class PreparedDistillation:
         trained = self.job.build_trainable()
         assert isinstance(trained, Distillation)
         trained.load_state_dict(weights)
-        return trained.student.eval()
+        return trained.student
 
 
 def _novelty(student: SavedModel, source: DataSource) -> Novelty:

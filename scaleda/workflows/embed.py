@@ -23,12 +23,14 @@ from scaleda.integrations.resources import Resources
 from scaleda.storage.blocks import BlockIndex, write_blocks
 from scaleda.storage.location import Location
 from scaleda.storage.output import OutputFolder
-from scaleda.workflows.parallel import map_shards, shared_cluster, use_available_gpus
+from scaleda.workflows.parallel import map_shards, shared_cluster
 
 log = logging.getLogger(__name__)
 
 PIECE_ROWS = 512
 _MOST_PIECES = 2000  # beyond this, pieces grow
+_GPU_TASK_ROWS = 32_768  # a single piece would be too little for a GPU
+_Stretch = tuple[int, int, int]  # a shard, the first row and the end
 _PROGRESS_SECONDS, _PROGRESS_SHARE = 10, 0.05  # that must both pass between two lines
 
 
@@ -58,11 +60,9 @@ def _embed(dataset: Dataset, embedder: Embedder, resources: Resources) -> Embedd
     ):
         if not output.is_published:
             pieces = _Pieces(dataset, output)
-            task = _EmbedPiece(pieces, embedder, pieces.missing())
-            if task.missing:
-                done = map_shards(task, len(task.missing), use_available_gpus(resources))
-                _show_progress(done, sum(e - s for _, s, e in task.missing), dataset.manifest.rows)
-            output.require(pieces.file(shard, start) for shard, start, _ in task.missing)
+            if missing := pieces.missing():
+                _embed_pieces(pieces, missing, embedder, resources)
+            output.require(pieces.file(shard, start) for shard, start, _ in missing)
             joiners = resources if len(dataset) > resources.workers else Resources()
             shards = dict(sorted(map_shards(pieces.join, len(dataset), joiners)))
             output.publish(
@@ -86,8 +86,8 @@ class _Pieces:
     def file(self, shard: int, start: int) -> Location:
         return self.output.staging / f"pieces/{shard}-{start}.arrow"
 
-    def missing(self) -> list[tuple[int, int, int]]:
-        """The shard, the first row and the end of each piece that has no file yet."""
+    def missing(self) -> list[_Stretch]:
+        """The pieces that have no file yet."""
         done = (self.output.staging / "pieces").listing()
         return [
             (shard, start, min(start + self.size, info.rows))
@@ -112,25 +112,49 @@ class _Pieces:
         return shard.info.name, write_blocks(self.output.file(f"{shard.info.name}.arrow"), blocks())
 
 
+def _embed_pieces(
+    pieces: _Pieces, missing: list[_Stretch], embedder: Embedder, resources: Resources
+) -> None:
+    """This machine's GPU is used even unasked, but then in 32 bits, so that no answer changes."""
+    if resources.gpu:
+        embedder.warn_if_gpu_is_idle()
+    used, stretches = resources.with_local_gpu(), missing[:1]
+    most = min(_GPU_TASK_ROWS, pieces.dataset.manifest.rows // used.workers) if used.gpu else 0
+    for shard, start, end in missing[1:]:
+        before, first, last = stretches[-1]
+        if (before, last) == (shard, start) and end - first <= most:
+            stretches[-1] = shard, first, end
+        else:
+            stretches.append((shard, start, end))
+    done = map_shards(_EmbedTask(pieces, embedder, stretches, resources.gpu), len(stretches), used)
+    _show_progress(
+        done, sum(end - start for _, start, end in missing), pieces.dataset.manifest.rows
+    )
+
+
 @dataclass(frozen=True)
-class _EmbedPiece:
+class _EmbedTask:
+    """Embeds one of the `stretches`, each of which is one or several pieces."""
+
     pieces: _Pieces
     embedder: Embedder
-    missing: list[tuple[int, int, int]]
+    stretches: list[_Stretch]
+    in_16_bits: bool
 
-    def __call__(self, piece: int, device: str) -> int:
-        number, start, end = self.missing[piece]
-        shard = self.pieces.dataset.shard(number)
-        offsets = shard.block_offsets
-        blocks = np.flatnonzero((offsets[1:] > start) & (offsets[:-1] < end)).tolist()
-        schema = pa.schema({"vector": pa.list_(pa.float32(), self.embedder.length)})
-        with (
-            self.pieces.file(number, start).writer() as file,
-            pa.ipc.new_stream(file, schema) as writer,
-        ):
-            for block in blocks:
-                rows = shard.file.read(block)[max(0, start - offsets[block]) : end - offsets[block]]
-                writer.write_batch(pa.record_batch([self.embedder.embed(rows, device)], schema))
+    def __call__(self, stretch: int, device: str) -> int:
+        number, start, end = self.stretches[stretch]
+        shard, size = self.pieces.dataset.shard(number), self.pieces.size
+        offsets, parts = shard.block_offsets, []
+        for block in np.flatnonzero((offsets[1:] > start) & (offsets[:-1] < end)).tolist():
+            rows = shard.file.read(block)[max(0, start - offsets[block]) : end - offsets[block]]
+            parts.append(self.embedder.embed(rows, device, self.in_16_bits))
+        vectors = pa.table({"vector": pa.chunked_array(parts)})
+        for first in range(0, end - start, size):
+            with (
+                self.pieces.file(number, start + first).writer() as file,
+                pa.ipc.new_stream(file, vectors.schema) as writer,
+            ):
+                writer.write_table(vectors[first : first + size])
         return end - start
 
 

@@ -94,7 +94,7 @@ class PreparedFineTuning:
         )
         trained = FineTuning(self.tuner.candidates[0].job.build_model(), self.embedders, None)
         trained.load_state_dict(last.model)
-        return {k: each.with_weights(trained.networks[k]) for k, each in self.embedders.items()}
+        return {k: each.with_weights(trained.pretrained[k]) for k, each in self.embedders.items()}
 
 
 def _step_rows(stats: DatasetStats) -> int:

@@ -148,7 +148,8 @@ class PreparedFit:
     def _finish(self, result: TuningResult, last: Checkpoint, device: str) -> SavedModel:
         winner = self.tuner.winner(result)
         job, data = winner.job, winner.job.source.dataset.manifest
-        network = job.build_model().to(device).eval()
+        network = job.build_model()
+        network.move_to(device)
         if job.stats.task and job.settings.validation and not result.validation:
             network.load_state_dict(last.best or last.model)
             result = result.validated(network, job, self.tuner.settings)

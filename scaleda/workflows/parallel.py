@@ -4,7 +4,6 @@ import tempfile
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
 
 from scaleda.integrations.resources import Resources
@@ -76,24 +75,6 @@ def check_shared_storage(
             cluster.require_on_all_nodes(probe.path)
         finally:
             probe.delete()
-
-
-def use_available_gpus(resources: Resources) -> Resources:
-    """These resources with GPUs, if this machine or the cluster has any."""
-    if resources.gpu:
-        return resources
-    if not resources.on_ray:
-        import torch
-
-        return replace(resources, gpu=torch.cuda.is_available())
-    from scaleda.integrations.ray import cluster
-
-    gpus = cluster.count_gpus()
-    return (
-        replace(resources, engine="ray", workers=min(gpus, resources.workers), gpu=True)
-        if gpus
-        else resources
-    )
 
 
 @contextmanager

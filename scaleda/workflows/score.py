@@ -147,7 +147,8 @@ def _from_shards(request: ScoreRequest, dataset: Dataset, output: OutputFolder) 
         check_shared_storage(resources, reads=dataset.folder, writes=output.staging)
         source = data_source(model, dataset, LabelFiles(), resources)
         task = ScoreShard(Predictor(model, request.options), source, writer, request.memory)
-        counts = reduce(add, map_shards(task, len(dataset), resources, model.scorer.IS_FROZEN))
+        in_threads = resources.gpu or not model.scorer.needs_torch
+        counts = reduce(add, map_shards(task, len(dataset), resources, in_threads))
     rejected = [name for name in data.files if name.startswith("rejected/")]
     for name in rejected:
         output.file(name).write((dataset.folder / name).read())

@@ -1,5 +1,4 @@
 import numpy as np
-import torch
 
 import scaleda
 from scaleda.encoders.vectors import VectorEncoder
@@ -9,14 +8,14 @@ def test_encoders_combine_and_all_of_them_train(monkeypatch, tmp_path):
     """A second encoder of the vector, beside the usual one, with weights of its own."""
 
     class Squares(VectorEncoder):
-        INPUT = "squares"
+        INPUT, PARAMETERS = "squares", ("gain",)
 
         def __init__(self, settings, stats):
             super().__init__(settings, stats)
-            self.gain = torch.nn.Parameter(torch.ones(self.width))
+            self.gain = np.ones(self.width, np.float32)
 
-        def forward(self, batch, seed):
-            return self.gain * super().forward(batch, seed).square()
+        def __call__(self, batch, noise):
+            return self.gain * super().__call__(batch, noise) ** 2
 
     monkeypatch.setattr("scaleda.encoders.registry.ENCODERS", [VectorEncoder, Squares])
     points = np.random.default_rng(0).normal(size=(900, 2))

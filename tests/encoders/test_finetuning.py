@@ -80,7 +80,7 @@ def test_gradients_are_sent_while_the_backward_pass_runs(tiny, tmp_path, monkeyp
     monkeypatch.setattr("scaleda.training.buckets.BUCKET_BYTES", 2000)
     comm, events = Communicator(), []
     trainer = Trainer(finetuning_job(tiny, tmp_path, finetune_epochs=1), comm)
-    first_layer = next(p for p in trainer.model.pretrained.parameters() if p.requires_grad)
+    first_layer = next(p for p in trainer.model.pretrained["text"].parameters() if p.requires_grad)
     first_layer.register_hook(lambda _: events.append("first layer"))
     comm.start_all_reduce = lambda tensors: events.append("sent") or (lambda: tensors)
     trainer.run()
@@ -97,7 +97,11 @@ def test_a_large_group_keeps_few_activations_and_gets_the_same_gradient(tiny):
                 lambda t, s=saved: s.append(t.numel()) or t, lambda t: t
             ),
         ):
-            loss = network(texts)[:, 0].square().sum()
+            loss = (
+                network(Communicator().ops.upload(list(network.chunks(texts))), len(texts))[:, 0]
+                .square()
+                .sum()
+            )
         loss.backward()
         results.append((sum(saved), [p.grad for p in network.parameters() if p.grad is not None]))
     (whole, expected), (cached, actual) = results

@@ -224,11 +224,11 @@ def test_interrupted_embedding_goes_on_and_says_how_long_is_left(cli, tmp_path, 
     command += [*flags(text="text", group="author", label="topic"), "epochs=1"]
     command += [f"embedder={save_sentences(tmp_path / 'tiny')}", "--out"]
 
-    def dying(embedder, rows, device):
+    def dying(embedder, rows, *arguments):
         calls.append(len(rows))
         if sum(calls) > 100:
             raise OSError("the machine is lost")
-        return embed(embedder, rows, device)
+        return embed(embedder, rows, *arguments)
 
     with monkeypatch.context() as patch:
         patch.setattr(Embedder, "embed", dying)
@@ -263,10 +263,17 @@ def test_8_bit_weights_give_near_vectors_that_depend_on_their_own_text_alone(tmp
 
 
 @needs("sentence_transformers")
-def test_a_repeated_text_goes_through_the_network_once(tmp_path, monkeypatch):
+def test_a_repeated_text_is_tokenised_and_embedded_once(tmp_path, monkeypatch):
     embedder, seen = Embedder.fetch(save_sentences(tmp_path), "text"), []
-    prepare = embedder._network.prepare
-    monkeypatch.setattr(embedder._network, "prepare", lambda p: seen.extend(p) or prepare(p))
+    vectors(embedder, ["loads"])
+    kind = type(embedder._network.network.tokenizer)
+    tokenise = kind.__call__
+
+    def watched(self, text, **keywords):
+        seen.extend(text)
+        return tokenise(self, text, **keywords)
+
+    monkeypatch.setattr(kind, "__call__", watched)
     first, other, again = embedder.embed(pa.table({"text_0": ["oven", "orbit", "oven"]}), "cpu")
     assert sorted(seen) == ["orbit", "oven"]
     assert first == again != other

@@ -114,3 +114,10 @@ def test_a_rerun_scores_only_the_pieces_that_are_missing(
     cli("score", tweet_model_folder, rows, "--out", tmp_path / "out")
     assert (scored.count("part-00000"), scored.count("part-00005")) == (1, 2)
     assert read_scores(tmp_path / "out", "items")["item_id"] == tweets()["id"]
+
+
+def test_a_large_table_is_scored_on_several_threads_as_on_one(tweet_model, monkeypatch):
+    expected = tweet_model.assign(rows := tweets(seed=1))
+    monkeypatch.setattr("scaleda.threads.thread_count", lambda: 3)
+    monkeypatch.setattr("scaleda.inference.in_memory._BLOCK_BYTES", 3000)
+    assert_same_scores(tweet_model.assign(rows).items, expected.items)

@@ -5,8 +5,8 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import chdir, nullcontext
 
+import numpy as np
 import pytest
-import torch
 from ray.util.placement_group import placement_group, remove_placement_group
 
 import scaleda
@@ -98,10 +98,7 @@ def test_a_node_dies_and_is_replaced_and_then_one_is_not(
     assert outcome.err.count("A worker failed") == 1
     assert epochs.count(1.0) == 1  # it did not start again from nothing
     (_, unbroken), _ = on_two_workers(train, prepare(dataset, **settings).job)
-    weights = scaleda.load(outcome.out.strip())._model.weights.module.state_dict()
-    torch.testing.assert_close(
-        weights, {k: torch.from_numpy(v) for k, v in unbroken.items()}, rtol=0, atol=0
-    )
+    np.testing.assert_equal(scaleda.load(outcome.out.strip())._model.weights.tensors, unbroken)
 
     is_under_way.clear()
     monkeypatch.setenv("RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S", "5")

@@ -4,7 +4,8 @@ import numpy as np
 import torch
 
 from scaleda.arrays.ragged import offsets_from_lengths
-from scaleda.models.logistic_lda.updates import GroupConstants
+from scaleda.models.logistic_lda.base import hold_labels
+from scaleda.ops.base import Groups
 
 
 def literal_updates(logits, offsets, weights, alpha, lam, iterations, labels, item_labels):
@@ -41,11 +42,18 @@ CASES = {
 }
 
 
+def unlabelled(offsets, weights, topics, alpha, lam):
+    """The constants of groups with no label, as NumPy arrays."""
+    count = len(offsets) - 1
+    prior, feedback = np.full((count, topics), alpha, np.float32), np.full(count, lam, np.float32)
+    return Groups(offsets, weights.astype(np.float32), prior, feedback, lam)
+
+
 def check_against_paper(
-    form, device="cpu", *, topics=7, sizes=(5, 0, 1, 18, 3), scale=2.0, alpha=0.5, lam=1.5,
+    ops, *, topics=7, sizes=(5, 0, 1, 18, 3), scale=2.0, alpha=0.5, lam=1.5,
     iterations=4, labelled=0.0, least_weight=0.2,
 ):  # fmt: skip
-    """Values and gradients of `form`, against the literal loop in float64."""
+    """Values and gradients of the updates, against the literal loop in float64."""
     random = np.random.default_rng(0)
     offsets = offsets_from_lengths(np.array(sizes))
     values = (scale * random.standard_normal((offsets[-1], topics))).astype(np.float32)
@@ -60,11 +68,10 @@ def check_against_paper(
     expected = literal_updates(exact, offsets, weights, alpha, lam, iterations, labels, item_labels)
     (probe * expected.log()).sum().backward()
 
-    logits = torch.tensor(values, device=device, requires_grad=True)
-    groups = GroupConstants.unlabelled(offsets, weights, topics, alpha, lam).clamp(
-        labels, item_labels
-    )
-    actual = form(logits, groups, iterations).cpu().double()
+    logits = ops.put(values, trainable=True)
+    groups = unlabelled(offsets, weights, topics, alpha, lam)
+    groups = hold_labels(ops, *ops.upload((groups, labels, item_labels)))
+    actual = ops.update_groups(logits, groups, iterations).cpu().double()
     (probe * actual.log()).sum().backward()
 
     torch.testing.assert_close(actual, expected, rtol=2e-4, atol=1e-6)

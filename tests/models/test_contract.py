@@ -1,5 +1,6 @@
 """What every model must do, with every kind of item that it takes, with labels and without."""
 
+import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,8 +12,9 @@ import torch
 import scaleda
 from scaleda.models import MODELS
 from scaleda.models.base import StepContext
+from scaleda.ops.torch import torch_backend
 from tests.corpora import CORPORA, TOPICS, WORDS
-from tests.support import assert_same_scores, read_scores, write
+from tests.support import assert_same_scores, on_device, read_scores, write
 
 ESTIMATORS = {
     "logistic-lda": scaleda.LogisticLDA,
@@ -114,16 +116,17 @@ def test_labels_are_never_read_in_scoring(case):
 
 def test_one_seed_gives_identical_weights_and_another_does_not(case):
     first, again, other = (
-        case.fit(epochs=2, seed=seed)._model.weights.module.state_dict() for seed in (5, 5, 6)
+        case.fit(epochs=2, seed=seed)._model.weights.tensors for seed in (5, 5, 6)
     )
     torch.testing.assert_close(first, again, rtol=0, atol=0)
-    assert any(not torch.equal(first[name], other[name]) for name in first)
+    assert any(not np.array_equal(first[name], other[name]) for name in first)
 
 
 def test_an_empty_batch_has_no_loss(case):
     saved = case.model._model
     batch = saved.featuriser.collate([], np.zeros(0, np.int64))
-    loss = saved.weights.module.loss(batch, StepContext(0, 0.9, lambda tensor: tensor.detach()))
+    model = copy.deepcopy(saved.weights.module).to(torch_backend("cpu")).train()
+    loss = model.loss(on_device(model, batch), StepContext(0, 0.9, lambda tensor: tensor.detach()))
     loss.backward()
     assert loss == 0
 

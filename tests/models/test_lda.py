@@ -8,7 +8,7 @@ from scaleda.training.batches import WorkerBatches
 from scaleda.training.distributed import Communicator
 from scaleda.training.loop import Trainer
 from tests.corpora import CORPORA
-from tests.support import make_dataset, prepare
+from tests.support import make_dataset, on_device, prepare
 
 
 @pytest.mark.parametrize("corpus", ["documents", "tweets"])
@@ -21,14 +21,17 @@ def test_on_the_whole_corpus_the_sparse_gradient_is_that_of_a_softmax_over_words
         WorkerBatches(job, Communicator()).sample(EVERYTHING),
     )
     model.encoder.theta.weight += torch.randn_like(model.encoder.theta.weight)
-    model.loss(batch, StepContext(0, 0, torch.detach)).backward()
-    ids, actual = model.encoder.theta.pop_gradient().summed()
+    inputs = on_device(model, batch)
+    model.loss(inputs, StepContext(0, 0, torch.detach)).backward()
+    ids, actual = model.ops.sum_by_word(
+        model.encoder.theta.pop_gradient(), len(model.encoder.counts)
+    )
 
     theta = model.encoder.theta.weight.clone().requires_grad_()
     log_beta = (theta + model.encoder.counts.log()[:, None]).log_softmax(0)
     with torch.no_grad():
-        items = model.encoder(batch, None)
-        p = model._targets(items, batch.labels) * torch.from_numpy(items.weights)[:, None]
+        items = model.encoder(inputs, None)
+        p = model._targets(items, inputs.labels) * items.weights[:, None]
     if items.words:
         g = log_beta[items.words.ids]
     else:

@@ -16,7 +16,7 @@ from scaleda.training.distributed import Communicator
 from scaleda.training.loop import Trainer
 from tests.corpora import CORPORA, TOPICS, WORDS, documents, pins, sentence, tweets
 from tests.models.paper import literal_updates
-from tests.support import ROOT, flags, make_dataset, prepare, write
+from tests.support import ROOT, flags, make_dataset, on_device, prepare, write
 
 TWEETS = CORPORA["tweets"][1]
 
@@ -54,7 +54,8 @@ def test_the_losses_are_the_papers(loss, tmp_path):
         Trainer(job, Communicator()).model,
         WorkerBatches(job, Communicator()).sample(EVERYTHING),
     )
-    f, unknown = model.encoder(batch, None).logits, np.full(len(batch.keys), -1)
+    inputs = on_device(model, batch)
+    f, unknown = model.encoder(inputs, None).logits, np.full(len(batch.keys), -1)
     held = batch.labels if loss == "variational" else unknown
     psi = literal_updates(f, batch.offsets, batch.weights, 0.7, 2, 3, held, unknown).digamma()
     if loss == "cross-entropy":
@@ -63,7 +64,7 @@ def test_the_losses_are_the_papers(loss, tmp_path):
         g = f.log_softmax(1)
         p, r = (f + psi[batch.groups]).softmax(1), g.exp() / (len(TOPICS) * g.exp().mean(0))
         expected = -((p + 3 * r).detach() * g).sum(1).mean()
-    actual = model.loss(batch, StepContext(0, 0, torch.detach))
+    actual = model.loss(inputs, StepContext(0, 0, torch.detach))
     torch.testing.assert_close(actual, expected)
     gradients = (
         torch.autograd.grad(value, list(model.parameters())) for value in (actual, expected)
@@ -84,7 +85,8 @@ def test_validation_without_labels_prefers_topics_to_a_collapse(tmp_path):
     ).job
     trainer = Trainer(job, Communicator())
     trainer.run()
-    model, batch = trainer.model, WorkerBatches(job, Communicator()).sample(job.validation)
+    model = trainer.model
+    batch = on_device(model, WorkerBatches(job, Communicator()).sample(job.validation), None)
     with torch.no_grad():
         scores = [model.validation_metrics(model.validation_sums(batch))["score"]]
         for collapsed in ([30.0, 0, 0, 0], [0.0, 0, 0, 0]):
@@ -286,4 +288,6 @@ def test_tied_and_bfloat16_weights_are_checkpointed_and_saved(dtype, cli, tmp_pa
     ).out.strip()
     model = scaleda.load(folder, trust_code=True)
     assert model.score(pins(seed=1)) > 0.95
-    assert model._model.weights.module.encoder.network.own.out.weight.dtype == getattr(torch, dtype)
+    assert model._model.weights.module.encoder.network.own.module.out.weight.dtype == getattr(
+        torch, dtype
+    )

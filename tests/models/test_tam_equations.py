@@ -7,20 +7,20 @@ import pytest
 import torch
 from torch.distributions import Normal, kl_divergence
 
+from scaleda.arrays.bags import BagsOfWords
 from scaleda.arrays.ragged import Ragged, offsets_from_lengths
 from scaleda.dataset.splits import EVERYTHING
 from scaleda.models.base import StepContext
-from scaleda.ops import gru
-from scaleda.ops.bags import BagsOfWords
-from scaleda.ops.layers import BatchNorm
-from scaleda.ops.noise import KeyedNoise
+from scaleda.models.tam.batch_norm import BatchNorm
+from scaleda.ops.torch import gru, torch_backend
 from scaleda.training.batches import WorkerBatches
 from scaleda.training.distributed import Communicator
 from scaleda.training.loop import Trainer
 from scaleda.workflows.settings import read_settings
 from tests.corpora import documents, reviews
-from tests.support import ROOT, make_dataset, prepare
+from tests.support import ROOT, make_dataset, on_device, prepare
 
+OPS = torch_backend("cpu")
 NO_NOISE = dict.fromkeys(["dropout", "vector_dropout", "topic_dropout"], 0)
 SMALL = {"topics": 5, "topic_words": 20, "topic_dimensions": 7, "gru_size": 6, "max_words": 12}
 
@@ -52,7 +52,8 @@ def test_the_gru_gives_each_sequence_its_own_states_and_gradients(form, size, sc
     leaves, probe = [vectors.requires_grad_(), *layer.parameters()], torch.randn(51, 2 * size)
     pieces = [words for words in np.split(sequences.values, offsets[1:-1]) if len(words)]
     expected = torch.cat([both_directions(layer, vectors[words]) for words in pieces])
-    actual = form(layer, vectors, sequences)
+    laid_out = OPS.upload(gru.Sequences.of(sequences))
+    actual = form(layer, vectors[laid_out.words], laid_out)
     torch.testing.assert_close(actual, expected, atol=1e-5, rtol=1e-4)
     gradients = (torch.autograd.grad((h * probe).sum(), leaves) for h in (actual, expected))
     torch.testing.assert_close(*gradients, atol=1e-4 * scale, rtol=1e-3)
@@ -96,7 +97,7 @@ def read(model, words, t):
 
 def data_likelihood(model, words, t):
     """Equation 10."""
-    places = model.places.values[words]
+    places = model.places[words]
     return sum((beta(model)[:, place] @ t).log() for place in places[places >= 0])
 
 
@@ -134,9 +135,9 @@ def test_attention_and_answers_follow_equations_2_to_5(case):
 def test_the_loss_is_minus_equation_9_with_its_gradient(case):
     model, batch = case
     context, documents = StepContext(3, 0.5, lambda x: x.detach()), words_of(batch)
-    bags = BagsOfWords.of(model._topic_words(batch.group_words))
-    mu, log_variance = model.encoder(bags, model.idf.values, None, context.all_reduce_sum)
-    epsilon = torch.from_numpy(KeyedNoise(3, batch.group_keys).normal(5, 7))
+    bags = OPS.upload(BagsOfWords.of(model._topic_words(batch.group_words)))
+    mu, log_variance = model.encoder(OPS, bags, model.idf, all_reduce_sum=context.all_reduce_sum)
+    epsilon = OPS.noise(3).normal(OPS.upload(batch.group_keys), 5, 7)
     bound = 0
     for d, words in enumerate(documents):
         q = Normal(mu[d], (log_variance[d] / 2).exp())  # equation 12
@@ -145,7 +146,7 @@ def test_the_loss_is_minus_equation_9_with_its_gradient(case):
         bound += data_likelihood(model, words, t)
         bound += label_likelihood(model, batch, d, read(model, words, t)[2])
         bound -= kl_divergence(q, Normal(0.0, 1.0)).sum()  # from equation 11
-    losses = model.loss(batch, context), -bound / len(documents)
+    losses = model.loss(on_device(model, batch, 3), context), -bound / len(documents)
     torch.testing.assert_close(*losses, atol=1e-3, rtol=1e-4)
     actual, expected = (torch.autograd.grad(loss, list(model.parameters())) for loss in losses)
     for ours, theirs in zip(actual, expected, strict=True):
@@ -157,9 +158,10 @@ def test_both_perplexities_follow_their_protocols(case):
     model, batch = case
     per_word, completed, scored = [], 0, 0
     for words, t in zip(words_of(batch), model.infer(batch, False).shares, strict=True):
-        words = words[model.places.values[words] >= 0]
+        words = words[model.places[words] >= 0]
         per_word.append(data_likelihood(model, words, t) / len(words))
-        (half,) = model._shares(Ragged(np.array([0, len(words[::2])]), words[::2]))
+        seen = model._topic_words(Ragged(np.array([0, len(words[::2])]), words[::2]))
+        (half,) = model._posterior_mean(OPS.upload(BagsOfWords.of(seen)))
         completed, scored = (
             completed + data_likelihood(model, words[1::2], half),
             scored + len(words) // 2,
@@ -170,7 +172,7 @@ def test_both_perplexities_follow_their_protocols(case):
 
 
 def test_the_noise_is_standard_normal():
-    draws = KeyedNoise(1, np.arange(5000, dtype=np.uint64)).normal(4, 0)
+    draws = OPS.noise(1).normal(torch.arange(5000), 4, 0).numpy()
     np.testing.assert_allclose(draws.mean(0), 0, atol=0.05)
     np.testing.assert_allclose(np.cov(draws.T), np.eye(4), atol=0.06)
 

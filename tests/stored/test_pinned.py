@@ -7,6 +7,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import scaleda
+from scaleda.estimators import saved_model
+from scaleda.ops.torch.kernels import KernelOps
+from scaleda.ops.torch.tensors import TorchOps
 from tests.stored.pin import FORMS, PINNED, answers, new_rows
 
 
@@ -35,3 +38,13 @@ def assert_pinned_answers(model, form, tolerance):
 @pytest.mark.parametrize("form", FORMS)
 def test_a_model_gives_its_pinned_answers(form):
     assert_pinned_answers(scaleda.load(PINNED / form / "model"), form, 1e-5)
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("kind", [TorchOps, KernelOps])
+def test_pytorch_on_a_cpu_gives_the_same_answers(form, kind, monkeypatch):
+    ops = kind("cpu")
+    monkeypatch.setattr("scaleda.models.scorer.backend", lambda *_: ops)
+    model = scaleda.load(PINNED / form / "model")
+    assert_pinned_answers(model, form, 1e-5)
+    assert saved_model(model).scorer.ops is ops

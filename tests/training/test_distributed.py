@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from unittest import mock
 
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 import torch
 
 from scaleda.dataset.splits import EVERYTHING
+from scaleda.ops.torch.tensors import TorchOps
 from scaleda.ops.word_table import WordTable
 from scaleda.storage.location import Location
 from scaleda.training import loop, tables
@@ -20,7 +22,7 @@ from scaleda.training.distributed import Communicator
 from scaleda.training.loop import Trainer
 from scaleda.training.tables import table_exchange
 from tests.corpora import CORPORA, REVIEWS, tweets
-from tests.support import make_dataset, prepare
+from tests.support import make_dataset, on_device, prepare, whole_gradient
 from tests.workers import as_on_two_machines, train
 
 
@@ -29,13 +31,11 @@ def gradients(job):
     comm = Communicator.current()
     trainer, found = Trainer(job, comm), []
     own = [module for module in trainer.model.modules() if isinstance(module, WordTable)]
-    for _, (batch, _) in zip(range(4), WorkerBatches(job, comm).epoch(EVERYTHING, 0), strict=False):
-        gradient = trainer.gradient(batch, progress=0.9)
+    for batch, _ in islice(WorkerBatches(job, comm).epoch(EVERYTHING, 0), 4):
+        gradient = trainer.gradient(on_device(trainer.model, batch), progress=0.9)
         found += [part.numpy().copy() for part in (gradient.loss, *gradient.dense)]
         for table, terms in zip(own, gradient.tables, strict=True):
-            ids, rows = terms.summed()
-            whole = torch.zeros_like(table.weight).index_copy(0, torch.from_numpy(ids), rows)
-            found.append(comm.all_reduce_sum(whole).numpy())
+            found.append(comm.all_reduce_sum(whole_gradient(comm.ops, table, terms)).numpy())
     return found
 
 
@@ -105,7 +105,7 @@ def test_steps_and_workers_with_no_label_train_on(on_two_workers, tmp_path):
 
 def rows_after_the_second_worker_writes(job):
     comm = Communicator.current()
-    rows = table_exchange(WordTable(3, 2), comm).table.weight
+    rows = table_exchange(WordTable(3, 2).to(comm.ops), comm).table.weight
     if comm.rank:
         rows += 1
     comm.all_reduce_sum(torch.zeros(1))
@@ -138,6 +138,25 @@ def test_shared_tables_and_owned_rows_learn_the_same(
     np.testing.assert_equal(owned, other)
     for name, value in shared.items():
         np.testing.assert_allclose(owned[name], value, atol=1e-3)
+
+
+@pytest.mark.parametrize("settings", [{"word_dimensions": 8, "batch_items": 8}, {"ngrams": True}])
+def test_workers_that_copy_the_table_as_gpus_do_learn_the_same(settings, on_two_workers, tmp_path):
+    dataset = make_dataset(tweets(), tmp_path, text="text", group="author", label="topic")
+    job = prepare(dataset, epochs=2, validation=0.2, dropout=0, **settings).job
+    _, alone = train(job)
+    (_, copied), (_, other) = on_two_workers(train_as_on_gpus, job)
+    np.testing.assert_equal(copied, other)
+    for name, value in alone.items():
+        np.testing.assert_allclose(copied[name], value, atol=1e-3)
+
+
+def train_as_on_gpus(job):
+    with (
+        mock.patch("scaleda.training.distributed.torch_backend", TorchOps),
+        mock.patch("scaleda.training.optimiser.table_exchange", tables.CopiedTable),
+    ):
+        return train_in_32_bits(job)
 
 
 def train_in_32_bits(job):

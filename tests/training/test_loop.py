@@ -6,6 +6,7 @@ import torch
 
 from scaleda import ScaledaError
 from scaleda.arrays.hashing import hash_bytes, split_position
+from scaleda.ops.module import as_tensors
 from scaleda.ops.word_table import WordTable
 from scaleda.storage.location import Location
 from scaleda.training.checkpoint import Checkpoint
@@ -97,7 +98,7 @@ def test_a_non_finite_loss_stops_the_run_before_the_update(dataset, tmp_path, mo
     trainer = Trainer(job, Communicator())
     with pytest.raises(ScaledaError, match="finite in epoch 2"):
         trainer.run()
-    for weights in (trainer.model.state_dict(), Checkpoint.read(job.checkpoint).model):
+    for weights in (as_tensors(trainer.model.state_dict()), Checkpoint.read(job.checkpoint).model):
         assert all(value.isfinite().all() for value in weights.values())
 
 
@@ -137,9 +138,9 @@ def test_the_dense_update_is_adamw_with_parameter_groups_and_clipping(limit):
 
 
 def test_only_the_words_of_a_step_are_updated():
-    table = WordTable(5, 2)
+    table = WordTable(5, 2).to(Communicator().ops)
     optimiser = optimiser_of(table, word_learning_rate=0.5)
-    optimiser.update(optimiser.gradient(table(torch.tensor([3, 1]).numpy()).sum()), 1, scale=1)
+    optimiser.update(optimiser.gradient(table(torch.tensor([3, 1])).sum()), 1, scale=1)
     torch.testing.assert_close(table.weight[:, 0], torch.tensor([0, -0.5, 0, -0.5, 0]))
 
 

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import scaleda
+from scaleda.ops.module import as_tensors
 from tests.corpora import CORPORA, TOPICS, documents, reviews, tweets
 from tests.support import write
 
@@ -92,7 +93,9 @@ def test_with_the_same_words_and_labels_every_weight_is_inherited(label):
     tables = (model.assign(reviews(20, seed=2)).groups for model in (first, frozen))
     old, new = (table["topics"].combine_chunks().flatten().field("share") for table in tables)
     torch.testing.assert_close(new.to_pylist(), old.to_pylist(), atol=0.02, rtol=0)  # IDF is new
-    assert frozen._model.weights.module.head.weight.equal(first._model.weights.module.head.weight)
+    assert (
+        frozen._model.weights.module.head.weight == first._model.weights.module.head.weight
+    ).all()
 
 
 def test_names_survive_retraining_and_the_summary_says_what_moved(cli, tmp_path):
@@ -141,7 +144,7 @@ def layers_after_a_frozen_retraining(before, after, rename=None):
     frozen = scaleda.LogisticLDA(learning_rate=0, seed=1, **after)
     frozen.fit(frame.replace({"topic": rename or {}}), **columns, label="topic", start_from=first)
     old, new = (
-        model._model.weights.module.encoder.network.state_dict() for model in (first, frozen)
+        as_tensors(m._model.weights.module.encoder.network.state_dict()) for m in (first, frozen)
     )
     known = torch.cat([weight.ravel() for weight in old.values()])
     return {

@@ -1,20 +1,31 @@
 """The interface of a pretrained network, which serves both embedding and fine-tuning."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from scaleda.arrays.dense import Array
 from scaleda.arrays.ragged import Ragged
-from scaleda.batching.plan import pack
-from scaleda.ops.tensors import to_array, to_tensor
+from scaleda.ops.base import Values
+from scaleda.ops.torch import torch_backend
+from scaleda.ops.torch.precision import without_tf32
+from scaleda.threads import ahead
 
-_GPU_CHUNKS = 8  # so many times as much goes through a GPU at once
+
+@dataclass(frozen=True)
+class Chunk:
+    """Some pieces of similar cost, which go through the network together."""
+
+    inputs: Any  # of `run`
+    owners: Values  # the item of each piece
+    shares: Values  # of each piece in its item's vector
+    cost: int  # such as their tokens
 
 
 class PretrainedNetwork(nn.Module, ABC):
@@ -26,6 +37,7 @@ class PretrainedNetwork(nn.Module, ABC):
 
     EXAMPLES: ClassVar[int]  # about how many rows fine-tuning should meet, over all epochs
     CHUNK_COST: ClassVar[int]  # that goes through the network at once on a CPU
+    GPU_CHUNK_COST: ClassVar[int]
     HELD_COST: ClassVar[int]  # whose activations training may keep for the backward pass
 
     length: int  # of its vectors
@@ -54,15 +66,11 @@ class PretrainedNetwork(nn.Module, ABC):
         """Add a form with 8-bit weights to a copy of its folder, if it has such a form."""
 
     @abstractmethod
-    def pieces(self, items: list[bytes]) -> tuple[list[Any], Array, Array]:
-        """The pieces to read, the item of each, and the cost of each, such as its tokens."""
+    def cut(self, items: list[bytes], most: int) -> Iterator[Chunk]:
+        """The pieces of the items as NumPy arrays, in chunks that cost about `most`."""
 
     @abstractmethod
-    def prepare(self, pieces: list[Any]) -> Any:
-        """The input of `run` for some pieces, on the network's device."""
-
-    @abstractmethod
-    def run(self, prepared: Any) -> Tensor:
+    def run(self, inputs: Any) -> Tensor:
         """One vector for each piece."""
 
     @property
@@ -73,34 +81,36 @@ class PretrainedNetwork(nn.Module, ABC):
     def train(self, mode: bool = True) -> "PretrainedNetwork":
         return super().train(False)
 
+    def chunks(self, items: Ragged) -> Iterator[Chunk]:
+        """The items, cut into chunks that suit the network's device."""
+        is_cpu = self.device.type == "cpu"
+        return self.cut(items.to_bytes(), self.CHUNK_COST if is_cpu else self.GPU_CHUNK_COST)
+
     @torch.no_grad()
-    def embed(self, items: Ragged, device: str) -> Array:
-        """`forward` on a device, without TF32, so that a GPU's vectors agree with a CPU's."""
-        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-            return to_array(self.to(device)(items))
+    def embed(self, items: Ragged, device: str, in_16_bits: bool = True) -> Array:
+        """(N, length) the items' vectors. While a GPU works, the next chunks are being cut.
 
-    def forward(self, items: Ragged) -> Tensor:
-        """(N, length) the mean of each item's pieces, weighted by their cost; zeros if it has none.
-
-        Pieces of similar cost go through the network together. Beyond `HELD_COST`, training keeps
-        only their vectors, and computes their activations again during the backward pass, so that
-        memory does not grow with the size of a group (gradient caching; Gao and others, 2021).
+        Unless it may work `in_16_bits`, its vectors agree with those of a CPU.
         """
-        pieces, owners, costs = self.pieces(items.to_bytes())
-        vectors = torch.zeros(len(items), self.length, device=self.device)
-        if not pieces:
-            return vectors
-        budget = self.CHUNK_COST * (1 if vectors.is_cpu else _GPU_CHUNKS)
-        order, parts = np.argsort(-costs, kind="stable"), []
-        left = costs.sum() if torch.is_grad_enabled() else 0
-        for chunk in np.split(order, pack(costs[order].clip(max=budget), budget)[1:-1]):
-            prepared = self.prepare([pieces[i] for i in chunk])
-            is_held, left = left <= self.HELD_COST, left - costs[chunk].sum()
-            parts.append(
-                self.run(prepared)
-                if is_held
-                else checkpoint(self.run, prepared, use_reentrant=False)
-            )
-        shares = (costs / np.bincount(owners, costs)[owners]).astype(np.float32)
-        weighted = torch.cat(parts).float() * to_tensor(shares[order, None], self.device)
-        return vectors.index_add(0, to_tensor(owners[order], self.device), weighted)
+        ops = torch_backend(device)
+        staged = map(ops.stage, self.to(ops.device).chunks(items))
+        uploads = staged if device == "cpu" else ahead(staged)
+        with ops.autocast() if in_16_bits else without_tf32():
+            vectors: Array = ops.download(self((upload() for upload in uploads), len(items)))
+        return vectors
+
+    def forward(self, chunks: Iterable[Chunk], count: int) -> Tensor:
+        """(count, length) the mean of each item's pieces; zeros if it has none.
+
+        Beyond `HELD_COST`, training keeps only the pieces' vectors, and computes their activations
+        again during the backward pass, so that memory does not grow with the size of a group
+        (gradient caching; Gao and others, 2021).
+        """
+        vectors, held = torch.zeros(count, self.length, device=self.device), 0
+        for chunk in chunks:
+            if torch.is_grad_enabled() and (held := held + chunk.cost) > self.HELD_COST:
+                found = checkpoint(self.run, chunk.inputs, use_reentrant=False)
+            else:
+                found = self.run(chunk.inputs)
+            vectors.index_add_(0, chunk.owners, found.float() * chunk.shares[:, None])
+        return vectors

@@ -2,6 +2,7 @@
 
 import hashlib
 import importlib
+import logging
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,6 +20,7 @@ from scaleda.inputs import input_kind
 if TYPE_CHECKING:
     from scaleda.encoders.pretrained.base import PretrainedNetwork
 
+log = logging.getLogger(__name__)
 _LIBRARIES = {"images": "timm", "sentences": "sentence-transformers"}  # by the extra's name
 
 
@@ -97,10 +99,18 @@ class Embedder:
         """Whether it runs in ONNX Runtime."""
         return any(name.endswith(".onnx") for name in self.files)
 
-    def embed(self, rows: pa.Table, device: str) -> pa.FixedSizeListArray:
-        """One vector for each stored row. Rows that repeat another are not embedded again."""
+    def warn_if_gpu_is_idle(self) -> None:
+        """For a user who has asked for a GPU."""
+        if self.is_quantised:
+            log.warning("A GPU cannot help to embed: with quantise=true, that runs on the CPU.")
+
+    def embed(self, rows: pa.Table, device: str, in_16_bits: bool = True) -> pa.FixedSizeListArray:
+        """One vector for each stored row. Rows that repeat another are not embedded again.
+
+        Only a GPU works `in_16_bits`.
+        """
         content = input_kind(self.kind).content(rows).dictionary_encode("encode")
-        vectors = self._network.embed(Ragged.from_bytes(content.dictionary), device)
+        vectors = self._network.embed(Ragged.from_bytes(content.dictionary), device, in_16_bits)
         vectors = vectors[content.indices.to_numpy()]
         return pa.FixedSizeListArray.from_arrays(vectors.ravel(), self.length)
 

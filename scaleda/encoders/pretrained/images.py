@@ -1,9 +1,9 @@
 """Images through a timm network, up to the layer before its classifier."""
 
 import json
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import safetensors.torch
@@ -11,10 +11,9 @@ import timm
 import torch
 from torch import Tensor
 
-from scaleda.arrays.dense import Array
-from scaleda.encoders.pretrained.base import PretrainedNetwork
+from scaleda.encoders.pretrained.base import Chunk, PretrainedNetwork
 from scaleda.inputs.image import open_upright
-from scaleda.ops.weights import separate_tensors
+from scaleda.ops.torch.transfer import separate_tensors
 
 _CONFIG, _WEIGHTS = "config.json", "model.safetensors"
 
@@ -22,7 +21,7 @@ _CONFIG, _WEIGHTS = "config.json", "model.safetensors"
 class Network(PretrainedNetwork):
     """A timm network and its preprocessing. A picture is one piece, whose cost is 1."""
 
-    EXAMPLES, CHUNK_COST, HELD_COST = 15_000, 8, 96
+    EXAMPLES, CHUNK_COST, GPU_CHUNK_COST, HELD_COST = 15_000, 8, 64, 96
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
@@ -54,17 +53,16 @@ class Network(PretrainedNetwork):
     def save(self, folder: Path) -> None:
         safetensors.torch.save_file(separate_tensors(self.network.state_dict()), folder / _WEIGHTS)
 
-    def pieces(self, items: list[bytes]) -> tuple[list[Any], Array, Array]:
-        owners = np.flatnonzero(list(map(len, items)))
-        return [items[i] for i in owners], owners, np.ones(len(owners), np.int64)
-
-    def prepare(self, pieces: list[bytes]) -> Tensor:
+    def cut(self, items: list[bytes], most: int) -> Iterator[Chunk]:
+        present = np.flatnonzero(list(map(len, items)))
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            pixels = torch.stack(list(pool.map(self._decode, pieces)))
-        return pixels.to(self.device, memory_format=torch.channels_last)
+            for start in range(0, len(present), most):
+                owners = present[start : start + most]
+                pixels = np.stack(list(pool.map(self._decode, (items[i] for i in owners))))
+                yield Chunk(pixels, owners, np.ones(len(owners), np.float32), len(owners))
 
-    def run(self, prepared: Tensor) -> Tensor:
-        vectors: Tensor = self.network(prepared)
+    def run(self, inputs: Tensor) -> Tensor:
+        vectors: Tensor = self.network(inputs.contiguous(memory_format=torch.channels_last))
         return vectors
 
     def _decode(self, content: bytes) -> Tensor:

@@ -109,8 +109,8 @@ class Session:
         Only texts of equal length go through together. Padding would change the last digits of
         some sums, and rounding to 8 bits would make much of that.
         """
-        arrays = {name: features[name].numpy() for name in self._inputs}
-        masks = features["attention_mask"].numpy() > 0
+        arrays = {name: features[name] for name in self._inputs}
+        masks = features["attention_mask"] > 0
         lengths = masks.sum(1)
         alike = (np.flatnonzero(lengths == length) for length in np.unique(lengths))
         batches = [

@@ -114,7 +114,7 @@ def _log(client: mlflow.MlflowClient, model: SavedModel, name: str, run_id: str)
 
 def _needed(model: SavedModel) -> list[str]:
     """The packages that scoring with this model imports."""
-    needs_torch = model.embedders or not model.scorer.IS_FROZEN
+    needs_torch = model.embedders or model.scorer.needs_torch
     libraries = [embedder.library for embedder in model.embedders.values()]
     libraries += ["scikit-learn", "torch"] if needs_torch else []
     libraries += ["onnxruntime"] * any(each.is_quantised for each in model.embedders.values())

@@ -83,12 +83,6 @@ def is_embedded() -> bool:
     return _EMBEDDED in os.environ
 
 
-def count_gpus() -> int:
-    """The number of GPUs in the cluster."""
-    with connect():
-        return int(ray.cluster_resources().get("GPU", 0))
-
-
 def require_on_all_nodes(path: str) -> None:
     """Refuse to go on unless every node of the cluster sees this file of the driver's."""
     if is_embedded() or not (ray.is_initialized() or os.environ.get("RAY_ADDRESS")):

@@ -31,7 +31,7 @@ def map_shards_on_ray(
         numbers.context.wait_for_min_actors_s = wait_seconds() + _START_SECONDS
         results = numbers.map_batches(
             _Worker,
-            fn_constructor_args=([cluster.share(task)], bundle),
+            fn_constructor_args=([cluster.share(task)], resources),
             batch_size=1,
             compute=ray.data.ActorPoolStrategy(size=workers, max_tasks_in_flight_per_actor=1),
             num_cpus=bundle["CPU"],
@@ -51,13 +51,13 @@ def map_shards_on_ray(
 
 
 class _Worker:
-    def __init__(self, task: list[Any], bundle: dict[str, float]) -> None:
-        self._task, self._device = cluster.fetch(task[0]), "cuda" if "GPU" in bundle else "cpu"
+    def __init__(self, task: list[Any], resources: Resources) -> None:
+        self._task, self._resources = cluster.fetch(task[0]), resources
 
     def __call__(self, batch: dict[str, Any]) -> dict[str, Any]:
         try:
             with cluster.explain_missing_files():
-                result = self._task(int(batch["item"][0]), self._device)
+                result = self._task(int(batch["item"][0]), self._resources.local_device())
         except ScaledaError as error:
             result = error
         return {"result": np.array([cloudpickle.dumps(result)], object)}

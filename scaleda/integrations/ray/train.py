@@ -48,6 +48,7 @@ def train_on_ray(
             folder / f"{name}.error",
             Path(scratch).as_uri() if cluster.is_embedded() else None,
             int(bundle["CPU"]),
+            resources.gpu,
         )
         failures = ray.train.FailureConfig(_RESTARTS, controller_failure_limit=1)  # type: ignore[call-arg]
         trainer = TorchTrainer(

@@ -6,6 +6,7 @@ Ray's controller imports this module before it starts the workers, so PyTorch is
 import pickle
 import uuid
 from dataclasses import dataclass
+from datetime import timedelta
 
 import ray
 import ray.train
@@ -15,10 +16,14 @@ from ray.util.queue import Queue
 
 from scaleda.errors import ScaledaError
 from scaleda.integrations.ray import cluster
+from scaleda.integrations.resources import Resources
 from scaleda.storage.location import Location
 from scaleda.training.allocator import collect_garbage_seldom, keep_freed_memory
 
 STARTED = b"started"
+# Workers wait while the first one makes the first weights. This is Ray Train's own limit, and
+# gloo's, but NCCL's is 10 minutes.
+_TIMEOUT = timedelta(minutes=30)
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,7 @@ class WorkerConfig:
     error: Location  # where a worker leaves a mistake of the user's, which no restart can mend
     rendezvous: str | None  # a folder, if the workers are to meet through a file
     cpus: int
+    gpu: bool
 
 
 def work(arguments: dict[str, WorkerConfig]) -> None:
@@ -39,28 +45,40 @@ def work(arguments: dict[str, WorkerConfig]) -> None:
         return
     collect_garbage_seldom()
     import torch
-    import torch.distributed as dist
-    from ray.train.torch import get_device
 
     from scaleda.training.distributed import Communicator
 
     torch.set_num_threads(config.cpus)
     keep_freed_memory()
-    device, tuner = get_device(), cluster.fetch(config.tuner)
-    if config.rendezvous:
-        dist.init_process_group(  # through a file whose name is new after each restart
-            "nccl" if device.type == "cuda" else "gloo",
-            f"{config.rendezvous}/{broadcast_from_rank_zero(uuid.uuid4().hex)}",
-            rank=context.get_world_rank(),
-            world_size=context.get_world_size(),
-        )
-    if context.get_world_rank() == 0:
-        config.progress.put(STARTED)
+    tuner = cluster.fetch(config.tuner)
     try:
+        device = join(config)
+        if context.get_world_rank() == 0:
+            config.progress.put(STARTED)
         tuner.run(Communicator.current(device), lambda p: config.progress.put(pickle.dumps(p)))
     except ScaledaError as error:
         config.error.write(str(error).encode())
         raise
+
+
+def join(config: WorkerConfig) -> str:
+    """Take this worker's device, meet the others if Ray has not seen to it, and name the device."""
+    import torch
+    import torch.distributed as dist
+    from ray.train.torch import get_device
+
+    device = Resources(gpu=config.gpu).local_device()
+    if config.gpu:  # a worker sees the GPUs of all the workers on its node
+        torch.cuda.set_device(device := str(get_device()))
+    if config.rendezvous:
+        dist.init_process_group(  # through a file whose name is new after each restart
+            "nccl" if config.gpu else "gloo",
+            f"{config.rendezvous}/{broadcast_from_rank_zero(uuid.uuid4().hex)}",
+            _TIMEOUT,
+            rank=ray.train.get_context().get_world_rank(),
+            world_size=ray.train.get_context().get_world_size(),
+        )
+    return device
 
 
 class _NoProcessGroup(Backend):

@@ -6,10 +6,10 @@ from typing import Self
 import numpy as np
 import scipy.sparse
 
+from scaleda.arrays.bags import BagsOfWords
 from scaleda.arrays.dense import Array, one_hot, unit_rows
 from scaleda.batching.batch import Batch
 from scaleda.encoders.word_vectors import CLUSTERING_DIMENSIONS, right_vectors
-from scaleda.ops.bags import BagsOfWords
 from scaleda.text.vocabulary import Vocabulary
 
 _SHARED, _SHARED_RANGE = 1 / 8, (2.5, 20)  # of the groups, and in groups: a word that many share

@@ -15,12 +15,12 @@ import numpy as np
 import scipy
 from pydantic import Field
 
+from scaleda.arrays.bags import BagsOfWords
 from scaleda.arrays.dense import UNKNOWN, Array, sigmoid
 from scaleda.arrays.ragged import Ragged
 from scaleda.batching.batch import Batch
 from scaleda.models.scorer import Inference
-from scaleda.ops.bags import BagsOfWords
-from scaleda.ops.sums import group_sums
+from scaleda.ops.cpu import CPU
 from scaleda.records import Record
 
 _TINY = 1e-30
@@ -76,7 +76,7 @@ class _Edit(Record):
         weights = batch.weights[rows] * (inference.words.counts if inference.words else 1)
         offsets = inference.words.offsets[batch.offsets] if inference.words else batch.offsets
         flows = self._removed(inference.items) * items
-        return Routes(items, 1e-6 * prior + group_sums(flows, offsets, weights))
+        return Routes(items, 1e-6 * prior + CPU.segment_sum(flows, offsets, weights))
 
     def _removed(self, values: Array) -> Array:
         return np.asarray(values[:, self.removed].sum(1, keepdims=True))

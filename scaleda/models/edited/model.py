@@ -10,7 +10,7 @@ from scaleda.arrays.dense import Array
 from scaleda.batching.batch import Batch
 from scaleda.models.edited.edits import Drop, Edit, Routes
 from scaleda.models.scorer import AttentionWeights, Inference, Pieces, Scorer
-from scaleda.ops.rows import softmax
+from scaleda.ops.cpu import CPU
 
 
 class EditedModel(Scorer):
@@ -22,15 +22,12 @@ class EditedModel(Scorer):
         super().__init__(settings, trained.stats)
         self.trained, self.edits = trained, edits
         self.topics, self.named = tuple(ids), trained.named
-        self.LABELS_ARE_TOPICS, self.IS_FROZEN = trained.LABELS_ARE_TOPICS, trained.IS_FROZEN
+        self.LABELS_ARE_TOPICS, self.ops = trained.LABELS_ARE_TOPICS, trained.ops
         self.USES_GROUP_MEMORY = trained.USES_GROUP_MEMORY
         self._origins = [edit.origins for edit in edits]
         # A document can stand in for its many words, unless each must find another topic.
         has_drop = any(isinstance(edit, Drop) for edit in edits)
         self._needs_items = has_drop or not trained.stats.words_are_items
-
-    def move_to(self, device: str) -> None:
-        self.trained.move_to(device)
 
     def infer(self, batch: Batch, items: bool) -> Inference:
         first, *batches = self._batches(batch)
@@ -68,7 +65,7 @@ class EditedModel(Scorer):
         return replace(attention, by_topic=by_topic)
 
     def row_outputs(self, batch: Batch) -> Array:
-        rows = softmax(self.trained.row_outputs(batch))
+        rows = CPU.softmax(self.trained.row_outputs(batch))
         alone = Inference(np.zeros((len(batch), rows.shape[1]), np.float32), None, rows)
         items = self._edit([batch] * len(self.edits), alone).items
         assert items is not None

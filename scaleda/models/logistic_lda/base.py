@@ -4,55 +4,48 @@ from abc import abstractmethod
 from dataclasses import replace
 from typing import Any, ClassVar
 
-import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.distributions import Dirichlet, kl_divergence
 
-from scaleda.arrays.dense import UNKNOWN, Array
+from scaleda.arrays.dense import UNKNOWN
 from scaleda.batching.batch import Batch
 from scaleda.dataset.stats import TaskName
 from scaleda.models.base import TopicModel
-from scaleda.models.logistic_lda.dirichlet import DirichletScorer, Items
-from scaleda.models.logistic_lda.updates import digamma, item_probabilities, update
-from scaleda.ops.tensors import to_array, to_tensor
+from scaleda.models.logistic_lda.dirichlet import DirichletScorer
+from scaleda.models.logistic_lda.items import Items
+from scaleda.ops.base import Groups, Ops
 
 
 class DirichletModel(DirichletScorer, TopicModel):
     """A model whose groups have a Dirichlet over topics. Its `encoder` gives the items' logits."""
 
     TASKS: ClassVar[tuple[TaskName, ...]] = ("multiclass",)
-    encoder: nn.Module
+    PREPARES_ROWS = True
+
+    def prepare(self, batch: Batch, seed: int | None) -> Batch:
+        return self.encoder.prepare(batch)
 
     @torch.no_grad()
-    def item_logits(self, batch: Batch) -> Items[Array]:
-        items: Items[Any] = self.encoder(batch, None)
-        return replace(items, logits=to_array(items.logits))
-
-    def _pull(self, psi: Tensor) -> Tensor:
-        """`dirichlet.pull`, with a gradient."""
-        pull = psi - psi.amax(1, keepdim=True)
-        return pull.clamp(min=-self.settings.group_pull) if self.settings.group_pull else pull
-
-    @torch.no_grad()
-    def _targets(self, items: Items[Tensor], labels: Array) -> Tensor:
+    def _targets(self, items: Items, labels: Tensor) -> Tensor:
         """(N, K) p_dn, with every known label held."""
-        groups = self._groups(items).clamp(labels, items.labels)
-        psi = digamma(update(items.logits, groups, self.settings.iterations))
-        targets = item_probabilities(items.logits, items.offsets, psi)
-        held = np.flatnonzero(items.labels != UNKNOWN)
-        rows, topics = to_tensor(held, psi.device), to_tensor(items.labels[held], psi.device)
-        return targets.index_fill_(0, rows, 0).index_put_((rows, topics), targets.new_ones(()))
+        ops, groups = self.ops, self._groups(items.offsets, items.weights)
+        groups = hold_labels(ops, groups, labels, items.labels)
+        psi = ops.digamma(ops.update_groups(items.logits, groups, self.settings.iterations))
+        is_held = (items.labels != UNKNOWN)[:, None]
+        targets = ops.shifted_softmax(items.logits, items.offsets, psi).mul_(~is_held)
+        return targets.scatter_add_(1, items.labels.clamp(min=0)[:, None], is_held.float())
 
-    def validation_sums(self, batch: Batch) -> dict[str, Tensor]:
+    def validation_sums(self, batch: Any) -> dict[str, Tensor]:
         items = self.encoder(batch, None)
+        groups = self._groups(items.offsets, items.weights)
         if not self.stats.classes:
-            return self._bound(items)
-        psi = digamma(update(items.logits, self._groups(items), self.settings.iterations))
+            return self._bound(items, groups)
+        a = self.ops.update_groups(items.logits, groups, self.settings.iterations)
+        psi = self.ops.digamma(a)
         totals = {"accuracy": _hits(psi[:, : len(self.stats.classes)], batch.labels)}
         if self.stats.labelled_items:
-            answers = item_probabilities(items.logits, items.offsets, self._pull(psi))
-            totals["item_accuracy"] = _hits(answers, batch.item_labels)
+            totals["item_accuracy"] = _hits(self._item_probabilities(items, psi), batch.item_labels)
         return totals
 
     def validation_metrics(self, totals: dict[str, Tensor]) -> dict[str, float]:
@@ -71,22 +64,36 @@ class DirichletModel(DirichletScorer, TopicModel):
     def _regulariser(self, usage: Tensor) -> float:
         """The term of the bound, for each item, that follows from the topics' mean exp(g)."""
 
-    def _bound(self, items: Items[Tensor]) -> dict[str, Tensor]:
+    def _bound(self, items: Items, groups: Groups) -> dict[str, Tensor]:
         """The variational bound. The loss alone is best for topics that have collapsed."""
-        groups, g = self._groups(items), self._log_g(items.logits)
-        a = update(g, groups, self.settings.iterations).double()
+        g, weights = self._log_g(items.logits), items.weights
+        a = self.ops.update_groups(g, groups, self.settings.iterations).double()
         log_pi = a.digamma() - a.sum(1, keepdim=True).digamma()
-        weights, owners = to_tensor(groups.weights, a.device), to_tensor(groups.owners, a.device)
+        log_pi = self.ops.take(log_pi, self.ops.owners(items.offsets, len(g)))
         prior = Dirichlet(torch.full_like(a, self.settings.alpha), validate_args=False)
         divergence = kl_divergence(Dirichlet(a, validate_args=False), prior).sum()
         return {
-            "bound": (weights * (g + log_pi[owners]).logsumexp(1)).sum() - divergence,
+            "bound": (weights * (g + log_pi).logsumexp(1)).sum() - divergence,
             "usage": weights @ g.softmax(1),
             "weight": weights.sum(),
         }
 
 
-def _hits(answers: Tensor, known: Array) -> Tensor:
+def hold_labels(ops: Ops, groups: Groups, labels: Tensor, item_labels: Tensor) -> Groups:
+    """The groups with p_d and p_dn held at any known labels, as a part of the prior."""
+    count, topics = groups.prior.shape
+    owners = torch.cat([ops.arange(count), ops.owners(groups.offsets, len(item_labels))])
+    known, weights = torch.cat([labels, item_labels]), torch.cat([groups.feedback, groups.weights])
+    cells = owners * topics + known.clamp(min=0)
+    held = ops.bincount(cells, weights * (known != UNKNOWN), count * topics)
+    return replace(
+        groups,
+        prior=groups.prior + held.view(count, topics),
+        weights=groups.weights * (item_labels == UNKNOWN),
+        feedback=groups.feedback * (labels == UNKNOWN),
+    )
+
+
+def _hits(answers: Tensor, labels: Tensor) -> Tensor:
     """The number of rows whose largest answer is their label, and of those that have a label."""
-    labels = to_tensor(known, answers.device)
     return torch.stack([answers.argmax(1) == labels, labels != UNKNOWN]).sum(1)

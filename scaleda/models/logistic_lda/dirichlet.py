@@ -1,160 +1,120 @@
 """Inference for a model whose groups have a Dirichlet over topics, given its items' logits.
 
-`updates.py` has the equations, and the differentiable form of the same kernel for training.
+`Ops.iterate_updates` has the equations. Shapes: G groups, N items, K topics.
 """
 
-from abc import abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, Generic, TypeVar
-
-import numpy as np
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 from scaleda.arrays.dense import Array
-from scaleda.arrays.ragged import segment_ids
 from scaleda.batching.batch import Batch
+from scaleda.dataset.stats import DatasetStats
+from scaleda.models.logistic_lda.items import ItemEncoder, Items
+from scaleda.models.logistic_lda.settings import topic_names
 from scaleda.models.scorer import Inference, Pieces, Scorer
-from scaleda.ops import dirichlet_kernel
-from scaleda.ops.bags import BagsOfWords
-from scaleda.ops.rows import polygamma, shifted_softmax, softmax
-from scaleda.ops.sums import group_sums
+from scaleda.ops.base import Groups, Ops, Values
 
-_Logits = TypeVar("_Logits")
-
-
-@dataclass(frozen=True)
-class Items(Generic[_Logits]):
-    """The N items of a batch with their logits: its rows, or each document's distinct words."""
-
-    logits: _Logits  # (N, K)
-    offsets: Array  # (G + 1,)
-    weights: Array  # (N,)
-    labels: Array  # (N,)
-    words: BagsOfWords | None = None
-
-
-@dataclass(frozen=True)
-class GroupConstants:
-    """The constants of the updates, for G groups of N items."""
-
-    offsets: Array  # (G + 1,)
-    weights: Array  # (N,) w_n
-    prior: Array  # (G, K) alpha, and whatever else in a_d does not change
-    feedback: Array  # (G,) the factor of p_d in a_d
-    label_weight: float  # lambda
-
-    @classmethod
-    def unlabelled(
-        cls, offsets: Array, weights: Array, topics: int, alpha: float, label_weight: float
-    ) -> "GroupConstants":
-        """The constants of groups in which no label is held fixed."""
-        count = len(offsets) - 1
-        prior = np.full((count, topics), alpha, np.float32)
-        feedback = np.full(count, label_weight, np.float32)
-        return cls(offsets, weights.astype(np.float32), prior, feedback, float(label_weight))
-
-    def clamp(self, labels: Array, item_labels: Array) -> "GroupConstants":
-        """Hold p_d and p_dn at the given labels (-1 for none), as a part of the prior."""
-        prior = self.prior.copy()
-        groups, items = np.flatnonzero(labels >= 0), np.flatnonzero(item_labels >= 0)
-        prior[groups, labels[groups]] += self.feedback[groups]
-        np.add.at(prior, (self.owners[items], item_labels[items]), self.weights[items])
-        weights, feedback = self.weights * (item_labels < 0), self.feedback * (labels < 0)
-        return replace(self, weights=weights, prior=prior, feedback=feedback)
-
-    @cached_property
-    def owners(self) -> Array:
-        """(N,) the group of each item."""
-        return segment_ids(self.offsets)
-
-    def kernel_inputs(
-        self, logits: Array, iterations: int, labels: Array
-    ) -> dirichlet_kernel.KernelInputs:
-        """These constants and the other arguments, as the kernel takes them."""
-        constants = self.weights, self.prior, self.feedback, self.label_weight
-        return dirichlet_kernel.KernelInputs(self.offsets, logits, *constants, iterations, labels)
+if TYPE_CHECKING:
+    from scaleda.ops.torch.noise import Noise
 
 
 class DirichletScorer(Scorer):
-    """Runs the updates of each group on the logits that a subclass gives."""
+    """Runs the updates of each group on the logits that its `encoder` gives."""
 
     LABELS_ARE_TOPICS = USES_GROUP_MEMORY = True
 
-    @abstractmethod
-    def item_logits(self, batch: Batch) -> Items[Array]:
-        """The batch's items, with the logits of the trained encoder."""
+    def __init__(
+        self,
+        settings: Any,
+        stats: DatasetStats,
+        encoder: Callable[[Any, DatasetStats, tuple[str, ...]], ItemEncoder],
+        seeded: Iterable[str] = (),
+    ) -> None:
+        """`encoder` builds that from the settings, the stats and the topics."""
+        super().__init__(settings, stats)
+        self.topics = topic_names(stats, settings.topics, seeded)
+        self.named = len({*stats.classes, *seeded})
+        self.encoder = encoder(settings, stats, self.topics)
+
+    def shrink(self) -> None:
+        self.encoder.shrink()
+
+    def row_logits(self, batch: Batch, noise: "Noise | None") -> Values:
+        """(N, K) the logits of each row of a prepared batch."""
+        return self.encoder(batch, noise).logits
 
     def row_outputs(self, batch: Batch) -> Array:
-        return self.item_logits(batch).logits
+        outputs: Array = self.compute(self.row_logits, self.encoder.prepare(batch), None)
+        return outputs
 
     def infer(self, batch: Batch, items: bool) -> Inference:
-        encoded = self.item_logits(batch)
-        groups, own = self._groups(encoded), None
+        inference: Inference = self.compute(self._infer, self.encoder.prepare(batch), items)
+        return inference
+
+    def _infer(self, batch: Batch, items: bool) -> Inference:
+        ops, iterations, encoded = self.ops, self.settings.iterations, self.encoder(batch, None)
+        groups, own = self._groups(encoded.offsets, encoded.weights), None
+        a = ops.update_groups(encoded.logits, groups, iterations)
         if batch.memory is not None:
-            own = _counts(encoded, _digamma(self._update(encoded, groups)))
-            groups = replace(groups, prior=(groups.prior + batch.memory).astype(np.float32))
-        return self._inference(self._update(encoded, groups), own, encoded, items)
+            own = self._counts(encoded, ops.digamma(a))
+            a = ops.update_groups(encoded.logits, self._recalling(groups, batch.memory), iterations)
+        return self._inference(a, own, encoded, items)
 
     def infer_streaming(self, pieces: Pieces) -> Callable[[Batch], Inference]:
-        def count(psi: Array) -> Array:
-            counts = (_counts(self.item_logits(piece), psi) for piece in pieces())
-            return sum(counts, np.zeros(psi.shape))
+        ops, iterations, memory = self.ops, self.settings.iterations, next(iter(pieces())).memory
 
-        def solve(memory: Array | float) -> Array:
-            """The updates, with one pass over the group for each."""
-            weight, psi = self.settings.label_weight, np.zeros((1, len(self.topics)), np.float32)
-            for _ in range(self.settings.iterations):
-                a: Array = (
-                    count(psi) + self.settings.alpha + memory + weight * softmax(weight * psi)
+        def count(psi: Values) -> Values:
+            """One pass over the group."""
+            encoded = (self.encoder(ops.upload(self.encoder.prepare(p)), None) for p in pieces())
+            return ops.xp.vstack([self._counts(each, psi) for each in encoded]).sum(0)[None]
+
+        with ops.no_grad():
+            group = self._groups(ops.arange(2), None)  # `count` knows its items
+            a = ops.iterate_updates(count, group, iterations)
+            own = None if memory is None else count(ops.digamma(a))
+            if memory is not None and memory.any():
+                a = ops.iterate_updates(
+                    count, self._recalling(group, ops.upload(memory)), iterations
                 )
-                psi = _digamma(a)
-            return a.astype(np.float32)
 
-        a, own = solve(0), None
-        if (memory := next(iter(pieces())).memory) is not None:
-            own = count(_digamma(a)).astype(np.float32)
-            a = solve(memory) if memory.any() else a
-        return lambda piece: self._inference(a, own, self.item_logits(piece), True)
+        def answer(piece: Batch) -> Inference:
+            return self._inference(a, own, self.encoder(piece, None), True)
 
-    def _groups(self, items: Items[Any]) -> GroupConstants:
-        alpha, label_weight = self.settings.alpha, self.settings.label_weight
-        return GroupConstants.unlabelled(
-            items.offsets, items.weights, len(self.topics), alpha, label_weight
-        )
+        return lambda piece: self.compute(answer, self.encoder.prepare(piece))
 
-    def _update(self, items: Items[Array], groups: GroupConstants) -> Array:
-        """(G, K) the last a_d."""
-        inputs = groups.kernel_inputs(items.logits, self.settings.iterations, np.zeros(0, np.int64))
-        a = np.empty((len(groups.prior), 1, len(self.topics)))
-        dirichlet_kernel.forward(inputs, 0, len(a), a, np.zeros(0, np.float32))
-        return a[:, 0].astype(np.float32)
+    def _groups(self, offsets: Values, weights: Values) -> Groups:
+        """The constants of groups in which no label is held fixed."""
+        count, label_weight = len(offsets) - 1, self.settings.label_weight
+        prior = self.ops.full((count, len(self.topics)), self.settings.alpha)
+        return Groups(offsets, weights, prior, self.ops.full((count,), label_weight), label_weight)
 
-    def _inference(
-        self, a: Array, own: Array | None, encoded: Items[Array], items: bool
-    ) -> Inference:
-        psi, classes = _digamma(a), len(self.stats.classes)
-        counts = np.maximum(a - np.float32(self.settings.alpha), np.float32(1e-12))
-        shifts = pull(psi, self.settings.group_pull)
+    def _recalling(self, groups: Groups, memory: Values) -> Groups:
+        xp = self.ops.xp
+        return replace(groups, prior=xp.asarray(groups.prior + memory, dtype=xp.float32))
+
+    def _counts(self, items: Items, psi: Values) -> Values:
+        """(G, K) sum_n w_n p_dn"""
+        p = self.ops.shifted_softmax(items.logits, items.offsets, psi)
+        return self.ops.segment_sum(p, items.offsets, items.weights)
+
+    def _item_probabilities(self, items: Items, psi: Values) -> Values:
+        shifts = pull(self.ops, psi, self.settings.group_pull)
+        return self.ops.shifted_softmax(items.logits, items.offsets, shifts)
+
+    def _inference(self, a: Values, own: Values, encoded: Items, items: bool) -> Inference:
+        ops, psi, classes = self.ops, self.ops.digamma(a), len(self.stats.classes)
+        counts = (a - self.settings.alpha).clip(1e-12)
         return Inference(
-            shares=counts / counts.sum(1, keepdims=True),
-            labels=softmax(self.settings.label_weight * psi)[:, :classes] if classes else None,
-            items=shifted_softmax(encoded.logits, encoded.offsets, shifts) if items else None,
+            shares=counts / counts.sum(1)[:, None],
+            labels=ops.softmax(self.settings.label_weight * psi)[:, :classes] if classes else None,
+            items=self._item_probabilities(encoded, psi) if items else None,
             words=encoded.words,
             counts=own,
         )
 
 
-def pull(logits: Array, most: float | None) -> Array:
+def pull(ops: Ops, logits: Values, most: float | None) -> Values:
     """What a group adds to its items' logits: its own, with none over `most` below the best."""
-    return np.asarray(np.maximum(logits - logits.max(1, keepdims=True), -(most or np.inf)))
-
-
-def _digamma(a: Array) -> Array:
-    return np.asarray(polygamma(a.astype(np.float32, copy=False), False))
-
-
-def _counts(items: Items[Array], psi: Array) -> Array:
-    """(G, K) sum_n w_n p_dn"""
-    p = shifted_softmax(items.logits, items.offsets, psi)
-    return group_sums(p, items.offsets, items.weights)
+    shifts = logits - ops.xp.amax(logits, 1)[:, None]
+    return shifts.clip(-most) if most else shifts

@@ -1,66 +1,88 @@
-"""The paper's function f, which gives K logits to each row, or to each word of a document."""
+"""The paper's function f, which gives K logits to each row, or to each word of a document.
 
-from typing import Any, Self, cast
+Shapes: G groups, N items, K topics, M entries of the rows' bags of words, U distinct words.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self, cast
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
-from scaleda.arrays.dense import UNKNOWN, Array, one_hot
+from scaleda.arrays.bags import BagsOfWords
+from scaleda.arrays.dense import UNKNOWN
 from scaleda.batching.batch import Batch
 from scaleda.dataset.stats import DatasetStats
+from scaleda.encoders.base import TextEncoder
 from scaleda.encoders.network import ItemNetwork
 from scaleda.encoders.registry import build_encoders
 from scaleda.encoders.words import WordEncoder
-from scaleda.models.base import IdMaps
-from scaleda.models.discovery.centroids import Centroids
-from scaleda.models.discovery.sample import cluster_groups, item_points, sizes_of_groups
-from scaleda.models.discovery.search import find_clusters
-from scaleda.models.initialisation import guess_topics, naive_bayes, nearest_centre, row_labels
-from scaleda.models.logistic_lda import seeds
-from scaleda.models.logistic_lda.dirichlet import Items
 from scaleda.models.logistic_lda.settings import Settings
 from scaleda.models.novelty import OTHER, Novelty
-from scaleda.ops.bags import BagsOfWords
-from scaleda.ops.layers import HostArray, HostArrays
-from scaleda.ops.noise import KeyedNoise
-from scaleda.ops.tensors import to_tensor
-from scaleda.ops.weights import copy_weights
+from scaleda.ops.base import Values
+from scaleda.ops.module import Module, copy_weights
 from scaleda.ops.word_table import WordTable
-from scaleda.tasks import build_task
-from scaleda.text.vocabulary import Vocabulary
 
-_SMOOTHING, _TEMPERING = 0.01, 0.35  # of the naive Bayes start, which on its own is overconfident
+if TYPE_CHECKING:
+    from scaleda.models.base import IdMaps
+    from scaleda.ops.torch.noise import Noise
 
 
-class RowLogits(nn.Module):
+@dataclass(frozen=True)
+class Items:
+    """The items of a batch with their logits: its rows, or each document's distinct words."""
+
+    logits: Values  # (N, K)
+    offsets: Values  # (G + 1,)
+    weights: Values  # (N,)
+    labels: Values  # (N,)
+    words: BagsOfWords | None = None
+
+
+class ItemEncoder(Module, ABC):
+    """Gives the items of a batch their logits."""
+
+    @abstractmethod
+    def prepare(self, batch: Batch) -> Batch:
+        """The batch with the inputs that a call needs, and no others."""
+
+    @abstractmethod
+    def __call__(self, batch: Batch, noise: "Noise | None") -> Items:
+        """The items of a prepared batch. A training step passes its `noise`."""
+
+    def shrink(self) -> None:
+        """Trade the weights for smaller ones with the same answers, which cannot be trained."""
+
+    def word_items(
+        self, batch: Batch, bags: BagsOfWords, logits: Values, weights: Values, labels: Values
+    ) -> Items:
+        """The entries of `bags` as items, given the (M, K) logits, weights and labels of those."""
+        ops = self.ops
+        weights = weights * ops.take(batch.weights, ops.owners(bags.offsets, len(bags.ids)))
+        return Items(logits, ops.take(bags.offsets, batch.offsets), weights, labels, bags)
+
+
+class RowLogits(ItemEncoder):
     """Each row is an item: the encoders give it features, and a network maps those to logits."""
 
-    sizes: Tensor  # (K,) the shares of the first clusters, if `clustering` is set
-
     def __init__(self, settings: Settings, stats: DatasetStats, topics: tuple[str, ...]) -> None:
-        super().__init__()
-        self._settings, self._topics = settings, topics
         if settings.spread:  # which gives labels to any further topics too
             stats = stats.model_copy(update={"classes": topics})
-        self._task = build_task(stats)
-        self._discovers = len(topics) > len(stats.classes) and stats.task != "regression"
-        self.novelty = (
-            HostArrays(vars(Novelty.untrained(stats, len(topics)))) if settings.other else None
-        )
+        self.settings, self.stats, self.topics = settings, stats, topics
+        self.discovers = len(topics) > len(stats.classes) and stats.task != "regression"
+        self.novelty = Novelty.untrained(stats, len(topics)) if settings.other else None
         self.inputs = build_encoders(settings, stats)
         if settings.clustering:
-            self.register_buffer("sizes", torch.ones(len(topics)))
-        if "words" in self.inputs:
-            self.seeds = HostArray(np.full(stats.vocabulary_size, UNKNOWN, np.int32))
-        if width := sum(self.inputs.widths):
-            self.network = ItemNetwork(width, len(topics), settings, self._discovers)
-        if stats.terms and (layer := self.network.linear):
-            # The table starts at 0 and learns through this layer, in which vectors start at 0.
-            terms = nn.init.zeros_(layer.weight)[:, : self.inputs.widths[0]].detach()
-            start = nn.init.eye_ if terms.shape[1] == len(topics) else nn.init.orthogonal_
-            terms.copy_(start(torch.empty(terms.shape)))
-            nn.init.zeros_(layer.bias)
+            self.sizes: Values = np.ones(len(topics), np.float32)  # of the first clusters
+        if "words" in self.inputs:  # the topic that each word is a seed of
+            self.seeds: Values = np.full(stats.vocabulary_size, UNKNOWN, np.int32)
+        if self.width:
+            self.network = ItemNetwork(self.width, len(topics), settings, self.discovers)
+
+    @property
+    def width(self) -> int:
+        """The number of the features of all encoders."""
+        return sum(encoder.width for encoder in self.inputs.values())
 
     @property
     def words(self) -> WordEncoder:
@@ -68,99 +90,74 @@ class RowLogits(nn.Module):
         return cast(WordEncoder, self.inputs["words"])
 
     @property
-    def target_sizes(self) -> Tensor | float:
+    def text(self) -> TextEncoder | None:
+        """The encoder of the words or of the terms, if there is one."""
+        first = next(iter(self.inputs.values()))
+        return first if isinstance(first, TextEncoder) else None
+
+    @property
+    def target_sizes(self) -> Values:
         """The share of the items that training draws each topic towards."""
-        return self.sizes if self._settings.clustering else 1 / len(self._topics)
+        return self.sizes if self.settings.clustering else 1 / len(self.topics)
 
-    def initialise(self, sample: Batch, vocabulary: Any, seed: int) -> None:
-        """Set the first weights: from the rows' labels, and from clusters for the other topics."""
-        if self._settings.seed_words:
-            self.seeds.values = seeds.seed_topics(
-                self._settings.seed_words, self._topics, vocabulary
-            )
-        for encoder in self.inputs.encoders:
-            encoder.initialise(sample, vocabulary, seed)
-            encoder.weigh_features(sample, self._memberships(sample))
-        if self._settings.clustering == "items":
-            self._start_from_items(sample, vocabulary, seed)
+    def prepare(self, batch: Batch) -> Batch:
+        inputs = {name: encoder.read(batch) for name, encoder in self.inputs.items()}
+        if self.novelty and not self.training:  # few training rows, or none, teach it `other`
+            inputs[OTHER] = self.novelty.lead_of_other(batch, self.settings.spread)
+        return batch.with_inputs(inputs)
+
+    def __call__(self, batch: Batch, noise: "Noise | None") -> Items:
+        xp, features = self.ops.xp, [encoder(batch, noise) for encoder in self.inputs.values()]
+        logits = self.network(
+            xp.hstack(features) if features[1:] else features[0], batch.keys, noise
+        )
+        if OTHER in batch.inputs:
+            other, least = self.topics.index(OTHER), xp.amax(logits, 1) + batch.inputs[OTHER]
+            logits[:, other] = xp.maximum(logits[:, other], least)
+        labels = self.item_labels(batch, noise) if self.training else batch.item_labels
+        return Items(logits, batch.offsets, batch.weights, labels)
+
+    def word_logits(self, words: Values) -> Values:
+        """(U, K) the logits of each of these word ids alone, as if any other input were blank."""
+        assert self.text is not None
+        blank = self.ops.full((len(words), self.width - self.text.width), 0)
+        return self.network(self.ops.xp.hstack([self.text.word_features(words), blank]), None, None)
+
+    def item_labels(self, batch: Batch, noise: "Noise | None") -> Values:
+        """(N,) each row's own label, or else the one topic that has the most seed words in it."""
+        if not (self.settings.seed_words and "words" in self.inputs):
+            return batch.item_labels
+        ops, bags, shape = (
+            self.ops,
+            self.words.bags(batch, noise),
+            (len(batch.keys), len(self.topics)),
+        )
+        seeds, rows = ops.take(self.seeds, bags.ids), ops.owners(bags.offsets, len(bags.ids))
+        cells, counts = rows * shape[1] + seeds.clip(0), bags.counts * (seeds != UNKNOWN)
+        votes = ops.bincount(cells, counts, shape[0] * shape[1]).reshape(shape)
+        is_alone = (votes == ops.xp.amax(votes, 1)[:, None]).sum(1) == 1
+        is_seeded = is_alone & (batch.item_labels == UNKNOWN)
+        return ops.xp.where(is_seeded, votes.argmax(1), batch.item_labels)
+
+    def shrink(self) -> None:
+        """The map of a sum is the sum of the maps, so a word's logits may replace its vector."""
+        count = len(self.topics)
+        if "words" not in self.inputs or self.words.width <= count:
             return
-        topics, count = row_labels(sample, self._item_labels(sample, None)), len(self._topics)
-        if self.novelty:
-            known = np.where(topics == self._topics.index(OTHER), UNKNOWN, topics)
-            (novelty := Novelty(**self.novelty.arrays())).fit(sample, known, vocabulary)
-            self.novelty = HostArrays(vars(novelty))
-        if self._discovers:
-            parts = [e.clustering_features(sample, vocabulary, seed) for e in self.inputs.encoders]
-            features = np.hstack(parts) if len(parts) > 1 else parts[0]
-            if self._settings.clustering:
-                topics = cluster_groups(sample, vocabulary, features, count, seed)
-                self.sizes.copy_(torch.from_numpy(sizes_of_groups(topics, count)))
-            else:
-                topics = guess_topics(sample, features, topics, count, seed)
-            if sum(self.inputs.widths):
-                self._set_linear(*nearest_centre(features, topics, count))
-        self._start_from_topics(sample, vocabulary, topics)
+        if (linear := self.network.linear) and not (self.network.layers or self.network.own):
+            own, others = np.split(linear.weight, [self.words.width], 1)
+            self.words.vectors.weight, self.words.width = self.words.vectors.weight @ own.T, count
+            identity = np.eye(count, dtype=np.float32)
+            linear.weight = np.hstack([identity, others]) if others.size else None
 
-    def _start_from_topics(self, sample: Batch, vocabulary: Vocabulary, topics: Array) -> None:
-        """Set any further weights, given each row's label or a guess at its topic."""
-
-    def _start_from_items(self, sample: Batch, vocabulary: Any, seed: int) -> Centroids:
-        """Make the network answer as the clusters of the sample's rows do, and return those."""
-        count, has_words = len(self._topics), "words" in self.inputs
-        vectors = self.inputs["vector"](sample, None) if "vector" in self.inputs else sample.vectors
-        points = item_points(sample, vocabulary if has_words else None, np.asarray(vectors))
-        topics = find_clusters(points, count, sample.parent_topics, seed)
-        centroids = Centroids.of(points, one_hot(topics, count))
-        self.sizes.copy_(torch.from_numpy(centroids.sizes))
-        if not has_words or (self.words.width == count and vocabulary.vectors is None):
-            words, vectors, bias = centroids.classifier(points)
-            if has_words:  # each word's vector is its logits
-                words *= points.word_weights[:, None]
-                self.words.vectors.weight.copy_(torch.from_numpy(words))
-            self._set_linear(np.hstack([np.eye(count, count * has_words), vectors.T]), bias)
-        elif sum(self.inputs.widths):
-            self._set_linear(*nearest_centre(self.inputs(sample, None).numpy(), topics, count))
-        return centroids
-
-    def _set_linear(self, weight: Array, bias: Array) -> None:
-        values = {"weight": torch.from_numpy(weight), "bias": torch.from_numpy(bias)}
-        self.network.get_submodule("linear").load_state_dict(values)
-
-    def _memberships(self, sample: Batch) -> Any:
-        """(N, classes) each row's own label, or else those of its group, as a sparse matrix."""
-        known = np.flatnonzero(sample.labels != UNKNOWN)
-        places = np.full(len(sample), UNKNOWN)
-        places[known] = np.arange(len(known))
-        owners = np.where(sample.item_labels == UNKNOWN, places[sample.groups], UNKNOWN)
-        inherited = one_hot(owners, len(known)) @ self._task.memberships(sample.targets[known])
-        return inherited + one_hot(sample.item_labels, inherited.shape[1])
-
-    def inherit(self, old: Self, maps: IdMaps) -> None:
+    def inherit(self, old: Self, maps: "IdMaps") -> None:
         """Take over an earlier model's weights, as far as they still mean the same."""
         if type(self) is not type(old) or self.inputs.keys() != old.inputs.keys():
             return
-        for new, earlier in zip(self.inputs.encoders, old.inputs.encoders, strict=True):
-            new.inherit(earlier, maps.words)
-        if sum(self.inputs.widths) and sum(old.inputs.widths):
+        for name, encoder in self.inputs.items():
+            encoder.inherit(old.inputs[name], maps.words)
+        if self.width and old.width:
             self.network.inherit(old.network, maps.topics)
-
-    def forward(self, batch: Batch, seed: int | None) -> Items[Tensor]:
-        """The batch's items with their logits. A training step passes the `seed` of its dropout."""
-        noise = None if seed is None else KeyedNoise(seed, batch.keys)
-        logits = self.network(self.inputs(batch, seed), noise)
-        if self.novelty and not self.training:  # few training rows, or none, teach it `other`
-            lead = Novelty(**self.novelty.arrays()).lead_of_other(batch, self._settings.spread)
-            other = logits[:, self._topics.index(OTHER)]
-            other.copy_(other.maximum(logits.amax(1) + to_tensor(lead, logits.device)))
-        return Items(logits, batch.offsets, batch.weights, self._item_labels(batch, seed))
-
-    def _item_labels(self, batch: Batch, seed: int | None) -> Array:
-        """A row that has no label of its own takes the topic of its seed words."""
-        if not (self._settings.seed_words and "words" in self.inputs):
-            return batch.item_labels
-        bags, _ = self.words.weigh(batch, seed)
-        seeded = seeds.row_topics(bags, self.seeds.values, len(self._topics))
-        return np.where(batch.item_labels != UNKNOWN, batch.item_labels, seeded)
 
 
 class WordLogits(RowLogits):
@@ -174,35 +171,17 @@ class WordLogits(RowLogits):
         if settings.word_logits:
             self.table = WordTable(stats.vocabulary_size, len(topics))
 
-    def _start_from_topics(self, sample: Batch, vocabulary: Vocabulary, topics: Array) -> None:
-        if self._settings.word_logits:
-            bags = BagsOfWords.of(sample.words)
-            rows = bags.matrix(bags.tfidf(vocabulary.idf), len(vocabulary))
-            naive_bayes(rows, topics, _SMOOTHING, out=self.table.weight.numpy())
-            self.table.weight *= _TEMPERING
-
-    def _start_from_items(self, sample: Batch, vocabulary: Any, seed: int) -> Centroids:
-        centroids = super()._start_from_items(sample, vocabulary, seed)
-        if self._settings.word_logits:
-            self.table.weight.copy_(torch.from_numpy(centroids.word_logits(sample.words.values)))
-        return centroids
-
-    def inherit(self, old: Self, maps: IdMaps) -> None:
-        super().inherit(old, maps)
-        if type(old) is WordLogits and self._settings.word_logits and old._settings.word_logits:
-            copy_weights(self.table.weight, old.table.weight, maps.words, maps.topics)
-
-    def forward(self, batch: Batch, seed: int | None) -> Items[Tensor]:
-        bags, weights = self.words.weigh(batch, seed)
-        parts = [self.table(bags.distinct)] if self._settings.word_logits else []
+    def __call__(self, batch: Batch, noise: "Noise | None") -> Items:
+        ops, bags = self.ops, self.words.bags(batch, noise)
+        words, places = ops.distinct(bags.ids, self.stats.vocabulary_size)
+        parts = [self.table(words)] if self.settings.word_logits else []
         if self.words.width:
-            noise = None if seed is None else KeyedNoise(seed, bags.distinct.view(np.uint64))
-            parts.append(self.network(self.words.vectors(bags.distinct), noise))
-        logits = sum(parts[1:], parts[0])
-        return Items(
-            logits.index_select(0, to_tensor(bags.entries, logits.device)),
-            bags.offsets[batch.offsets],
-            weights * batch.weights[bags.rows],
-            self.seeds.values[bags.ids].astype(np.int64),
-            bags,
-        )
+            parts.append(self.network(self.words.word_features(words), words, noise))
+        logits, weights = ops.take(sum(parts[1:], parts[0]), places), self.words.word_weights(bags)
+        labels = ops.xp.asarray(ops.take(self.seeds, bags.ids), dtype=ops.xp.int64)
+        return self.word_items(batch, bags, logits, weights, labels)
+
+    def inherit(self, old: Self, maps: "IdMaps") -> None:
+        super().inherit(old, maps)
+        if type(old) is WordLogits and self.settings.word_logits and old.settings.word_logits:
+            copy_weights(self.table.weight, old.table.weight, maps.words, maps.topics)

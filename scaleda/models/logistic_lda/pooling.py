@@ -4,24 +4,29 @@ For a group of one row this is the model's own posterior as alpha goes to 0, sin
 the item's topic. Tags and numbers use it too, as no Dirichlet over topics describes them.
 """
 
-from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from scaleda.arrays.bags import BagsOfWords
 from scaleda.arrays.dense import Array
-from scaleda.arrays.ragged import Ragged, sums
 from scaleda.batching.batch import Batch
 from scaleda.dataset.stats import DatasetStats
 from scaleda.models.logistic_lda.dirichlet import pull
+from scaleda.models.logistic_lda.items import RowLogits
 from scaleda.models.logistic_lda.settings import Settings, topic_names
 from scaleda.models.scorer import AttentionWeights, Inference, Pieces, Scorer
-from scaleda.ops.bags import BagsOfWords
-from scaleda.ops.rows import shifted_softmax, softmax
-from scaleda.ops.sums import group_sums
+from scaleda.ops.base import Values
+from scaleda.tasks.heads import build_head
+
+if TYPE_CHECKING:
+    from scaleda.ops.torch.noise import Noise
 
 _ENDS = ("low", "high")  # the topics of a model of numbers
 _MARGIN_PER_DEGREE = 4  # a margin stretches the logits, so scoring divides them by a temperature
+_LEAST_VOTE = 1e-6  # a row with no evidence, such as "who are you", counts only if all have none
 
 
 class PooledScorer(Scorer):
@@ -41,94 +46,89 @@ class PooledScorer(Scorer):
             settings.pooling and stats.rows_are_groups and stats.task == "multiclass"
         )
         self._temperature = 1 + settings.margin / _MARGIN_PER_DEGREE if stats.classes else 1
+        self.encoder = RowLogits(settings, stats, self.topics if stats.classes else _ENDS[1:])
+        self.head = build_head(replace(self.task, classes=self.topics))
 
-    @property
-    def outputs(self) -> tuple[str, ...]:
-        """The topics that have a logit of their own."""
-        return self.topics if self.stats.classes else _ENDS[1:]
+    def shrink(self) -> None:
+        self.encoder.shrink()
 
-    @property
-    @abstractmethod
-    def _head_arrays(self) -> Mapping[str, Array]:
-        """The weights of the task's output layer."""
-
-    @abstractmethod
-    def _encode_rows(self, batch: Batch) -> Array:
-        """(N, outputs) the encoder's logits, before the output layer."""
-
-    @abstractmethod
-    def _encode_words(self, words: Array) -> Array:
-        """(U, outputs) the encoder's logits of each word id, as if it were a text of its own."""
-
-    @abstractmethod
-    def _word_weights(self, bags: BagsOfWords) -> Array | None:
-        """(M,) how much each word counts in its text; None if the encoder reads no words."""
-
-    def row_outputs(self, batch: Batch) -> Array:
-        logits = self._encode_rows(batch)
-        logits += self._head_arrays["bias"]
+    def row_logits(self, batch: Batch, noise: "Noise | None") -> Values:
+        """(N, outputs) the logits of each row of a prepared batch."""
+        logits = self.head(self.encoder(batch, noise).logits)
         logits /= self._temperature
         return logits
 
+    def row_outputs(self, batch: Batch) -> Array:
+        outputs: Array = self.compute(self.row_logits, self.encoder.prepare(batch), None)
+        return outputs
+
     def infer(self, batch: Batch, items: bool) -> Inference:
-        rows = self.row_outputs(batch)
-        return self._inference(batch, _means(rows, batch), rows if items else None)
+        return self._answer(batch, items, None)
 
     def infer_streaming(self, pieces: Pieces) -> Callable[[Batch], Inference]:
-        means, weights = zip(
-            *((_means(self.row_outputs(p), p), float(_votes(p).sum())) for p in pieces()),
-            strict=True,
-        )
-        outputs = np.average(means, 0, weights).astype(np.float32)
-        return lambda piece: self._inference(piece, outputs, self.row_outputs(piece))
+        def mean(piece: Batch) -> tuple[Values, Values]:
+            votes = piece.weights.clip(_LEAST_VOTE)
+            return self._means(self.row_logits(piece, None), piece), votes.sum()
+
+        found = (self.compute(mean, self.encoder.prepare(piece)) for piece in pieces())
+        means, votes = zip(*found, strict=True)
+        outputs = np.average(means, 0, np.array(votes, float)).astype(np.float32)
+        return lambda piece: self._answer(piece, True, outputs)
 
     def attend(self, batch: Batch) -> AttentionWeights:
         """A word weighs as much as its own logits favour its group's topics over the others."""
-        bags = BagsOfWords.of(batch.group_words)
-        if (weights := self._word_weights(bags)) is None:
+        if not (text := self.encoder.text):
             return super().attend(batch)
-        logits, shares = self._word_logits(bags) * weights[:, None], self.infer(batch, False).shares
-        lead = (logits - logits.mean(1, keepdims=True)) * shares[bags.rows]
-        return AttentionWeights(
-            Ragged(bags.offsets, bags.ids), softmax(logits), lead.sum(1).clip(0)
-        )
 
-    def _inference(self, batch: Batch, outputs: Array, rows: Array | None) -> Inference:
-        topics = self._topic_logits(outputs)
-        labels = self.task.predictions(outputs, self._head_arrays)
-        shares = labels if self.stats.task == "multiclass" else softmax(topics)
+        def attention(batch: Batch, bags: BagsOfWords) -> AttentionWeights:
+            ops, shares = self.ops, self._infer(batch, False, None, None).shares
+            logits = self._word_logits(bags) * text.word_weights(bags)[:, None]
+            shares = ops.take(shares, ops.owners(bags.offsets, len(bags.ids)))
+            lead = ((logits - logits.mean(1)[:, None]) * shares).sum(1)
+            return AttentionWeights(bags.lists, ops.softmax(logits), lead.clip(0))
+
+        inputs = self.encoder.prepare(batch), BagsOfWords.of(batch.group_words)
+        weights: AttentionWeights = self.compute(attention, *inputs)
+        return weights
+
+    def _answer(self, batch: Batch, items: bool, outputs: Array | None) -> Inference:
+        words = BagsOfWords.of(batch.words) if items and self.stats.words_are_items else None
+        inputs = self.encoder.prepare(batch), items, words, outputs
+        inference: Inference = self.compute(self._infer, *inputs)
+        return inference
+
+    def _infer(
+        self, batch: Batch, items: bool, words: BagsOfWords | None, outputs: Values
+    ) -> Inference:
+        """If the batch is a piece of one large group, `outputs` are those of the whole group."""
+        ops, rows = self.ops, self.row_logits(batch, None)
+        outputs = self._means(rows, batch) if outputs is None else outputs
+        topics, labels = self._topic_logits(outputs), self.head.predictions(outputs)
+        shares = labels if self.stats.task == "multiclass" else ops.softmax(topics)
         if labels.shape[1] > self.named:
             labels = labels[:, : self.named]
-        if rows is None:
-            return Inference(shares, labels, None)
-        if not self.stats.words_are_items:
-            return Inference(shares, labels, softmax(self._topic_logits(rows)))
-        bags, shifts = BagsOfWords.of(batch.words), pull(topics, self.settings.group_pull)
-        words = shifted_softmax(self._word_logits(bags), bags.offsets, shifts)
-        return Inference(shares, labels, words, bags)
+        if not words:
+            return Inference(
+                shares, labels, ops.softmax(self._topic_logits(rows)) if items else None
+            )
+        shifts = pull(ops, topics, self.settings.group_pull)
+        by_word = ops.shifted_softmax(self._word_logits(words), words.offsets, shifts)
+        return Inference(shares, labels, by_word, words)
 
-    def _topic_logits(self, outputs: Array) -> Array:
-        return outputs if self.stats.classes else np.hstack([-outputs, outputs])
+    def _means(self, logits: Values, batch: Batch) -> Values:
+        """(G, outputs) the mean logits of each group's rows."""
+        if len(logits) == len(batch):
+            return logits
+        ops, votes = self.ops, batch.weights.clip(_LEAST_VOTE)
+        owners = ops.owners(batch.offsets, len(votes))
+        totals = ops.take(ops.bincount(owners, votes, len(batch)), owners)
+        return ops.segment_sum(logits, batch.offsets, votes / totals)
 
-    def _word_logits(self, bags: BagsOfWords) -> Array:
+    def _topic_logits(self, outputs: Values) -> Values:
+        return outputs if self.stats.classes else self.ops.xp.hstack([-outputs, outputs])
+
+    def _word_logits(self, bags: BagsOfWords) -> Values:
         """(M, K) the topic logits of each entry's word."""
-        logits = self._topic_logits(self._encode_words(bags.distinct) / self._temperature)
-        return np.asarray(logits[bags.entries])
-
-
-def mean_weights(batch: Batch) -> Array:
-    """(N,) the share of each row in its group's mean."""
-    votes = _votes(batch)
-    return np.asarray(votes / sums(votes, batch.offsets)[batch.groups], np.float32)
-
-
-def _votes(batch: Batch) -> Array:
-    """A row with no evidence, such as "who are you", counts only if its group has no other."""
-    return np.maximum(batch.weights, np.float32(1e-6))
-
-
-def _means(logits: Array, batch: Batch) -> Array:
-    """(G, C) the mean logits of each group's rows."""
-    if len(logits) == len(batch):
-        return logits
-    return group_sums(logits, batch.offsets, mean_weights(batch))
+        words, places = self.ops.distinct(bags.ids, self.stats.vocabulary_size)
+        logits = self._topic_logits(self.encoder.word_logits(words) / self._temperature)
+        return self.ops.take(logits, places)

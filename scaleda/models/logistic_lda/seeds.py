@@ -8,7 +8,6 @@ import pyarrow.compute as pc
 
 from scaleda.arrays.dense import UNKNOWN, Array, to_mask
 from scaleda.errors import ScaledaError, examples
-from scaleda.ops.bags import BagsOfWords
 from scaleda.text.tokeniser import tokenise
 from scaleda.text.vocabulary import Vocabulary
 
@@ -35,15 +34,3 @@ def seed_topics(
         seeded[found] = topics.index(topic)
         claims += found
     return np.where(claims > 1, np.int32(UNKNOWN), seeded)
-
-
-def row_topics(bags: BagsOfWords, seeded: Array, topics: int) -> Array:
-    """(N,) the topic that has the most seed words in each row, if one alone has."""
-    hits = np.flatnonzero(seeded[bags.ids] != UNKNOWN)
-    rows, places = np.unique(bags.rows[hits], return_inverse=True)
-    votes = np.zeros((len(rows), topics))
-    np.add.at(votes, (places, seeded[bags.ids[hits]]), bags.counts[hits])
-    is_alone = (votes == votes.max(1, keepdims=True)).sum(1) == 1
-    labels = np.full(len(bags.offsets) - 1, UNKNOWN)
-    labels[rows[is_alone]] = votes.argmax(1)[is_alone]
-    return labels

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse
 
+from scaleda.arrays.bags import BagsOfWords
 from scaleda.arrays.dense import UNKNOWN, Array, one_hot, unit_rows
 from scaleda.batching.batch import Batch
 from scaleda.dataset.stats import DatasetStats
@@ -16,7 +17,6 @@ from scaleda.models.logistic_lda.settings import Settings
 from scaleda.models.novelty import OTHER
 from scaleda.models.spreading.scores import Smoother, smoother, spread_classes, spread_tags
 from scaleda.models.spreading.seeds import Seeds
-from scaleda.ops.bags import BagsOfWords
 from scaleda.text.vocabulary import Vocabulary
 
 _MOST_POINTS, _MOST_CELLS = 30_000, 10_000_000  # unlabelled ones; and points or words times topics

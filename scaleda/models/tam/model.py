@@ -1,7 +1,7 @@
 """The topic attention model (Wang and Yang, 2020). docs/models.md has the maths."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Self
 
@@ -9,24 +9,45 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from scaleda.arrays.bags import BagsOfWords
 from scaleda.arrays.dense import UNKNOWN, Array, unit_rows
 from scaleda.arrays.ragged import Ragged
 from scaleda.batching.batch import Batch
 from scaleda.dataset.stats import DatasetStats
 from scaleda.encoders.word_vectors import inherit_word_vectors, learn_word_vectors
-from scaleda.models.base import IdMaps, StepContext, log_prior
-from scaleda.models.scorer import AttentionWeights, Inference, Pieces
+from scaleda.models.base import IdMaps, StepContext, log_prior, weighted_mean
+from scaleda.models.scorer import AttentionWeights, Pieces
 from scaleda.models.tam.attention import AttentionOutput, SequenceEncoder
 from scaleda.models.tam.defaults import tam_defaults
-from scaleda.models.tam.gsm import GSM
+from scaleda.models.tam.deletion import delete_words
+from scaleda.models.tam.gsm import GSM, Documents
 from scaleda.models.tam.settings import Settings as _Settings
-from scaleda.ops.noise import KeyedNoise
-from scaleda.ops.tensors import to_array, to_tensor
+from scaleda.ops.base import Values
+from scaleda.ops.torch.gru import Sequences
+from scaleda.ops.torch.noise import Noise
 from scaleda.tasks import TASKS
 from scaleda.tasks.heads import build_head
 from scaleda.text.vocabulary import Vocabulary
 
 _PIECE_WORDS = 16_384  # read at once in scoring, which bounds its memory
+
+
+@dataclass(frozen=True)
+class Texts:
+    """G groups to predict labels for."""
+
+    bags: BagsOfWords  # of the topic model's words
+    pieces: list[Sequences]  # of all the words, a few groups at a time; at least one
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """A batch for the topic model, and those of its groups that have a label."""
+
+    documents: Documents
+    known: Values  # their places in the batch
+    targets: Values
+    words: Any  # their `Sequences` in training, and their `Texts` in validation
 
 
 class TAM(GSM):
@@ -43,6 +64,7 @@ class TAM(GSM):
         is_normalised = settings.normalisation == "layer"
         self.norm = nn.LayerNorm(2 * settings.gru_size) if is_normalised else nn.Identity()
         self.head = build_head(self.task, 2 * settings.gru_size, settings.label_noise)
+        self._log_prior: Values = log_prior(stats, len(self.head.bias))
 
     @classmethod
     def defaults(cls, stats: DatasetStats, asked: Any) -> dict[str, Any]:
@@ -60,7 +82,7 @@ class TAM(GSM):
             vectors = learn_word_vectors(sample, vocabulary, settings.word_dimensions, seed)
             trust = vocabulary.rows / (vocabulary.rows + settings.vector_shrinkage)
             vectors = unit_rows(vectors) * (settings.vector_norm * trust[:, None])
-        self.reader.vectors.weight.copy_(torch.from_numpy(vectors))
+        self.reader.vectors.weight[:] = vectors
         self.head.initialise(sample.targets[sample.labels != UNKNOWN])
 
     def inherit(self, old: Self, maps: IdMaps) -> None:
@@ -72,77 +94,77 @@ class TAM(GSM):
         own = {"reader.vectors.weight": (maps.words,), "head.weight": classes, "head.bias": classes}
         return super()._axes(old, maps) | own
 
-    def loss(self, batch: Batch, context: StepContext) -> Tensor:
-        """Minus equation 9, for each document. Those with no label train the topic model alone."""
-        t, topic_loss = self._sample_topics(batch, context)
+    def prepare(self, batch: Batch, seed: int | None) -> Labelled:
         known = np.flatnonzero(batch.labels != UNKNOWN)
-        noise = KeyedNoise(context.seed, batch.group_keys[known])
-        sequences = noise.drop_values(
-            self._sequences(batch).take(known), self.settings.word_dropout, 3
-        )
-        t = t.index_select(0, to_tensor(known, t.device))
-        s = self.norm(self._read(sequences, t, context.seed).documents)
-        outputs = self.head(noise.dropout(s, self.settings.dropout, 4))
-        if self.settings.balance_classes:
-            outputs = outputs + log_prior(self.stats, outputs)
-        losses = self.head.losses(outputs, self._targets(batch, known))
-        count = context.all_reduce_sum(torch.ones_like(losses).sum()).clamp(min=1)
-        return topic_loss + self.settings.label_weight * losses.sum() / count
+        words: Any = batch.group_words.take(known)
+        if seed is None:
+            words = self._texts(words)
+        else:
+            keys, share = batch.group_keys[known], self.settings.word_dropout
+            words = Sequences.of(
+                delete_words(words.head(self.settings.max_words), keys, share, seed + 3)
+            )
+        return Labelled(super().prepare(batch, seed), known, batch.targets[known], words)
 
-    def validation_sums(self, batch: Batch) -> dict[str, Tensor]:
-        known = np.flatnonzero(batch.labels != UNKNOWN)
-        t = self._shares(batch.group_words)[to_tensor(known, self._device)]
-        outputs = self._outputs(self._sequences(batch).take(known), t)
-        labels = self.head.validation_sums(outputs, self._targets(batch, known))
-        return super().validation_sums(batch) | {"labels": labels}
+    def loss(self, batch: Labelled, context: StepContext) -> Tensor:
+        """Minus equation 9, for each document. Those with no label train the topic model alone."""
+        ops, noise = self.ops, self.ops.noise(context.seed)
+        t, topic_loss = self._sample_topics(batch.documents, context)
+        s = self.norm(self._read(batch.words, ops.take(t, batch.known), noise).documents)
+        keys = ops.take(batch.documents.keys, batch.known)
+        outputs = self.head(noise.dropout(s, keys, self.settings.dropout, 4))
+        if self.settings.balance_classes:
+            outputs = outputs + self._log_prior
+        losses = self.head.losses(outputs, batch.targets)
+        label_loss = weighted_mean(losses, torch.ones_like(losses), context)
+        return topic_loss + self.settings.label_weight * label_loss
+
+    def validation_sums(self, batch: Labelled) -> dict[str, Tensor]:
+        outputs = self._outputs(batch.words.pieces, self._posterior_mean(batch.words.bags))
+        labels = self.head.validation_terms(outputs, batch.targets).sum(0)
+        return super().validation_sums(batch.documents) | {"labels": labels}
 
     def validation_metrics(self, totals: dict[str, Tensor]) -> dict[str, float]:
         score = self.head.validation_score(totals["labels"])
         return super().validation_metrics(totals) | {self.task.METRIC: score, "score": score}
 
-    def infer(self, batch: Batch, items: bool) -> Inference:
-        inference = super().infer(batch, items)
-        return replace(inference, labels=self._predict(self._sequences(batch), inference.shares))
+    def attend(self, batch: Batch) -> AttentionWeights:
+        def attention(texts: Texts) -> tuple[Tensor, Tensor]:
+            outputs = list(self._read_in_pieces(texts.pieces, self._posterior_mean(texts.bags)))
+            return torch.cat([o.by_topic for o in outputs]), torch.cat([o.weights for o in outputs])
 
-    def infer_streaming(self, pieces: Pieces) -> Callable[[Batch], Inference]:
-        infer, words = super().infer_streaming(pieces), np.zeros(0, np.int32)
+        words = batch.group_words.head(self.settings.max_words)
+        return AttentionWeights(words, *self.compute(attention, self._to_read(batch)))
+
+    def _to_read(self, batch: Batch) -> Texts:
+        return self._texts(batch.group_words)
+
+    def _to_read_whole(self, pieces: Pieces) -> Texts:
+        words = np.zeros(0, np.int32)
         for piece in pieces():
             words = np.append(words, piece.words.values)[: self.settings.max_words]
-        labels = self._predict(Ragged(np.array([0, len(words)]), words), infer(piece).shares)
-        return lambda piece: replace(infer(piece), labels=labels)
+        start = Sequences.of(Ragged(np.array([0, len(words)]), words))
+        return Texts(super()._to_read_whole(pieces), [start])
 
-    @torch.no_grad()
-    def _predict(self, sequences: Ragged, shares: Array) -> Array:
-        outputs = self._outputs(sequences, to_tensor(shares, self._device))
-        return to_array(self.head.predictions(outputs))
+    def _texts(self, words: Ragged) -> Texts:
+        read = words.head(self.settings.max_words)
+        starts = np.flatnonzero(np.diff(read.offsets[:-1] // _PIECE_WORDS)) + 1
+        pieces = [Sequences.of(read.slice(*ends)) for ends in pairwise([0, *starts, len(read)])]
+        return Texts(BagsOfWords.of(self._topic_words(words)), pieces)
 
-    @torch.no_grad()
-    def attend(self, batch: Batch) -> AttentionWeights:
-        sequences = self._sequences(batch)
-        outputs = list(self._read_in_pieces(sequences, self._shares(batch.group_words)))
-        by_topic, weights = [r.by_topic for r in outputs], [r.weights for r in outputs]
-        return AttentionWeights(
-            sequences, to_array(torch.cat(by_topic)), to_array(torch.cat(weights))
-        )
+    def _infer_groups(self, groups: Texts) -> tuple[Tensor, Tensor]:
+        t = self._posterior_mean(groups.bags)
+        return t, self.head.predictions(self._outputs(groups.pieces, t))
 
-    def _sequences(self, batch: Batch) -> Ragged:
-        return batch.group_words.head(self.settings.max_words)
-
-    def _targets(self, batch: Batch, groups: Array) -> Tensor:
-        return to_tensor(batch.targets[groups], self._device)
-
-    def _read(self, sequences: Ragged, t: Tensor, seed: int | None) -> AttentionOutput:
+    def _read(self, sequences: Sequences, t: Tensor, noise: Noise | None) -> AttentionOutput:
         queries = self.settings.attention_scale * self.decoder.topic_vectors
-        output: AttentionOutput = self.reader(sequences, queries, t - self.settings.delta, seed)
-        return output
+        return self.reader(sequences, queries, t - self.settings.delta, noise)
 
-    def _read_in_pieces(self, sequences: Ragged, t: Tensor) -> Iterator[AttentionOutput]:
-        """A piece at a time, and at least one."""
-        starts = np.flatnonzero(np.diff(sequences.offsets[:-1] // _PIECE_WORDS)) + 1
-        for start, end in pairwise([0, *starts, len(sequences)]):
-            yield self._read(sequences.take(np.arange(start, end)), t[start:end], None)
+    def _read_in_pieces(self, pieces: list[Sequences], t: Tensor) -> Iterator[AttentionOutput]:
+        for piece, shares in zip(pieces, torch.split(t, list(map(len, pieces))), strict=True):
+            yield self._read(piece, shares, None)
 
-    def _outputs(self, sequences: Ragged, t: Tensor) -> Tensor:
-        s = torch.cat([output.documents for output in self._read_in_pieces(sequences, t)])
+    def _outputs(self, pieces: list[Sequences], t: Tensor) -> Tensor:
+        s = torch.cat([output.documents for output in self._read_in_pieces(pieces, t)])
         outputs: Tensor = self.head(self.norm(s))
         return outputs

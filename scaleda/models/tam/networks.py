@@ -6,14 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from scaleda.arrays.dense import Array
-from scaleda.arrays.ragged import sums
+from scaleda.models.tam.batch_norm import BatchNorm
 from scaleda.models.tam.settings import TopicSettings
-from scaleda.ops.bags import BagsOfWords
-from scaleda.ops.layers import BatchNorm
-from scaleda.ops.noise import KeyedNoise
-from scaleda.ops.tensors import to_tensor
-from scaleda.ops.word_table import weighted_sums
+from scaleda.ops.base import Ops, Values
 
 
 class InferenceNetwork(nn.Module):
@@ -24,7 +19,7 @@ class InferenceNetwork(nn.Module):
 
     def __init__(self, settings: TopicSettings, words: int) -> None:
         super().__init__()
-        width, self._dropout = settings.topic_hidden, settings.topic_dropout
+        width = settings.topic_hidden
         self.words = nn.Parameter(0.3 * torch.randn(words, width))
         self.size = nn.Linear(1, width)
         self.norm = nn.LayerNorm(width) if settings.normalisation == "layer" else BatchNorm(width)
@@ -37,23 +32,22 @@ class InferenceNetwork(nn.Module):
 
     def forward(
         self,
-        bags: BagsOfWords,
-        idf: Array,
-        noise: KeyedNoise | None = None,
+        ops: Ops,
+        bags: Values,
+        idf: Tensor,
+        dropout: Callable[[Tensor], Tensor] = lambda hidden: hidden,
         all_reduce_sum: Callable[[Tensor], Tensor] | None = None,
     ) -> tuple[Tensor, ...]:
-        """mu and log sigma², both (G, K). Training gives `noise`, and a sum over the workers."""
-        device = self.words.device
-        rows = self.words.index_select(0, to_tensor(bags.distinct, device))
-        sizes = to_tensor(sums(bags.counts, bags.offsets), device).float().log1p()[:, None] - 3
-        hidden = weighted_sums(rows, bags.offsets, bags.entries, bags.tfidf(idf)) + self.size(sizes)
+        """mu and log sigma², both (G, K). Training gives `dropout`, and a sum over the workers."""
+        sizes = ops.bincount(ops.owners(bags.offsets, len(bags.ids)), bags.counts, len(bags.lists))
+        hidden = ops.bag(self.words, bags.lists, ops.tfidf(bags, idf))
+        hidden = hidden + self.size(sizes.log1p()[:, None] - 3)
         hidden = (
             self.norm(hidden, all_reduce_sum)
             if isinstance(self.norm, BatchNorm)
             else self.norm(hidden)
         )
-        hidden = functional.gelu(hidden)
-        outputs: Tensor = self.out(noise.dropout(hidden, self._dropout, 1) if noise else hidden)
+        outputs: Tensor = self.out(dropout(functional.gelu(hidden)))
         return outputs.chunk(2, 1)
 
 
@@ -87,8 +81,9 @@ class Decoder(nn.Module):
         """(V, K) each topic's probability of each word (equation 1, transposed)."""
         return (self.topic_vectors @ self.word_vectors.T).softmax(1).T.contiguous()
 
-    def log_likelihoods(self, t: Tensor, bags: BagsOfWords) -> Tensor:
+    def log_likelihoods(self, ops: Ops, t: Tensor, bags: Values) -> Tensor:
         """(G,) the log likelihood of each bag of words, given its topics (equation 10)."""
-        rows, ids, counts = (to_tensor(a, t.device) for a in (bags.rows, bags.ids, bags.counts))
-        p = (t.index_select(0, rows) * self.beta().index_select(0, ids)).sum(1)
-        return t.new_zeros(len(t)).index_add(0, rows, counts * p.clamp(min=1e-30).log())
+        rows = ops.owners(bags.offsets, len(bags.ids))
+        p = (ops.take(t, rows) * ops.take(self.beta(), bags.ids)).sum(1)
+        totals: Tensor = ops.bincount(rows, bags.counts * p.clamp(min=1e-30).log(), len(t))
+        return totals

@@ -1,6 +1,7 @@
-"""The bidirectional GRU of section 3.2, over sequences that lie end to end with no padding."""
+"""TAM's bidirectional GRU, over sequences that lie end to end with no padding."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -8,43 +9,62 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import PackedSequence
 
-from scaleda.arrays.dense import Array
+from scaleda.arrays.bags import number_distinct
+from scaleda.arrays.dense import Array, inverse_permutation
 from scaleda.arrays.ragged import Ragged, offsets_from_lengths, segment_ids
-from scaleda.ops import gru_kernel
-from scaleda.ops.matvec import SLACK
-from scaleda.ops.tensors import to_tensor
-from scaleda.ops.threads import run_on_threads
+from scaleda.ops.base import Values
+from scaleda.ops.cpu import gru as gru_kernel
+from scaleda.ops.cpu.matvec import SLACK
+from scaleda.ops.torch.precision import without_tf32
+from scaleda.ops.torch.threads import run_on_threads
 
 
-def hidden_states(gru: nn.GRU, vectors: Tensor, sequences: Ragged) -> Tensor:
-    """h (M, 2H) for sequences of M positions in all, which hold rows of `vectors` (U, D)."""
-    form = fused if vectors.device.type == "cpu" or not len(vectors) else packed
-    return form(gru, vectors, sequences)
+@dataclass(frozen=True)
+class Sequences:
+    """G sequences with M positions in all, of U distinct words.
+
+    They are laid out on the host, since cuDNN must know their lengths there.
+    """
+
+    offsets: Values  # (G + 1,)
+    words: Values  # (U,)
+    entries: Values  # (M,) the place of each position's word in `words`
+    places: Values  # (M,) of each position in a `PackedSequence`
+    sizes: list[int]  # its `batch_sizes`
+
+    @classmethod
+    def of(cls, lists: Ragged) -> Self:
+        """The layout of these lists of word ids."""
+        ranks = inverse_permutation(np.argsort(-lists.lengths, kind="stable"))
+        sizes = np.bincount(steps := lists.positions)
+        places = offsets_from_lengths(sizes)[steps] + ranks[segment_ids(lists.offsets)]
+        words, entries = number_distinct(lists.values.astype(np.int64))
+        return cls(lists.offsets, words, entries, places, sizes.tolist())
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
 
 
-def packed(gru: nn.GRU, vectors: Tensor, sequences: Ragged) -> Tensor:
-    """`hidden_states` through PyTorch's own GRU, on any device."""
-    owners, steps = segment_ids(sequences.offsets), sequences.positions
-    ranks = np.argsort(np.argsort(-sequences.lengths, kind="stable"))
-    sizes = np.bincount(steps)
-    places = offsets_from_lengths(sizes)[steps] + ranks[owners]
-    entries = np.empty(len(places), np.int64)
-    entries[places] = sequences.values
-    inputs = vectors.index_select(0, to_tensor(entries, vectors.device))
-    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-        states: Tensor = gru(PackedSequence(inputs, torch.from_numpy(sizes)))[0].data
-    return states.index_select(0, to_tensor(places, vectors.device))
+def packed(gru: nn.GRU, vectors: Tensor, sequences: Sequences) -> Tensor:
+    """h (M, 2H) through PyTorch's own GRU on any device, given the words' `vectors` (U, D)."""
+    if not sequences.sizes:  # which that GRU refuses
+        return vectors.new_zeros(0, 2 * gru.hidden_size)
+    entries = torch.empty_like(sequences.entries).scatter_(0, sequences.places, sequences.entries)
+    inputs = PackedSequence(vectors.index_select(0, entries), torch.tensor(sequences.sizes))
+    with without_tf32():
+        states: Tensor = gru(inputs)[0].data
+    return states.index_select(0, sequences.places)
 
 
-def fused(gru: nn.GRU, vectors: Tensor, sequences: Ragged) -> Tensor:
-    """`hidden_states` through the Numba kernel, for float32 on the CPU."""
-    directions = []
+def fused(gru: nn.GRU, vectors: Tensor, sequences: Sequences) -> Tensor:
+    """The same as `packed` through the Numba kernel, for float32 on the CPU."""
+    directions, lists = [], Ragged(sequences.offsets.numpy(), sequences.entries.numpy())
     for reverse, weights in enumerate(gru.all_weights):
         weight_ih, weight_hh, bias_ih, bias_hh = weights
         inputs = functional.linear(vectors, weight_ih, bias_ih)
         directions.append(
             _Recurrence.apply(  # type: ignore[no-untyped-call]
-                inputs, weight_hh, bias_hh, sequences, bool(reverse), inputs.requires_grad
+                inputs, weight_hh, bias_hh, lists, bool(reverse), inputs.requires_grad
             )
         )
     return torch.cat(directions, 1)

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from scaleda.arrays.dense import Array, writable
-from scaleda.ops.matvec import prefer_wide
-from scaleda.ops.special import compiled
+from scaleda.ops.cpu.matvec import prefer_wide
+from scaleda.ops.cpu.special import compiled
 
 _FEW = 32  # so many are found faster one at a time than by sorting
 

@@ -1,4 +1,4 @@
-"""Texts as bags of words: repeats become counts, and each distinct word may be looked up once."""
+"""Texts as bags of words, in which a word's repeats become its count."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +14,7 @@ from scaleda.arrays.ragged import Ragged, offsets_from_lengths, segment_ids
 
 @dataclass(frozen=True)
 class BagsOfWords:
-    """N rows with M entries in all, one for each word of a row, of U distinct words."""
+    """N rows with M entries in all, one for each distinct word of a row."""
 
     offsets: Array  # (N + 1,)
     ids: Array  # (M,) in the vocabulary
@@ -25,30 +25,15 @@ class BagsOfWords:
         """Count the words of each list of word ids."""
         return cls(*_count(words.offsets, writable(words.values, np.int32)))
 
+    @property
+    def lists(self) -> Ragged:
+        """(N,) the ids of each row's distinct words."""
+        return Ragged(self.offsets, self.ids)
+
     @cached_property
     def rows(self) -> Array:
         """(M,) the row of each entry."""
         return segment_ids(self.offsets)
-
-    @property
-    def distinct(self) -> Array:
-        """(U,) the ids of the distinct words, in the order in which they first come."""
-        return self._numbered[0]
-
-    @property
-    def entries(self) -> Array:
-        """(M,) the position of each entry's word in `distinct`."""
-        return self._numbered[1]
-
-    @cached_property
-    def _numbered(self) -> tuple[Array, Array]:
-        return number_distinct(self.ids)
-
-    @property
-    def log_counts(self) -> Array:
-        """(M,) 1 + log(count), which damps repeated words."""
-        damped: Array = 1 + np.log(self.counts)
-        return damped
 
     def drop(self, share: float, row_keys: Array) -> "BagsOfWords":
         """Leave out a share of the entries, chosen by each row's key alone."""
@@ -60,12 +45,6 @@ class BagsOfWords:
     def tfidf(self, idf: Array) -> Array:
         """(M,) log counts times IDF, scaled to length 1 in each row."""
         return _tfidf(self.offsets, self.counts, idf, self.ids)
-
-    def weights(self, weighting: str, idf: Array) -> Array:
-        """(M,) how much each word counts in its row: by `tfidf`, `log-counts` or `counts`."""
-        if weighting == "tfidf":
-            return self.tfidf(idf)
-        return self.counts if weighting == "counts" else self.log_counts
 
     def matrix(self, values: Array, vocabulary_size: int) -> "scipy.sparse.csr_array":
         """A sparse matrix of rows by words, with one of `values` for each entry."""

@@ -14,8 +14,9 @@ import numba
 import numpy as np
 
 from scaleda.arrays.dense import Array
-from scaleda.ops.matvec import SLACK, combine, dots, lanes, prefer_wide
-from scaleda.ops.special import compiled, digamma, exp, largest, log, trigamma
+from scaleda.ops.base import Groups
+from scaleda.ops.cpu.matvec import SLACK, combine, dots, lanes, prefer_wide
+from scaleda.ops.cpu.special import compiled, digamma, exp, largest, log, trigamma
 
 _UNDERFLOW = np.float32(1e-12)  # an item whose z is smaller is done in log space
 _SPAN = 256  # items summed in float32 before the sum moves to float64
@@ -32,6 +33,12 @@ class KernelInputs(NamedTuple):
     label_weight: float
     iterations: int
     labels: Array  # (N,) to take each item's cross-entropy with; or none
+
+    @classmethod
+    def of(cls, logits: Array, groups: Groups, iterations: int, labels: Array) -> "KernelInputs":
+        """The arguments for groups whose constants are NumPy arrays."""
+        constants = groups.weights, groups.prior, groups.feedback, float(groups.label_weight)
+        return cls(groups.offsets, logits, *constants, iterations, labels)
 
 
 @compiled

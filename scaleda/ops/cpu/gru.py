@@ -12,8 +12,8 @@ import numba
 import numpy as np
 
 from scaleda.arrays.dense import Array
-from scaleda.ops.matvec import combine, lanes
-from scaleda.ops.special import compiled, sigmoid
+from scaleda.ops.cpu.matvec import combine, lanes
+from scaleda.ops.cpu.special import compiled, sigmoid
 
 _ONE, _TWO = np.float32(1), np.float32(2)
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from scaleda.arrays.dense import Array
-from scaleda.ops.matvec import prefer_wide, prefetch
-from scaleda.ops.special import compiled, digamma, exp, largest, trigamma
+from scaleda.ops.cpu.matvec import prefer_wide
+from scaleda.ops.cpu.special import compiled, digamma, exp, largest, trigamma
 
 
 @compiled
@@ -38,12 +38,6 @@ def shifted_softmax(logits: Array, offsets: Array, shifts: Array) -> Array:
     return p
 
 
-def softmax(logits: Array) -> Array:
-    """The softmax of each row."""
-    whole, none = np.array([0, len(logits)]), np.zeros((1, logits.shape[1]), np.float32)
-    return shifted_softmax(np.ascontiguousarray(logits, np.float32), whole, none)
-
-
 @compiled
 def polygamma(x: Array, is_derivative: bool) -> Array:
     """The digamma function of each number or, with `is_derivative`, the trigamma function."""
@@ -56,34 +50,3 @@ def polygamma(x: Array, is_derivative: bool) -> Array:
         for i in range(len(y)):
             y[i] = digamma(np.float64(flat[i]))
     return y.reshape(x.shape)
-
-
-@compiled
-def adagrad(
-    table: Array,
-    squares: Array,
-    words: Array,
-    terms: tuple[Array, Array, Array],
-    rows: Array,
-    rate: float,
-    epsilon: float,
-) -> None:
-    """Sum each word's gradient from its `terms` of `rows`, and take its step at once."""
-    prefer_wide()
-    offsets, sources, weights = terms
-    gradient = np.empty(table.shape[1], np.float32)
-    for u, word in enumerate(words):
-        prefetch(table, words[min(u + 2, len(words) - 1)])
-        gradient[:] = 0
-        for term in range(offsets[u], offsets[u + 1]):
-            prefetch(rows, sources[min(term + 2, len(sources) - 1)])
-            row, weight = rows[sources[term]], weights[term]
-            for i in range(len(gradient)):
-                gradient[i] += weight * row[i]
-        square, target = np.float32(0), table[word]
-        for i in range(len(gradient)):
-            square += gradient[i] * gradient[i]
-        squares[word] += square / len(gradient)
-        step = np.float32(rate / (np.sqrt(squares[word]) + epsilon))
-        for i in range(len(gradient)):
-            target[i] -= step * gradient[i]

@@ -5,9 +5,9 @@ from typing import Any
 import numba
 import numpy as np
 
-from scaleda.arrays.dense import Array, writable
-from scaleda.ops.matvec import add_multiple, prefetch_at, store, zeros
-from scaleda.ops.special import compiled
+from scaleda.arrays.dense import Array
+from scaleda.ops.cpu.matvec import add_multiple, prefetch_at, store, zeros
+from scaleda.ops.cpu.special import compiled
 
 _AHEAD = 12  # rows that are fetched before they are needed
 
@@ -49,9 +49,3 @@ def _add_up(
                     prefetch_at(table, starts[np.uint64(min(at + _AHEAD, last))] + soon)
                 total = add_multiple(total, table, starts[np.uint64(at)] + column, weights, at)
             store(total, sums, n * width + column)
-
-
-def group_sums(values: Array, offsets: Array, weights: Array) -> Array:
-    """(G, K) the weighted sum of the rows (N, K) of each group."""
-    rows = writable(values, np.float32)
-    return weighted_sums(offsets, np.arange(len(values)), weights.astype("f"), *[rows] * 2)
