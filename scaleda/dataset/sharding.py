@@ -1,30 +1,27 @@
 """Building a dataset as a map, a shuffle and a reduce, which any engine can run.
 
 `Sharder.route` packs rows into shuffle blocks that are addressed to shards, the engine brings each
-shard's blocks together, and `Sharder.write` writes the shard. A shuffle block is opaque bytes, so
-no engine converts the type of any value.
+shard's blocks together, and `Sharder.write` writes the shard.
 """
 
 import math
 import mmap
-import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import pairwise, starmap
+from itertools import pairwise
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from scaleda.arrays.dense import Array, contiguous
-from scaleda.arrays.hashing import hash_bytes, shard_of
-from scaleda.arrays.ragged import offsets_from_lengths
+from scaleda.arrays.hashing import hash_bytes
 from scaleda.dataset import spellings
 from scaleda.dataset.dataset import Dataset, DatasetManifest
 from scaleda.dataset.id_types import merge_types, types_of
 from scaleda.dataset.shard import ShardInfo
 from scaleda.dataset.shard_writer import write_shard
+from scaleda.dataset.shuffle import LocalShuffle, ShuffleBlock, pack, unpack
 from scaleda.dataset.validation import RowValidator
 from scaleda.errors import NoRowsError, ScaledaError, examples
 from scaleda.inputs.cells import as_tag_lists
@@ -41,7 +38,6 @@ from scaleda.threads import map_in_threads
 _SHARD_BYTES = 16 << 20  # of input; a task holds a few times as much
 _MANY_SHARDS = 256
 _HELD_BYTES = 128 << 20
-ShuffleBlock = tuple[int, bytes]
 
 
 def shard_count(input_bytes: int) -> int:
@@ -83,23 +79,15 @@ class Sharder:
     def route(self, chunk: Chunk, file_range: FileRange | None) -> Iterator[ShuffleBlock]:
         """Validate a chunk, and give its rows as shuffle blocks, each with its shard."""
         rows, rejected = self.validator(chunk, file_range)
-        yield from self._pack("rows", rows, rows["key"].to_numpy().view(np.uint64))
-        yield from self._pack("rejected", rejected, rejected["row"].to_numpy().view(np.uint64))
+        yield from self._pack("rows", rows, rows["key"].to_numpy())
+        yield from self._pack("rejected", rejected, rejected["row"].to_numpy())
         if self.validator.columns.id:  # equal ids meet in one task, whatever their groups
             ids = rows.select(["item_id"])
             yield from self._pack("ids", ids, hash_bytes(contiguous(ids["item_id"])))
 
-    def _pack(self, role: str, table: pa.Table, keys: Array) -> Iterator[ShuffleBlock]:
-        shards = shard_of(keys, self.shards)
-        offsets = offsets_from_lengths(np.bincount(shards, minlength=self.shards))
-        table = table.replace_schema_metadata((table.schema.metadata or {}) | {"role": role})
-        if self.shards > 1:
-            table = table.take(np.argsort(shards, kind="stable"))
-        for shard in np.flatnonzero(np.diff(offsets)):
-            sink = pa.BufferOutputStream()
-            with pa.ipc.new_stream(sink, table.schema) as writer:
-                writer.write_table(table[offsets[shard] : offsets[shard + 1]])
-            yield int(shard), sink.getvalue().to_pybytes()
+    def _pack(self, role: str, table: pa.Table, keys: Array) -> list[ShuffleBlock]:
+        metadata = (table.schema.metadata or {}) | {"role": role}
+        return pack(table.replace_schema_metadata(metadata), keys, self.shards)
 
     def write(self, shard: int, blocks: Iterable[bytes]) -> ShardResult:
         """Write one shard from all of its shuffle blocks, unless an earlier attempt did."""
@@ -108,8 +96,7 @@ class Sharder:
 
     def _write(self, name: str, blocks: Iterable[bytes]) -> ShardResult:
         tables = defaultdict(list)
-        for block in _spilling(blocks):
-            table = pa.ipc.open_stream(pa.py_buffer(block)).read_all()
+        for table in map(unpack, _spilling(blocks)):
             tables[table.schema.metadata[b"role"].decode()].append(table)
         if tables["ids"]:
             self._refuse_repeats(_concat(tables["ids"])["item_id"])
@@ -183,21 +170,10 @@ class Sharder:
         spellings.warn_of_placeholders({name for r in results for name in r.placeholders})
 
     def shuffle_locally(self, blocks: Iterable[ShuffleBlock]) -> list[ShardResult]:
-        """The shuffle of a single process: through a temporary file, and a shard to a thread."""
-        places, lock = defaultdict(list), threading.Lock()
-        with spill_file() as spill:
-            for shard, block in blocks:
-                places[shard].append((spill.tell(), spill.write(block)))
-
-            def fetch(offset: int, length: int) -> bytes:
-                with lock:
-                    spill.seek(offset)
-                    return spill.read(length)
-
-            def write(shard: int) -> ShardResult:
-                return self.write(shard, starmap(fetch, places[shard]))
-
-            return list(map_in_threads(write, sorted(places)))
+        """Write all shards in this process, one to a thread."""
+        with spill_file() as file:
+            shuffle = LocalShuffle(blocks, file)
+            return list(map_in_threads(lambda n: self.write(n, shuffle.read(n)), shuffle.sizes))
 
 
 def _spilling(blocks: Iterable[bytes]) -> Iterator[bytes | memoryview]:

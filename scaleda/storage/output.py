@@ -87,13 +87,18 @@ class OutputFolder:
         """The staged file that will be published as `name`."""
         return self.staging / f"files/{name}"
 
+    @property
+    def division(self) -> str | None:
+        """How an earlier attempt divided the work, as it told `discard_if_changed`."""
+        marker = self.staging / "division"
+        return marker.read().decode() if marker.exists() else None
+
     def discard_if_changed(self, division: str) -> None:
         """Drop what an earlier attempt staged, if it divided the same work in another way."""
-        marker = self.staging / "division"
-        if not marker.exists() or marker.read().decode() != division:
+        if self.division != division:
             (self.staging / RECEIPTS).delete_folder()
             (self.staging / "files").delete_folder()
-            marker.write(division.encode())
+            (self.staging / "division").write(division.encode())
 
     def run_once(self, name: str, kind: type[_Result], work: Callable[[], _Result]) -> _Result:
         """Do a piece of `work`, or return its recorded result from an earlier attempt."""

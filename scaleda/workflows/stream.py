@@ -2,9 +2,10 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from operator import add
 
 import numpy as np
@@ -13,8 +14,9 @@ import pyarrow as pa
 from scaleda.arrays.dense import contiguous
 from scaleda.dataset import spellings
 from scaleda.dataset.id_types import types_of
-from scaleda.dataset.pieces import whole_groups
+from scaleda.dataset.pieces import OutOfOrderError, in_order, shuffled
 from scaleda.dataset.shard_writer import content_sum
+from scaleda.dataset.sharding import shard_count
 from scaleda.dataset.validation import RowValidator
 from scaleda.inference.in_memory import GroupedRows
 from scaleda.inference.manifest import ScoreCounts
@@ -33,16 +35,33 @@ _PIECES, _MOST_BYTES = 16, 4 << 20
 def score_stream(
     tables: FileTables, predictor: Predictor, writer: PartWriter
 ) -> tuple[ScoreCounts, dict[str, int]]:
-    """Stage the scores of rows that have no groups or come in group order.
+    """Stage the scores of the rows: as they come if that keeps groups whole, or else shuffled.
 
-    Returns their counts, and the number of rows in each file of rejected rows. Rows in any other
-    order raise `NeedsShardsError`.
+    Returns their counts, and the number of rows in each file of rejected rows. What only shards
+    can hold, such as a very large group, raises `NeedsShardsError`.
     """
+    size = min(_MOST_BYTES, max(LEAST_BYTES, tables.size // _PIECES))
+    count = max(min(_PIECES, tables.size // size + 1), shard_count(tables.size))
+    score = partial(_score_pieces, tables, predictor, writer, size)
+    if writer.output.division != (buckets := f"{count} buckets"):
+        writer.output.discard_if_changed(f"pieces of {size} bytes")
+        with suppress(OutOfOrderError):
+            return score(partial(in_order, columns=tables.columns, size=size))
+    writer.output.discard_if_changed(buckets)
+    return score(partial(shuffled, columns=tables.columns, count=count))
+
+
+def _score_pieces(
+    tables: FileTables,
+    predictor: Predictor,
+    writer: PartWriter,
+    size: int,
+    cut: Callable[[Iterator[pa.Table]], Iterator[pa.Table]],
+) -> tuple[ScoreCounts, dict[str, int]]:
     columns, output, ranges = tables.columns, writer.output, tables.checked_ranges
     validator = RowValidator(
         columns, predictor.model.raw_vector_length, tables.skip_errors, tables.day
     )
-    size = min(_MOST_BYTES, max(LEAST_BYTES, tables.size // _PIECES))
     rejected, placeholders, first_groups = dict[str, int](), set[str](), list[pa.Array]()
 
     def validated() -> Iterator[pa.Table]:
@@ -61,8 +80,7 @@ def score_stream(
             first_groups.extend([] if numbered[0] else [contiguous(rows["group_id"]).unique()])
         return output.run_once(name, ScoreCounts, lambda: _score(name, rows, predictor, writer))
 
-    output.discard_if_changed(f"pieces of {size} bytes")
-    pieces = enumerate(whole_groups(validated(), columns, size))
+    pieces = enumerate(cut(validated()))
     counts = reduce(add, (map_in_threads if predictor.uses_threads else map)(score, pieces))
     spellings.warn_of_placeholders(placeholders)
     for ids in first_groups:

@@ -46,22 +46,22 @@ def shuffled(rows):
 
 
 @pytest.mark.parametrize(
-    ("arrange", "group", "needs_shards"),
+    ("arrange", "group"),
     [
-        (lambda rows: rows, "author", False),
-        (shuffled, "", False),
-        (lambda rows: shuffled(rows[:25]), "author", False),  # all in one piece
-        (shuffled, "author", True),
-        (with_a_late_row, "author", True),
+        (lambda rows: rows, "author"),
+        (shuffled, ""),
+        (lambda rows: shuffled(rows[:25]), "author"),  # all in one piece
+        (shuffled, "author"),
+        (with_a_late_row, "author"),
     ],
 )
-def test_rows_in_any_order_get_the_scores_of_their_dataset(
-    arrange, group, needs_shards, sharded, cli, tweet_model_folder, tmp_path
+def test_rows_in_any_order_get_the_scores_of_their_dataset_with_no_shards(
+    arrange, group, sharded, cli, tweet_model_folder, tmp_path
 ):
     rows = write(arrange(rows_with_oddities()), tmp_path / "rows.parquet")
     columns = flags(text="text", group=group, id="id", keep="topic", on_error="skip")
     cli("score", tweet_model_folder, rows, *columns, "--out", tmp_path / "raw")
-    assert bool(sharded) == needs_shards
+    assert not sharded
     cli("shard", rows, *columns, "--out", tmp_path / "dataset")
     cli("score", tweet_model_folder, tmp_path / "dataset", "--out", tmp_path / "expected")
     folders = tmp_path / "raw", tmp_path / "expected"
@@ -82,10 +82,11 @@ def test_rows_with_no_group_keep_their_order(cli, tweet_model_folder, tmp_path):
     assert pq.read_table(tmp_path / "out/items")["item_id"] == table["id"]
 
 
-def test_an_id_that_repeats_far_apart_is_refused(cli, tweet_model_folder, tmp_path):
+@pytest.mark.parametrize("group", ["", "author"])
+def test_an_id_that_repeats_far_apart_is_refused(group, cli, tweet_model_folder, tmp_path):
     rows = write(pa.concat_tables([tweets(), tweets()[:1]]), tmp_path / "rows.parquet")
     outcome = cli(
-        "score", tweet_model_folder, rows, "--group", "", "--out", tmp_path / "o", status=2
+        "score", tweet_model_folder, rows, "--group", group, "--out", tmp_path / "o", status=2
     )
     assert "must name each row once, but it repeats '0'" in outcome.err
 
@@ -97,10 +98,11 @@ def test_files_whose_ids_differ_in_type_give_one_type(cli, tweet_model_folder, t
     assert read_scores(tmp_path / "out", "items")["item_id"].to_pylist() == ["1", "x"]
 
 
+@pytest.mark.parametrize("arrange", [lambda rows: rows, shuffled])
 def test_a_rerun_scores_only_the_pieces_that_are_missing(
-    cli, tweet_model_folder, tmp_path, monkeypatch
+    arrange, cli, tweet_model_folder, tmp_path, monkeypatch
 ):
-    rows, scored, real = write(tweets(), tmp_path / "rows.parquet"), [], stream._score
+    rows, scored, real = write(arrange(tweets()), tmp_path / "rows.parquet"), [], stream._score
 
     def fail_once(name, *rest):
         scored.append(name)
@@ -113,6 +115,16 @@ def test_a_rerun_scores_only_the_pieces_that_are_missing(
     assert not (tmp_path / "out/items").exists()
     cli("score", tweet_model_folder, rows, "--out", tmp_path / "out")
     assert (scored.count("part-00000"), scored.count("part-00005")) == (1, 2)
+    assert read_scores(tmp_path / "out", "items")["item_id"] == tweets()["id"]
+
+
+def test_a_bucket_too_large_for_memory_is_scored_from_shards(
+    sharded, cli, tweet_model_folder, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(pieces, "_MOST_BUCKET_BYTES", 100)
+    rows = write(shuffled(tweets()), tmp_path / "rows.parquet")
+    cli("score", tweet_model_folder, rows, "--out", tmp_path / "out")
+    assert sharded
     assert read_scores(tmp_path / "out", "items")["item_id"] == tweets()["id"]
 
 

@@ -11,7 +11,8 @@ from pyspark.sql import Column, DataFrame, functions
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
 from scaleda.dataset.dataset import Dataset
-from scaleda.dataset.sharding import Sharder, ShardResult, ShuffleBlock, shard_count
+from scaleda.dataset.sharding import Sharder, ShardResult, shard_count
+from scaleda.dataset.shuffle import ShuffleBlock
 from scaleda.dataset.validation import RowValidator
 from scaleda.errors import ScaledaError
 from scaleda.inputs.columns import Columns

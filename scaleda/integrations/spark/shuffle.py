@@ -9,7 +9,8 @@ import pyarrow as pa
 from pyspark.errors import PythonException
 from pyspark.sql import DataFrame
 
-from scaleda.dataset.sharding import Sharder, ShardResult, ShuffleBlock
+from scaleda.dataset.sharding import Sharder, ShardResult
+from scaleda.dataset.shuffle import ShuffleBlock
 from scaleda.errors import ScaledaError
 from scaleda.integrations.spark.session import session
 from scaleda.readers.chunk import FileRange
