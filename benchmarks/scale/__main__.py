@@ -5,6 +5,7 @@ from pathlib import Path
 
 from benchmarks.harness import Bench
 from benchmarks.scale import (
+    beside_fasttext,
     embedding,
     pipeline,
     plots,
@@ -20,6 +21,7 @@ PARTS = {
     "documents": scoring.documents,
     "embedding": embedding.run,
     "supervised": training.supervised,
+    "fasttext": beside_fasttext.run,
     "unsupervised": training.unsupervised,
     "limit": steps.limit,
     "two": workers.two,
