@@ -46,7 +46,8 @@ def one_hot(labels: Array, width: int) -> "scipy.sparse.csr_array":
 
 def sigmoid(logits: Array) -> Array:
     """1 / (1 + exp(-logits)), without overflow. SciPy's would take long to import."""
-    return np.asarray(np.exp(-np.logaddexp(0, -logits)))
+    small = np.exp(-np.abs(logits))
+    return np.asarray(np.where(logits < 0, small, 1) / (1 + small))
 
 
 def unit_rows(points: Array) -> Array:

@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scaleda.arrays.dense import UNKNOWN, contiguous
-from scaleda.arrays.lookup import StringIndex
+from scaleda.arrays.hashing import hash_bytes
+from scaleda.arrays.lookup import HashIndex
 from scaleda.dataset.id_types import merge_types, types_of
 from scaleda.dataset.validation import RowValidator
 from scaleda.errors import ScaledaError, examples
@@ -111,12 +112,12 @@ class LabelFile:
 
     def find(self, ids: pa.ChunkedArray) -> pa.Array:
         """For each id, its row in this file, or null."""
-        rows = self._index.find(contiguous(ids))
+        rows = self._index.find(hash_bytes(contiguous(ids)))
         return pa.array(rows, mask=rows == UNKNOWN)
 
     @cached_property
-    def _index(self) -> StringIndex:
-        return StringIndex(self.ids)
+    def _index(self) -> HashIndex:
+        return HashIndex(hash_bytes(self.ids))
 
 
 def _alike(labels: list[pa.Array]) -> list[pa.Array]:

@@ -26,7 +26,7 @@ from scaleda.storage.output import OutputFolder
 
 Format = Literal["parquet", "csv", "xlsx"]
 _TOTALS = "rows", "groups", "no_evidence", "low_confidence", "cut"
-_FILTERED = ["item_id", "group_id", "topic", "label", "confidence", "status"]
+_FILTERED = ["item_id", "group_id"]  # any other column spans all its values in each row group
 _REPEATING = ["topic", "label", "status", "topics.list.element.topic", "labels.list.element.label"]
 
 
@@ -119,12 +119,10 @@ class PartWriter:
         return np.asarray(sizes.astype(np.float32) @ probabilities)
 
 
-def count_words(model: SavedModel, column: int, words: pa.Array, rows: Array) -> Counter[str]:
-    """The counts `words` and `unknown_words`, from how many `rows` hold each word of a column."""
-    assert model.vocabulary is not None
+def count_words(model: SavedModel, words: pa.Array, ids: Array, rows: Array) -> Counter[str]:
+    """The counts `words` and `unknown_words`, from each word's id and how many `rows` hold it."""
     rows = rows * ~to_mask(pc.is_in(words, model.stop_words))
-    unknown = rows[model.vocabulary.lookup(column, words) < 0]
-    return Counter(words=int(rows.sum()), unknown_words=int(unknown.sum()))
+    return Counter(words=int(rows.sum()), unknown_words=int(rows @ (ids < 0)))
 
 
 def _statuses(rows: pa.Table) -> Counter[str]:

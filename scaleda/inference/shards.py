@@ -66,7 +66,6 @@ class ScoreShard:
             counts = shard.counts()
             for column in np.unique(counts["column"]):
                 own = counts.filter(counts["column"].to_numpy() == column)
-                totals += count_words(
-                    model, column, contiguous(own["word"]), own["rows"].to_numpy()
-                )
+                ids = model.vocabulary.lookup(column, words := contiguous(own["word"]))
+                totals += count_words(model, words, ids, own["rows"].to_numpy())
         return totals

@@ -38,25 +38,31 @@ _BREAKS = (
     (r"(?:\\r)?\\n([A-Z\\])", r" \1"),  # even after "Q:", which could be a drive
     (rf"({_PATH}|{_LATEX})|(?:\\r)?\\n", r"\1 "),
 )
+# A text without a match of one of these is spared that step.
+_MARKS = r"<(?:!|/?[A-Za-z][\w:]*[\s/>]|(?i:script|style)\b)", r"\\n", r"&#?\w+;"
+_FIRST_BYTES = tuple(np.frombuffer(b"<\\&", np.uint8))
 
 
 def plain_text(texts: pa.Array) -> pa.Array:
     """The texts without markup. Only those that may hold some are looked at closely."""
-    content = buffers(texts)
-    for mark, clean in zip(b"<\\&", (_without_tags, _without_breaks, _unescaped), strict=True):
-        if np.count_nonzero(has_mark := _holds(*content, mark)):
-            texts = pc.replace_with_mask(texts, pa.array(has_mark), clean(texts.filter(has_mark)))
-            content = buffers(texts)
-    return texts
+    if not len(marked := np.flatnonzero(_has_marks(*buffers(texts)))):
+        return texts
+    cleaned = texts.take(marked)
+    for mark, clean in zip(_MARKS, (_without_tags, _without_breaks, _unescaped), strict=True):
+        if (has_mark := pc.match_substring_regex(cleaned, mark)).true_count:
+            cleaned = pc.replace_with_mask(cleaned, has_mark, clean(cleaned.filter(has_mark)))
+    places = np.arange(len(texts))
+    places[marked] = len(texts) + np.arange(len(marked))
+    return pa.concat_arrays([texts, cleaned]).take(places)
 
 
 @numba.njit(cache=True, nogil=True)
-def _holds(data: Array, offsets: Array, mark: int) -> Array:
-    found = np.zeros(len(offsets) - 1, np.bool_)
+def _has_marks(data: Array, offsets: Array) -> Array:
+    found, (tag, escape, entity) = np.zeros(len(offsets) - 1, np.bool_), _FIRST_BYTES
     for row in range(len(found)):
         text, is_there = data[offsets[row] : offsets[row + 1]], False
         for at in range(len(text)):
-            is_there |= text[at] == np.uint8(mark)
+            is_there |= (text[at] == tag) | (text[at] == escape) | (text[at] == entity)
         found[row] = is_there
     return found
 

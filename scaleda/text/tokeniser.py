@@ -15,7 +15,7 @@ from scaleda.text import scanner
 from scaleda.text.markup import plain_text
 
 VERSION = 2  # raise it with any change of the words. A model keeps the version that it had.
-_LONGEST_WORD = 40
+_LONGEST_WORD, _ASCII = 40, bytes(range(128))
 _Rewrites = tuple[tuple[regex.Pattern[str], str], ...]
 
 
@@ -97,8 +97,9 @@ def _mend(lines: str, version: int) -> str:
     else:
         whole = pa.scalar(_WIDE_SPACE.sub("\t", lines), pa.large_string())
         lines = pc.utf8_lower(pc.utf8_normalize(whole, "NFKC")).as_py()
-        folds += _GREEK_FOLDS if folds and _GREEK.search(lines) else ()
-        pairs = _PAIRS if _UNSPACED.search(lines) else ()
+        wide = lines.encode().translate(None, _ASCII).decode()
+        folds += _GREEK_FOLDS if folds and _GREEK.search(wide) else ()
+        pairs = _PAIRS if _UNSPACED.search(wide) else ()
     for pattern, replacement in folds + _REWRITES + pairs:
         lines = pattern.sub(replacement, lines)
     return lines

@@ -9,7 +9,8 @@ import pyarrow as pa
 from pydantic import Field, field_validator
 
 from scaleda.arrays.dense import Array
-from scaleda.arrays.lookup import StringIndex
+from scaleda.arrays.hashing import hash_bytes, splitmix64
+from scaleda.arrays.lookup import HashIndex
 from scaleda.records import SettingsRecord
 from scaleda.text import tokeniser
 from scaleda.text.languages import CODES, stop_words_of
@@ -65,11 +66,11 @@ class Vocabulary:
 
     def lookup(self, column: int, dictionary: pa.Array) -> Array:
         """The id of each token in `dictionary` as a word of that text column, or `UNKNOWN`."""
-        return self._index.find(dictionary, column)
+        return self._index.find(splitmix64(hash_bytes(dictionary), column))
 
     @cached_property
-    def _index(self) -> StringIndex:
-        return StringIndex(self.words, self.columns)
+    def _index(self) -> HashIndex:
+        return HashIndex(splitmix64(hash_bytes(self.words), self.columns))
 
     def to_json(self) -> dict[str, Any]:
         """The content of a model's `vocabulary.json`."""

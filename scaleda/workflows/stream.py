@@ -96,9 +96,9 @@ def _score(name: str, piece: pa.Table, predictor: Predictor, writer: PartWriter)
     def batches() -> Iterator[ScoredBatch]:
         for rows, sizes in GroupedRows(model, piece, writer.columns).blocks():
             texts = model.featuriser.tokenise(rows)
-            for column, (tokens, *_) in enumerate(texts):
+            for tokens, lookup, _ in texts:
                 held = tokens.rows_holding(np.ones(len(rows)))
-                totals.update(count_words(model, column, tokens.dictionary, held))
+                totals.update(count_words(model, tokens.dictionary, lookup.ids, held))
             for pair in model.featuriser.batches(rows, sizes, texts):
                 yield predictor.score_batch(*pair, types)
 
