@@ -21,7 +21,9 @@ fasttext.train_supervised(sys.argv[1], verbose=0, **json.loads(sys.argv[3])).sav
 def run(bench):
     table = Table("Training beside fastText", "Seconds", "Times ours", "Accuracy", digits=(1, 2, 1))
     for name in SETS:
-        train, test = bench.frames(name)
+        train, test = (
+            rows.assign(label=rows.get("item_label", rows.label)) for rows in bench.frames(name)
+        )
         ours, theirs = (partial(each, bench, test) for each in (_scaleda, _fasttext))
         table_file, lines = bench.file(train[["text", "label"]]), _written(bench, train)
         quick = {

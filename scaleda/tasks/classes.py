@@ -61,7 +61,8 @@ class Classes(Task):
 
         if not np.ptp(targets):
             return np.full(new.shape[0], targets[0])
-        return np.asarray(LinearSVC(tol=0.01, random_state=0).fit(known, targets).predict(new))
+        svm = LinearSVC(dual=True, tol=0.1, random_state=0)  # liblinear's own defaults
+        return np.asarray(svm.fit(known, targets).predict(new))
 
     def count(self, truths: pa.Array, answers: pa.Array) -> tuple[PairCounts, Array]:
         answers = as_text(answers, "label").cast(pa.string())

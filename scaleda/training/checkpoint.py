@@ -1,12 +1,12 @@
 """A run's state in one safetensors file: weights, the optimiser's state, and a position."""
 
-import zlib
 from dataclasses import dataclass
 
 import safetensors.torch
 import torch
 from pydantic import BaseModel, ValidationError
 from torch import Tensor
+from zlib_ng import zlib_ng
 
 from scaleda.artifact.migrations import migrate_tensors
 from scaleda.errors import ScaledaError
@@ -84,5 +84,5 @@ class Checkpoint:
 def _checksum(tensors: Weights) -> int:
     crc = 0
     for name in sorted(name for name in tensors if tensors[name].numel()):
-        crc = zlib.crc32(tensors[name].reshape(-1).view(torch.uint8).numpy().data, crc)
+        crc = zlib_ng.crc32(tensors[name].reshape(-1).view(torch.uint8).numpy().data, crc)
     return crc
