@@ -19,12 +19,12 @@ from benchmarks import workload
 from benchmarks.harness import Table, race
 from scaleda.dataset.label_files import LabelFiles
 from scaleda.encoders.pretrained.embedder import Embedder
+from scaleda.engine import Engine
 from scaleda.inputs.columns import Columns
-from scaleda.integrations.resources import Resources
+from scaleda.recipes.plan import make_plan
 from scaleda.storage.location import Location
 from scaleda.training.distributed import Communicator
 from scaleda.training.loop import Trainer
-from scaleda.workflows.fit import PreparedFit
 from scaleda.workflows.shard import shard_table
 
 STEPS = 2_560, 32_768, 131_072  # items
@@ -48,7 +48,7 @@ def training(device, items):
             for size in (size for size in STEPS if size < items):
                 given = {"epochs": 99, "validation": 0, "batch_items": size}
                 given["hidden"] = workload.HIDDEN[kind]
-                fit = PreparedFit.prepare("logistic-lda", dataset, LabelFiles(), given, Resources())
+                fit = make_plan("logistic-lda", dataset, LabelFiles(), given, Engine()).tuner
                 ours, cpu, bare, *others = _epochs(fit.job, device, items)
                 speeds = cpu / ours, 100 * bare / ours, *(ours / seconds for seconds in others)
                 table.add(f"{kind}, steps of {size:,}", items / ours, *speeds)

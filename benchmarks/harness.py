@@ -22,9 +22,9 @@ from scaleda.batching.source import ShardReader
 from scaleda.cli import main as scaleda_main
 from scaleda.dataset.dataset import Dataset
 from scaleda.dataset.label_files import LabelFiles
-from scaleda.integrations.resources import Resources
+from scaleda.engine import Engine
+from scaleda.recipes.embed import data_source
 from scaleda.storage.location import Location
-from scaleda.workflows.embed import data_source
 
 NEWS = "--text text --id doc_id".split()
 AUTHORS = "--text title --group author_id --id paper_id".split()
@@ -107,7 +107,7 @@ def scaleda(*arguments):
 
 def features(model, path):
     """A dataset's rows, and the one batch that they make for the model."""
-    source = data_source(model, Dataset.open(Location.of(path)), LabelFiles(), Resources())
+    source = data_source(model, Dataset.open(Location.of(path)), LabelFiles(), Engine())
     shards = [ShardReader(source, number) for number in range(len(source.dataset))]
     blocks = [
         (shard, shard.rows(b)) for shard in shards for b in range(len(shard.shard.index.blocks))

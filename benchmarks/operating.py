@@ -5,7 +5,7 @@ import pandas as pd
 
 from benchmarks.harness import AUTHORS, NEWS, Bench, Table, percent, scaleda
 from scaleda import load
-from scaleda.evaluation.metrics import confidence_sums, reliability
+from scaleda.tasks.metrics import confidence_sums, reliability
 
 LABELS = ["--label", "author_label", "--item-label", "paper_label"]
 

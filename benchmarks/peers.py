@@ -1,5 +1,7 @@
 """The models that scaleda is compared with."""
 
+from dataclasses import replace
+
 import torch
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -12,6 +14,7 @@ from sklearn.svm import LinearSVC
 from torch.nn import functional
 
 from benchmarks.harness import percent
+from scaleda.models import model_spec
 from scaleda.models.base import weighted_mean
 from scaleda.models.logistic_lda.model import LogisticLDA
 from scaleda.models.scorer import Inference
@@ -111,3 +114,7 @@ class AttentionRNN(TAM):
 
     def _read(self, sequences, t, noise):
         return self.reader(sequences, self.query, torch.ones_like(t[:, :1]), noise)
+
+
+PER_ITEM = replace(model_spec("logistic-lda"), build=PerItemNetwork)
+ATTENTION_RNN = replace(model_spec("tam"), build=AttentionRNN)

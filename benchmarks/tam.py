@@ -187,7 +187,7 @@ def run(bench, name, topics):
 
 
 if __name__ == "__main__":
-    MODELS["attention-rnn"] = "benchmarks.peers:AttentionRNN"
+    MODELS["attention-rnn"] = "benchmarks.peers:ATTENTION_RNN"
     bench = Bench(__doc__, PARTS, seeds=1, all_peers="also at K 25 and 100, which is slow")
     for part in bench.options.only:
         run(bench, part.partition(":")[0], int(part.partition(":")[2]))

@@ -10,12 +10,12 @@ from torch import nn
 from benchmarks.harness import NEWS, Bench
 from scaleda.dataset.dataset import Dataset
 from scaleda.dataset.label_files import LabelFiles
-from scaleda.integrations.resources import Resources
+from scaleda.engine import Engine
 from scaleda.models.tam.attention import AttentionOutput
+from scaleda.recipes.plan import make_plan
 from scaleda.storage.location import Location
 from scaleda.training.distributed import Communicator
 from scaleda.training.loop import Trainer
-from scaleda.workflows.fit import PreparedFit
 
 PADDED, EVERY = 500, 8  # every eighth step of the epoch is timed, both ways
 
@@ -49,7 +49,7 @@ def main(bench):
     dataset = bench.shard(bench.frames("20news")[0], *NEWS, "--label", "label")
     dataset, settings = Dataset.open(Location.of(dataset)), {"max_words": PADDED}
     trainer = Trainer(
-        PreparedFit.prepare("tam", dataset, LabelFiles(), settings, Resources()).job, Communicator()
+        make_plan("tam", dataset, LabelFiles(), settings, Engine()).tuner.job, Communicator()
     )
     readers = trainer.model.reader, PaddedReader(trainer.model.reader)
 

@@ -51,7 +51,7 @@ def run(bench, name):
 
 
 if __name__ == "__main__":
-    MODELS["per-item"] = "benchmarks.peers:PerItemNetwork"
+    MODELS["per-item"] = "benchmarks.peers:PER_ITEM"
     bench = Bench(__doc__, list(SETS))
     for name in bench.options.only:
         run(bench, name)

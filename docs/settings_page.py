@@ -7,9 +7,9 @@ from itertools import pairwise
 from pathlib import Path
 
 from scaleda.dataset.stats import DatasetStats
-from scaleda.models import model_class
+from scaleda.models import model_spec
+from scaleda.recipes.settings import Settings
 from scaleda.records import SettingsRecord
-from scaleda.workflows.settings import Settings
 
 INTRODUCTION = """# Settings
 
@@ -30,7 +30,7 @@ SIZES = {"document": (1, 200, 0), "text": (10, 120, 0), "vector": (10, 0, 384)}
 
 def defaults(model, items, task):
     """The settings that a model gets for a typical dataset."""
-    kind, (rows, words, length) = model_class(model), SIZES[items]
+    kind, (rows, words, length) = model_spec(model), SIZES[items]
     stats = DatasetStats(
         kind=items,
         groups=GROUPS,
@@ -41,7 +41,7 @@ def defaults(model, items, task):
         classes=CLASSES if task in ("multiclass", "multilabel") else (),
         labelled_groups=GROUPS if task else 0,
     )
-    is_needed = not task and kind.LABELS_ARE_TOPICS
+    is_needed = not task and kind.labels_are_topics
     given = {"topics": 20} if is_needed else {}
     if is_needed and "clustering" in kind.Settings.model_fields:
         given["clustering"] = "items"

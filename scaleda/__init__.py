@@ -12,7 +12,6 @@ from scaleda.errors import ScaledaError
 if TYPE_CHECKING:
     from scaleda.estimators import GSM, LDA, TAM, Auto, LogisticLDA, load
 
-__path__.append(f"{__path__[0]}/compat")
 __version__ = "0.1.0"
 __all__ = ["GSM", "LDA", "TAM", "Auto", "LogisticLDA", "ScaledaError", "load"]
 

@@ -5,8 +5,11 @@ import uuid
 from typing import TYPE_CHECKING, Any, Literal
 
 from scaleda.dataset.dataset import DatasetManifest
+from scaleda.estimators.base import saved_model
+from scaleda.inference.options import ScoreOptions
 from scaleda.inputs.columns import Columns
 from scaleda.integrations.spark import frames
+from scaleda.nightly.online import open_memory
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -48,19 +51,19 @@ def score(
     explain: bool = False,
     min_confidence: float | None = None,
     precision: float | None = None,
+    memory: Any = None,
+    half_life: float | None = None,
     **columns: Any,
 ) -> "DataFrame":
     """One row for each of `df`'s: the item's columns, and its group's as `group_*`.
 
     `model` is a fitted estimator, a folder or a `models:/` reference. Columns are those that it was
-    trained with, unless named again; `keep` carries others through.
+    trained with, unless named again; `keep` carries others through. The other arguments are
+    those of `assign`.
 
     >>> score(df, "models:/topics@champion", keep=["tweet"]).show()
     """
-    from scaleda.estimators import saved_model
-    from scaleda.inference.options import ScoreOptions
-
     Columns.from_arguments(columns)
     saved = saved_model(model)
     options = ScoreOptions.of(saved, top, False, explain, min_confidence, precision)
-    return frames.score(df, saved, columns, options)
+    return frames.score(df, saved, columns, options, open_memory(saved, memory, half_life))

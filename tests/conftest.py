@@ -6,23 +6,11 @@ import pytest
 import torch
 
 import scaleda
-from scaleda.integrations.resources import Resources
 from tests.corpora import tweets
 from tests.devices import SimulatedGPU, WatchedGPU
-from tests.processes import skip_cross_validation
 from tests.workers import join
 
 torch.set_num_threads(1)  # the batches are tiny
-_FAST = pytest.MonkeyPatch()
-skip_cross_validation(_FAST)
-
-
-@pytest.fixture
-def tuning():
-    """Lets a test train with the real defaults, which cross-validate."""
-    _FAST.undo()
-    yield
-    skip_cross_validation(_FAST)
 
 
 @pytest.fixture(autouse=True)
@@ -40,7 +28,7 @@ def gpu(request, monkeypatch):
     with (SimulatedGPU if request.param == "simulated" else WatchedGPU)() as device:
         if request.param == "simulated":  # which only this thread has
             monkeypatch.setattr("scaleda.threads.thread_count", lambda: 1)
-            monkeypatch.setattr(Resources, "local_device", lambda r: "meta" if r.gpu else "cpu")
+            monkeypatch.setattr("scaleda.engine.find_gpu", lambda: "meta")
         yield device
 
 

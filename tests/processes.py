@@ -7,8 +7,6 @@ import signal
 import sys
 from pathlib import Path
 
-import pytest
-
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(["scaleda.workflows.nightly", "scaleda.workflows.train"])
 KILLED = -signal.SIGKILL
@@ -32,7 +30,6 @@ def _main(arguments, environment, log, preparations):
     os.environ.clear()
     os.environ.update(environment)
     torch.set_num_threads(1)
-    skip_cross_validation(pytest.MonkeyPatch())
     with open(log, "w", buffering=1) as sys.stderr:
         for function, *values in preparations:
             function(*values)
@@ -56,11 +53,3 @@ def kill_at(ending, count=1):
 def cap_files(size):
     """The kernel refuses to let a file grow past this, as it does on a full disk."""
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
-
-
-def skip_cross_validation(patch):
-    """Make `folds=0` the default. Tuning would treble the time of tests that are not of it."""
-    from scaleda.workflows import settings
-
-    by_size = settings._by_size
-    patch.setattr(settings, "_by_size", lambda stats: by_size(stats) | {"folds": 0})

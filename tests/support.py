@@ -7,11 +7,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from scaleda.dataset.label_files import LabelFiles
+from scaleda.engine import Engine
+from scaleda.inference.predictor import Predictor
 from scaleda.inputs.columns import Columns
-from scaleda.integrations.resources import Resources
 from scaleda.readers.chunk import Dialect
+from scaleda.recipes.plan import make_plan
 from scaleda.storage.location import Location
-from scaleda.workflows.fit import PreparedFit
 from scaleda.workflows.shard import FileTables, shard
 
 ROOT = Path(__file__).parent.parent
@@ -37,7 +38,9 @@ def rows_of(dataset):
 
 
 def prepare(dataset, model="logistic-lda", **settings):
-    return PreparedFit.prepare(model, dataset, LabelFiles(), settings, Resources())
+    """The tuner of a training, whose jobs have their targets."""
+    plan = make_plan(model, dataset, LabelFiles(), settings, Engine())
+    return plan.targets.attach(plan.tuner, {}, Engine(), dataset.folder)
 
 
 def on_device(model, batch, seed=0):
@@ -74,3 +77,14 @@ def flags(**columns):
     return [
         word for name, value in columns.items() for word in (f"--{name.replace('_', '-')}", value)
     ]
+
+
+def before_each_part(monkeypatch, function):
+    """Call `function(name)` whenever a part of some scores is really scored."""
+    score = Predictor.score
+
+    def after_the_call(predictor, part, *more):
+        function(part.name)
+        yield from score(predictor, part, *more)
+
+    monkeypatch.setattr(Predictor, "score", after_the_call)

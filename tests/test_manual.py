@@ -44,7 +44,6 @@ def test_every_command_runs_and_says_what_the_page_shows(page, cli, capsys, tmp_
         exec(code, {})
 
 
-@pytest.mark.usefixtures("tuning")
 def test_the_settings_page_is_what_the_code_gives():
     assert (ROOT / "docs/settings.md").read_text() == settings_page.render(), "Run: make docs"
 

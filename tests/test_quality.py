@@ -16,7 +16,6 @@ from benchmarks.peers import LinearPeer, measure
 DATA = os.environ.get("SCALEDA_TEST_DATA")
 pytestmark = [
     pytest.mark.skipif(not DATA, reason="SCALEDA_TEST_DATA is not set"),
-    pytest.mark.usefixtures("tuning"),
 ]
 
 

@@ -3,6 +3,7 @@
 import json
 import time
 import uuid
+from unittest import mock
 
 import pyarrow.parquet as pq
 import pytest
@@ -10,7 +11,6 @@ import pytest
 from scaleda.storage import remote
 from scaleda.storage.location import Location
 from scaleda.storage.parquet import write_parquet
-from scaleda.training.loop import Trainer
 from tests.corpora import tweets
 from tests.storage.test_output import is_done, publish
 from tests.support import assert_same_scores, flags
@@ -83,7 +83,7 @@ def test_dataset_checkpoints_model_scores_and_memory(bucket, cli, monkeypatch, t
         "topics",
     ]
     with monkeypatch.context() as patch:
-        patch.setattr(Trainer, "_end_fit", lambda self: open("/no/such/file"))  # noqa: SIM115
+        patch.setattr("scaleda.recipes.targets.describe", mock.Mock(side_effect=OSError("full")))
         cli(*train, status=2)
     assert f"Resuming from {bucket}/home/checkpoints/" in cli(*train).err
     assert not any(info.is_file for info in (root / "home/checkpoints").listing().values())

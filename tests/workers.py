@@ -1,5 +1,6 @@
 """What two real processes over gloo are told to do."""
 
+from contextlib import suppress
 from unittest import mock
 
 import torch
@@ -28,3 +29,18 @@ def train(job):
 def train_in_small_buckets(job):
     with mock.patch("scaleda.training.buckets.BUCKET_BYTES", 2000):
         return train(job)
+
+
+def train_until(job, epochs, batches=None):
+    """Train, and stop all workers in the first step that comes after so many epochs."""
+    trainer = Trainer(job, Communicator.current(), batches=batches)
+    step, done = trainer.step, []
+
+    def stop_or_step(batch, share):
+        if sum(share == 0 for share in [*done, share]) - 1 + share >= epochs:
+            raise InterruptedError
+        done.append(share)
+        step(batch, share)
+
+    with mock.patch.object(trainer, "step", stop_or_step), suppress(InterruptedError):
+        trainer.run()

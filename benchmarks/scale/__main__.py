@@ -28,7 +28,6 @@ PARTS = {
     "workers": workers.costs,
     "large-steps": workers.large_steps,
     "pipeline": pipeline.run,
-    "overhead": pipeline.overhead,
 }
 RESULTS = Path(__file__).parents[2] / "docs/scale/results.json"
 

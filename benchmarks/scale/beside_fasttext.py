@@ -28,6 +28,7 @@ def run(bench):
         table_file, lines = bench.file(train[["text", "label"]]), _written(bench, train)
         quick = {
             "scaleda, tune=false": partial(ours, table_file, "tune=false"),
+            "scaleda, validation=0": partial(ours, table_file, "validation=0"),
             "fastText, defaults": partial(theirs, lines),
             "fastText, tutorial": partial(theirs, lines, **TUTORIAL),
         }

@@ -1,7 +1,6 @@
 """The jobs as a team runs them, on both cores: Spark, 2 Ray Train workers, MLflow and a night."""
 
 import json
-import os
 import re
 import shutil
 import subprocess
@@ -15,7 +14,7 @@ import psutil
 from benchmarks import workload
 from benchmarks.harness import Table
 
-SIZES, RELEASE = {"texts": (400_000, 4_000_000), "vectors": (1_000_000,)}, "de4414e"
+SIZES = {"texts": (400_000, 4_000_000), "vectors": (1_000_000,)}
 _TINY = 4_000  # items, which take next to no time beside an engine's start
 _JOBS = Path(__file__).parents[2] / "jobs"
 
@@ -45,43 +44,6 @@ def run(bench):
             table.add(f"{kind}, train, {items:,}", *figures, accuracy)
             shutil.rmtree(dataset)
     return [table]
-
-
-def overhead(bench):
-    """A training job apart from its epochs, beside the same job of the last release."""
-    (old := bench.path()).mkdir()
-    archive = subprocess.run(
-        ["git", "archive", RELEASE], cwd=_JOBS.parent, check=True, capture_output=True
-    )
-    subprocess.run(["tar", "x"], cwd=old, input=archive.stdout, check=True)
-    table = Table(
-        "A training job but its epochs", "The release, s", "Now, s", "Ratio", digits=(0, 0, 2)
-    )
-    for items in (_TINY, SIZES["texts"][0]):
-        rows = _input(bench, "texts", items)
-        before, now = (
-            _overhead(bench, old, rows),
-            _overhead(bench, _JOBS.parent, rows, "tune=false"),
-        )
-        table.add(f"{items:,} texts", before, now, now / before)
-    return [table]
-
-
-def _overhead(bench, source, rows, *settings):
-    """Each version shards for itself, and first trains once, so that its kernels are compiled."""
-    environment = {k: v for k, v in os.environ.items() if not k.endswith("_NUM_THREADS")}
-    environment |= {"PYTHONPATH": str(source), "SCALEDA_HOME": str(bench.path())}
-    options = {"cwd": source, "env": environment, "text": True, "stdout": subprocess.DEVNULL}
-    command, dataset = [sys.executable, "-m", "scaleda"], bench.path()
-    subprocess.run([*command, "shard", *rows, "--out", dataset], check=True, **options)
-    warm = "train", "logistic-lda", *_input(bench, "texts", _TINY), "epochs=1", *settings
-    subprocess.run([*command, *warm, "--no-track", "--out", bench.path()], check=True, **options)
-    job = "jobs/train_logistic_lda.py", dataset, "--workers", "2", "--register", "timed"
-    start, job = time.perf_counter(), [sys.executable, *job, "epochs=2", "refit=false", *settings]
-    with subprocess.Popen(job, stderr=subprocess.PIPE, **options) as running:
-        first, second = (time.perf_counter() for line in running.stderr if line.startswith("Epoch"))
-    assert not running.returncode
-    return time.perf_counter() - start - 2 * (second - first)
 
 
 def _input(bench, kind, items):

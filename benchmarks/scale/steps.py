@@ -9,13 +9,12 @@ from torch import nn
 from benchmarks import workload
 from benchmarks.harness import Table, race
 from scaleda.dataset.label_files import LabelFiles
+from scaleda.engine import Engine
 from scaleda.inputs.columns import Columns
-from scaleda.integrations.resources import Resources
+from scaleda.recipes.plan import make_plan
 from scaleda.storage.location import Location
-from scaleda.training.allocator import keep_freed_memory
 from scaleda.training.distributed import Communicator
 from scaleda.training.loop import Trainer
-from scaleda.workflows.fit import PreparedFit
 from scaleda.workflows.shard import FileTables, shard
 
 LIMIT = "A step on vectors"
@@ -29,12 +28,11 @@ def job(bench, kind, items=ITEMS, **settings):
     dataset = shard(tables, Location.of(bench.kept(f"{kind}-{items}-dataset")))
     settings = {"batch_items": BATCH_ITEMS, "validation": 0, "epochs": 100} | settings
     settings["hidden"] = workload.HIDDEN[kind]
-    return PreparedFit.prepare("logistic-lda", dataset, LabelFiles(), settings, Resources()).job
+    return make_plan("logistic-lda", dataset, LabelFiles(), settings, Engine()).tuner.job
 
 
 def trainer(job, comm):
     """Warmed up. Word vectors are random, since their SVD is start-up and changes no step."""
-    keep_freed_memory()  # as commands and workers do
     with mock.patch("scaleda.encoders.words.learn_word_vectors", _random_vectors):
         made = Trainer(job, comm)
     made.train_epoch()

@@ -2,7 +2,6 @@
 
 import json
 import os
-from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
@@ -17,9 +16,7 @@ from scaleda.artifact.migrations import migrate_tensors
 from scaleda.artifact.row_sample import RowSample
 from scaleda.artifact.topic import Description, Topic
 from scaleda.artifact.weights import Weights
-from scaleda.batching.batch import Batch
 from scaleda.batching.featuriser import Featuriser
-from scaleda.dataset.validation import EMBEDDING
 from scaleda.encoders.pretrained.embedder import Embedder
 from scaleda.errors import ScaledaError, suggest
 from scaleda.inputs.cells import restore_type
@@ -61,6 +58,10 @@ class SavedModel:
         """A copy with other `values`, which counts as another model when it is saved."""
         model = replace(self, **values)
         return replace(model, manifest=model.manifest.model_copy(update={"checksums": {}}))
+
+    def with_facts(self, **fields: Any) -> "SavedModel":
+        """A copy whose manifest has these `fields`."""
+        return replace(self, manifest=self.manifest.model_copy(update=fields))
 
     def position(self, topic: str) -> int:
         """The position of the topic with this id. An unknown id is refused."""
@@ -140,7 +141,7 @@ class SavedModel:
     @property
     def max_words(self) -> int:
         """How many words of a group the model reads; 0 if it reads them all."""
-        return self.weights.scorer.max_words(self.scorer.settings)
+        return self.weights.scorer.max_words
 
     @cached_property
     def raw_vector_length(self) -> int:
@@ -154,16 +155,6 @@ class SavedModel:
     def featuriser(self) -> Featuriser:
         """The object that turns stored rows into this model's batches."""
         return Featuriser(self.vocabulary, self.manifest.stats, self.task, len(self.scorer.topics))
-
-    def batches(
-        self, rows: pa.Table, sizes: Array, device: str
-    ) -> Iterator[tuple[pa.Table, Batch]]:
-        """Embed validated rows if need be, and batch their groups of these `sizes`."""
-        if not len(rows):  # an empty table gets an empty answer
-            return iter([(rows, self.featuriser.collate([], sizes))])
-        for kind, embedder in self.embedders.items():
-            rows = rows.append_column(EMBEDDING + kind, embedder.embed(rows, device))
-        return self.featuriser.batches(rows, sizes)
 
     @cached_property
     def fingerprint(self) -> str:

@@ -109,6 +109,10 @@ class Batch:
         offsets = np.append(starts, len(self.keys))
         return replace(self, offsets=offsets, labels=labels, targets=targets)
 
+    def labelled_items(self) -> "Batch":
+        """Each item that has a label of its own, as a group."""
+        return self.apart().take(np.flatnonzero(self.item_labels != UNKNOWN))
+
     def pieces(self, topics: int) -> "Iterator[Batch]":
         """The groups in order, in batches whose logits for so many `topics` take little memory."""
         costs = self.offsets + (self.group_words.offsets if len(self.words) else 0)

@@ -15,7 +15,7 @@ from scaleda.arrays.hashing import splitmix64
 from scaleda.arrays.ragged import NO_LISTS, Ragged, offsets_from_lengths
 from scaleda.batching.batch import Batch, Input
 from scaleda.dataset.stats import DatasetStats
-from scaleda.dataset.validation import EMBEDDING, TEACHER
+from scaleda.dataset.validation import EMBEDDING, SOFT_TARGETS
 from scaleda.inputs import input_kind
 from scaleda.inputs.text import text_columns
 from scaleda.text.tokeniser import Tokens, tokenise_visible, visible_text
@@ -85,7 +85,7 @@ class Featuriser:
     task: LabelEncoder
     topics: int
     raw: tuple[str, ...] = ()  # the kinds of input that go into a batch as bytes, for fine-tuning
-    teacher_width: int = 0  # of a teacher's answers for each row, for distilling
+    soft_targets: int = 0  # the number of logits that each row has as its target, if any
 
     def lookup(self, column: int, dictionary: pa.Array) -> TokenLookup:
         """The model's ids for every token in the dictionary of one text column."""
@@ -117,10 +117,12 @@ class Featuriser:
             inputs["vector"] = np.hstack(vectors) if len(vectors) > 1 else vectors[0]
             for part in (v for name, v in parts.items() if name != _TEXT_EMBEDDING):
                 evidence |= part.any(1) if "+" in self.stats.kind else True  # zeros are a blank
-        if width := self.teacher_width:  # the vocabulary is chosen before the teacher has answered
-            has_answers = TEACHER in rows.column_names
-            inputs[TEACHER] = (
-                _matrix(rows[TEACHER]) if has_answers else np.zeros((len(rows), width), np.float32)
+        if width := self.soft_targets:  # the vocabulary is chosen before those are made
+            has_answers = SOFT_TARGETS in rows.column_names
+            inputs[SOFT_TARGETS] = (
+                _matrix(rows[SOFT_TARGETS])
+                if has_answers
+                else np.zeros((len(rows), width), np.float32)
             )
         labels, targets = self.task.encode(contiguous(rows["label"]))
         item_labels = self.task.class_ids(rows["item_label"])
@@ -185,7 +187,7 @@ class Featuriser:
         inputs |= {"terms": NO_LISTS} if stats.terms else {}
         inputs |= dict.fromkeys(self.raw, Ragged(NO_LISTS.offsets, np.zeros(0, np.uint8)))
         length = stats.vector_length - sum(stats.vector_parts[kind] for kind in self.raw)
-        widths = {"vector": length, TEACHER: self.teacher_width}
+        widths = {"vector": length, SOFT_TARGETS: self.soft_targets}
         return inputs | {name: np.zeros((0, n), np.float32) for name, n in widths.items() if n}
 
     @cached_property

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -28,7 +27,6 @@ class DataSource:
     featuriser: Featuriser
     label_files: LabelFiles = field(default_factory=LabelFiles)
     embeddings: dict[str, Embeddings] = field(default_factory=dict)  # by the column that they add
-    examples: pa.Table | None = None  # labelled rows that lie in no shard, such as a taxonomy's
 
     def batches(self, split: Split) -> Iterator[tuple[pa.Table, Batch]]:
         """All the rows of a split, in batches. A group of several blocks comes in pieces."""
@@ -111,14 +109,17 @@ class BlockRun:
     groups: Array  # their places in the shard's index
     split: Split
 
-    def batches(self, memory: Any = None) -> Iterator[tuple[pa.Table, Batch]]:
-        """Some rows at a time, and the batch that they make, with its rows of a sparse `memory`."""
+    @property
+    def is_one_group(self) -> bool:
+        """Whether it is one group that fills several blocks."""
+        return len(self.blocks) > 1
+
+    def batches(self) -> Iterator[tuple[pa.Table, Batch]]:
+        """Some rows at a time, and the batch that they make."""
         sizes = self.source.shard.groups["rows"].to_numpy()[self.groups]
         for block in self.blocks:
-            rows, done = self.source.rows(block), 0
+            rows = self.source.rows(block)
             if self.split != EVERYTHING:
                 rows = rows.filter(self.split.contains(rows["key"]))
             for some, batch in self.source.batches(rows, np.minimum(sizes, len(rows))):
-                groups = self.groups[done : (done := done + len(batch))]
-                counts = None if memory is None else memory[groups].toarray()
-                yield some, replace(batch, memory=counts, continues=block > self.blocks[0])
+                yield some, replace(batch, continues=block > self.blocks[0])

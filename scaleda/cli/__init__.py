@@ -1,4 +1,4 @@
-"""The command line. Commands import what is heavy when they run, so that `--help` is quick."""
+"""The command line. A command imports PyTorch, pandas or an engine only when it needs them."""
 
 import io
 import logging
@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from scaleda.cli import commands
 from scaleda.cli.console import LogHandler, print_error
 from scaleda.errors import ScaledaError
+from scaleda.garbage import collect_garbage_seldom
 from scaleda.integrations.environment import is_verbose, mlflow_defaults, variables
-from scaleda.training.allocator import collect_garbage_seldom
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -16,6 +16,9 @@ from scaleda.cli.options import (
     TrustCode,
     expand_option_groups,
 )
+from scaleda.inference.export import check_output
+from scaleda.storage import home
+from scaleda.workflows.models import open_model
 
 app = typer.Typer()
 By = Annotated[
@@ -51,8 +54,6 @@ def shares(
 ) -> None:
     """Give each topic's share, with a 95% interval, by kept columns and by day, week or month."""
     from scaleda.cli.show_shares import show_shares
-    from scaleda.inference.export import check_output
-    from scaleda.storage import home
     from scaleda.workflows.shares import shares, write_shares
 
     file = home.output_location(out) if out else None
@@ -89,8 +90,6 @@ def report(
 ) -> None:
     """Write one HTML page with the topics in INPUT, their shares and examples, and any mistakes."""
     from scaleda.report.contents import ReportOptions
-    from scaleda.storage import home
-    from scaleda.workflows.models import open_model
     from scaleda.workflows.report import default_title, write_report
 
     file, rows = home.output_location(out), reading.input(inputs, label_files)

@@ -26,8 +26,12 @@ from scaleda.cli.options import (
     expand_option_groups,
     is_setting,
 )
-from scaleda.cli.startup import skip_optional_imports
 from scaleda.errors import ScaledaError
+from scaleda.storage import home
+from scaleda.workflows.evaluate import evaluate
+from scaleda.workflows.models import open_model
+from scaleda.workflows.score import ScoreRequest, score
+from scaleda.workflows.shard import shard
 
 if TYPE_CHECKING:
     from scaleda.workflows.train import TrainRequest
@@ -58,9 +62,9 @@ def demo() -> None:
     run_demo()
 
 
-@app.command()
+@app.command("shard")
 @expand_option_groups
-def shard(
+def shard_command(
     inputs: Inputs,
     reading: ReadOptions,
     out: Annotated[str, Option(metavar="DATASET", help="The folder to write.")],
@@ -69,9 +73,6 @@ def shard(
     overwrite: Overwrite = False,
 ) -> None:
     """Group and tokenise rows into a dataset of Arrow shards."""
-    from scaleda.storage import home
-    from scaleda.workflows.shard import shard
-
     tables = reading.input(inputs).tables()
     show.dataset(
         shard(tables, home.output_location(out), engine=engine, shards=shards, overwrite=overwrite)
@@ -110,8 +111,7 @@ def train(
     overwrite: Overwrite = False,
 ) -> None:
     """Train a model. Running an interrupted command again resumes it."""
-    from scaleda.workflows.models import open_model
-    from scaleda.workflows.settings import read_settings
+    from scaleda.recipes.settings import read_settings
     from scaleda.workflows.train import TrainRequest
 
     paths, pairs = _paths_and_settings(words)
@@ -121,7 +121,7 @@ def train(
     parent = open_model(start_from, trust_code) if start_from else None
     rows = rows.like(parent.model) if parent else rows
     choices = out, register, track, overwrite, parent
-    _train(TrainRequest(model, rows, settings, running.resources, *choices))
+    _train(TrainRequest(model, rows, settings, running.chosen, *choices))
 
 
 @app.command()
@@ -141,16 +141,15 @@ def distill(
     overwrite: Overwrite = False,
 ) -> None:
     """Teach a fast model, which needs no pretrained network, to answer as MODEL does."""
-    from scaleda.workflows.models import open_model
-    from scaleda.workflows.settings import read_settings
-    from scaleda.workflows.teacher import check_teacher
+    from scaleda.recipes.settings import read_settings
+    from scaleda.recipes.student import check_teacher
     from scaleda.workflows.train import TrainRequest
 
     paths, pairs = _paths_and_settings(words)
     teacher = open_model(model, trust_code)
     check_teacher(teacher.model, teacher.name)
     rows = reading.input(paths).like(teacher.model, labels=False)
-    choices = running.resources, out, register, track, overwrite, None, teacher
+    choices = running.chosen, out, register, track, overwrite, None, teacher
     _train(TrainRequest(teacher.model.manifest.model, rows, read_settings(None, pairs), *choices))
 
 
@@ -162,18 +161,16 @@ def _paths_and_settings(words: list[str]) -> tuple[list[str], list[str]]:
 
 
 def _train(request: "TrainRequest") -> None:
-    from scaleda.training.allocator import keep_freed_memory
     from scaleda.workflows.train import train
 
-    keep_freed_memory()
     with training_progress() as listener:
         trained = train(request, listener)
     show.trained(trained, is_auto=request.model == "auto")
 
 
-@app.command()
+@app.command("evaluate")
 @expand_option_groups
-def evaluate(
+def evaluate_command(
     model: Model,
     inputs: Inputs,
     reading: ReadOptions,
@@ -183,18 +180,15 @@ def evaluate(
     trust_code: TrustCode = False,
 ) -> None:
     """Measure a model against labels, and the coherence of its topics."""
-    from scaleda.workflows.evaluate import evaluate
-    from scaleda.workflows.models import open_model
-
     figures = evaluate(
-        open_model(model, trust_code).model, reading.input(inputs, label_files), running.resources
+        open_model(model, trust_code).model, reading.input(inputs, label_files), running.chosen
     )
     (show.as_json if json else show.evaluation)(figures)
 
 
-@app.command()
+@app.command("score")
 @expand_option_groups
-def score(
+def score_command(
     model: Model,
     inputs: Inputs,
     reading: ReadOptions,
@@ -206,18 +200,10 @@ def score(
     overwrite: Overwrite = False,
 ) -> None:
     """Give a topic to every item and every group."""
-    if not (
-        running.resources.on_ray or model.startswith("models:") or inputs[0].startswith("table:")
-    ):
-        skip_optional_imports()
-    from scaleda.storage import home
-    from scaleda.workflows.models import open_model
 
     folder, loaded = home.output_location(out), open_model(model, trust_code)
-    from scaleda.workflows.score import ScoreRequest, score  # not during the peak of loading
-
     rows = reading.input(inputs)
-    scoring = ScoreRequest(loaded, rows, running.resources, answers.options(loaded.model), format)
+    scoring = ScoreRequest(loaded, rows, running.chosen, answers.options(loaded.model), format)
     show.scores(score(scoring, folder, overwrite), folder)
 
 

@@ -8,15 +8,15 @@ import pyarrow.parquet as pq
 
 from scaleda.cli import show
 from scaleda.cli.console import say, training_progress
+from scaleda.engine import Engine
 from scaleda.inference.options import ScoreOptions
-from scaleda.integrations.resources import Resources
 from scaleda.integrations.spark.session import has_java
 from scaleda.storage.location import Location
 from scaleda.workflows import demo_data
+from scaleda.workflows.engines import choose_engine
 from scaleda.workflows.evaluate import evaluate
 from scaleda.workflows.inputs import InputSpec
 from scaleda.workflows.models import open_model
-from scaleda.workflows.parallel import shared_cluster
 from scaleda.workflows.score import ScoreRequest, score
 from scaleda.workflows.shard import shard
 from scaleda.workflows.train import TrainRequest, train
@@ -43,24 +43,22 @@ def run_demo() -> None:
     tables = InputSpec([(folder / "train.parquet").uri], demo_data.COLUMNS).tables()
     dataset = shard(tables, folder / "dataset", engine=engine, shards=4, overwrite=True)
 
-    resources = Resources("ray", workers=min(2, os.cpu_count() or 1))
+    ray = choose_engine("ray", workers=min(2, os.cpu_count() or 1))
     test = InputSpec([(folder / "test.parquet").uri], {"keep": ("docstring",)})
     rows, settings = InputSpec([dataset.folder.uri]), {"tune": False}
-    request = TrainRequest("logistic-lda", rows, settings, resources, register="demo-topics")
+    request = TrainRequest("logistic-lda", rows, settings, ray, register="demo-topics")
     # Advice to label more of a rare class is of no use on the example data.
-    logging.getLogger("scaleda.workflows.fit").setLevel(logging.ERROR)
-    with shared_cluster(resources):
-        say(f"[2/3] Training on {resources.workers} Ray workers, tracked in MLflow.")
+    logging.getLogger("scaleda.recipes.recipe").setLevel(logging.ERROR)
+    with ray.session():
+        say(f"[2/3] Training on {ray.workers} Ray workers, tracked in MLflow.")
         with training_progress(quiet=True) as listener:
             version = train(request, listener).version
         assert version is not None
         say("[3/3] Scoring modules that the model has not seen, on Ray.")
         loaded = open_model(version.uri)
-        score(
-            ScoreRequest(loaded, test, resources, ScoreOptions()), folder / "scores", overwrite=True
-        )
+        score(ScoreRequest(loaded, test, ray, ScoreOptions()), folder / "scores", overwrite=True)
 
-    groups = evaluate(loaded.model, test, Resources())["groups"]
+    groups = evaluate(loaded.model, test, Engine())["groups"]
     print(
         f"\nIt got {groups['accuracy']:.0%} of {groups['count']} new modules right. For example:\n"
     )

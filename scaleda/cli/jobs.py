@@ -11,7 +11,8 @@ import yaml
 from scaleda.cli import main
 from scaleda.cli.commands import app
 from scaleda.cli.options import is_setting
-from scaleda.training.allocator import collect_garbage_seldom
+from scaleda.garbage import collect_garbage_seldom
+from scaleda.workflows import demo_data
 
 
 def run_job(script: str, *command: str, engine: str) -> None:
@@ -50,8 +51,6 @@ def _configured(file: Path, command: str) -> list[str]:
                 arguments += [flag] if value is True else [flag, str(value)]
     arguments += [f"{key}={json.dumps(value)}" for key, value in settings.items()]
     if any("{demo}" in argument for argument in arguments):
-        from scaleda.workflows import demo_data
-
         folder = demo_data.prepare().uri
         arguments = [argument.replace("{demo}", folder) for argument in arguments]
     return arguments

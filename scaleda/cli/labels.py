@@ -15,6 +15,9 @@ from scaleda.cli.options import (
     TrustCode,
     expand_option_groups,
 )
+from scaleda.inference.export import check_output
+from scaleda.storage import home
+from scaleda.workflows.models import open_model
 
 app = typer.Typer()
 _ADVICE = {
@@ -43,10 +46,7 @@ def label(
     overwrite: Overwrite = False,
 ) -> None:
     """Write a worksheet of the rows to label next, or of the labels to check."""
-    from scaleda.inference.export import check_output
-    from scaleda.storage import home
     from scaleda.workflows.labels import label_check, label_next
-    from scaleda.workflows.models import open_model
 
     file, rows = home.output_location(out), reading.input(inputs, label_files)
     check_output(file, overwrite)

@@ -22,6 +22,13 @@ from scaleda.cli.options import (
 )
 from scaleda.errors import ScaledaError
 from scaleda.limits import LEASE_SECONDS
+from scaleda.nightly.checks import read_thresholds
+from scaleda.nightly.dates import date_range
+from scaleda.storage import home
+from scaleda.storage.location import Location
+from scaleda.workflows.models import open_model
+from scaleda.workflows.nightly import NightlyRequest, forget, score_nights
+from scaleda.workflows.score import ScoreRequest
 
 HELD_BACK = 3  # the exit status if a night failed its strict checks
 app = typer.Typer()
@@ -65,25 +72,19 @@ def nightly(
     json: Json = False,
 ) -> None:
     """Score one date's new rows, or those of each date in a range."""
-    from scaleda.nightly.checks import read_thresholds
-    from scaleda.nightly.dates import date_range
-    from scaleda.storage import home
-    from scaleda.workflows.models import open_model
-    from scaleda.workflows.nightly import NightlyRequest, score_nights
-    from scaleda.workflows.score import ScoreRequest
 
     days, thresholds = date_range(date, until), read_thresholds(threshold or [])
     rows = reading.input(inputs)
     loaded = open_model(model, trust_code)
-    scoring = ScoreRequest(loaded, rows, running.resources, answers.options(loaded.model), format)
+    scoring = ScoreRequest(loaded, rows, running.chosen, answers.options(loaded.model), format)
     choices = date_column, memory, half_life, lease_seconds, track, overwrite, checks, thresholds
     nights = score_nights(NightlyRequest(scoring, home.output_location(out), *choices), days)
     if not all(night.folder for night in show_operating.nights(nights, loaded.model, json)):
         raise typer.Exit(HELD_BACK)
 
 
-@app.command()
-def forget(
+@app.command("forget")
+def forget_command(
     out: Annotated[str, Argument(metavar="DIR", help="The --out of `scaleda nightly`.")],
     groups: Annotated[list[str] | None, Argument(metavar="GROUP...", help="Their ids.")] = None,
     date: Annotated[
@@ -91,11 +92,6 @@ def forget(
     ] = None,
 ) -> None:
     """Take groups or a bad night out of the group memory. Their published scores stay."""
-    from scaleda.nightly.dates import date_range
-    from scaleda.storage import home
-    from scaleda.storage.location import Location
-    from scaleda.workflows.nightly import forget
-
     if not (groups or date):
         raise ScaledaError("Name the groups to forget, or a night with --date.")
     days = [day for text in date or [] for day in date_range(text, None)]
@@ -132,7 +128,7 @@ def promote(
 
     rows = reading.input(inputs, label_files) if inputs else None
     choices = version, margin, force, holdout, trust_code
-    decision = promote(PromotionRequest(name, rows, running.resources, *choices))
+    decision = promote(PromotionRequest(name, rows, running.chosen, *choices))
     show_operating.decision(decision, margin, json)
     if not decision.is_promoted:
         raise typer.Exit(1)

@@ -7,19 +7,19 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass, make_dataclass
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
+from scaleda.artifact.saved_model import SavedModel
+from scaleda.engine import Engine
 from scaleda.errors import ScaledaError
+from scaleda.inference.options import ScoreOptions
 from scaleda.inputs import KINDS, REPEATABLE
-from scaleda.integrations.resources import Resources
-
-if TYPE_CHECKING:
-    from scaleda.artifact.saved_model import SavedModel
-    from scaleda.inference.options import ScoreOptions
-    from scaleda.readers.chunk import Dialect
-    from scaleda.workflows.inputs import InputSpec
+from scaleda.inputs.columns import Columns
+from scaleda.readers.chunk import Dialect
+from scaleda.workflows.engines import choose_engine
+from scaleda.workflows.inputs import InputSpec
 
 Model = Annotated[
     str, Argument(metavar="MODEL", help="A folder, models:/NAME@ALIAS or models:/NAME/3.")
@@ -90,8 +90,6 @@ class ReadOptions(_InputFlags):  # type: ignore[misc]
 
     def input(self, paths: list[str], files: "LabelFileOptions | None" = None) -> "InputSpec":
         """The input that these flags describe, at the given paths."""
-        from scaleda.inputs.columns import Columns
-        from scaleda.workflows.inputs import InputSpec
 
         roles = [*Columns.model_fields, *KINDS]
         given = {name: v for name in roles if (v := getattr(self, name)) is not None}
@@ -102,7 +100,6 @@ class ReadOptions(_InputFlags):  # type: ignore[misc]
         return InputSpec(paths, columns, self._dialect(), skip, where=self.where, **labels)
 
     def _dialect(self) -> "Dialect":
-        from scaleda.readers.chunk import Dialect
 
         try:
             "a".encode(self.encoding or "utf-8")
@@ -154,15 +151,12 @@ class OutputOptions:
         float | None,
         _answers(
             "Or mark so many that this share of the rest is right.",
-            "--precision",
-            "--target-precision",
             metavar="P",
         ),
     ] = None
 
     def options(self, model: "SavedModel") -> "ScoreOptions":
         """These flags, checked against the model that will score."""
-        from scaleda.inference.options import ScoreOptions
 
         return ScoreOptions.of(model, **vars(self))
 
@@ -179,9 +173,9 @@ class RunOptions:
     ] = None
 
     @property
-    def resources(self) -> Resources:
-        """These flags as the workflows take them."""
-        return Resources(**vars(self))
+    def chosen(self) -> Engine:
+        """The engine that these flags ask for."""
+        return choose_engine(**vars(self))
 
 
 def expand_option_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -9,15 +9,20 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Console
 from rich.table import Table
 
+from scaleda.artifact.manifest import ModelManifest
+from scaleda.artifact.validation import Imitation
 from scaleda.cli.console import print_result, printable, say
+from scaleda.dataset.dataset import Dataset
+from scaleda.dataset.label_files import LabelFiles
+from scaleda.dataset.splits import EVERYTHING
+from scaleda.dataset.stats import compute_stats
 from scaleda.errors import examples
+from scaleda.evaluation.counts import TITLES
+from scaleda.inference.manifest import ScoresManifest
+from scaleda.storage.location import Location
+from scaleda.topics.health import embedder_advice
 
 if TYPE_CHECKING:
-    from scaleda.artifact.manifest import ModelManifest
-    from scaleda.artifact.validation import Imitation
-    from scaleda.dataset.dataset import Dataset
-    from scaleda.inference.manifest import ScoresManifest
-    from scaleda.storage.location import Location
     from scaleda.workflows.train import TrainResult
 
 _TASKS = {
@@ -52,9 +57,6 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 def dataset(sharded: "Dataset") -> None:
     """Summarise what `scaleda shard` understood, and print the dataset's path."""
-    from scaleda.dataset.label_files import LabelFiles
-    from scaleda.dataset.splits import EVERYTHING
-    from scaleda.dataset.stats import compute_stats
 
     manifest, stats = sharded.manifest, compute_stats(sharded, LabelFiles(), EVERYTHING)
     largest = max(shard.largest_group for shard in manifest.shards)
@@ -82,7 +84,6 @@ def dataset(sharded: "Dataset") -> None:
 
 def trained(result: "TrainResult", is_auto: bool) -> None:
     """Summarise a training, and print the model's folder and registered version."""
-    from scaleda.topics.health import embedder_advice
 
     if result.is_repeat and (earlier := result.version):
         say(
@@ -213,7 +214,6 @@ def evaluation(figures: dict[str, Any]) -> None:
 
 def figures_line(level: dict[str, Any]) -> str:
     """The known metrics among these figures, with their titles."""
-    from scaleda.evaluation.counts import TITLES
 
     known = {title: level[key] for key, title in TITLES.items() if level.get(key) is not None}
     return ", ".join(

@@ -4,14 +4,14 @@ import logging
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+from scaleda.artifact.saved_model import SavedModel
 from scaleda.cli import show
 from scaleda.cli.console import print_result, say
+from scaleda.evaluation.comparison import Comparison
+from scaleda.workflows.nightly import NightResult
 
 if TYPE_CHECKING:
-    from scaleda.artifact.saved_model import SavedModel
-    from scaleda.evaluation.comparison import Comparison
     from scaleda.integrations.mlflow.history import Event
-    from scaleda.workflows.nightly import NightResult
     from scaleda.workflows.promote import Decision
 
 log = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ def nights(
 
 
 def _summary(night: "NightResult", names: dict[str, str]) -> dict[str, Any]:
-    checks = night.manifest.checks  # which a night of release de4414e lacks
+    checks = night.manifest.checks  # which an old night may lack
     return {
         "date": str(night.day),
         "published": night.folder is not None,

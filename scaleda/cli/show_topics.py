@@ -1,20 +1,17 @@
 """Printing a model's topics for people to read: as a table, as a tree, or those that were found."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from scaleda.artifact.saved_model import SavedModel
+from scaleda.artifact.topic import Topic
 from scaleda.cli import show
 from scaleda.cli.console import print_result
-
-if TYPE_CHECKING:
-    from scaleda.artifact.saved_model import SavedModel
-    from scaleda.artifact.topic import Topic
-    from scaleda.topics.tree import Branch
+from scaleda.topics.tree import Branch, topic_tree
 
 
 def listing(model: "SavedModel", is_tree: bool, is_json: bool) -> None:
     """Print all topics of a model."""
-    from scaleda.topics.tree import topic_tree
 
     if is_json:
         show.as_json([each.public() for each in (topic_tree(model) if is_tree else model.topics)])

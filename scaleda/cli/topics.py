@@ -10,10 +10,15 @@ from scaleda.cli import show, show_topics
 from scaleda.cli.console import print_result, say
 from scaleda.cli.options import Json, TrustCode
 from scaleda.errors import ScaledaError
+from scaleda.storage import home
+from scaleda.topics.chat import ChatServer
+from scaleda.topics.llm_names import describe_topics, evidence, topics_to_name
+from scaleda.topics.search import find_topics
+from scaleda.workflows.inputs import InputSpec
+from scaleda.workflows.models import LoadedModel, open_model, rename_topic, store_description
 
 if TYPE_CHECKING:
     from scaleda.workflows.edit_topics import Action
-    from scaleda.workflows.models import LoadedModel
 
 app = typer.Typer()
 _USAGE = {
@@ -64,7 +69,6 @@ def topics(
     ] = False,
     trust_code: TrustCode = False,
 ) -> None:
-    from scaleda.workflows.models import open_model, rename_topic
 
     is_action = words[0] in _USAGE and (len(words) > 1 or not os.path.exists(words[0]))
     action, arguments = (words[0], words[1:]) if is_action else ("", words)
@@ -76,8 +80,6 @@ def topics(
         case "", [model]:
             show_topics.listing(open_model(model, trust_code).model, tree, json)
         case "find", [model, *text] if text:
-            from scaleda.topics.search import find_topics
-
             found = find_topics(open_model(model, trust_code).model, " ".join(text))
             (show.as_json if json else show_topics.found)(found)
         case "rename", [model, topic, name]:
@@ -100,9 +102,6 @@ def _usage(action: str) -> str:
 def _name(
     loaded: "LoadedModel", endpoint: str, llm: str, dry_run: bool, again: bool, json: bool
 ) -> None:
-    from scaleda.topics.chat import ChatServer
-    from scaleda.topics.llm_names import describe_topics, evidence, topics_to_name
-    from scaleda.workflows.models import store_description
 
     server, found = ChatServer.at(endpoint, llm), {}
     wanted = topics_to_name(loaded.model.topics, server.llm, again)
@@ -132,9 +131,7 @@ def _edit(
     out: str,
     overwrite: bool,
 ) -> None:
-    from scaleda.storage import home
     from scaleda.workflows.edit_topics import edit_topics, sample_input
-    from scaleda.workflows.inputs import InputSpec
 
     folder = home.output_location(out)
     rows = sample_input(loaded.model, InputSpec(inputs)) if inputs else None

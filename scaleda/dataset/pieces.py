@@ -16,8 +16,8 @@ from scaleda.inputs.columns import Columns
 from scaleda.storage.location import spill_file
 from scaleda.threads import map_in_threads
 
-_SORTED_KEYS = 1 << 21  # at once
-_MOST_BUCKET_BYTES = 256 << 20
+SORTED_KEYS = 1 << 21  # at once
+MOST_BUCKET_BYTES = 256 << 20
 
 
 class NeedsShardsError(Exception):
@@ -45,7 +45,7 @@ def shuffled(tables: Iterable[pa.Table], columns: Columns, count: int) -> Iterat
     packed = map_in_threads(lambda rows: pack(rows, rows["key"].to_numpy(), count), _alike(tables))
     with spill_file() as file:
         shuffle = LocalShuffle(chain.from_iterable(packed), file)
-        if max(shuffle.sizes.values()) > _MOST_BUCKET_BYTES:
+        if max(shuffle.sizes.values()) > MOST_BUCKET_BYTES:
             raise NeedsShardsError
         pieces = (pa.concat_tables(map(unpack, shuffle.read(n))) for n in shuffle.sizes)
         yield from _checked(pieces, columns)
@@ -117,7 +117,7 @@ class _Distinct:
         if len(self._ends) > 3:
             self._file.flush()
             runs = np.split(np.memmap(self._file, np.uint64, "r"), self._ends[1:-1])
-            count = self._ends[-1] // _SORTED_KEYS + 1
+            count = self._ends[-1] // SORTED_KEYS + 1
             bounds = np.arange(1, count, dtype=np.uint64) * np.uint64((2**64 - 1) // count)
             cuts = np.array([[0, *run.searchsorted(bounds), len(run)] for run in runs], np.int32)
             for starts, ends in pairwise(cuts.T):

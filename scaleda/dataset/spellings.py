@@ -69,12 +69,12 @@ def check_groups(ids: pa.Array) -> None:
 def _warn_of_twins(values: pa.Array, what: str) -> bool:
     alike = pa.table({"value": values, "folded": _folded(values)}).group_by("folded", False)
     lists = alike.aggregate([("value", "list")])["value_list"]
-    if twins := lists.filter(pc.greater(pc.list_value_length(lists), 1)).to_pylist():
+    if alike := lists.filter(pc.greater(pc.list_value_length(lists), 1)).to_pylist():
         log.warning(
             "These %s differ only in case or spelling, and count as different: %s.",
-            *(what, examples(twins)),
+            *(what, examples(alike)),
         )
-    return bool(twins)
+    return bool(alike)
 
 
 def _folded(values: pa.Array) -> pa.Array:

@@ -30,3 +30,8 @@ class Split(Record):
 
 EVERYTHING = Split()
 HOLDOUT = Split(low=0.95)  # fixed by the dataset format, whose word counts set it apart
+
+
+def training_split(holdout: bool) -> Split:
+    """The groups that a training may read, with or without a holdout set aside."""
+    return Split(high=HOLDOUT.low) if holdout else EVERYTHING

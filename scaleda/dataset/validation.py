@@ -22,8 +22,8 @@ from scaleda.readers.chunk import Chunk, FileRange
 
 KEEP = "keep:"  # before the names of the user's own columns
 EMBEDDING = "embedding:"  # before the name of a kind of input, once a row has been embedded
-TEACHER = "teacher"  # the column of a teacher's answers, while a student learns from them
-_ABOUT = (TEACHER, "item_id", "group_id", "key", "label", "item_label")
+SOFT_TARGETS = "soft_targets"  # the column of logits that a model is to learn for each row
+_ABOUT = (SOFT_TARGETS, "item_id", "group_id", "key", "label", "item_label")
 REJECTED = pa.schema(
     {"file": pa.string(), "row": pa.int64(), "item_id": pa.string(), "reason": pa.string()}
 )

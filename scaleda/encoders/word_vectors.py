@@ -1,20 +1,17 @@
 """First values for word vectors, learned from a sample of the groups."""
 
-from collections.abc import Callable
-
 import numpy as np
 import scipy
 
 from scaleda.arrays.bags import BagsOfWords
-from scaleda.arrays.dense import UNKNOWN, Array, writable
+from scaleda.arrays.dense import UNKNOWN, Array
 from scaleda.arrays.ragged import Ragged
 from scaleda.batching.batch import Batch
-from scaleda.ops.cpu.sums import weighted_sums
 from scaleda.text.vocabulary import Vocabulary
 
 CLUSTERING_DIMENSIONS = 100  # of vectors that serve only for a first guess at topics
 _LENGTH = 3.0
-_MOST_GROUPS, _OVERSAMPLING, _ITERATIONS = 100_000, 10, 4
+_MOST_GROUPS, _ITERATIONS = 100_000, 4
 
 
 def learn_word_vectors(sample: Batch, vocabulary: Vocabulary, width: int, seed: int) -> Array:
@@ -28,31 +25,14 @@ def learn_word_vectors(sample: Batch, vocabulary: Vocabulary, width: int, seed: 
 
 
 def right_vectors(matrix: "scipy.sparse.csr_array", width: int, seed: int) -> Array:
-    """V sqrt(S) of a randomised SVD (Halko and others, 2011), with zeros beyond the rank.
+    """V sqrt(S) of a randomised SVD, with zeros beyond the rank."""
+    from sklearn.utils.extmath import randomized_svd  # which scoring does not need
 
-    scikit-learn's factorises on the side of the words, and holds several tables of their size.
-    """
-    columns = min(width + _OVERSAMPLING, *matrix.shape)
-    basis = np.random.default_rng(seed).standard_normal((matrix.shape[0], columns), np.float32)
-    times, transposed_times = _product(matrix), _product(matrix.T.tocsr())
-    for _ in range(_ITERATIONS):
-        basis = scipy.linalg.qr(times(transposed_times(basis)), mode="economic", overwrite_a=True)[
-            0
-        ]
-    projected = transposed_times(basis)
-    squares, rotation = np.linalg.eigh((projected.T @ projected).astype(float))
-    kept = np.flatnonzero(squares > 1e-6 * squares[-1])[::-1][:width]
-    scaled = np.zeros((columns, width), np.float32)
-    scaled[:, : len(kept)] = rotation[:, kept] * squares[kept] ** -0.25
-    vectors: Array = projected @ scaled
+    vectors = np.zeros((matrix.shape[1], width), np.float32)
+    if rank := min(width, *matrix.shape) * bool(matrix.nnz):
+        _, values, right = randomized_svd(matrix, rank, n_iter=_ITERATIONS, random_state=seed)
+        vectors[:, :rank] = right.T * np.sqrt(values) * (values > 1e-3 * values[0])
     return vectors
-
-
-def _product(matrix: "scipy.sparse.csr_array") -> Callable[[Array], Array]:
-    """Multiplies `matrix` with a dense one, several times as fast as SciPy does."""
-    lists = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64)
-    weights = matrix.data.astype(np.float32, copy=False)
-    return lambda dense: weighted_sums(*lists, weights, *[writable(dense, np.float32)] * 2)
 
 
 def sum_word_vectors(words: Ragged, vocabulary: Vocabulary, vectors: Array) -> Array:

@@ -6,6 +6,7 @@ from typing import Any
 from scaleda.estimators.base import Assignment, NotFittedError, saved_model
 from scaleda.estimators.labels import LabelMethods
 from scaleda.estimators.topics import TopicMethods
+from scaleda.inference import pipeline
 from scaleda.models import AUTO
 from scaleda.readers.in_memory import convert_like
 from scaleda.workflows.models import open_model
@@ -76,7 +77,9 @@ class TAM(_Estimator):
         Its columns are `group_id`, `position`, `word`, the word's `weight` in the prediction, and
         its `attention` under every topic, in the order of `topics_`.
         """
-        return convert_like(table, self._predictor().attention(*self._rows(table, columns)))
+        return convert_like(
+            table, pipeline.attention(self._predictor(), *self._rows(table, columns))
+        )
 
 
 class GSM(_Estimator):

@@ -4,9 +4,10 @@ Methods that need PyTorch import it when they are called, so that loading and sc
 """
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -21,24 +22,27 @@ from scaleda.artifact.compatibility import scoring_columns
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.dataset.dataset import Dataset
 from scaleda.dataset.label_files import LabelFiles
+from scaleda.engine import Engine
 from scaleda.errors import ScaledaError
 from scaleda.evaluation.dimensions import Period
+from scaleda.inference import pipeline
 from scaleda.inference.options import DEFAULT_TOP, ScoreOptions
+from scaleda.inference.pipeline import score_table
 from scaleda.inference.predictor import Predictor
+from scaleda.inference.tables import Scores
 from scaleda.inputs.cells import as_labels
 from scaleda.inputs.columns import Columns
-from scaleda.integrations.resources import Resources
-from scaleda.models import AUTO, model_class
+from scaleda.inputs.python_values import as_arrow
+from scaleda.models import AUTO, model_spec
 from scaleda.nightly.online import open_memory
 from scaleda.readers.in_memory import as_table, column_names, convert_like
 from scaleda.storage.location import Location
-from scaleda.tasks.numbers import Numbers
-from scaleda.tasks.tags import Tags
+from scaleda.tasks import metrics
+from scaleda.tasks.classes import count_pairs
+from scaleda.workflows.engines import choose_engine
 from scaleda.workflows.evaluate import evaluate_dataset
 from scaleda.workflows.models import open_model
-from scaleda.workflows.parallel import scratch_folder, shared_cluster
 from scaleda.workflows.shard import shard_table
-from scaleda.workflows.teacher import check_teacher
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -52,6 +56,12 @@ class Assignment:
 
     items: Any
     groups: Any
+    _join: Callable[[], Any] | None = field(default=None, repr=False, compare=False)
+
+    @cached_property
+    def rows(self) -> Any:
+        """One row for each row that was given, with its group's columns beside it as `group_*`."""
+        return self._join() if self._join else None
 
 
 class NotFittedError(ScaledaError, exceptions.NotFittedError):  # type: ignore[misc]
@@ -115,27 +125,15 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
                 `label` and `item_label`. `label_separator` splits a text into tags, and `missing`
                 lists the groups and labels that mean unknown.
         """
-        from scaleda.workflows.auto import allowed_models
-        from scaleda.workflows.fit import PreparedFit
-        from scaleda.workflows.retrain import ParentModel
-        from scaleda.workflows.settings import read_seed_words
-        from scaleda.workflows.taxonomy import read_taxonomy
+        from scaleda.workflows.fit import fit_table
 
         given = self._settings | ({} if self.topics is None else {"topics": self.topics})
-        settings = read_taxonomy(read_seed_words(given))
-        allowed_models(self._MODEL, settings)
-        table, implied = as_table(table, y)
-        named = Columns.from_arguments(implied | columns)
-        resources, parent = Resources(workers=self.workers, gpu=self.gpu), None
+        (table, implied), parent = as_table(table, y), None
         if start_from is not None:
             name = repr(start_from) if isinstance(start_from, Estimator) else os.fspath(start_from)
-            parent = ParentModel(saved_model(start_from), name)
-        with scratch_folder(resources) as scratch, shared_cluster(resources):
-            dataset = shard_table(table, named, scratch / "dataset")
-            files = LabelFiles.read(group_labels, item_labels, named)
-            fit = PreparedFit.prepare(self._MODEL, dataset, files, settings, resources, parent)
-            checkpoint = scratch / "checkpoint.safetensors" if resources.on_ray else None
-            self._saved = fit.run(resources, lambda progress: None, checkpoint)
+            parent = saved_model(start_from), name
+        named, files = Columns.from_arguments(implied | columns), (group_labels, item_labels)
+        self._saved = fit_table(self._MODEL, table, named, files, given, self._engine, parent)
         return self
 
     def distill(
@@ -148,17 +146,10 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             settings: The student's own, such as `epochs`.
             **columns: The columns whose names differ from training.
         """
-        from scaleda.workflows.distill import PreparedDistillation
+        from scaleda.workflows.fit import distill_table
 
-        model, resources = self._model, Resources(workers=self.workers, gpu=self.gpu)
-        check_teacher(model, name := type(self).__name__)
-        table, given = self._rows(table, columns)
-        named = scoring_columns(model, given, column_names(table))
-        with scratch_folder(resources) as scratch, shared_cluster(resources):
-            dataset = shard_table(table, named, scratch / "dataset", model.raw_vector_length)
-            fit = PreparedDistillation.prepare(model, name, dataset, settings or {})
-            checkpoint = scratch / "checkpoint.safetensors" if resources.on_ray else None
-            saved = fit.run(resources, lambda progress: None, checkpoint)
+        rows, name = self._rows(table, columns), type(self).__name__
+        saved = distill_table(self._model, name, *rows, settings or {}, self._engine)
         student = type(self)(workers=self.workers, gpu=self.gpu, **saved.manifest.asked)
         student._saved = saved
         return student
@@ -202,14 +193,16 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         model = self._model
         options = ScoreOptions.of(model, top, words, explain, min_confidence, precision)
         rows, columns = self._rows(table, columns)
-        scores = self._predictor(options).predict(
-            rows, columns, open_memory(model, memory, half_life)
+        scores = score_table(
+            self._predictor(options), rows, columns, open_memory(model, memory, half_life)
         )
         is_grouped = bool(columns.get("group", model.manifest.columns.group))
+        by_row = replace(scores, items=None) if model.reads_documents else scores
         items = pa.table({}) if scores.items is None else scores.items
         return Assignment(
             convert_like(table, items, keep_index=not model.reads_documents),
             convert_like(table, scores.groups, keep_index=not is_grouped),
+            partial(_joined, table, by_row),
         )
 
     def shares(
@@ -242,7 +235,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def transform(self, table: Any, **columns: Any) -> Array:
         """(rows, topics) each row's probability of each topic, in the order of `topics_`."""
-        return self._predictor().probabilities(*self._rows(table, columns))
+        return pipeline.probabilities(self._predictor(), *self._rows(table, columns))
 
     def fit_transform(self, table: Any, y: Any = None, **columns: Any) -> Array:
         """`fit`, and then `transform` of the same rows."""
@@ -255,14 +248,16 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """
         if not self._predicts_for_groups:
             return np.asarray(np.asarray(self._answers)[self.transform(table, **columns).argmax(1)])
-        scores = self._predictor(ScoreOptions(top=1)).predict(*self._rows(table, columns))
+        scores = score_table(self._predictor(ScoreOptions(top=1)), *self._rows(table, columns))
         return np.asarray(scores.one_row_per_input()["group_label"])
 
     @available_if(lambda self: not self._is_regressor)  # type: ignore[untyped-decorator]
     def predict_proba(self, table: Any, **columns: Any) -> Array:
         """(rows, classes) the probabilities behind `predict`, in the order of `classes_`."""
         of_labels = self._predicts_for_groups
-        probabilities = self._predictor().probabilities(*self._rows(table, columns), of_labels)
+        probabilities = pipeline.probabilities(
+            self._predictor(), *self._rows(table, columns), of_labels
+        )
         return probabilities[:, np.argsort(np.asarray(self._answers))]
 
     @property
@@ -278,9 +273,6 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         Without `y`, it is that figure of `evaluate`, on the table's own labels. A model that was
         trained without labels gives the NMI of its topics with the labels, or else their NPMI.
         """
-        from sklearn.metrics import accuracy_score, f1_score, normalized_mutual_info_score, r2_score
-        from sklearn.preprocessing import MultiLabelBinarizer
-
         task = self._model.task if self._model.manifest.stats.task else None
         if y is None:
             found = self.evaluate(table, **columns)
@@ -293,14 +285,12 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
                     if name in found.get(level, ())
                 )
             )
-        answers = self.predict(table, **columns)
-        if isinstance(task, Tags):
-            encode = MultiLabelBinarizer().fit([*y, *answers]).transform
-            return float(f1_score(encode(y), encode(answers), average="micro"))
-        if isinstance(task, Numbers):
-            return float(r2_score(y, answers))
-        truths, answers = (np.asarray(as_labels(pa.array(v), "y")) for v in (y, answers))
-        return float((accuracy_score if task else normalized_mutual_info_score)(truths, answers))
+        truths = as_labels(as_arrow(list(y)), "y")
+        answers = as_arrow(self.predict(table, **columns).tolist())
+        if not task:
+            return metrics.nmi(count_pairs(truths, answers))
+        sums = {name: v.sum() for name, v in task.metric_terms(truths, answers).items()}
+        return float(task.metric(sums | {"count": len(truths)}))
 
     def evaluate(
         self,
@@ -314,13 +304,18 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """The figures of `scaleda evaluate --json`. Labels are given as for `fit`."""
         with self._sharded(table, columns, y) as dataset:
             files = LabelFiles.read(group_labels, item_labels, dataset.manifest.columns)
-            return evaluate_dataset(self._model, dataset, files, self._scoring_resources)
+            return evaluate_dataset(self._model, dataset, files, self._scoring_engine)
 
     @property
     def validation_(self) -> dict[str, Any] | None:
         """The figures on held-out labels of the `model`, a `linear` one and a `constant` one."""
         figures = self._model.manifest.validation
         return figures.model_dump() if figures else None
+
+    @property
+    def columns_(self) -> dict[str, Any]:
+        """The columns of its training, such as `{"text": ["tweet"], "group": "author"}`."""
+        return self._model.manifest.columns.model_dump(mode="json", exclude_defaults=True)
 
     @property
     def best_params_(self) -> dict[str, Any]:
@@ -358,16 +353,18 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         ) == "regression"
 
     @property
-    def _scoring_resources(self) -> Resources:
+    def _engine(self) -> Engine:
+        return choose_engine(workers=self.workers, gpu=self.gpu)
+
+    @property
+    def _scoring_engine(self) -> Engine:
         """Scoring runs in this process, which need not have a GPU if only Ray's workers do."""
         if self.gpu and self.workers > 1:
-            return Resources().with_local_gpu()
-        return Resources(gpu=self.gpu)
+            return Engine().with_local_gpu()
+        return Engine(gpu=self.gpu)
 
     def _predictor(self, options: ScoreOptions | None = None) -> Predictor:
-        return Predictor(
-            self._model, options or ScoreOptions(), self._scoring_resources.local_device()
-        )
+        return Predictor(self._model, options or ScoreOptions(), self._scoring_engine.device)
 
     def _rows(
         self, table: Any, columns: dict[str, Any], y: Any = None
@@ -384,7 +381,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """The input as a dataset for the model, with any labels, for as long as the block lasts."""
         table, given = self._rows(table, columns, y)
         named = scoring_columns(self._model, given, column_names(table), labels=True)
-        with scratch_folder(Resources()) as scratch:
+        with Engine().scratch() as scratch:
             yield shard_table(
                 table, named, scratch, self._model.raw_vector_length, may_be_blank=True
             )
@@ -397,7 +394,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         tags.transformer_tags = TransformerTags()
         if self._is_regressor:
             tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
-        elif self._MODEL == AUTO or model_class(self._MODEL).TASKS:
+        elif self._MODEL == AUTO or model_spec(self._MODEL).tasks:
             tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
         return tags
 
@@ -407,3 +404,7 @@ def saved_model(model: Estimator | str | os.PathLike[str]) -> SavedModel:
     return (
         model._model if isinstance(model, Estimator) else open_model(os.fspath(model), False).model
     )
+
+
+def _joined(like: Any, scores: Scores) -> Any:
+    return convert_like(like, scores.one_row_per_input(), keep_index=True)

@@ -5,6 +5,7 @@ the same resamples, shards add up, and nothing is kept for each group.
 """
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -14,15 +15,13 @@ import scipy.sparse
 
 from scaleda.arrays.dense import Array, contiguous, to_mask
 from scaleda.arrays.hashing import uniform
-from scaleda.artifact.saved_model import SavedModel
 from scaleda.batching.batch import Batch
-from scaleda.batching.source import DataSource, ShardReader
 from scaleda.dataset.splits import EVERYTHING, Split
-from scaleda.evaluation import metrics
-from scaleda.inference.options import ScoreOptions
-from scaleda.inference.predictor import Predictor
+from scaleda.inference.predictor import ScoredBatch
+from scaleda.inference.sources import Source
 from scaleda.inference.tables import Scores
 from scaleda.records import Record
+from scaleda.tasks import metrics
 from scaleda.tasks.base import Task
 
 Sums = dict[Any, Array]  # by name: on the groups as they are, and then in each replicate
@@ -43,17 +42,17 @@ class Comparison(Record):
     upper_bound: float
 
     @classmethod
-    def of(cls, task: "ResampleShard", champion: Sums, challenger: Sums) -> "Comparison":
+    def of(cls, sink: "Resampler", split: Split, champion: Sums, challenger: Sums) -> "Comparison":
         """The comparison that follows from both models' sums over all shards."""
-        old, new = (_values(task.model.task, task.metric, sums) for sums in (champion, challenger))
+        old, new = (_values(sink.task, sink.metric, sums) for sums in (champion, challenger))
         lower, upper = np.quantile((new - old)[1:], [0.025, 0.975])
         figures = {"champion": old[0], "challenger": new[0], "lower_bound": lower}
         count = round(champion["count"][0])
         return cls(
-            metric=task.metric,
-            level=task.level,
+            metric=sink.metric,
+            level=sink.level,
             labelled=count,
-            is_holdout=task.split != EVERYTHING,
+            is_holdout=split != EVERYTHING,
             upper_bound=upper,
             **figures,
         )
@@ -65,21 +64,16 @@ def add_sums(first: Sums, second: Sums) -> Sums:
 
 
 @dataclass(frozen=True)
-class ResampleShard:
-    """The task that scores one shard, and sums a metric's terms in each bootstrap replicate."""
+class Resampler:
+    """The sink that sums a metric's terms in each bootstrap replicate."""
 
-    model: SavedModel
-    source: DataSource
-    split: Split
+    task: Task
     metric: str
     level: Literal["groups", "items"]
 
-    def __call__(self, number: int, device: str) -> Sums:
+    def __call__(self, source: Source, batches: Iterable[ScoredBatch]) -> Sums:
         total: Sums = {}
-        predictor = Predictor(self.model, ScoreOptions(top=1), device)
-        for rows, batch, _, scores in predictor.score_shard(
-            ShardReader(self.source, number), self.split
-        ):
+        for rows, batch, _, scores in batches:
             if batch.continues and self.level == "groups":
                 continue
             names, terms = self._terms(rows, batch, scores)
@@ -102,7 +96,7 @@ class ResampleShard:
             answers = scores.groups["topic" if self.metric == "nmi" else "label"]
         known = to_mask(contiguous(truths).is_valid())
         names, terms = _row_terms(
-            self.model.task,
+            self.task,
             self.metric,
             contiguous(truths).filter(known),
             contiguous(answers).filter(known),

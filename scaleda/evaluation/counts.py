@@ -1,6 +1,7 @@
 """The counts that evaluation takes of each shard, and the figures that follow from their sum."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -10,15 +11,14 @@ import pyarrow.compute as pc
 
 from scaleda.arrays.dense import Array, contiguous, to_mask
 from scaleda.artifact.saved_model import SavedModel
-from scaleda.batching.source import DataSource, ShardReader
-from scaleda.dataset.splits import Split
-from scaleda.evaluation import coherence, metrics
+from scaleda.evaluation import coherence
 from scaleda.evaluation.coherence import Cooccurrence
 from scaleda.evaluation.scope import count_seen
-from scaleda.inference.options import ScoreOptions
-from scaleda.inference.predictor import Predictor, ScoredBatch
-from scaleda.tasks.base import PairCounts
+from scaleda.inference.predictor import ScoredBatch
+from scaleda.inference.sources import Source
+from scaleda.tasks import metrics
 from scaleda.tasks.classes import Classes, count_pairs
+from scaleda.tasks.metrics import PairCounts
 
 TITLES = {
     "accuracy": "accuracy",
@@ -75,18 +75,9 @@ def _add(first: Any, second: Any) -> Any:
     return first + second
 
 
-@dataclass(frozen=True)
-class EvaluateShard:
-    """The task that scores one shard's groups of a split, and counts the results."""
-
-    model: SavedModel
-    source: DataSource
-    split: Split
-
-    def __call__(self, number: int, device: str) -> EvaluationCounts:
-        predictor = Predictor(self.model, ScoreOptions(top=1), device)
-        batches = predictor.score_shard(ShardReader(self.source, number), self.split)
-        return sum((count_batch(self.model, scored) for scored in batches), EvaluationCounts())
+def count_all(model: SavedModel, _: Source, batches: Iterable[ScoredBatch]) -> EvaluationCounts:
+    """The sink that compares scored batches with their labels."""
+    return sum((count_batch(model, scored) for scored in batches), EvaluationCounts())
 
 
 def count_batch(model: SavedModel, scored: ScoredBatch) -> EvaluationCounts:

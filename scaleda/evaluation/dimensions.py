@@ -42,7 +42,7 @@ class Dimension:
             has_fractions |= bool((numbers % 1).any())
         if not (has_fractions and len(few) > _FEW_NUMBERS):
             return cls(column)
-        step = round_step(high - low, _RANGES)
+        step = _round_step(high - low, _RANGES)
         return cls(column, step=step, last=np.ceil(round(high / step, 9)) - 1)
 
     def keys(self, values: pa.Array) -> pa.Array:
@@ -76,7 +76,7 @@ class Dimension:
         return pa.array([x if x is None else f"{x:.12g} to {x + step:.12g}" for x in starts])
 
 
-def round_step(width: float, steps: int) -> float:
+def _round_step(width: float, steps: int) -> float:
     """The least of 1, 2 or 5 times a power of ten that covers `width` in so many steps."""
     choices = 10 ** np.floor(np.log10(width / steps)) * np.array([1, 2, 5, 10])
     return float(choices[np.argmax(choices >= width / steps)])

@@ -1,5 +1,6 @@
 """How well and how fast a student imitates its teacher, and its confidence without any label."""
 
+import json
 import time
 from collections.abc import Iterable
 
@@ -11,11 +12,13 @@ from scaleda.artifact.saved_model import SavedModel
 from scaleda.batching.batch import Batch
 from scaleda.dataset.validation import EMBEDDING
 from scaleda.inference.predictor import Predictor
+from scaleda.inference.sources import TableSource
 from scaleda.models.scorer import Scorer
 from scaleda.tasks import TASKS
 from scaleda.tasks.calibration import Calibration, fit_curve
 
 _TIMED_SECONDS, _TEACHER_ROWS = 1.0, 256
+_AS_TEXT = {"item_id": "string", "group_id": "string"}
 
 
 def compare(
@@ -49,21 +52,19 @@ def compare(
 def speed_up(teacher: SavedModel, student: SavedModel, rows: pa.Table, batch: Batch) -> float:
     """How many times as many rows a second the student scores in this process, from raw texts."""
     rows = rows.drop_columns([name for name in rows.column_names if name.startswith(EMBEDDING)])
-    few = batch.offsets[: batch.offsets.searchsorted(_TEACHER_ROWS) + 1]
-    return _rate(student, rows, batch.offsets) / _rate(teacher, rows[: few[-1]], few)
+    few = batch.offsets[min(len(batch), int(batch.offsets.searchsorted(_TEACHER_ROWS)))]
+    return _rate(student, rows) / _rate(teacher, rows[:few])
 
 
-def _rate(model: SavedModel, rows: pa.Table, offsets: Array) -> float:
-    predictor, types = Predictor(model), dict.fromkeys(("item_id", "group_id"), "string")
-
-    def seconds(groups: int) -> float:
+def _rate(model: SavedModel, rows: pa.Table) -> float:
+    def seconds(rows: pa.Table) -> float:
         start = time.perf_counter()
-        for pair in model.batches(rows[: offsets[groups]], np.diff(offsets[: groups + 1]), "cpu"):
-            predictor.score_batch(*pair, types)
+        list(Predictor(model).score(TableSource(model, rows, model.manifest.columns)))
         return time.perf_counter() - start
 
-    seconds(1)  # loads and caches
-    times = [seconds(len(offsets) - 1)]
+    rows = rows.replace_schema_metadata({"types": json.dumps(_AS_TEXT)})
+    seconds(rows[:1])  # loads and caches
+    times = [seconds(rows)]
     while sum(times) < _TIMED_SECONDS and len(times) < 3:
-        times.append(seconds(len(offsets) - 1))
+        times.append(seconds(rows))
     return len(rows) / min(times)

@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import logging
+import math
 import re
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -28,7 +29,7 @@ _RANKED = (["topic", "share"], ["label", "probability"])  # the fields of `topic
 # A number, or one word such as @name, is no formula, and stays as it is so that ids still join.
 _FORMULA, _HARMLESS = r"^\s*[-+=@]", r"^(?:[-+@][\pL\pM\pN_.]*|[-+][\d.]+[eE][-+]\d+)$"
 _CONTROL = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x{fffe}\x{ffff}]"  # XML has no way to write these
-_SHEET_ROWS, _SHEET_COLUMNS, _CELL_LENGTH, _DIGITS = 1_048_575, 16_384, 32_767, 15
+SHEET_ROWS, _SHEET_COLUMNS, _CELL_LENGTH, _DIGITS = 1_048_575, 16_384, 32_767, 15
 _NO_TITLE, _TITLE_LENGTH, _CHOICES = re.compile(r"[][\\*?:/]"), 24, "choices of the drop-down list"
 
 
@@ -139,13 +140,19 @@ def _defused(values: pa.Array) -> pa.Array:
     return pc.if_else(is_formula, pc.utf8_replace_slice(values, 0, 0, "'"), values)
 
 
+def sheet_titles(file: Location, rows: int) -> list[str]:
+    """The sheets of a workbook that `export` wrote so many rows to."""
+    title = _NO_TITLE.sub(" ", file.name.removesuffix(".xlsx"))[:_TITLE_LENGTH]
+    return [title, *(f"{title} {n}" for n in range(2, 1 + math.ceil(rows / SHEET_ROWS)))]
+
+
 def _write_xlsx(tables: Iterator[pa.Table], file: Location, form: Form | None) -> None:
     """Rows that do not fit on a sheet go on to the next."""
     import openpyxl
     from openpyxl.cell import WriteOnlyCell
     from openpyxl.styles import Alignment
 
-    first, title = next(tables), _NO_TITLE.sub(" ", file.name.removesuffix(".xlsx"))[:_TITLE_LENGTH]
+    first = next(tables)
     wrapped = Alignment(wrap_text=True, vertical="top")
     if first.num_columns > _SHEET_COLUMNS:
         raise ScaledaError(f"A sheet has {_SHEET_COLUMNS:,} columns. Lower --top, or write CSV.")
@@ -165,10 +172,8 @@ def _write_xlsx(tables: Iterator[pa.Table], file: Location, form: Form | None) -
     columns = ([_cells(c, file) for c in table.columns] for table in chain([first], tables))
     with ExitStack() as open_sheets:  # one that is left open complains when it is collected
         for number, row in enumerate(row for some in columns for row in zip(*some, strict=True)):
-            if number % _SHEET_ROWS == 0:
-                sheet = book.create_sheet(
-                    f"{title} {number // _SHEET_ROWS + 1}" if number else title
-                )
+            if number % SHEET_ROWS == 0:
+                sheet = book.create_sheet(sheet_titles(file, number + 1)[-1])
                 open_sheets.callback(sheet.close)
                 sheet.freeze_panes = "A2"
                 if form:

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import date
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -114,7 +115,7 @@ class GroupMemory:
             log.warning("The nights know these groups only by topics that this model lacks.")
         return counts
 
-    def to_table(self, model: SavedModel, group_ids: pa.Array, counts: Array) -> pa.Table:
+    def to_table(self, model: SavedModel, group_ids: pa.Array, counts: Any) -> pa.Table:
         """A night's own counts (G, K) as the table that is stored."""
         is_kept = ~np.isin(keys_of(group_ids), np.array(self.forgotten, np.uint64))
         groups, topics = np.nonzero((counts >= _LEAST_COUNT) & is_kept[:, None])

@@ -1,4 +1,4 @@
-"""Writing one part of a folder of scores, and counting what goes into its manifest."""
+"""The sink that writes one part of a folder of scores, and counts what goes into its manifest."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -12,12 +12,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from scaleda.arrays.dense import Array, to_mask
+from scaleda.arrays.dense import Array, contiguous
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.batching.batch import Batch
+from scaleda.inference.group_memory import GroupMemory, bucket_file, write_counts
 from scaleda.inference.manifest import ScoreCounts
 from scaleda.inference.predictor import ScoredBatch
 from scaleda.inference.row_hashes import RowHashes
+from scaleda.inference.sources import Part, ShardSource
 from scaleda.inference.tables import Scores
 from scaleda.inputs.columns import Columns
 from scaleda.models.scorer import Inference
@@ -25,7 +27,7 @@ from scaleda.storage.location import Location
 from scaleda.storage.output import OutputFolder
 
 Format = Literal["parquet", "csv", "xlsx"]
-_TOTALS = "rows", "groups", "no_evidence", "low_confidence", "cut"
+_TOTALS = "rows", "groups", "no_evidence", "low_confidence", "cut", "remembered"
 _FILTERED = ["item_id", "group_id"]  # any other column spans all its values in each row group
 _REPEATING = ["topic", "label", "status", "topics.list.element.topic", "labels.list.element.label"]
 
@@ -57,6 +59,11 @@ class PartWriter:
     output: OutputFolder
     format: Format = "parquet"
     night: date | None = None
+    memory: GroupMemory | None = None  # to which the night adds its own counts
+
+    def __call__(self, part: Part, batches: Iterable[ScoredBatch]) -> ScoreCounts:
+        """Write the part, unless an interrupted run already has."""
+        return self.output.run_once(part.name, ScoreCounts, lambda: self._write(part, batches))
 
     def file(self, name: str) -> Location:
         """Where one part's Parquet file of a table goes.
@@ -65,10 +72,10 @@ class PartWriter:
         """
         return self.output.file(name) if self.format == "parquet" else self.output.staging / name
 
-    def write(self, name: str, batches: Iterable[ScoredBatch]) -> ScoreCounts:
-        """Write the part of this name. The counts leave out words and group memory."""
+    def _write(self, part: Part, batches: Iterable[ScoredBatch]) -> ScoreCounts:
+        notes = list[pa.Table]()
         totals, masses, novelty, hashes = Counter[str](), [], 0.0, RowHashes()
-        with _Writers(name, self.file) as writers:
+        with _Writers(part.name, self.file) as writers:
             for rows, batch, inference, scores in batches:
                 if self.night and not self.columns.id:
                     scores = self._with_dated_ids(scores)
@@ -86,13 +93,26 @@ class PartWriter:
                     totals += Counter(
                         groups=len(batch), cut=batch.count_longer(self.model.max_words)
                     )
+                if self.memory and batch.memory is not None and not batch.continues:
+                    ids = contiguous(rows["group_id"]).take(batch.offsets[:-1])
+                    notes.append(self.memory.to_table(self.model, ids, inference.counts))
+                    totals["remembered"] += int(batch.memory.any(1).sum())
         return ScoreCounts(
+            **part.counts(),
+            memory_rows=self._remember(part, notes),
             **{name: totals[name] for name in _TOTALS},
             mass=np.sum(masses, 0, float).tolist(),
             parts=tuple(writers.parts),
             novelty=novelty,
             hashes=hashes,
         )
+
+    def _remember(self, part: Part, notes: list[pa.Table]) -> dict[int, int]:
+        """Write a shard's bucket of the group memory, and give its number and its rows."""
+        if not (notes and isinstance(part, ShardSource)):
+            return {}
+        file = self.output.file(bucket_file(number := part.shard.info.number))
+        return {number: write_counts(file, pa.concat_tables(notes))}
 
     def _with_dated_ids(self, scores: Scores) -> Scores:
         """Default ids are `file:row`, and every night may have a file of the same name."""
@@ -117,12 +137,6 @@ class PartWriter:
         if self.model.reads_documents or probabilities is None:
             sizes, probabilities = batch.words.lengths * batch.weights, inference.shares
         return np.asarray(sizes.astype(np.float32) @ probabilities)
-
-
-def count_words(model: SavedModel, words: pa.Array, ids: Array, rows: Array) -> Counter[str]:
-    """The counts `words` and `unknown_words`, from each word's id and how many `rows` hold it."""
-    rows = rows * ~to_mask(pc.is_in(words, model.stop_words))
-    return Counter(words=int(rows.sum()), unknown_words=int(rows @ (ids < 0)))
 
 
 def _statuses(rows: pa.Table) -> Counter[str]:

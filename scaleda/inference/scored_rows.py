@@ -2,24 +2,25 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import Any, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-import pyarrow.parquet as pq
 
 from scaleda.arrays.dense import contiguous
 from scaleda.dataset.validation import decode_column
 from scaleda.errors import ScaledaError, examples
+from scaleda.inference.export import sheet_titles
 from scaleda.inference.manifest import ScoresManifest
 from scaleda.inference.tables import NOVELTY
 from scaleda.inputs.cells import without_quote_mark
 from scaleda.inputs.columns import Columns
-from scaleda.readers import require
+from scaleda.limits import Limits
+from scaleda.readers import own_header, require
+from scaleda.readers import read as read_file
+from scaleda.readers.chunk import Dialect, FileRange
 from scaleda.readers.in_memory import as_chunk, column_names
 from scaleda.storage.location import Location
 from scaleda.storage.manifest import damaged_files
@@ -31,7 +32,7 @@ OWN_COLUMNS = {
 _WORD_COLUMNS = ["item_id", "group_id", "topic", "confidence", "status", "count"]
 _RANKED_TOPICS = re.compile(r"topics|topic_\d+|share_.*")  # CSV and xlsx spread a ranking out
 _RANKED_LABELS = re.compile(r"labels|probability_.*")
-_BATCH_ROWS, _SHEET_BATCH_ROWS, _CSV_BYTES = 250_000, 20_000, 16 << 20
+BATCH_ROWS, _CHUNK_BYTES = 250_000, 8 << 20
 Batch = dict[str, pa.Array]
 Reader = Callable[[list[str]], Iterator[pa.Table]]  # gives these columns, some rows at a time
 
@@ -78,7 +79,8 @@ class ScoredRows:
 
         def read(wanted: list[str]) -> Iterator[pa.Table]:
             for own, theirs in zip(items, groups, strict=True):
-                yield from _with_labels(wanted, columns, _reader(own), _reader(theirs))
+                readers = _reader(own, manifest.rows), _reader(theirs, manifest.groups)
+                yield from _with_labels(wanted, columns, *readers)
 
         stored, has_classes = [*columns, "label"], _has_classes(_header(groups[0]))
         return cls(folder.name, manifest.rows, stored, read, has_classes)
@@ -86,7 +88,7 @@ class ScoredRows:
     @classmethod
     def of_file(cls, file: Location, rows: int) -> Self:
         """One file that holds so many `rows` of a table of scores."""
-        return cls(file.name, rows, _header(file), _reader(file))
+        return cls(file.name, rows, _header(file), _reader(file, rows))
 
     @classmethod
     def of_tables(cls, items: Any, groups: Any = None) -> Self:
@@ -141,64 +143,34 @@ def _select(table: Any, columns: list[str]) -> pa.Table:
 
 
 def _slicer(table: Any) -> Reader:
-    return lambda columns: map(pa.table, _select(table, columns).to_batches(_BATCH_ROWS))
+    return lambda columns: map(pa.table, _select(table, columns).to_batches(BATCH_ROWS))
 
 
 def _header(file: Location) -> list[str]:
-    if file.name.endswith(".xlsx"):
-        return [str(name) for name in next(_sheet_rows(file))]
-    with file.open() as content:
-        if file.name.endswith(".csv"):
-            return list(_open_csv(content, []).schema.names)
-        return list(pq.read_schema(content).names)
+    return own_header(_sheets(file, 1)[0], [])
 
 
-def _reader(file: Location) -> Reader:
-    def read(columns: list[str]) -> Iterator[pa.Table]:
-        formats = {"parquet": _read_parquet, "csv": _read_csv, "xlsx": _read_xlsx}
-        try:
-            yield from formats[file.name.rpartition(".")[2]](file, columns)
-        except (pa.ArrowException, OSError) as error:
-            raise ScaledaError(f"Cannot read {file}: {error}. Score it again.") from None
+def _reader(file: Location, rows: int) -> Reader:
+    """A file that has at most so many `rows`."""
 
-    return read
+    def read_columns(columns: list[str]) -> Iterator[pa.Table]:
+        for each in _sheets(file, rows):
+            for chunk in read_file(each, Columns(keep=tuple(columns))):
+                for row, reason in chunk.broken.items():
+                    raise ScaledaError(f"{file}, {chunk.place(row)}: {reason}. Score it again.")
+                cells = [contiguous(chunk.table[name]) for name in columns]
+                yield pa.table(
+                    list(map(without_quote_mark, cells)) if each.format == "csv" else cells, columns
+                )
 
-
-def _read_parquet(file: Location, columns: list[str]) -> Iterator[pa.Table]:
-    with file.open() as content:
-        parquet = pq.ParquetFile(content, pre_buffer=False)
-        yield from map(pa.table, parquet.iter_batches(_BATCH_ROWS, columns=columns))
-
-
-def _read_csv(file: Location, columns: list[str]) -> Iterator[pa.Table]:
-    with file.stream() as content:
-        for batch in _open_csv(content, columns):
-            yield pa.table(list(map(without_quote_mark, batch.columns)), columns)
+    return read_columns
 
 
-def _open_csv(content: pa.NativeFile, columns: list[str]) -> pyarrow.csv.CSVStreamingReader:
-    as_texts = dict.fromkeys(columns, pa.string())
-    return pyarrow.csv.open_csv(
-        content,
-        pyarrow.csv.ReadOptions(use_threads=False, block_size=_CSV_BYTES),
-        pyarrow.csv.ParseOptions(newlines_in_values=True),
-        pyarrow.csv.ConvertOptions(column_types=as_texts, include_columns=columns),
-    )
-
-
-def _read_xlsx(file: Location, columns: list[str]) -> Iterator[pa.Table]:
-    rows = _sheet_rows(file)
-    header = next(rows)
-    places = {name: header.index(name) for name in columns}
-    while some := list(islice(rows, _SHEET_BATCH_ROWS)):
-        yield pa.table({name: [row[place] for row in some] for name, place in places.items()})
-
-
-def _sheet_rows(file: Location) -> Iterator[tuple[Any, ...]]:
-    """The header, and then the rows of every sheet."""
-    import openpyxl
-
-    with file.open() as content, closing(openpyxl.load_workbook(content, read_only=True)) as book:
-        yield (header := next(book.worksheets[0].values))
-        for sheet in book.worksheets:
-            yield from sheet.iter_rows(min_row=2, max_col=len(header), values_only=True)
+def _sheets(file: Location, rows: int) -> list[FileRange]:
+    kind, size = file.name.rpartition(".")[2], file.info().size
+    titles = sheet_titles(file, rows) if kind == "xlsx" else [None]
+    dialects = (Dialect(encoding="utf-8", delimiter=",", sheet=title) for title in titles)
+    return [
+        FileRange(file, file.name, kind, size, "", each, Limits.current(), chunk_bytes=_CHUNK_BYTES)
+        for each in dialects
+    ]

@@ -1,21 +1,17 @@
-"""What keeps Ray, Spark and MLflow quiet and from calling home, set only while scaleda uses them.
+"""What keeps Ray, Spark and MLflow quiet and from calling home, while scaleda uses them."""
 
-This is the one place that relies on Ray's private names. tests/integrations/test_environment.py
-fails when they move.
-"""
-
-import importlib
 import os
 import secrets
 import socket
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import IO
-from unittest import mock
 
 from scaleda.limits import retries, wait_seconds
 
+_RAY_TOKEN = secrets.token_hex(32)  # Ray keeps the first that a process reads, so there is one
 LOCAL_SPARK = {"SPARK_LOCAL_IP": "127.0.0.1"}
 
 
@@ -66,31 +62,24 @@ def ray_defaults() -> dict[str, str]:
 
 
 @contextmanager
-def private_ray() -> Iterator[None]:
-    """Within this block, a new Ray cluster gets its own token and contacts nothing outside.
+def private_ray() -> Iterator[dict[str, str]]:
+    """Within this block, a new Ray cluster needs a token and contacts nothing outside.
 
     Even with the dashboard and usage stats off, Ray's API server asks the clouds' metadata
-    addresses where it runs. Nothing here needs that server, so it is not started.
-
-    Nor are the helpers of Ray Train that guard a shared cluster. The one that tidies up after a
-    dead driver would wait 12 seconds for that server at the end of each training.
+    addresses where it runs, unless its home folder describes the cluster. So the block gets the
+    variables of such a home, in which to start the cluster.
     """
-    callbacks = importlib.import_module("ray.train.v2._internal.execution.callback")
-    trainer = importlib.import_module("ray.train.v2.api.data_parallel_trainer")
     loopback = next(name for _, name in socket.if_nameindex() if name.lower().startswith("lo"))
-    sockets = dict.fromkeys(["GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"], loopback)
+    real = dict.fromkeys(["GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"], loopback)
+    real |= {"HOME": str(Path.home()), "RAY_USAGE_STATS_ENABLED": "0"}
     with (
-        variables({}, RAY_USAGE_STATS_ENABLED="0", RAY_AUTH_TOKEN=secrets.token_hex(32), **sockets),
-        variables({"RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0"}),
-        mock.patch("ray._private.node.Node.start_api_server"),
-        mock.patch.object(trainer, "PlacementGroupCleanerCallback", callbacks.ControllerCallback),
+        tempfile.TemporaryDirectory() as home,
+        variables(
+            {"RAY_AUTH_TOKEN": _RAY_TOKEN, "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0"}, **real
+        ),
     ):
-        yield
-
-
-def forget_ray_token() -> None:
-    """Ray keeps the first token that it reads, which no other cluster would accept."""
-    importlib.import_module("ray._raylet").AuthenticationTokenLoader.instance().reset_cache()
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        yield {"HOME": home}
 
 
 @contextmanager

@@ -11,13 +11,16 @@ from scaleda.artifact.saved_model import SavedModel
 from scaleda.batching.batch import Batch
 from scaleda.batching.source import DataSource
 from scaleda.dataset.label_files import SUGGESTED_LABEL
-from scaleda.dataset.splits import EVERYTHING
+from scaleda.discovery.graph import Graph
+from scaleda.discovery.points import Points
 from scaleda.encoders.vectors import standardised_vectors
 from scaleda.errors import ScaledaError
 from scaleda.evaluation.scope import is_seen
+from scaleda.inference.options import ScoreOptions
+from scaleda.inference.predictor import Predictor
+from scaleda.inference.sources import SampleSource
 from scaleda.labelling.worksheet import Worksheet, shown_rows
-from scaleda.models.discovery.graph import Graph
-from scaleda.models.discovery.points import Points
+from scaleda.models.scorer import Inference
 from scaleda.ops.cpu.ranking import Ranking
 from scaleda.tasks.calibration import Level
 
@@ -80,10 +83,12 @@ def _sample(
 ) -> tuple[pa.Table, Batch, pa.Table]:
     """Some rows as a worksheet shows them, as a batch, and with the model's answers."""
     parts, size = [], np.zeros(3)
-    for rows, batch in source.batches(EVERYTHING):
+    for rows, batch, inference, _ in Predictor(model, ScoreOptions(top=1)).score(
+        SampleSource(source)
+    ):
         if level == "groups" and batch.continues:  # its first piece stands for a very large group
             continue
-        answers = _answers(model, rows, batch, level)
+        answers = _answers(model, rows, batch, inference, level)
         inputs = {name: v for name, v in batch.inputs.items() if name != "terms"}
         parts.append((shown_rows(rows, batch, level), replace(batch, inputs=inputs), answers))
         size += len(answers), len(batch.words.values), batch.vectors.size
@@ -94,9 +99,10 @@ def _sample(
     return pa.concat_tables(shown), joined, pa.concat_tables(answered)
 
 
-def _answers(model: SavedModel, rows: pa.Table, batch: Batch, level: Level) -> pa.Table:
+def _answers(
+    model: SavedModel, rows: pa.Table, batch: Batch, inference: Inference, level: Level
+) -> pa.Table:
     """For each group or item: the model's guesses and doubt, and whether it has a label."""
-    inference = model.scorer.infer(batch, level == "items")
     labelled = rows["label" if level == "groups" else "item_label"].is_valid()
     flags = {"is_labelled": to_mask(labelled) | is_seen(model, rows), "has_evidence": batch.weights}
     if level == "groups":

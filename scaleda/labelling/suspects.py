@@ -14,12 +14,11 @@ from scaleda.errors import ScaledaError
 from scaleda.labelling.worksheet import Worksheet, shown_rows
 from scaleda.models.base import TopicModel
 from scaleda.tasks.calibration import Calibration, Level
-from scaleda.training.batches import SampleBatches
+from scaleda.training.batches import SampleBatches, labelled_groups
 from scaleda.training.distributed import Communicator
 from scaleda.training.held_out import labels_of
 from scaleda.training.job import TrainingJob
 from scaleda.training.loop import Trainer
-from scaleda.training.spreading import labelled_groups
 
 FOLDS = 5
 _ANSWERS = "label", SUGGESTED_LABEL, "doubt"

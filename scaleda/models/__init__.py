@@ -7,15 +7,15 @@ from scaleda.dataset.stats import DatasetStats
 from scaleda.errors import ScaledaError, suggest
 
 if TYPE_CHECKING:
-    from scaleda.models.base import TopicModel
+    from scaleda.models.base import ModelSpec, TopicModel
     from scaleda.models.scorer import Scorer
 
 AUTO = "auto"  # stands for the model that does best in validation
 MODELS = {  # each is imported only when it is needed, since it brings PyTorch
-    "logistic-lda": "scaleda.models.logistic_lda.model:LogisticLDA",
-    "lda": "scaleda.models.lda.model:LDA",
-    "tam": "scaleda.models.tam.model:TAM",
-    "gsm": "scaleda.models.tam.gsm:GSM",
+    "logistic-lda": "scaleda.models.logistic_lda.model:SPEC",
+    "lda": "scaleda.models.lda.model:SPEC",
+    "tam": "scaleda.models.tam.model:SPEC",
+    "gsm": "scaleda.models.tam.gsm:SPEC",
 }
 SCORERS = {  # the functions that build those which can score without PyTorch
     "logistic-lda": "scaleda.models.logistic_lda.scorer:build",
@@ -23,18 +23,18 @@ SCORERS = {  # the functions that build those which can score without PyTorch
 }
 
 
-def model_class(name: str) -> "type[TopicModel]":
-    """The class of the model with this name, such as "logistic-lda"."""
+def model_spec(name: str) -> "ModelSpec":
+    """The model with this name, such as "logistic-lda"."""
     if name not in MODELS:
         raise ScaledaError(f"There is no model {name!r}. {suggest(name, MODELS)}")
-    kind: type[TopicModel] = pkgutil.resolve_name(MODELS[name])
-    return kind
+    spec: ModelSpec = pkgutil.resolve_name(MODELS[name])
+    return spec
 
 
 def build_model(name: str, settings: dict[str, Any], stats: DatasetStats) -> "TopicModel":
     """A model that still lacks its weights, given all the settings that it was saved with."""
-    kind = model_class(name)
-    return kind.create(kind.Settings.among(settings), stats, seed=0)
+    spec = model_spec(name)
+    return spec.create(spec.Settings.among(settings), stats, seed=0)
 
 
 def build_scorer(name: str, settings: dict[str, Any], stats: DatasetStats) -> "Scorer":

@@ -43,6 +43,11 @@ class Trainable(Module, ABC):
     ops: TorchOps  # once it is initialised
     PREPARES_ROWS: ClassVar[bool] = False  # `prepare` only changes `inputs`, whatever the step
 
+    @property
+    def inner(self) -> "TopicModel":
+        """The model that is trained: this one, or the one that this wraps."""
+        return next(each for each in self.modules() if isinstance(each, TopicModel))
+
     @abstractmethod
     def initialise(self, sample: Batch, vocabulary: Vocabulary | None, seed: int) -> None:
         """Set the first weights, which are still NumPy's, from a sample of the training groups."""
@@ -78,54 +83,42 @@ class Trainable(Module, ABC):
 class TopicModel(Scorer, Trainable):
     """The interface of a model that can be trained, saved and used to score rows."""
 
-    Settings: ClassVar[type[Record]]
-    TASKS: ClassVar[tuple[TaskName, ...]]  # that it can learn; none if it reads no labels
-    ASKS_ABOUT_LABELS: ClassVar[bool] = False  # such as 1 to 5, instead of taking them as classes
+    @abstractmethod
+    def inherit(self, old: Self, maps: IdMaps) -> None:
+        """Take over the weights of an earlier model, as far as they still mean the same."""
 
-    @classmethod
-    def create(cls, settings: Any, stats: DatasetStats, seed: int) -> "TopicModel":
+
+@dataclass(frozen=True, kw_only=True)
+class ModelSpec:
+    """What the training recipe knows of one of `MODELS`, before any is built."""
+
+    Settings: type[Record]
+    build: Callable[[Any, DatasetStats], TopicModel]
+    defaults: Callable[[DatasetStats, Any], dict[str, Any]]
+    """Model, training and vocabulary settings that suit the data and the settings that were asked.
+
+    Data or settings that do not fit the model are refused here. The extra key `least_steps`
+    overrides how many steps small data must make, by more epochs. `least_batch_items` is a
+    floor under the `batch_items` that the data's size gives. If the user's steps are n times
+    as large, the default learning rates rise by n to the power of `rate_exponent`.
+    """
+    candidates: Callable[[DatasetStats, dict[str, Any]], list[dict[str, Any]]] = lambda *_: [{}]
+    """The settings for tuning to compare, the likeliest first. `defaults` gives the rest."""
+    uses_unlabelled: Callable[[Any, DatasetStats], bool] = lambda *_: True
+    tasks: tuple[TaskName, ...]  # that it can learn; none if it reads no labels
+    labels_are_topics: bool = False  # so that items may have labels too
+    asks_about_labels: bool = False  # such as 1 to 5, instead of taking them as classes
+
+    def create(self, settings: Any, stats: DatasetStats, seed: int) -> TopicModel:
         """A new model whose random weights depend on the `seed` alone."""
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
-            model = cls.build(settings, stats)
+            model = self.build(settings, stats)
             for layer in model.modules():
                 if isinstance(layer, Dense) and layer.weight is not None:
                     drawn = nn.Linear(*layer.weight.shape[::-1]).parameters()
                     layer.weight, layer.bias = (each.detach().numpy() for each in drawn)
         return model
-
-    @classmethod
-    @abstractmethod
-    def defaults(cls, stats: DatasetStats, asked: Any) -> dict[str, Any]:
-        """Model, training and vocabulary settings that suit the data and the `asked` ones.
-
-        Data or settings that do not fit the model are refused here. The extra key `least_steps`
-        overrides how many steps small data must make, by more epochs. `least_batch_items` is a
-        floor under the `batch_items` that the data's size gives. If the user's steps are n times
-        as large, the default learning rates rise by n to the power of `rate_exponent`.
-        """
-
-    @classmethod
-    def candidates(cls, stats: DatasetStats, given: dict[str, Any]) -> list[dict[str, Any]]:
-        """The settings for tuning to compare, the likeliest to win first.
-
-        Each holds only what sets it apart, since `defaults` gives the rest.
-        """
-        return [{}]
-
-    @classmethod
-    def build(cls, settings: Any, stats: DatasetStats) -> "TopicModel":
-        """A new model, of the class that suits these settings."""
-        return cls(settings, stats)
-
-    @classmethod
-    def uses_unlabelled(cls, settings: Any, stats: DatasetStats) -> bool:
-        """Whether it learns from groups that have no label. If not, training skips them."""
-        return True
-
-    @abstractmethod
-    def inherit(self, old: Self, maps: IdMaps) -> None:
-        """Take over the weights of an earlier model, as far as they still mean the same."""
 
 
 def log_prior(stats: DatasetStats, width: int) -> Array:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from scaleda.arrays.dense import Array
 from scaleda.batching.batch import Batch
-from scaleda.dataset.validation import TEACHER
+from scaleda.dataset.validation import SOFT_TARGETS
 from scaleda.models.base import StepContext, Trainable
 from scaleda.models.logistic_lda.model import LogisticLDA
 from scaleda.models.logistic_lda.pooled import PooledModel
@@ -38,7 +38,7 @@ class Distillation(Trainable):
             student.head.load_state_dict({name: values.copy() for name, values in head.items()})
 
     def initialise(self, sample: Batch, vocabulary: Vocabulary | None, seed: int) -> None:
-        targets = self._decoder.predictions(sample.inputs[TEACHER])
+        targets = self._decoder.predictions(sample.inputs[SOFT_TARGETS])
         if self.student.stats.task == "regression":
             memberships = self.student.task.memberships(targets)
         else:
@@ -47,7 +47,7 @@ class Distillation(Trainable):
 
     def prepare(self, batch: Batch, seed: int | None) -> Batch:
         inputs = self.student.prepare(batch, seed).inputs
-        return batch.with_inputs(inputs | {TEACHER: batch.inputs[TEACHER]})
+        return batch.with_inputs(inputs | {SOFT_TARGETS: batch.inputs[SOFT_TARGETS]})
 
     def loss(self, batch: Any, context: StepContext) -> Tensor:
         total, weight = self._losses(batch, self.ops.noise(context.seed))
@@ -62,5 +62,5 @@ class Distillation(Trainable):
 
     def _losses(self, batch: Any, noise: Noise | None) -> tuple[Tensor, Tensor]:
         logits, weights = self.student.row_logits(batch, noise), batch.weights.clamp(min=1)
-        targets = self._decoder.predictions(batch.inputs[TEACHER])
+        targets = self._decoder.predictions(batch.inputs[SOFT_TARGETS])
         return weights @ self._decoder.losses(logits, targets), weights.sum()

@@ -5,12 +5,11 @@ import scipy.sparse
 
 from scaleda.arrays.dense import UNKNOWN, Array, one_hot, unit_rows
 from scaleda.batching.batch import Batch
+from scaleda.discovery.clusters import cluster
 
 _GROUPS_PER_TOPIC = 10  # with fewer, the rows are clustered instead
 MIN_UNLABELLED_SHARE = 0.02  # a smaller share without labels counts as none
 _SPREAD = 2.0  # of the first logits
-_MOST_POINTS = 50_000
-_ROUNDS, _CANDIDATES = 25, 8
 
 
 def guess_topics(sample: Batch, features: Array, labels: Array, topics: int, seed: int) -> Array:
@@ -30,38 +29,11 @@ def guess_topics(sample: Batch, features: Array, labels: Array, topics: int, see
     if sample.parent_topics is not None:  # topics start where an earlier model had them
         earlier = unit_rows((members @ one_hot(sample.parent_topics, topics)).T @ points)
         first = np.where(first.any(1, keepdims=True), first, earlier)
-    held = known if has_free else np.full_like(known, UNKNOWN)
-    guesses = cluster(points, held, first, seed)[owners]
+    is_free = (known == UNKNOWN) | (not has_free)
+    first *= (one_hot(known, topics).sum(0) * has_free).clip(1)[:, None]
+    known[is_free] = cluster(points[is_free], topics, seed, anchors=first)
+    guesses = known[owners]
     return np.where((labels != UNKNOWN) & has_free, labels, guesses)
-
-
-def cluster(points: Array, held: Array, first: Array, seed: int, attempts: int = 4) -> Array:
-    """Each point's cluster: the best of some attempts, from the `first` centres that are not 0."""
-    random = np.random.default_rng(seed)
-    some = random.permutation(len(points))[:_MOST_POINTS]
-    found = [_k_means(points[some], held[some], first.copy(), random) for _ in range(attempts)]
-    centres = max(found, key=lambda centres: (points[some] @ centres.T).max(1).sum())
-    return _nearest(points, held, centres)
-
-
-def _nearest(points: Array, held: Array, centres: Array) -> Array:
-    return np.where(held != UNKNOWN, held, (points @ centres.T).argmax(1))
-
-
-def _k_means(points: Array, held: Array, centres: Array, random: np.random.Generator) -> Array:
-    """Spherical k-means. Centres of zeros start by greedy k-means++ among the free points."""
-    free = points[held == UNKNOWN] if (held == UNKNOWN).any() else points
-    nearness = np.maximum(0, (free @ centres.T).max(1))
-    for topic in np.flatnonzero(~centres.any(1)):
-        odds = np.maximum(1 - nearness.astype(float), 1e-9) * (free.any(1) + 1e-9)
-        candidates = free[random.choice(len(free), _CANDIDATES, p=odds / odds.sum())]
-        outcomes = np.maximum(nearness, candidates @ free.T)
-        best = outcomes.sum(1).argmax()
-        centres[topic], nearness = candidates[best], outcomes[best]
-    for _ in range(_ROUNDS):
-        sums = one_hot(_nearest(points, held, centres), len(centres)).T @ points
-        centres = np.where(sums.any(1, keepdims=True), unit_rows(sums), centres)
-    return centres
 
 
 def naive_bayes(rows: scipy.sparse.csr_array, topics: Array, smoothing: float, out: Array) -> None:

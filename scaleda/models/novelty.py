@@ -4,7 +4,7 @@ A row fits a topic if its vector is near the topic's mean, and if its words are 
 topic. This needs nothing of a model but the topics that it gave to its training rows.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy
@@ -81,7 +81,11 @@ class Novelty(Module):
 
     def lead_of_other(self, batch: Batch, is_spread: bool) -> Array:
         """(N,) the least by which the logit of the topic `other` must lead each row's best."""
-        return np.asarray(_OTHER_LEAD * (self(batch) - _SPREAD_SLACK * is_spread))
+        return np.asarray(_OTHER_LEAD * self.relaxed(is_spread)(batch))
+
+    def relaxed(self, is_spread: bool) -> "Novelty":
+        """A copy with a higher threshold, if it has learned from labels that were spread."""
+        return replace(self, line=self.line - np.array([0, 0, _SPREAD_SLACK * is_spread], "f"))
 
     def _learn(self, sample: Batch, topics: Array, keeps_scale: bool = False) -> None:
         members = one_hot(topics, len(self.bias))

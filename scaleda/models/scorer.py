@@ -12,6 +12,7 @@ from scaleda.arrays.ragged import Ragged
 from scaleda.batching.batch import Batch
 from scaleda.dataset.stats import DatasetStats
 from scaleda.errors import ScaledaError
+from scaleda.models.novelty import Novelty
 from scaleda.ops import backend
 from scaleda.ops.module import Module
 from scaleda.tasks import build_task
@@ -58,10 +59,10 @@ class Scorer(Module, ABC):
     def __init__(self, settings: Any, stats: DatasetStats) -> None:
         self.settings, self.stats, self.task = settings, stats, build_task(stats)
 
-    @classmethod
-    def max_words(cls, settings: Any) -> int:
+    @property
+    def max_words(self) -> int:
         """How much of a group it reads as a sequence; 0 if the order of words is nothing to it."""
-        return 0
+        return getattr(self.settings, "max_words", 0)
 
     def move_to(self, device: str) -> None:
         """Score on this device from now on, such as "cpu" or "cuda"."""
@@ -73,6 +74,10 @@ class Scorer(Module, ABC):
         """Call a function on the back end, with one upload before it and one download after."""
         with self.ops.no_grad():
             return self.ops.download(function(*self.ops.upload(arguments)))
+
+    def own_novelty(self) -> Novelty | None:
+        """The novelty by which it sends rows to the topic `other`, if it does that."""
+        return None
 
     def shrink(self) -> None:
         """Trade the weights for smaller ones with the same answers, which cannot be trained."""

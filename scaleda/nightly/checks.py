@@ -43,7 +43,7 @@ _SHARES = {
 
 @dataclass(frozen=True)
 class Night:
-    """What the checks know of a night. One of release de4414e has no hashes."""
+    """What the checks know of a night. An old one may have no hashes."""
 
     manifest: ScoresManifest
     hashes: RowHashes

@@ -35,7 +35,7 @@ _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 def header(file_range: FileRange, wanted: list[str]) -> list[str]:
     """A file's column names. `wanted` helps to tell its header from a title above it."""
-    own = _own_header(file_range, wanted)
+    own = own_header(file_range, wanted)
     return own + list(_partitions(file_range, own))
 
 
@@ -50,7 +50,7 @@ def require(names: list[str], known: list[str], where: object) -> None:
 def read(file_range: FileRange, columns: Columns) -> Iterator[Chunk]:
     """The named columns of a range of a file, a chunk at a time."""
     wanted = list(dict.fromkeys(columns.required + columns.labels))
-    own = _own_header(file_range, wanted)
+    own = own_header(file_range, wanted)
     partitions = _partitions(file_range, own)
     added = {name: partitions[key] for name in wanted if (key := match_name(name, partitions))}
     if file_range.format == "json":  # where a key is left out, its value is null
@@ -70,7 +70,8 @@ def _from_row(chunk: Chunk, first: int) -> Chunk:
     return replace(chunk, table=chunk.table[start:], rows=chunk.rows[start:], broken=broken)
 
 
-def _own_header(file_range: FileRange, wanted: list[str]) -> list[str]:
+def own_header(file_range: FileRange, wanted: list[str]) -> list[str]:
+    """As `header`, but without the columns that only the file's path gives."""
     with explained(file_range):
         names: list[str] = _READERS[file_range.format].header(file_range, wanted)
     return names

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from matplotlib.ticker import MaxNLocator
+from sklearn.manifold import TSNE
 
 from scaleda.arrays.dense import Array, unit_rows
-from scaleda.evaluation.dimensions import round_step
 from scaleda.report.breakdowns import Breakdown
 
 MAP = 520  # a map's width and height
@@ -28,8 +29,6 @@ def lay_out(features: Array) -> Array:
     angles = 2 * np.pi * np.arange(len(points)) / max(1, len(points))
     places = np.column_stack([np.cos(angles), np.sin(angles)])
     if len(points) > 5 and points.std(0).max() > 1e-6:
-        from sklearn.manifold import TSNE
-
         perplexity = min(30, max(2, len(points) / 6))
         places = TSNE(perplexity=perplexity, max_iter=400, random_state=0).fit_transform(points)
     spread = (places - places.min(0)) / np.maximum(np.ptp(places, axis=0), 1e-9)
@@ -80,13 +79,16 @@ class Plot:
         return cls(list(zip(xs, ys, strict=True)), x_ticks, y_ticks)
 
 
+def _round_numbers(low: float, high: float) -> Array:
+    """Ticks from at most `low` to at least `high`, in about five steps."""
+    locator = MaxNLocator(5, steps=[1, 2, 5, 10])
+    return np.asarray(locator.tick_values(*locator.nonsingular(low, high)))
+
+
 def _axis(
     values: Array, span: Array, pixels: tuple[int, int]
 ) -> tuple[list[float], list[tuple[float, str]]]:
-    """From one round number to another, in at most about five steps."""
-    step = round_step(np.ptp(span) or abs(span[0]) or 1, 5)
-    first = np.floor(span.min() / step)
-    ticks = step * np.arange(first, max(first + 1, np.ceil(span.max() / step)) + 1)
+    ticks = _round_numbers(span.min(), span.max())
     places, marks = (
         np.interp(v, ticks[[0, -1]], pixels).round(1).tolist() for v in (values, ticks)
     )
@@ -109,8 +111,7 @@ class Timeline:
             each[:, topic] for each in (breakdown.shares, breakdown.low, breakdown.high)
         )
         most = min(1, 1.1 * max(shares.max(), overall, 0.001))
-        step = round_step(most, 5)
-        top, days = step * np.ceil(most / step), np.array(breakdown.labels, "M8[D]").astype(int)
+        top, days = _round_numbers(0, most)[-1], np.array(breakdown.labels, "M8[D]").astype(int)
         xs = (days - days[0]) / max(1, np.ptp(days))
 
         def points(xs: Array, ys: Array) -> str:

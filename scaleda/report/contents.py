@@ -1,6 +1,7 @@
 """What the topics hold of the rows that a report is about: their sizes, shares and examples."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Self
@@ -13,12 +14,13 @@ import pyarrow.parquet as pq
 from scaleda.arrays.dense import contiguous, to_mask
 from scaleda.arrays.hashing import uniform
 from scaleda.artifact.saved_model import SavedModel
-from scaleda.batching.source import DataSource, ShardReader
+from scaleda.batching.source import DataSource
 from scaleda.evaluation.dimensions import Dimension, Period
 from scaleda.evaluation.shares import Shares, count_shares
 from scaleda.inference.options import ScoreOptions
 from scaleda.inference.predictor import Predictor, ScoredBatch
 from scaleda.inference.scored_rows import ScoredRows
+from scaleda.inference.sources import SampleSource
 from scaleda.report.breakdowns import Breakdown, report_dimensions
 from scaleda.report.examples import BestRows, Quote
 from scaleda.storage.location import Location
@@ -36,7 +38,7 @@ class ReportOptions:
     by: Sequence[str] = ()
     period: Period | None = None
     date_column: str | None = None
-    most_rows: int | None = None  # it stops after the shard in which it has read so many
+    most_rows: float = math.inf  # it stops after the shard in which it has read so many
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,9 @@ class Contents:
         )
         file, rows, fits, writer = scratch / "answers.parquet", 0, 0.0, None
         with ExitStack() as files:
-            for scored in _scored(model, source, options.most_rows):
+            for scored in Predictor(model, ScoreOptions(top=1)).score(
+                SampleSource(source, most_rows=options.most_rows)
+            ):
                 answers = scored.scores.groups if model.reads_documents else scored.scores.items
                 assert answers is not None
                 rows += len(answers)
@@ -95,15 +99,6 @@ class Contents:
                     seen.add(content)
                     quotes.append(quote)
         return typical, random
-
-
-def _scored(model: SavedModel, source: DataSource, most_rows: int | None) -> Iterator[ScoredBatch]:
-    """A shard is a random sample of the groups, so whole ones are read."""
-    predictor, rows = Predictor(model, ScoreOptions(top=1)), 0
-    for number, shard in enumerate(source.dataset.manifest.shards):
-        yield from predictor.score_shard(ShardReader(source, number))
-        if most_rows and (rows := rows + shard.rows) >= most_rows:
-            return
 
 
 def _add_examples(

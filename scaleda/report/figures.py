@@ -6,14 +6,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy
 
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.artifact.validation import ValidationFigures
-from scaleda.evaluation import metrics
 from scaleda.evaluation.coherence import COHERENCE_WORDS
 from scaleda.evaluation.counts import EvaluationCounts
 from scaleda.report.contents import Contents
-from scaleda.tasks.base import PairCounts
+from scaleda.tasks import metrics
+from scaleda.tasks.metrics import PairCounts
 from scaleda.tasks.tags import Tags
 
 _MOST = 4
@@ -133,13 +134,13 @@ def _of_answers(level: str, figures: dict[str, Any], are_tags: bool) -> list[Fig
 
 
 def _shuffled_nmi(pairs: PairCounts) -> float:
-    from scipy.stats import random_table
-
     totals = Counter[str](), Counter[str]()
     for pair, count in sorted(pairs.items()):
         for own, name in zip(totals, pair, strict=True):
             own[name] += count
-    table = random_table(*(list(own.values()) for own in totals), seed=0).rvs(method="boyett")
+    table = scipy.stats.random_table(*(list(own.values()) for own in totals), seed=0).rvs(
+        method="boyett"
+    )
     return metrics.nmi(Counter({(str(i), str(j)): table[i, j] for i, j in np.argwhere(table)}))
 
 

@@ -8,7 +8,7 @@ from scaleda.artifact.topic import Topic
 from scaleda.evaluation.shares import Shares
 from scaleda.topics.tree import Branch, topic_tree
 
-_MOST_TOPICS = 1000
+MOST_TOPICS = 1000
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ def list_topics(model: SavedModel, overall: Shares) -> list[Entry]:
     columns = (each.sum(0) for each in (overall.counts, overall.shares, overall.low, overall.high))
     figures = list(zip(*(column.tolist() for column in columns), strict=True))
     entries = [Entry(topic, k, *figures[k]) for k, topic in enumerate(model.topics)]
-    return sorted(entries, key=lambda entry: (-entry.count, -entry.topic.size))[:_MOST_TOPICS]
+    return sorted(entries, key=lambda entry: (-entry.count, -entry.topic.size))[:MOST_TOPICS]
 
 
 def resized_tree(model: SavedModel, entries: list[Entry]) -> tuple[Branch, ...]:

@@ -21,8 +21,8 @@ from scaleda.report.figures import key_figures
 from scaleda.report.maps import maps
 from scaleda.report.outline import list_topics, neighbours, resized_tree
 from scaleda.report.sample import Point, ReportSample
-from scaleda.tasks.base import PairCounts
 from scaleda.tasks.classes import Classes
+from scaleda.tasks.metrics import PairCounts
 
 MARK = b'<meta name="generator" content="scaleda">'
 _MATRIX_LABELS = 25

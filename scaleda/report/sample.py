@@ -13,6 +13,7 @@ from scaleda.evaluation.counts import EvaluationCounts, count_batch
 from scaleda.evaluation.scope import checked_scope, evaluation_scope
 from scaleda.inference.options import ScoreOptions
 from scaleda.inference.predictor import Predictor, ScoredBatch
+from scaleda.inference.sources import SampleSource
 from scaleda.report.mistakes import Mistake, Mistakes
 
 _ROWS, _POINTS = 100_000, 1200
@@ -58,8 +59,9 @@ class ReportSample:
         mistakes = Mistakes(model, source.dataset.manifest.columns)
         predictor = Predictor(model, ScoreOptions(top=1))
         counts, keyed, passages = EvaluationCounts(), list[tuple[int, Point]](), list[Passage]()
-        for rows, batch in source.sample(split, _ROWS):
-            scored = predictor.score_batch(rows, batch, source.dataset.manifest.types)
+        for scored in predictor.score(SampleSource(source, split, _ROWS)):
+            if (batch := scored.batch).continues:  # its first piece stands for a very large group
+                continue
             counts += count_batch(model, scored)
             mistakes.add(scored)
             chosen = np.argsort(batch.group_keys)[:_POINTS].tolist()  # keys are random

@@ -14,7 +14,7 @@ from scaleda.limits import LEASE_SECONDS
 from scaleda.storage.lease import Lease
 from scaleda.storage.location import Location
 from scaleda.storage.manifest import MANIFEST, Manifest, damaged_files, read_manifest_json
-from scaleda.storage.swap import RECEIPTS, swap_in
+from scaleda.storage.swap import FINISHED_PARTS, swap_in
 
 log = logging.getLogger(__name__)
 
@@ -96,13 +96,13 @@ class OutputFolder:
     def discard_if_changed(self, division: str) -> None:
         """Drop what an earlier attempt staged, if it divided the same work in another way."""
         if self.division != division:
-            (self.staging / RECEIPTS).delete_folder()
+            (self.staging / FINISHED_PARTS).delete_folder()
             (self.staging / "files").delete_folder()
             (self.staging / "division").write(division.encode())
 
     def run_once(self, name: str, kind: type[_Result], work: Callable[[], _Result]) -> _Result:
         """Do a piece of `work`, or return its recorded result from an earlier attempt."""
-        record = self.staging / f"{RECEIPTS}/{name}.json"
+        record = self.staging / f"{FINISHED_PARTS}/{name}.json"
         if record.exists():
             with suppress(ValidationError):  # as an earlier release recorded it
                 return kind.model_validate_json(record.read())

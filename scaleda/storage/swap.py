@@ -10,7 +10,7 @@ from scaleda.errors import ScaledaError
 from scaleda.storage.location import Location
 from scaleda.storage.manifest import MANIFEST, read_manifest_json
 
-RECEIPTS = "receipts"  # the staging folder's records of finished work
+FINISHED_PARTS = "receipts"  # the staging folder's folder of records of finished work
 _REPLACED = "replaced.json"  # the old manifest, once it no longer stands
 _INCOMING = "incoming.json"  # the new manifest, once no old file is in the way
 _Move = tuple[Location, Location]
@@ -39,7 +39,7 @@ def swap_in(staging: Location, folder: Location) -> None:
             f"Files were removed from {staging} while it replaced the output in {folder}. Any "
             "earlier output is in its folder replaced/. Remove both, and run the command again."
         )
-    (staging / RECEIPTS).delete_folder()
+    (staging / FINISHED_PARTS).delete_folder()
     staging.delete_folder()
 
 

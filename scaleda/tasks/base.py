@@ -1,7 +1,6 @@
 """The interface of a task. Shapes: N rows, G groups, C classes or tags."""
 
 from abc import ABC, abstractmethod
-from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
@@ -15,7 +14,6 @@ from scaleda.arrays.dense import UNKNOWN, Array
 from scaleda.arrays.ragged import Ragged
 from scaleda.tasks.calibration import Calibration
 
-PairCounts = Counter[tuple[str, str]]
 COMMONEST_LABELS = 3  # that describe a topic
 
 
@@ -24,6 +22,8 @@ class Task(ABC):
     """Everything that depends on the kind of label: targets, loss, decoding and metrics."""
 
     METRIC: ClassVar[str]  # the figure by which epochs and models are compared
+    # Gives that figure from the sums of `metric_terms` and their `count`, elementwise.
+    metric: ClassVar["staticmethod[[dict[str, Any]], Any]"]
     HAS_CONFIDENCE: ClassVar[bool] = True
     classes: tuple[str, ...]  # the classes or tags, as text
 
@@ -94,11 +94,6 @@ class Task(ABC):
     def metric_terms(self, truths: pa.Array, answers: pa.Array) -> dict[str, Array]:
         """What each answer adds to each of the sums that `METRIC` is computed from."""
 
-    @staticmethod
-    @abstractmethod
-    def metric(sums: dict[str, Any]) -> Any:
-        """`METRIC` from the sums of `metric_terms` and their `count`, elementwise."""
-
     @abstractmethod
     def compare(self, teacher: Array, student: Array, calibration: Calibration) -> Array:
         """A row for each pair of predictions. If there is a confidence, it has three probabilities:
@@ -121,16 +116,3 @@ class Task(ABC):
         """The fields that describe a topic, from the mean row of `label_matrix` within it."""
         commonest = np.argsort(-means, kind="stable")[:COMMONEST_LABELS]
         return {"labels": [{"label": self.classes[c], "share": means[c]} for c in commonest]}
-
-
-def per_label_figures(labels: list[str], *columns: Array) -> dict[str, dict[str, float]]:
-    """Each label's precision, recall, F1 and count, from one array of each."""
-    return {
-        label: {"precision": float(p), "recall": float(r), "f1": float(f1), "count": int(n)}
-        for label, p, r, f1, n in zip(labels, *columns, strict=True)
-    }
-
-
-def macro_f1(both: Array, either: Array) -> float:
-    """The mean F1 of the labels that occur, from their hits and their truths plus answers."""
-    return float(np.mean(2 * both[either > 0] / either[either > 0])) if either.any() else 1.0

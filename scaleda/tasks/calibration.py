@@ -3,6 +3,7 @@
 from typing import Literal
 
 import numpy as np
+import scipy
 from pydantic import Field
 
 from scaleda.arrays.dense import Array, sigmoid
@@ -83,8 +84,6 @@ class CalibrationCurve(Record):
 
         `is_right` may also be the chance that each answer is right.
         """
-        from scipy.optimize import minimize
-
         x, rights = _features(probabilities), is_right.sum()
         y = is_right * (rights + 1) / (rights + 2) + (1.0 - is_right) / (len(x) - rights + 2)
         identity = np.array([1.0, 1.0, 0.0, 1.0])
@@ -98,7 +97,9 @@ class CalibrationCurve(Record):
             return value / len(x), gradient / len(x)
 
         bounds = [(0, None), (0, None), (None, None), (0.01, 1)]
-        *coefficients, ceiling = minimize(loss, identity, jac=True, bounds=bounds).x.tolist()
+        *coefficients, ceiling = scipy.optimize.minimize(
+            loss, identity, jac=True, bounds=bounds
+        ).x.tolist()
         shares = 1 - (np.arange(_QUANTILES) + 0.5) / _QUANTILES
         quantiles = np.quantile(ceiling * sigmoid(x @ coefficients), shares).round(5).tolist()
         return cls(coefficients=coefficients, ceiling=ceiling, count=len(x), quantiles=quantiles)

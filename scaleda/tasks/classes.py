@@ -11,14 +11,16 @@ from scaleda.arrays.dense import Array, one_hot, to_mask
 from scaleda.arrays.ragged import NO_LISTS, Ragged
 from scaleda.inputs.cells import as_text
 from scaleda.ops.cpu.ranking import Ranking
-from scaleda.tasks.base import PairCounts, Task, macro_f1, per_label_figures
+from scaleda.tasks import metrics
+from scaleda.tasks.base import Task
 from scaleda.tasks.calibration import Calibration, fit_curve
+from scaleda.tasks.metrics import PairCounts
 
 
 class Classes(Task):
     """Targets are (G,) positions in `classes`, and predictions are a softmax."""
 
-    METRIC = "accuracy"
+    METRIC, metric = "accuracy", staticmethod(metrics.accuracy)
 
     def encode(self, labels: pa.Array) -> tuple[Array, Ragged]:
         return self.class_ids(labels), NO_LISTS
@@ -48,10 +50,11 @@ class Classes(Task):
         return summaries[:, 0].astype(np.int64)
 
     def scores(self, answers: Array, targets: Array) -> dict[str, float]:
-        hits = targets[answers == targets]
-        either = np.bincount(np.append(answers, targets))
-        f1 = macro_f1(np.bincount(hits, minlength=len(either)), either)
-        return {"accuracy": len(hits) / len(targets), "macro_f1": f1}
+        sides = targets, answers, targets[answers == targets]
+        found = metrics.f1_scores(
+            *(np.bincount(s, minlength=max(answers.max(), targets.max()) + 1) for s in sides)
+        )
+        return {"accuracy": found["micro_f1"], "macro_f1": found["macro_f1"]}
 
     def constant_answer(self, targets: Array) -> Array:
         return np.asarray(np.bincount(targets).argmax())
@@ -70,31 +73,23 @@ class Classes(Task):
 
     def figures(self, counts: PairCounts) -> dict[str, Any]:
         """A label that the model never saw counts as a miss, and is named."""
-        from sklearn.metrics import precision_recall_fscore_support
-
-        truths, answers = map(list, zip(*sorted(counts), strict=True))
-        weights = [counts[pair] for pair in sorted(counts)]
-        labels = sorted(set(truths) | (set(answers) & set(self.classes)))
-        *figures, support = precision_recall_fscore_support(
-            truths, answers, labels=labels, sample_weight=weights, zero_division=0
-        )
-        accuracy = (
-            sum(n for (truth, answer), n in counts.items() if truth == answer) / counts.total()
-        )
+        truths, answers = Counter[str](), Counter[str]()
+        for (truth, answer), count in counts.items():
+            truths[truth] += count
+            answers[answer] += count
+        labels = sorted(truths.keys() | (answers.keys() & set(self.classes)))
+        sides = np.array([(truths[k], answers[k], counts[k, k]) for k in labels]).T
+        accuracy = float(metrics.accuracy({"right": sides[2].sum(), "count": counts.total()}))
         return {
             "accuracy": accuracy,
             "micro_f1": accuracy,  # they are the same when each row has one label
-            "macro_f1": float(figures[2].mean()),
-            "unseen_labels": sorted(set(truths) - set(self.classes)),
-            "per_topic": per_label_figures(labels, *figures, support),
+            "macro_f1": metrics.f1_scores(*sides)["macro_f1"],
+            "unseen_labels": sorted(truths.keys() - set(self.classes)),
+            "per_topic": metrics.per_label(labels, *sides),
         }
 
     def metric_terms(self, truths: pa.Array, answers: pa.Array) -> dict[str, Array]:
         return {"right": self.count(truths, answers)[1]}
-
-    @staticmethod
-    def metric(sums: dict[str, Any]) -> Any:
-        return sums["right"] / np.maximum(sums["count"], 1)
 
     def compare(self, teacher: Array, student: Array, calibration: Calibration) -> Array:
         same = teacher[np.arange(len(teacher)), student.argmax(1)]

@@ -44,12 +44,13 @@ class Head(Dense, ABC):
         """(G,) the negative log likelihood of each target, less any constant."""
 
     @abstractmethod
-    def validation_terms(self, outputs: Values, targets: Values) -> Values:
-        """A row for each group, with what it adds to the sums that `validation_score` needs."""
+    def metric_terms(self, outputs: Values, targets: Values) -> dict[str, Values]:
+        """(G,) what each group adds to each of the sums that the task's metric is made of."""
 
-    @abstractmethod
-    def validation_score(self, sums: Values) -> float:
-        """The task's `METRIC`, which chooses the best epoch."""
+    def validation_sums(self, outputs: Values, targets: Values, known: Values) -> dict[str, Values]:
+        """Those sums and their `count`, over the groups that are `known` to have a label."""
+        terms = self.metric_terms(outputs, targets) | {"count": known}
+        return {name: (values * known).sum() for name, values in terms.items()}
 
 
 class ClassHead(Head):
@@ -67,13 +68,8 @@ class ClassHead(Head):
         targets = targets if targets.is_floating_point() else targets.clip(0)
         return self.ops.xp.nn.functional.cross_entropy(outputs, targets, reduction="none")
 
-    def validation_terms(self, outputs: Values, targets: Values) -> Values:
-        is_right = outputs.argmax(1) == targets
-        return self.ops.xp.stack([is_right, self.ops.xp.ones_like(is_right)], 1)
-
-    def validation_score(self, sums: Values) -> float:
-        right, count = sums.tolist()
-        return float(Classes.metric({"right": right, "count": count}))
+    def metric_terms(self, outputs: Values, targets: Values) -> dict[str, Values]:
+        return {"right": outputs.argmax(1) == targets}
 
 
 class TagHead(Head):
@@ -94,13 +90,9 @@ class TagHead(Head):
         loss = self.ops.xp.nn.functional.binary_cross_entropy_with_logits
         return loss(outputs, targets, reduction="none").sum(1)
 
-    def validation_terms(self, outputs: Values, targets: Values) -> Values:
+    def metric_terms(self, outputs: Values, targets: Values) -> dict[str, Values]:
         answers = outputs > 0
-        return self.ops.xp.stack([(answers * targets).sum(1), (answers + targets).sum(1)], 1)
-
-    def validation_score(self, sums: Values) -> float:
-        both, either = sums.tolist()
-        return float(Tags.metric({"both": both, "either": either}))
+        return {"both": (answers * targets).sum(1), "either": (answers + targets).sum(1)}
 
 
 class NumberHead(Head):
@@ -122,13 +114,9 @@ class NumberHead(Head):
         errors = (targets - self.predictions(outputs))[:, 0] / (self._noise or self.spread)
         return errors.float().square() / 2
 
-    def validation_terms(self, outputs: Values, targets: Values) -> Values:
-        y = (targets - self.mean) / self.spread
-        return self.ops.xp.hstack([self.ops.xp.ones_like(y), y, y**2, (y - outputs) ** 2])
-
-    def validation_score(self, sums: Values) -> float:
-        names = "count", "y", "squares", "error"
-        return float(Numbers.metric(dict(zip(names, sums.tolist(), strict=True))))
+    def metric_terms(self, outputs: Values, targets: Values) -> dict[str, Values]:
+        y = (targets[:, 0] - self.mean) / self.spread
+        return {"y": y, "squares": y**2, "error": (y - outputs[:, 0]) ** 2}
 
 
 HEADS: dict[type[Task], type[Head]] = {Classes: ClassHead, Tags: TagHead, Numbers: NumberHead}

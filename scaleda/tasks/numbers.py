@@ -9,6 +9,7 @@ import scipy
 from scaleda.arrays.dense import UNKNOWN, Array
 from scaleda.arrays.ragged import Ragged
 from scaleda.inputs.cells import as_numbers
+from scaleda.tasks import metrics
 from scaleda.tasks.base import Task
 from scaleda.tasks.calibration import Calibration
 
@@ -16,7 +17,8 @@ from scaleda.tasks.calibration import Calibration
 class Numbers(Task):
     """Targets and predictions are (G, 1) numbers."""
 
-    METRIC, HAS_CONFIDENCE = "r2", False
+    METRIC, metric = "r2", staticmethod(metrics.r2)
+    HAS_CONFIDENCE = False
 
     def encode(self, labels: pa.Array) -> tuple[Array, Ragged]:
         numbers = as_numbers(labels)
@@ -33,7 +35,9 @@ class Numbers(Task):
         return {"label": pa.array(predictions[:, 0]), "confidence": confidence}
 
     def scores(self, answers: Array, targets: Array) -> dict[str, float]:
-        return {"r2": float(1 - np.square(answers - targets).mean() / max(targets.var(), 1e-30))}
+        y, errors = targets - targets.mean(), np.square(answers - targets)
+        sums = {"count": len(y), "y": 0, "squares": np.square(y).sum(), "error": errors.sum()}
+        return {"r2": float(metrics.r2(sums))}
 
     def constant_answer(self, targets: Array) -> Array:
         return np.asarray(targets.mean(0))
@@ -63,11 +67,6 @@ class Numbers(Task):
     def metric_terms(self, truths: pa.Array, answers: pa.Array) -> dict[str, Array]:
         y = as_numbers(truths)
         return {"y": y, "squares": y**2, "error": (y - answers.to_numpy()) ** 2}
-
-    @staticmethod
-    def metric(sums: dict[str, Any]) -> Any:
-        spread = sums["squares"] - sums["y"] ** 2 / np.maximum(sums["count"], 1)
-        return 1 - sums["error"] / np.maximum(spread, 1e-30)
 
     def compare(self, teacher: Array, student: Array, calibration: Calibration) -> Array:
         return np.hstack([teacher, student])

@@ -10,9 +10,11 @@ from scaleda.arrays.dense import UNKNOWN, Array, to_mask
 from scaleda.arrays.ragged import Ragged, offsets_from_lengths, segment_ids
 from scaleda.inputs.cells import as_labels, as_tag_lists
 from scaleda.ops.cpu.ranking import Ranking
-from scaleda.tasks.base import PairCounts, Task, macro_f1, per_label_figures
+from scaleda.tasks import metrics
+from scaleda.tasks.base import Task
 from scaleda.tasks.calibration import Calibration, TagThresholds, fit_curve
 from scaleda.tasks.classes import Classes
+from scaleda.tasks.metrics import PairCounts
 
 _SIDES = ("truth", "answer", "both")
 
@@ -20,7 +22,7 @@ _SIDES = ("truth", "answer", "both")
 class Tags(Task):
     """Targets are (G, C) ones and zeros, and predictions are a sigmoid for each tag."""
 
-    METRIC = "micro_f1"
+    METRIC, metric = "micro_f1", staticmethod(metrics.f1)
 
     def encode(self, labels: pa.Array) -> tuple[Array, Ragged]:
         lists = as_tag_lists(labels)
@@ -56,9 +58,7 @@ class Tags(Task):
         return TagThresholds.fit(summaries, targets, macro).choose(summaries)
 
     def scores(self, answers: Array, targets: Array) -> dict[str, float]:
-        both, either = (answers * targets).sum(0), answers.sum(0) + targets.sum(0)
-        micro = self.metric({"both": both.sum(), "either": either.sum()})
-        return {"micro_f1": float(micro), "macro_f1": macro_f1(both, either)}
+        return metrics.f1_scores(targets.sum(0), answers.sum(0), (answers * targets).sum(0))
 
     def constant_answer(self, targets: Array) -> Array:
         return np.asarray(np.arange(targets.shape[1]) == targets.sum(0).argmax())
@@ -81,16 +81,13 @@ class Tags(Task):
     def figures(self, counts: PairCounts) -> dict[str, Any]:
         """`accuracy` is the share of rows whose whole set of tags is right."""
         tags = sorted({tag for tag, _ in counts} - {""})
-        truth, answer, both = (np.array([counts[tag, side] for tag in tags]) for side in _SIDES)
-        precision, recall = both / np.maximum(answer, 1), both / np.maximum(truth, 1)
-        f1 = 2 * both / (truth + answer)
+        sides = [np.array([counts[tag, side] for tag in tags]) for side in _SIDES]
         return {
             "labelled": counts["", "truth"],
             "accuracy": counts["", "both"] / counts["", "truth"],
-            "micro_f1": float(2 * both.sum() / (truth + answer).sum()) if tags else 1.0,
-            "macro_f1": float(f1.mean()) if tags else 1.0,
+            **metrics.f1_scores(*sides),
             "unseen_labels": sorted(set(tags) - set(self.classes)),
-            "per_topic": per_label_figures(tags, precision, recall, f1, truth),
+            "per_topic": metrics.per_label(tags, *sides),
         }
 
     def metric_terms(self, truths: pa.Array, answers: pa.Array) -> dict[str, Array]:
@@ -102,10 +99,6 @@ class Tags(Task):
         rule = calibration.tags
         same = np.where(rule.choose(student), teacher, 1 - teacher).prod(1)
         return np.column_stack([rule.probability(teacher), same, rule.probability(student)])
-
-    @staticmethod
-    def metric(sums: dict[str, Any]) -> Any:
-        return 2 * sums["both"] / np.maximum(sums["either"], 1)
 
 
 def _tag_tables(truths: pa.Array, answers: pa.Array) -> tuple[pa.Table, ...]:

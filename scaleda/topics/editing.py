@@ -15,7 +15,6 @@ from scaleda.artifact.topic import LabelShare, Topic
 from scaleda.errors import ScaledaError, examples
 from scaleda.models.edited.edits import Drop, Edit, Merge
 from scaleda.topics.phrases import PHRASES
-from scaleda.topics.sampling import row_probabilities
 
 _Value = TypeVar("_Value")
 
@@ -94,8 +93,8 @@ def with_edit(
 
 def _redirected(topic: Topic, successors: dict[str, Any]) -> Topic:
     """The topic as a duplicate of the successor of the one that it repeated, if there is one."""
-    twin = successors.get(topic.duplicate_of or "", topic.duplicate_of)
-    return topic.model_copy(update={"duplicate_of": None if twin == topic.topic else twin})
+    original = successors.get(topic.duplicate_of or "", topic.duplicate_of)
+    return topic.model_copy(update={"duplicate_of": None if original == topic.topic else original})
 
 
 def _merged(parts: Sequence[Topic], shares: Array) -> Topic:
@@ -137,4 +136,4 @@ def _in_turn(lists: Sequence[Sequence[_Value]]) -> list[_Value]:
 def _probabilities(model: SavedModel, sample: RowSample) -> Array:
     """(N, K) of each row, read alone."""
     pieces = sample.batch(model.featuriser).pieces(len(model.topics))
-    return np.concatenate([row_probabilities(model.scorer.infer(p, True)) for p in pieces])
+    return np.concatenate([model.scorer.infer(p, True).of_rows for p in pieces])

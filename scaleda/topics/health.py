@@ -27,11 +27,11 @@ def flag_wasted_topics(topics: Sequence[Topic], profiles: Array, named: int) -> 
     sound = list(range(named))
     for k in sorted(range(named, len(topics)), key=lambda k: -topics[k].size):
         alike = directions @ directions[k]
-        twin = sound[alike[sound].argmax()] if sound else None
+        original = sound[alike[sound].argmax()] if sound else None
         if topics[k].size < _DEAD / len(topics):
             marked[k] = topics[k].model_copy(update={"is_dead": True})
-        elif twin is not None and alike[twin] > _ALIKE:
-            marked[k] = topics[k].model_copy(update={"duplicate_of": topics[twin].topic})
+        elif original is not None and alike[original] > _ALIKE:
+            marked[k] = topics[k].model_copy(update={"duplicate_of": topics[original].topic})
         else:
             sound.append(k)
     return marked
@@ -47,11 +47,13 @@ def health_warnings(topics: Sequence[Topic]) -> list[str]:
             f"If it is a real subject, divide it with `scaleda topics split MODEL {giant.topic}`."
         ]
     dead = [topic.topic for topic in topics if topic.is_dead]
-    twins = [f"{topic.topic} of {topic.duplicate_of}" for topic in topics if topic.duplicate_of]
+    duplicates = [
+        f"{topic.topic} of {topic.duplicate_of}" for topic in topics if topic.duplicate_of
+    ]
     return [
         f"{len(found)} of {len(topics)} topics are {fault}: {examples(found, 5)}. "
         f"Try fewer topics or topics=auto, or use `scaleda topics {edit}`."
-        for fault, found, edit in (("dead", dead, "drop"), ("duplicates", twins, "merge"))
+        for fault, found, edit in (("dead", dead, "drop"), ("duplicates", duplicates, "merge"))
         if found
     ]
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import count
 
 import numpy as np
+import scipy
 
 from scaleda.arrays.dense import unit_rows
 from scaleda.artifact.saved_model import SavedModel
@@ -61,15 +62,16 @@ def free_numbers(start: int, labels: Container[str]) -> Iterator[int]:
 
 def _match(old: SavedModel, new: SavedModel) -> dict[int, tuple[Topic, float]]:
     """The pairs of discovered topics that are most alike in all, if they are alike enough."""
-    from scipy.optimize import linear_sum_assignment
-
     profiles, least = word_profiles(old.topics, new.topics), _SAME_WORDS
     if old.centres is not None and new.centres is not None:
         middle = np.array([topic.size for topic in old.topics]) @ old.centres
         profiles, least = (old.centres - middle, new.centres - middle), _SAME_VECTORS
     first, start = old.scorer.named, new.scorer.named
     cosines = unit_rows(profiles[0][first:]) @ unit_rows(profiles[1][start:]).T
-    pairs = zip(*linear_sum_assignment(cosines * (cosines >= least), maximize=True), strict=True)
+    pairs = zip(
+        *scipy.optimize.linear_sum_assignment(cosines * (cosines >= least), maximize=True),
+        strict=True,
+    )
     return {
         start + int(j): (old.topics[first + i], round(float(cosines[i, j]), 3))
         for i, j in pairs

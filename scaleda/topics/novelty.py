@@ -23,7 +23,7 @@ class NoveltySample:
     @property
     def is_full(self) -> bool:
         """Whether more batches would be ignored."""
-        return self._filled >= 1
+        return self._filled >= 1 or bool(self._model.scorer.own_novelty())
 
     def add(self, batch: Batch, probabilities: Array) -> None:
         """Take a batch, with its rows' `probabilities` (N, K) of the topics."""
@@ -39,6 +39,8 @@ class NoveltySample:
 
     def fit(self) -> Novelty:
         """The novelty of rows, for which those of the topic `other` count as unknown."""
+        if own := self._model.scorer.own_novelty():
+            return own
         names, topics = self._model.scorer.topics, np.concatenate(self._topics)
         if OTHER in names:
             topics[topics == names.index(OTHER)] = UNKNOWN

@@ -38,7 +38,7 @@ class RowSampler:
         chosen = np.flatnonzero(batch.weights > 0)
         if not len(chosen) or self._named == len(self._counts):
             return
-        topics = row_probabilities(inference).argmax(1)
+        topics = inference.of_rows.argmax(1)
         topics[topics < self._named] = 0
         self._counts += np.bincount(topics[chosen], minlength=len(self._counts))
         chosen = chosen[self._lowest(topics[chosen], batch.keys[chosen])]
@@ -64,9 +64,3 @@ class RowSampler:
         counts = np.bincount(topics)
         ranks = ranges(np.zeros_like(counts), counts)
         return np.asarray(np.lexsort((keys, topics))[ranks < self._most])
-
-
-def row_probabilities(inference: Inference) -> Array:
-    """(rows, K) each row's probability of each topic, or each document's shares."""
-    rows = inference.shares if inference.items is None or inference.words else inference.items
-    return np.asarray(rows)

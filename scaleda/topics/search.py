@@ -6,6 +6,7 @@ from typing import Any
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.errors import ScaledaError
 from scaleda.inference.options import ScoreOptions
+from scaleda.inference.pipeline import score_table
 from scaleda.inference.predictor import Predictor
 
 FOUND = 5  # topics, by default
@@ -22,8 +23,8 @@ def find_topics(model: SavedModel, text: str, top: int = FOUND) -> list[dict[str
     if not text.strip():
         raise ScaledaError("Give a word or a text to look for.")
     row = {name: [text if name in columns.text else None] for name in columns.content}
-    scores = Predictor(model, ScoreOptions(top=len(model.topics))).predict(
-        row, {"group": None, "id": None}
+    scores = score_table(
+        Predictor(model, ScoreOptions(top=len(model.topics))), row, {"group": None, "id": None}
     )
     (answer,) = (scores.items or scores.groups).to_pylist()
     shares = {each["topic"]: each["share"] for each in answer["topics"]}

@@ -6,6 +6,9 @@ from dataclasses import replace
 import numpy as np
 import scipy.sparse
 import scipy.special
+from sklearn.cluster import KMeans
+from sklearn.linear_model import LogisticRegression
+from sklearn.utils.extmath import randomized_svd
 
 from scaleda.arrays.bags import BagsOfWords
 from scaleda.arrays.dense import Array, one_hot, unit_rows
@@ -81,8 +84,6 @@ def _divided(model: SavedModel, edit: Split, sample: RowSample) -> RowSample:
 
 def _fit_gate(model: SavedModel, batch: Batch, weights: Array, topic: str) -> Gate:
     """Cluster the rows in two, and learn to tell the clusters apart."""
-    from sklearn.linear_model import LogisticRegression
-
     words, idf = np.zeros(0, np.int32), np.zeros(0, np.float32)
     if vocabulary := model.vocabulary:
         words = np.unique(batch.words.values)
@@ -111,8 +112,6 @@ def _fit_gate(model: SavedModel, batch: Batch, weights: Array, topic: str) -> Ga
 
 def _bisect(points: Array, weights: Array) -> Array:
     """(N,) 0 or 1, by k-means. All are 0 if the points do not differ."""
-    from sklearn.cluster import KMeans
-
     if np.ptp(points, axis=0).max(initial=0) < 1e-4:
         return np.zeros(len(points), int)
     return np.asarray(KMeans(2, n_init=10, random_state=0).fit_predict(points, None, weights))
@@ -123,8 +122,6 @@ def _spectral_points(texts: scipy.sparse.csr_array) -> Array:
 
     Without its scaling, the texts that share one common word would make a part by themselves.
     """
-    from sklearn.utils.extmath import randomized_svd
-
     shared = texts[:, texts.sign().sum(0) > 1]
     if not shared.shape[1]:
         return np.zeros(shared.shape)

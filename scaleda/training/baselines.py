@@ -11,14 +11,29 @@ from scaleda.arrays.bags import BagsOfWords
 from scaleda.arrays.dense import Array, one_hot, unit_rows
 from scaleda.artifact.validation import ValidationFigures
 from scaleda.batching.batch import Batch
+from scaleda.models.base import TopicModel
 from scaleda.tasks.base import Task
-from scaleda.tasks.calibration import Level
+from scaleda.tasks.calibration import Calibration, Level
 from scaleda.text.vocabulary import Vocabulary
 from scaleda.training.held_out import HeldOut, labels_of
+from scaleda.training.job import TrainingJob
 
 _MOST_WORK = 100_000_000  # the features of all rows, times the classes
 _MOST_WEIGHTS = 50_000_000
 _LEAST_MISSES = 2  # a class that was held out only once is too easily missed by chance
+
+
+def validate(
+    network: TopicModel, job: TrainingJob, macro: bool
+) -> tuple[Calibration, ValidationFigures | None]:
+    """The calibration and the figures of a network on its job's validation groups."""
+    known, new = (job.sample(s, labelled=True) for s in (job.training(False), job.validation))
+    if not len(held := HeldOut.predict(network, new, macro)):
+        return Calibration(), None
+    expected = job.stats.groups_with_labels * (1 - job.settings.validation)
+    share, vocabulary = min(1, known.has_labels.sum() / expected), job.source.featuriser.vocabulary
+    figures = validation_figures(held, [(known, new)], vocabulary, "validation", share)
+    return held.calibration(), figures
 
 
 def validation_figures(

@@ -5,15 +5,15 @@ from itertools import islice, pairwise
 
 import numpy as np
 
+from scaleda.arrays.dense import UNKNOWN
 from scaleda.batching.batch import Batch
 from scaleda.batching.loader import BatchLoader
 from scaleda.batching.plan import BatchPlan, pack
 from scaleda.dataset.splits import EVERYTHING, Split
+from scaleda.models.spreading.seeds import MOST_LABELS
 from scaleda.training.distributed import Communicator
 from scaleda.training.job import TrainingJob
 
-_SAMPLE_WORDS, _SAMPLE_NUMBERS, _SAMPLE_GROUP_ROWS = 8_000_000, 30_000_000, 2_000
-_SAMPLE_RAW_ROWS = 256
 _ROW_BYTES, _WORD_BYTES, _TERM_BYTES = 80, 16, 48  # about what each takes in a prepared batch
 Steps = Iterator[tuple[Batch, float]]  # each with the share of the epoch that came before
 
@@ -44,32 +44,15 @@ class WorkerBatches:
         """One batch with all the rows that steps draw from, unless it would be too large."""
         source, stats = self._job.source, self._job.stats
         tags = len(stats.classes) * (stats.task == "multilabel")
-        numbers = stats.vector_length + source.featuriser.teacher_width + tags
+        numbers = stats.vector_length + source.featuriser.soft_targets + tags
         words = stats.words / stats.rows * (_TERM_BYTES if stats.terms else _WORD_BYTES)
         if source.dataset.manifest.rows * (_ROW_BYTES + 4 * numbers + words) > most_bytes:
             return None
         return Batch.join([batch for _, batch in source.batches(EVERYTHING)])
 
-    def sample(self, split: Split, share: float = 1.0, labelled: bool | None = None) -> Batch:
-        """A random batch with a `share` of a split, or as much as memory comfortably holds.
-
-        `labelled` keeps only the groups with, or only those without, a label.
-        """
-        stats, seed = self._job.stats, self._job.settings.seed
-        budget = _SAMPLE_WORDS * stats.items // max(1, stats.words)
-        if numbers := stats.vector_length + self._job.source.featuriser.teacher_width:
-            budget = min(budget, _SAMPLE_NUMBERS // numbers)
-        if self._job.source.featuriser.raw:  # every row will go through a pretrained network
-            budget = _SAMPLE_RAW_ROWS
-        if share < 1:
-            known = stats.groups_with_labels / stats.groups if not stats.labelled_items else 1
-            budget = min(budget, round(share * stats.items * (known if labelled else 1 - known)))
-        batches, size = [], 0
-        for step in self._job.plan(split, max(1, budget), labelled).steps(seed, 0):
-            batches.append(self._loader.load(step, step.groups, _SAMPLE_GROUP_ROWS, seed))
-            if (size := size + step.groups["cost"].sum()) >= budget / 2:
-                break
-        return Batch.join(batches or [self._job.source.featuriser.collate([], np.zeros(0, int))])
+    def sample(self, split: Split) -> Batch:
+        """The batch that the first weights are made from."""
+        return self._job.sample(split)
 
 
 class SampleBatches(WorkerBatches):
@@ -90,5 +73,61 @@ class SampleBatches(WorkerBatches):
     def whole(self, split: Split, most_bytes: int) -> Batch:
         return self._sample
 
-    def sample(self, split: Split, share: float = 1.0, labelled: bool | None = None) -> Batch:
+    def sample(self, split: Split) -> Batch:
         return self._sample
+
+
+class ExtendedBatches(WorkerBatches):
+    """Trains on a sample to which the job adds labels. Validation reads the data as it is.
+
+    The first worker adds the labels, so that all hold the same.
+    """
+
+    def __init__(self, job: TrainingJob, comm: Communicator) -> None:
+        super().__init__(job, comm)
+        assert job.add_labels is not None
+        splits = dict.fromkeys([job.training(False), job.training(job.settings.refit)])
+        mine = {s: job.add_labels(job, self._read(s)) for s in splits} if not comm.rank else {}
+        samples = comm.all_gather_objects(mine)[0]
+        self._samples = {split: SampleBatches(job, each, comm) for split, each in samples.items()}
+
+    def epoch(self, split: Split, epoch: int, skip: int = 0, whole: Batch | None = None) -> Steps:
+        if split in self._samples:
+            return self._samples[split].epoch(split, epoch, skip, whole)
+        return super().epoch(split, epoch, skip, whole)
+
+    def whole(self, split: Split, most_bytes: int) -> Batch:
+        return self.sample(split)
+
+    def sample(self, split: Split) -> Batch:
+        return self._samples[split].sample(split)
+
+    def _read(self, split: Split) -> Batch:
+        """The labelled rows of a split, and a sample of the others."""
+        if self._job.stats.labelled_items:
+            return _with_labelled_items(self._job, split)
+        return Batch.join(
+            [labelled_groups(self._job, split), self._job.sample(split, labelled=False)]
+        )
+
+
+def labelled_groups(job: TrainingJob, split: Split) -> Batch:
+    """As many of the groups that have labels, or whose items have, as memory comfortably holds."""
+    if not job.stats.labelled_items:
+        return job.sample(split, labelled=True)
+    sample = _with_labelled_items(job, split)
+    return sample.take(np.flatnonzero(sample.has_labels))
+
+
+def _with_labelled_items(job: TrainingJob, split: Split) -> Batch:
+    """A sample of a split. If labelled items are few, those that it lacks are searched for."""
+    sample = job.sample(split)
+    if (sample.item_labels != UNKNOWN).sum() >= min(MOST_LABELS, job.stats.labelled_items):
+        return sample
+    found, size = [sample], 0
+    for _, batch in job.source.batches(split):
+        items = batch.labelled_items()
+        found.append(items.take(np.flatnonzero(~np.isin(items.keys, sample.keys))))
+        if (size := size + len(found[-1])) >= MOST_LABELS:
+            break
+    return Batch.join(found)

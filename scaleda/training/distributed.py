@@ -1,23 +1,17 @@
 """The exchanges between the workers of one training run."""
 
-import os
-import sys
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from typing import TypeVar
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
-from torch.nn import functional
 
 from scaleda.ops.module import Module, as_tensors
 from scaleda.ops.torch import torch_backend
 from scaleda.training import shared_memory
 
 _T = TypeVar("_T")
-_FEW_NUMBERS = 1024
 
 
 class Communicator:
@@ -39,12 +33,8 @@ class Communicator:
         """The sum over all workers, with no gradient."""
         return tensor.detach()
 
-    def all_reduce_many(self, tensors: list[Tensor]) -> list[Tensor]:
-        """`all_reduce_sum` of many tensors in one exchange."""
-        return tensors
-
     def start_all_reduce(self, tensors: list[Tensor]) -> Callable[[], list[Tensor]]:
-        """Start `all_reduce_many` in the background. Calling the result waits for the sums."""
+        """Start to sum many tensors in one exchange. Calling the result waits for the sums."""
         return lambda: tensors
 
     def all_gather_objects(self, mine: _T) -> list[_T]:
@@ -60,7 +50,11 @@ class ProcessGroup(Communicator):
 
     def __init__(self, device: torch.device | str) -> None:
         super().__init__(device)
-        self.rank, self.size, self.hosts = dist.get_rank(), dist.get_world_size(), _host_group()
+        self.rank, self.size, self.hosts = (
+            dist.get_rank(),
+            dist.get_world_size(),
+            dist.new_group(backend="gloo"),
+        )
         is_possible = self.device.type == "cpu" and self.size > 1
         self.shares_memory = is_possible and shared_memory.is_possible(self.hosts)
 
@@ -68,25 +62,9 @@ class ProcessGroup(Communicator):
         return self.hosts if tensor.is_cpu else None
 
     def all_reduce_sum(self, tensor: Tensor) -> Tensor:
-        """gloo's own goes twice round a ring of all workers, one hop after the other.
-
-        So on a CPU each worker sums one slice and sends that to all, which takes two hops. A few
-        numbers take one, since every worker may as well sum them all.
-        """
-        flat = tensor.detach().flatten()
-        if not flat.is_cpu:
-            dist.all_reduce(flat := flat.clone())
-            return flat.view(tensor.shape)
-        if len(flat) <= _FEW_NUMBERS:
-            return (
-                self._swap(flat.expand(self.size, -1)).sum(0, dtype=flat.dtype).view(tensor.shape)
-            )
-        slices = functional.pad(flat, (0, -len(flat) % self.size)).view(self.size, -1)
-        own = self._swap(slices).sum(0, dtype=flat.dtype)
-        return self._swap(own.expand(self.size, -1)).flatten()[: len(flat)].view(tensor.shape)
-
-    def _swap(self, rows: Tensor) -> Tensor:
-        return self.all_to_all(rows.contiguous(), [1] * self.size, [1] * self.size)()
+        total = tensor.detach().clone(memory_format=torch.contiguous_format)
+        dist.all_reduce(total, group=self._group(total))
+        return total
 
     def all_to_all(
         self, rows: Tensor, sent: list[int], received: list[int]
@@ -101,16 +79,16 @@ class ProcessGroup(Communicator):
 
         return wait
 
-    def all_reduce_many(self, tensors: list[Tensor]) -> list[Tensor]:
-        return _unflattened(self.all_reduce_sum(_flattened(tensors)), tensors)
-
     def start_all_reduce(self, tensors: list[Tensor]) -> Callable[[], list[Tensor]]:
-        flat = _flattened(tensors)
+        flat = torch.cat([tensor.reshape(-1) for tensor in tensors])
         work = dist.all_reduce(flat, group=self._group(flat), async_op=True)
 
         def wait() -> list[Tensor]:
             work.wait()
-            return _unflattened(flat, tensors)
+            pieces = torch.split(flat, [tensor.numel() for tensor in tensors])
+            return [
+                piece.view(t.shape).to(t.dtype) for piece, t in zip(pieces, tensors, strict=True)
+            ]
 
         return wait
 
@@ -135,29 +113,3 @@ class ProcessGroup(Communicator):
         for value in state.values():
             dist.broadcast(value, src=0)
         model.load_state_dict(state)
-
-
-def _flattened(tensors: list[Tensor]) -> Tensor:
-    return torch.cat([tensor.reshape(-1) for tensor in tensors])
-
-
-def _unflattened(flat: Tensor, like: list[Tensor]) -> list[Tensor]:
-    pieces = torch.split(flat, [tensor.numel() for tensor in like])
-    return [piece.view(t.shape).to(t.dtype) for piece, t in zip(pieces, like, strict=True)]
-
-
-def _host_group() -> dist.ProcessGroup:
-    """A gloo group whose threads inherit Linux's batch policy, and so never cut in on another.
-
-    With every core busy, an exchange among ordinary threads takes up to five times as long.
-    """
-
-    def make() -> dist.ProcessGroup:
-        if sys.platform == "linux":
-            with suppress(OSError):
-                os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-        group: dist.ProcessGroup = dist.new_group(backend="gloo")
-        return group
-
-    with ThreadPoolExecutor(1) as pool:
-        return pool.submit(make).result()

@@ -6,8 +6,6 @@ from scaleda.arrays.dense import inverse_permutation
 from scaleda.batching.batch import Batch
 from scaleda.dataset.splits import Split
 from scaleda.dataset.stats import DatasetStats
-from scaleda.training.batches import WorkerBatches
-from scaleda.training.distributed import Communicator
 from scaleda.training.job import TrainingJob
 
 _SAMPLE_GROUPS, _SAMPLE_ROWS, _SAMPLE_WORDS = 20_000, 50_000, 2_000_000
@@ -53,7 +51,7 @@ class Folds:
     def _sample(self, job: TrainingJob, split: Split, labelled: bool) -> Batch:
         if (key := (id(job.source), split, labelled)) not in self._samples:
             share = sample_shares(job.stats)[not labelled]
-            self._samples[key] = WorkerBatches(job, Communicator()).sample(split, share, labelled)
+            self._samples[key] = job.sample(split, share, labelled)
         return self._samples[key]
 
 

@@ -4,16 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import pyarrow as pa
 from pydantic import Field
 
-from scaleda.arrays.dense import Array, contiguous, to_mask
+from scaleda.batching.batch import Batch
 from scaleda.batching.plan import BatchPlan
+from scaleda.batching.sample import draw_sample, plan_steps
 from scaleda.batching.source import DataSource
 from scaleda.dataset.splits import EVERYTHING, HOLDOUT, Split
 from scaleda.dataset.stats import DatasetStats
-from scaleda.models.base import TopicModel, Trainable
-from scaleda.models.spreading.batches import Spreading
+from scaleda.models.base import ModelSpec, TopicModel, Trainable
 from scaleda.records import Record
 from scaleda.storage.location import Location
 from scaleda.training.settings import TrainingSettings
@@ -25,19 +24,19 @@ class TrainingJob:
     """The data, model and settings of one training run."""
 
     source: DataSource
-    stats: DatasetStats
-    model_class: type[TopicModel]
+    model: ModelSpec
     model_settings: Record
     settings: TrainingSettings
     warm_start: WarmStart | None = None
     checkpoint: Location | None = None  # a file that every worker can reach
     wrap: Callable[[Any], Trainable] | None = None  # gives what trains in the model's place
-    spreading: Spreading | None = None
+    # Given this, it trains on a sample in memory, to which the function adds labels and rows.
+    add_labels: "Callable[[TrainingJob, Batch], Batch] | None" = None
 
     @property
-    def adds_labels(self) -> bool:
-        """Whether it trains on a sample in memory, which gets more labels than the data has."""
-        return bool(self.spreading) or self.source.examples is not None
+    def stats(self) -> DatasetStats:
+        """The sizes and labels of the data."""
+        return self.source.featuriser.stats
 
     @property
     def validation(self) -> Split:
@@ -61,35 +60,26 @@ class TrainingJob:
     @property
     def uses_unlabelled(self) -> bool:
         """Whether groups without a label take part in training."""
-        is_taught = self.source.featuriser.teacher_width > 0
-        return is_taught or self.model_class.uses_unlabelled(self.model_settings, self.stats)
+        has_targets = self.source.featuriser.soft_targets > 0
+        return has_targets or self.model.uses_unlabelled(self.model_settings, self.stats)
 
-    def plan(
-        self, split: Split, budget: int | None = None, labelled: bool | None = None
-    ) -> BatchPlan:
-        """The steps of training or, with a `budget`, random samples of that size.
+    def plan(self, split: Split) -> BatchPlan:
+        """The steps of training on a split."""
+        labelled, max_words = self._labelled, getattr(self.model_settings, "max_words", 0)
+        return plan_steps(self.source, split, self.settings.batch_items, labelled, max_words)
 
-        `labelled` keeps only the groups with, or only those without, a label.
-        """
-        unit = "words" if self.stats.words_are_items else "rows"
-        max_words = 0 if budget else self.model_class.max_words(self.model_settings)
-        if labelled is None and not self.uses_unlabelled:
-            labelled = True
+    def sample(self, split: Split, share: float = 1.0, labelled: bool | None = None) -> Batch:
+        """A random batch of the groups that it trains on, or of those `labelled` or not."""
+        labelled = self._labelled if labelled is None else labelled
+        return draw_sample(self.source, split, self.settings.seed, share, labelled)
 
-        def select(index: pa.Table) -> Array:
-            labels = contiguous(self.source.label_files.join(index)["label"])
-            return to_mask(labels.is_valid() if labelled else labels.is_null())
-
-        # An index does not tell which groups have items that a file labels.
-        can_select = labelled is not None and not self.stats.labelled_items
-        budget = budget or self.settings.batch_items
-        return BatchPlan(
-            self.source.dataset, split, budget, unit, max_words, select if can_select else None
-        )
+    @property
+    def _labelled(self) -> bool | None:
+        return None if self.uses_unlabelled else True
 
     def build_model(self) -> TopicModel:
         """A new model, whose random weights depend on the job's seed alone."""
-        return self.model_class.create(self.model_settings, self.stats, self.settings.seed)
+        return self.model.create(self.model_settings, self.stats, self.settings.seed)
 
     def build_trainable(self) -> Trainable:
         """A new model, inside whatever fine-tunes or teaches it."""

@@ -21,7 +21,7 @@ from scaleda.training.optimiser import Gradient, Optimiser
 from scaleda.training.timer import SharedTimer
 
 ProgressListener = Callable[[Progress], None]
-_PROGRESS_SECONDS = 0.25
+PROGRESS_SECONDS = 0.25
 
 
 class Trainer:
@@ -127,7 +127,7 @@ class Trainer:
         self.model.train()
         for batch, done in self.steps():
             self.step(batch, done)
-            if time.monotonic() - self._reported_at >= _PROGRESS_SECONDS:
+            if time.monotonic() - self._reported_at >= PROGRESS_SECONDS:
                 self._report(done, {})
             if self._job.checkpoint and self._timer.is_due():
                 self._optimiser.synchronise()

@@ -81,7 +81,7 @@ class Optimiser:
         own = [each.table.pop_gradient() for each in self._tables]
         coming = [each.send(terms) for each, terms in zip(self._tables, own, strict=True)]
         parts = [loss.detach(), *map(pop_gradient, others), *(terms.rows.sum() for terms in own)]
-        total, *rest = self._comm.all_reduce_many(parts)
+        total, *rest = self._comm.start_all_reduce(parts)()
         summed |= zip(others, rest, strict=False)
         dense = [summed[p] for p in self._parameters]
         return Gradient(total, dense, [wait() for wait in coming], rest[len(others) :])

@@ -5,10 +5,9 @@ most half of the others go on. Workers divide the candidates, and each runs its 
 result does not depend on their number.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self, cast
-
-import pyarrow as pa
 
 from scaleda.arrays.dense import Array
 from scaleda.artifact.validation import Trial, ValidationFigures
@@ -19,7 +18,7 @@ from scaleda.storage.location import Location
 from scaleda.tasks import build_task
 from scaleda.tasks.calibration import Calibration
 from scaleda.training.baselines import validation_figures
-from scaleda.training.batches import SampleBatches, WorkerBatches
+from scaleda.training.batches import ExtendedBatches, SampleBatches, WorkerBatches
 from scaleda.training.checkpoint import Checkpoint
 from scaleda.training.distributed import Communicator
 from scaleda.training.folds import Folds, ValidationFold
@@ -27,14 +26,16 @@ from scaleda.training.held_out import HeldOut
 from scaleda.training.job import TrainingJob
 from scaleda.training.loop import ProgressListener, Trainer
 from scaleda.training.settings import TuningSettings
-from scaleda.training.spreading import SpreadBatches, with_more_labels
 
 RESULT_FILE = "tuning.json"
 LEAST_LABELS = 50  # with fewer, the luck of the folds would choose
 ENOUGH_LABELS, _DECISIVE_LABELS = 1000, 2000  # held out, to calibrate on and to choose by
 _SMALL_WORDS = 500_000  # up to here, more folds are worth their time for calibration alone
 _RESAMPLES = 40
-_CLEAR, _LIKELY = 2.0, 0.5  # leads, in standard errors, that end a rival, and that unseat the first
+_CLEAR, _LIKELY = (
+    2.0,
+    0.5,
+)  # leads, in standard errors, that end a rival, and that replace the first
 
 
 @dataclass(frozen=True)
@@ -57,20 +58,6 @@ class TuningResult(Record):
     calibration: Calibration = Calibration()
     validation: ValidationFigures | None = None
 
-    def validated(self, network: TopicModel, job: TrainingJob, settings: TuningSettings) -> Self:
-        """A copy with the calibration and figures of the job's own validation groups."""
-        batches = WorkerBatches(job, Communicator())
-        known, new = (
-            batches.sample(s, labelled=True) for s in (job.training(False), job.validation)
-        )
-        if not len(held := HeldOut.predict(network, new, settings.metric == "macro_f1")):
-            return self
-        expected = job.stats.groups_with_labels - validation_labels(job)
-        share = min(1, known.has_labels.sum() / expected)
-        vocabulary = job.source.featuriser.vocabulary
-        figures = validation_figures(held, [(known, new)], vocabulary, "validation", share)
-        return self.model_copy(update={"calibration": held.calibration(), "validation": figures})
-
 
 @dataclass(frozen=True)
 class Tuner:
@@ -81,22 +68,27 @@ class Tuner:
     on_validation: bool = False  # the jobs' validation groups are the only fold
     checkpoint: Location | None = None
 
-    def with_data(
-        self, embeddings: dict[str, Embeddings], examples: pa.Table | None = None
-    ) -> Self:
-        """A copy whose candidates read these embeddings and examples, and share their data."""
+    @classmethod
+    def of_one(cls, model: str, settings: dict[str, Any], job: TrainingJob) -> Self:
+        """A tuner that only trains this job."""
+        return cls([Candidate(model, {}, settings, job, job)], TuningSettings(folds=0))
+
+    @property
+    def job(self) -> TrainingJob:
+        """The job of the first candidate, which is trained if there is no tuning."""
+        return self.candidates[0].job
+
+    def with_jobs(self, change: Callable[[TrainingJob], TrainingJob]) -> Self:
+        """A copy in which every job and trial was changed in this way."""
+        changed = [replace(c, job=change(c.job), trial=change(c.trial)) for c in self.candidates]
+        return replace(self, candidates=changed)
+
+    def with_vectors(self, columns: dict[str, Embeddings]) -> Self:
+        """A copy whose rows have these columns. Candidates that shared their data still do."""
         sources = {
-            id(c.job.source): replace(c.job.source, embeddings=embeddings, examples=examples)
-            for c in self.candidates
+            id(c.job.source): replace(c.job.source, embeddings=columns) for c in self.candidates
         }
-
-        def embedded(job: TrainingJob) -> TrainingJob:
-            return replace(job, source=sources[id(job.source)])
-
-        candidates = [
-            replace(c, job=embedded(c.job), trial=embedded(c.trial)) for c in self.candidates
-        ]
-        return replace(self, candidates=candidates)
+        return self.with_jobs(lambda job: replace(job, source=sources[id(job.source)]))
 
     def run(
         self, comm: Communicator, listener: ProgressListener
@@ -111,8 +103,12 @@ class Tuner:
             if file and comm.rank == 0:
                 file.write(result.model_dump_json().encode())
         job = replace(self.winner(result).job, checkpoint=self.checkpoint)
-        batches = (SpreadBatches if job.adds_labels else WorkerBatches)(job, comm)
+        batches = (ExtendedBatches if job.add_labels else WorkerBatches)(job, comm)
         return result, Trainer(job, comm, listener, batches).run()
+
+    def run_alone(self, device: str, listener: ProgressListener) -> tuple[TuningResult, Checkpoint]:
+        """`run` in a process that has no other workers beside it."""
+        return self.run(Communicator(device), listener)
 
     def winner(self, result: TuningResult) -> Candidate:
         """The candidate that a result chose."""
@@ -191,9 +187,8 @@ class Tuner:
         if not (len(new) and known.has_labels.any()):
             return HeldOut(build_task(job.stats), macro, {})
         alone = Communicator(comm.device)
-        trainer = Trainer(
-            job, alone, batches=SampleBatches(job, with_more_labels(job, known), alone)
-        )
+        known = job.add_labels(job, known) if job.add_labels else known
+        trainer = Trainer(job, alone, batches=SampleBatches(job, known, alone))
         trainer.run()
         return HeldOut.predict(cast(TopicModel, trainer.model).train(False), new, macro)
 

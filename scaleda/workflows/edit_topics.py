@@ -4,24 +4,22 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
-import torch
-
 from scaleda.artifact.row_sample import RowSample
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.artifact.topic import TopicChange
 from scaleda.dataset.dataset import Dataset
 from scaleda.dataset.label_files import LabelFiles
-from scaleda.dataset.splits import EVERYTHING
+from scaleda.engine import Engine
 from scaleda.errors import ScaledaError
 from scaleda.evaluation.scope import SAMPLE_ROWS
-from scaleda.integrations.resources import Resources
+from scaleda.inference.predictor import Predictor
+from scaleda.inference.sources import SampleSource
+from scaleda.recipes.embed import data_source
 from scaleda.topics.editing import drop_topics, merge_topics
 from scaleda.topics.sampling import RowSampler
 from scaleda.topics.splitting import split_topics
-from scaleda.workflows.embed import data_source
 from scaleda.workflows.inputs import InputSpec
 from scaleda.workflows.models import LoadedModel
-from scaleda.workflows.parallel import scratch_folder
 
 Action = Literal["merge", "split", "drop"]
 _SCALE = 4  # of the sample of an input, against the one that a model keeps
@@ -56,17 +54,18 @@ def edit_topics(
 
 def sample_input(model: SavedModel, rows: InputSpec) -> RowSample:
     """A sample of each topic's rows in a command's input."""
-    with scratch_folder(Resources()) as scratch:
+    with Engine().scratch() as scratch:
         return sample_dataset(model, rows.for_model(model, scratch, 1, labels=False))
 
 
-@torch.no_grad()
 def sample_dataset(model: SavedModel, dataset: Dataset) -> RowSample:
     """A sample of each topic's rows in a dataset."""
     sampler = RowSampler(model, _SCALE)
-    source = data_source(model, dataset, LabelFiles(), Resources())
-    for rows, batch in source.sample(EVERYTHING, SAMPLE_ROWS):
-        sampler.add(rows, batch, model.scorer.infer(batch, not model.reads_documents))
+    source = data_source(model, dataset, LabelFiles(), Engine())
+    for rows, batch, inference, _ in Predictor(model).score(
+        SampleSource(source, most_rows=SAMPLE_ROWS)
+    ):
+        sampler.add(rows, batch, inference)
     if not (sample := sampler.sample()):
         raise ScaledaError("No row of the input is of a discovered topic, so none can be split.")
     return sample

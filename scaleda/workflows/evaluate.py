@@ -1,39 +1,40 @@
 """Evaluation of a model on an input, leaving out the groups that it trained on."""
 
 import logging
+from functools import partial
 from typing import Any
 
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.dataset.dataset import Dataset
 from scaleda.dataset.label_files import LabelFiles
 from scaleda.dataset.stats import compute_stats
+from scaleda.engine import Engine
 from scaleda.errors import ScaledaError, examples
-from scaleda.evaluation.counts import EvaluateShard, EvaluationCounts, figures
+from scaleda.evaluation.counts import EvaluationCounts, count_all, figures
 from scaleda.evaluation.scope import checked_scope, evaluation_scope
-from scaleda.integrations.resources import Resources
+from scaleda.inference.options import ScoreOptions
+from scaleda.inference.pipeline import score_dataset
+from scaleda.inference.predictor import Predictor
+from scaleda.recipes.embed import data_source
 from scaleda.storage import home
 from scaleda.tasks import TASKS
 from scaleda.tasks.detection import resolve_task
-from scaleda.workflows.embed import data_source
 from scaleda.workflows.inputs import InputSpec
-from scaleda.workflows.parallel import check_shared_storage, map_shards, shared_cluster
 
 log = logging.getLogger(__name__)
 
 _FEW_REPEATS = 0.02  # a share of rows that two fair samples of short texts may have in common
 
 
-def evaluate(model: SavedModel, rows: InputSpec, resources: Resources) -> dict[str, Any]:
+def evaluate(model: SavedModel, rows: InputSpec, engine: Engine) -> dict[str, Any]:
     """The figures of `scaleda evaluate` for a model on some input."""
-    with home.scratch() as scratch, shared_cluster(resources):
-        dataset = rows.for_model(model, scratch, resources.workers, labels=True)
-        return evaluate_dataset(
-            model, dataset, rows.label_files(dataset.manifest.columns), resources
-        )
+    with home.scratch() as scratch, engine.session():
+        dataset = rows.for_model(model, scratch, engine.workers, labels=True)
+        return evaluate_dataset(model, dataset, rows.label_files(dataset.manifest.columns), engine)
 
 
 def evaluate_dataset(
-    model: SavedModel, dataset: Dataset, files: LabelFiles, resources: Resources
+    model: SavedModel, dataset: Dataset, files: LabelFiles, engine: Engine
 ) -> dict[str, Any]:
     """Score the groups of a dataset that are fair to test on, and compute the figures."""
     scope, split = evaluation_scope(model, dataset)
@@ -48,9 +49,13 @@ def evaluate_dataset(
         )
     if trained:
         resolve_task(stats, trained, TASKS)
-    check_shared_storage(resources, reads=dataset.folder)
-    task = EvaluateShard(model, data_source(model, dataset, files, resources), split)
-    counts = sum(map_shards(task, len(dataset), resources), EvaluationCounts())
+    engine.require_shared(reads=dataset.folder)
+    predictor, source = (
+        Predictor(model, ScoreOptions(top=1)),
+        data_source(model, dataset, files, engine),
+    )
+    by_shard = score_dataset(predictor, source, partial(count_all, model), engine, split)
+    counts = sum(by_shard, EvaluationCounts())
     result, (scope, seen) = figures(model, counts), checked_scope(model, scope, counts.seen)
     if scope == "training":
         log.warning(

@@ -9,17 +9,17 @@ from scaleda.dataset.dataset import Dataset
 from scaleda.dataset.label_files import LabelFiles
 from scaleda.dataset.splits import EVERYTHING
 from scaleda.dataset.stats import compute_stats
+from scaleda.engine import Engine
 from scaleda.errors import ScaledaError
-from scaleda.integrations.resources import Resources
 from scaleda.labelling.selection import choose_rows
 from scaleda.labelling.suspects import find_suspects
 from scaleda.labelling.worksheet import Worksheet
-from scaleda.models.logistic_lda.model import LogisticLDA
+from scaleda.models import model_spec
+from scaleda.recipes.candidates import CandidateBuilder
+from scaleda.recipes.embed import data_source, embed
 from scaleda.tasks import TASKS
 from scaleda.tasks.calibration import Level
 from scaleda.tasks.detection import resolve_task
-from scaleda.workflows.candidates import CandidateBuilder
-from scaleda.workflows.embed import data_source, embed
 
 log = logging.getLogger(__name__)
 # A margin would sharpen the likeliest class, and blur the small probabilities that matter here.
@@ -38,8 +38,7 @@ def label_next(
     if level == "items" and not has_items:
         raise ScaledaError("Only whole groups can have labels here. Leave out --level.")
     compute_stats(dataset, files, EVERYTHING)  # which reports the ids that match nothing
-    model.scorer.move_to("cpu")
-    return choose_rows(model, data_source(model, dataset, files, Resources()), level, count)
+    return choose_rows(model, data_source(model, dataset, files, Engine()), level, count)
 
 
 def label_check(
@@ -58,9 +57,9 @@ def label_check(
     stats = resolve_task(stats, model.manifest.stats.task, TASKS, strict=False)
     stats = stats.embedded({kind: each.length for kind, each in model.embedders.items()})
     fixed = _CHECKING
-    choice = LogisticLDA.candidates(stats, fixed)[0]
+    choice = model_spec("logistic-lda").candidates(stats, fixed)[0]
     job = CandidateBuilder(dataset, files).build("logistic-lda", stats, choice, fixed).trial
-    source = replace(job.source, embeddings=embed(dataset, model.embedders, Resources()))
+    source = replace(job.source, embeddings=embed(dataset, model.embedders, Engine()))
     return find_suspects(replace(job, source=source), level, count)
 
 

@@ -19,7 +19,6 @@ from scaleda.storage.lease import Lease
 from scaleda.storage.location import Location
 from scaleda.storage.manifest import damaged_files
 from scaleda.workflows.inputs import InputSpec
-from scaleda.workflows.parallel import map_shards, shared_cluster
 from scaleda.workflows.score import ScoreRequest, score
 
 log = logging.getLogger(__name__)
@@ -70,7 +69,7 @@ def score_nights(request: NightlyRequest, days: list[date]) -> Iterator[NightRes
     found = False
     with (
         Lease(request.out, request.lease_seconds) as lease,
-        shared_cluster(request.scoring.resources),
+        request.scoring.engine.session(),
     ):
         archive = NightArchive.recovered(request.out)
         for day in days:
@@ -124,7 +123,7 @@ def _night(
                 "memory counts that twice: put {date} in INPUT, or give --date-column.",
                 day,
             )
-        on_cpus = partial(map_shards, resources=replace(scoring.resources, gpu=False))
+        on_cpus = replace(scoring.engine, gpu=False).map
         memory = archive.memory(day, request.half_life, on_cpus)
         scoring = replace(scoring, memory=memory)
         history = archive.history(day - timedelta(1), request.half_life)

@@ -9,18 +9,20 @@ from scaleda.artifact.saved_model import SavedModel
 from scaleda.dataset.dataset import Dataset
 from scaleda.dataset.splits import EVERYTHING, HOLDOUT, Split
 from scaleda.dataset.stats import DatasetStats, compute_stats
+from scaleda.engine import Engine
 from scaleda.errors import ScaledaError
-from scaleda.evaluation.comparison import Comparison, ResampleShard, add_sums
+from scaleda.evaluation.comparison import Comparison, Resampler, add_sums
+from scaleda.inference.options import ScoreOptions
+from scaleda.inference.pipeline import score_dataset
+from scaleda.inference.predictor import Predictor
 from scaleda.integrations.mlflow import aliases, history, versions
 from scaleda.integrations.mlflow.versions import CHALLENGER, Version
-from scaleda.integrations.resources import Resources
+from scaleda.recipes.embed import data_source
 from scaleda.storage import home
 from scaleda.tasks import TASKS
 from scaleda.tasks.detection import resolve_task
-from scaleda.workflows.embed import data_source
 from scaleda.workflows.inputs import InputSpec
 from scaleda.workflows.models import open_model
-from scaleda.workflows.parallel import check_shared_storage, map_shards, shared_cluster
 
 log = logging.getLogger(__name__)
 _LONGEST_TAG = 1000  # that Unity Catalog takes
@@ -42,7 +44,7 @@ class PromotionRequest:
 
     name: str
     input: InputSpec | None
-    resources: Resources
+    engine: Engine
     version: int | None = None  # by default, the challenger
     margin: float = 0.0
     force: bool = False
@@ -105,22 +107,23 @@ def _compare(
             f"The champion reads {old.required} and the challenger {new.required}. "
             "Name the columns that both should read, or use --force."
         )
-    with home.scratch() as scratch, shared_cluster(request.resources):
-        dataset = rows.for_model(challenger, scratch, request.resources.workers, labels=True)
+    with home.scratch() as scratch, request.engine.session():
+        dataset = rows.for_model(challenger, scratch, request.engine.workers, labels=True)
         check_columns(champion, dataset.manifest.columns, dataset.manifest.vector_length)
-        check_shared_storage(request.resources, reads=dataset.folder)
+        request.engine.require_shared(reads=dataset.folder)
         files = rows.label_files(dataset.manifest.columns)
         split = _unseen(dataset, request.holdout, champion, challenger)
         stats = compute_stats(dataset, files, split)
         metric = _metric(stats, champion, challenger)
         sums = []
         for model in (champion, challenger):
-            source = data_source(model, dataset, files, request.resources)
-            task = ResampleShard(
-                model, source, split, metric, "groups" if stats.labelled_groups else "items"
+            source = data_source(model, dataset, files, request.engine)
+            sink = Resampler(model.task, metric, "groups" if stats.labelled_groups else "items")
+            predictor = Predictor(model, ScoreOptions(top=1))
+            sums.append(
+                reduce(add_sums, score_dataset(predictor, source, sink, request.engine, split))
             )
-            sums.append(reduce(add_sums, map_shards(task, len(dataset), request.resources)))
-    return Comparison.of(task, *sums)
+    return Comparison.of(sink, split, *sums)
 
 
 def _unseen(dataset: Dataset, holdout: bool, *models: SavedModel) -> Split:

@@ -5,10 +5,11 @@ from dataclasses import replace
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.batching.source import DataSource
 from scaleda.dataset.stats import compute_stats
+from scaleda.engine import Engine
 from scaleda.errors import ScaledaError
 from scaleda.evaluation.scope import evaluation_scope
-from scaleda.integrations.resources import Resources
 from scaleda.readers.chunk import match_name
+from scaleda.recipes.embed import data_source
 from scaleda.report.contents import Contents, ReportOptions
 from scaleda.report.page import MARK, page
 from scaleda.report.sample import ReportSample
@@ -16,7 +17,6 @@ from scaleda.storage import home
 from scaleda.storage.location import Location
 from scaleda.tasks import TASKS
 from scaleda.tasks.detection import resolve_task
-from scaleda.workflows.embed import data_source
 from scaleda.workflows.inputs import InputSpec
 from scaleda.workflows.models import LoadedModel
 
@@ -37,7 +37,7 @@ def write_report(
             resolve_task(
                 compute_stats(dataset, files, evaluation_scope(model, dataset)[1]), task, TASKS
             )
-        source = data_source(model, dataset, files, Resources())
+        source = data_source(model, dataset, files, Engine())
         name = loaded.name if loaded.registered else Location.of(loaded.name).name
         file.write(_render(model, source, name, options).encode())
 

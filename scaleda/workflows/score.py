@@ -16,25 +16,25 @@ import pyarrow.parquet as pq
 from scaleda.dataset.dataset import Dataset
 from scaleda.dataset.label_files import LabelFiles
 from scaleda.dataset.pieces import NeedsShardsError
+from scaleda.engine import Engine
 from scaleda.inference import row_hashes
+from scaleda.inference.export import export
 from scaleda.inference.group_memory import GroupMemory, MemoryBuckets, bucket_file
 from scaleda.inference.manifest import ScoreCounts, ScoresManifest
 from scaleda.inference.options import ScoreOptions
 from scaleda.inference.parts import Format, PartWriter
+from scaleda.inference.pipeline import score_dataset
 from scaleda.inference.predictor import Predictor
-from scaleda.inference.shards import ScoreShard
-from scaleda.integrations.resources import Resources
 from scaleda.limits import LEASE_SECONDS
+from scaleda.recipes.embed import data_source
 from scaleda.records import fingerprint
 from scaleda.storage.lease import Lease
 from scaleda.storage.location import Location
 from scaleda.storage.output import OutputFolder
 from scaleda.threads import thread_count
-from scaleda.workflows.embed import data_source
 from scaleda.workflows.inputs import InputSpec, shard_for
 from scaleda.workflows.models import LoadedModel
 from scaleda.workflows.named_files import digests_of_named_files
-from scaleda.workflows.parallel import check_shared_storage, map_shards, shared_cluster
 from scaleda.workflows.shard import FileTables
 from scaleda.workflows.stream import LEAST_BYTES, score_stream
 
@@ -49,7 +49,7 @@ class ScoreRequest:
 
     loaded: LoadedModel
     input: InputSpec
-    resources: Resources
+    engine: Engine
     options: ScoreOptions
     format: Format = "parquet"
     memory: GroupMemory | None = None
@@ -113,18 +113,18 @@ class _Staged:
 
 def _stage(request: ScoreRequest, output: OutputFolder) -> _Staged:
     """Stream the input if that can be done here, and otherwise score it from shards."""
-    model, resources, scratch = request.loaded.model, request.resources, output.staging / "dataset"
+    model, engine, scratch = request.loaded.model, request.engine, output.staging / "dataset"
     if request.input.dataset():
         return _from_shards(request, request.input.for_model(model, scratch, 0, False), output)
     tables = request.input.tables_for(model, labels=False)
     # Shards are what workers divide, what keeps embeddings through an interruption, and the buckets
     # of group memory. If some were begun, an earlier attempt has found that they are needed.
-    needs_shards = resources.on_ray or model.embedders or request.memory or scratch.listing()
+    needs_shards = not engine.IS_LOCAL or model.embedders or request.memory or scratch.listing()
     if isinstance(tables, FileTables) and not needs_shards:
         with suppress(NeedsShardsError):
             return _from_stream(request, tables, output)
-    workers = resources.workers
-    if isinstance(tables, FileTables) and not resources.on_ray:
+    workers = engine.workers
+    if isinstance(tables, FileTables) and engine.IS_LOCAL:
         workers = min(thread_count(), 1 + tables.size // LEAST_BYTES)
     return _from_shards(request, shard_for(model, tables, scratch, workers), output)
 
@@ -132,7 +132,7 @@ def _stage(request: ScoreRequest, output: OutputFolder) -> _Staged:
 def _from_stream(request: ScoreRequest, tables: FileTables, output: OutputFolder) -> _Staged:
     model = request.loaded.model
     writer = PartWriter(model, tables.columns, output, request.format, request.night)
-    predictor = Predictor(model, request.options, request.resources.local_device())
+    predictor = Predictor(model, request.options, request.engine.device)
     counts, rejected = score_stream(tables, predictor, writer)
     content = f"{counts.content % 2**64:016x}"
     dataset = fingerprint(tables.columns, content)
@@ -140,15 +140,16 @@ def _from_stream(request: ScoreRequest, tables: FileTables, output: OutputFolder
 
 
 def _from_shards(request: ScoreRequest, dataset: Dataset, output: OutputFolder) -> _Staged:
-    model, resources, data = request.loaded.model, request.resources, dataset.manifest
-    writer = PartWriter(model, data.columns, output, request.format, request.night)
+    model, engine, data = request.loaded.model, request.engine, dataset.manifest
+    writer = PartWriter(model, data.columns, output, request.format, request.night, request.memory)
     output.discard_if_changed(data.fingerprint)
-    with shared_cluster(resources):
-        check_shared_storage(resources, reads=dataset.folder, writes=output.staging)
-        source = data_source(model, dataset, LabelFiles(), resources)
-        task = ScoreShard(Predictor(model, request.options), source, writer, request.memory)
-        in_threads = resources.gpu or not model.scorer.needs_torch
-        counts = reduce(add, map_shards(task, len(dataset), resources, in_threads))
+    with engine.session():
+        engine.require_shared(reads=dataset.folder, writes=output.staging)
+        source = data_source(model, dataset, LabelFiles(), engine)
+        predictor = Predictor(model, request.options)
+        counts = reduce(
+            add, score_dataset(predictor, source, writer, engine, memory=request.memory)
+        )
     rejected = [name for name in data.files if name.startswith("rejected/")]
     for name in rejected:
         output.file(name).write((dataset.folder / name).read())
@@ -168,8 +169,6 @@ def _finish_files(request: ScoreRequest, staged: _Staged) -> list[str]:
 
 def _export(request: ScoreRequest, staged: _Staged) -> Iterator[str]:
     """Join each table's parts into one file, and give its name."""
-    from scaleda.inference.export import export
-
     writer, names = staged.writer, sorted(staged.counts.parts)
     writer.output.require(map(writer.file, names))
     for table in ("items", "groups"):

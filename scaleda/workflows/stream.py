@@ -1,27 +1,23 @@
 """Scoring files as they are read: one thread reads and validates, and others score and write."""
 
 import logging
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial, reduce
 from operator import add
 
-import numpy as np
 import pyarrow as pa
 
 from scaleda.arrays.dense import contiguous
 from scaleda.dataset import spellings
-from scaleda.dataset.id_types import types_of
 from scaleda.dataset.pieces import OutOfOrderError, in_order, shuffled
-from scaleda.dataset.shard_writer import content_sum
 from scaleda.dataset.sharding import shard_count
 from scaleda.dataset.validation import RowValidator
-from scaleda.inference.in_memory import GroupedRows
 from scaleda.inference.manifest import ScoreCounts
-from scaleda.inference.parts import PartWriter, count_words
-from scaleda.inference.predictor import Predictor, ScoredBatch
+from scaleda.inference.parts import PartWriter
+from scaleda.inference.predictor import Predictor
+from scaleda.inference.sources import TableSource
 from scaleda.readers import read
 from scaleda.storage.parquet import write_parquet
 from scaleda.threads import map_in_threads
@@ -78,7 +74,8 @@ def _score_pieces(
         if columns.group:
             placeholders.update(spellings.placeholders(rows["group_id"]))
             first_groups.extend([] if numbered[0] else [contiguous(rows["group_id"]).unique()])
-        return output.run_once(name, ScoreCounts, lambda: _score(name, rows, predictor, writer))
+        source = TableSource(predictor.model, rows, columns, name)
+        return writer(source, predictor.score(source))
 
     pieces = enumerate(cut(validated()))
     counts = reduce(add, (map_in_threads if predictor.uses_threads else map)(score, pieces))
@@ -88,18 +85,3 @@ def _score_pieces(
     if rejected:
         log.warning("Rejected %d rows.", sum(rejected.values()))
     return counts, rejected
-
-
-def _score(name: str, piece: pa.Table, predictor: Predictor, writer: PartWriter) -> ScoreCounts:
-    model, types, totals = predictor.model, types_of(piece), Counter(content=content_sum(piece))
-
-    def batches() -> Iterator[ScoredBatch]:
-        for rows, sizes in GroupedRows(model, piece, writer.columns).blocks():
-            texts = model.featuriser.tokenise(rows)
-            for tokens, lookup, _ in texts:
-                held = tokens.rows_holding(np.ones(len(rows)))
-                totals.update(count_words(model, tokens.dictionary, lookup.ids, held))
-            for pair in model.featuriser.batches(rows, sizes, texts):
-                yield predictor.score_batch(*pair, types)
-
-    return writer.write(name, batches()).model_copy(update=totals)

@@ -11,8 +11,15 @@ from typing import TYPE_CHECKING, Any
 
 from scaleda.artifact.manifest import ModelManifest
 from scaleda.artifact.saved_model import SavedModel
+from scaleda.engine import Engine
 from scaleda.errors import ScaledaError
-from scaleda.integrations.resources import Resources
+from scaleda.recipes.embed import data_source
+from scaleda.recipes.parent import ParentModel
+from scaleda.recipes.plan import Plan, allowed_models, make_plan
+from scaleda.recipes.recipe import train_model
+from scaleda.recipes.settings import read_seed_words
+from scaleda.recipes.student import plan_student
+from scaleda.recipes.taxonomy import read_taxonomy
 from scaleda.records import fingerprint
 from scaleda.storage import home
 from scaleda.storage.location import Location
@@ -20,19 +27,11 @@ from scaleda.storage.output import OutputFolder
 from scaleda.training.job import Progress
 from scaleda.training.loop import ProgressListener
 from scaleda.training.tuning import RESULT_FILE, TuningResult
-from scaleda.workflows.auto import allowed_models
-from scaleda.workflows.distill import PreparedDistillation
-from scaleda.workflows.embed import data_source
-from scaleda.workflows.fit import PreparedFit
 from scaleda.workflows.inputs import InputSpec
 from scaleda.workflows.models import LoadedModel
 from scaleda.workflows.named_files import digests_of_named_files
-from scaleda.workflows.parallel import shared_cluster
 from scaleda.workflows.repeats import Origin, restore
 from scaleda.workflows.report import render
-from scaleda.workflows.retrain import ParentModel
-from scaleda.workflows.settings import read_seed_words
-from scaleda.workflows.taxonomy import read_taxonomy
 
 if TYPE_CHECKING:
     from scaleda.integrations.mlflow.runs import Run
@@ -40,7 +39,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 _CHECKPOINT = "checkpoint.safetensors"
-_Prepared = PreparedFit | PreparedDistillation
 
 
 @dataclass(frozen=True)
@@ -60,7 +58,7 @@ class TrainRequest:
     model: str
     input: InputSpec
     settings: dict[str, Any]
-    resources: Resources
+    engine: Engine
     out: str | None = None
     register: str | None = None
     track: bool = True
@@ -85,16 +83,16 @@ def train(request: TrainRequest, listener: ProgressListener) -> TrainResult:
         return TrainResult(model, out, earlier, is_repeat=True)
     with (
         OutputFolder.claim(folder, ModelManifest, key, request.overwrite) as output,
-        shared_cluster(request.resources),
+        request.engine.session(),
     ):
         if output.is_published:
             log.info("%s already holds this model.", folder)
-        fit = None if output.is_published else _prepare(request, settings, work)
-        with _tracked(request, work, is_wanted=bool(fit or request.register)) as run:
-            if fit:
-                _fit(request, fit, run, work, listener).save(output)
+        plan = None if output.is_published else _plan(request, settings, work)
+        with _tracked(request, work, is_wanted=bool(plan or request.register)) as run:
+            if plan:
+                _fit(request, plan, run, work, listener).save(output)
             model = SavedModel.load(folder, trust_code=True)
-            with _reporting(request, run, fit, model):
+            with _reporting(request, run, plan, model):
                 if run and request.register:
                     version = _register(model, request.register, run, folder, origin.tags)
     work.delete_folder()
@@ -119,14 +117,14 @@ def _with_inherited(request: TrainRequest, settings: dict[str, Any]) -> dict[str
 
 @contextmanager
 def _reporting(
-    request: TrainRequest, run: "Run | None", fit: _Prepared | None, model: SavedModel
+    request: TrainRequest, run: "Run | None", plan: Plan | None, model: SavedModel
 ) -> Iterator[None]:
     """Make a new model's report in a thread during the block, and then attach it to the run."""
-    if not (run and fit):
+    if not (run and plan):
         yield
         return
-    own = fit.job.source
-    source = data_source(model, own.dataset, own.label_files, request.resources)
+    own = plan.tuner.job.source
+    source = data_source(model, own.dataset, own.label_files, request.engine)
     with ThreadPoolExecutor(1) as pool:
         report = pool.submit(render, model, source, request.register or request.model)
         try:
@@ -142,19 +140,18 @@ def _check(request: TrainRequest, settings: dict[str, Any]) -> None:
     allowed_models(request.model, settings)
     if request.register and (set(request.register) & set("/:@'\"") or not request.track):
         raise ScaledaError("--register needs tracking, and a name without / : @ or quotes.")
-    if not request.resources.on_ray:
-        request.resources.local_device()
+    _ = request.engine.device  # a missing GPU fails before any input is read
 
 
-def _prepare(request: TrainRequest, settings: dict[str, Any], work: Location) -> _Prepared:
+def _plan(request: TrainRequest, settings: dict[str, Any], work: Location) -> Plan:
     try:
         if teacher := request.teacher:
             dataset = request.input.for_model(teacher.model, work / "dataset", 0, labels=True)
-            return PreparedDistillation.prepare(teacher.model, teacher.name, dataset, settings)
+            return plan_student(teacher.model, teacher.name, dataset, settings)
         dataset = request.input.for_training(work / "dataset")
         files = request.input.label_files(dataset.manifest.columns)
-        choices = settings, request.resources, _parent(request), _resumed(request, work)
-        return PreparedFit.prepare(request.model, dataset, files, *choices)
+        choices = settings, request.engine, _parent(request), _resumed(request, work)
+        return make_plan(request.model, dataset, files, *choices)
     except ScaledaError:
         if not any(name.endswith(_CHECKPOINT) for name in work.listing()):
             work.delete_folder()
@@ -184,7 +181,7 @@ def _parent(request: TrainRequest) -> ParentModel | None:
 
 def _fit(
     request: TrainRequest,
-    fit: _Prepared,
+    plan: Plan,
     run: "Run | None",
     work: Location,
     listener: ProgressListener,
@@ -199,14 +196,14 @@ def _fit(
     if checkpoint.exists():
         log.info("Resuming from %s.", checkpoint)
     if not run:
-        return fit.run(request.resources, report_progress, checkpoint)
-    first, *others = ({"model": c.model} | c.settings for c in fit.tuner.candidates)
+        return train_model(plan, request.engine, report_progress, checkpoint)
+    first, *others = ({"model": c.model} | c.settings for c in plan.tuner.candidates)
     shared = {key: v for key, v in first.items() if all(other.get(key) == v for other in others)}
     origins = {"from": request.parent, "teacher": request.teacher}
     facts = {key: origin.name for key, origin in origins.items() if origin}
-    data = fit.job.source.dataset.manifest
+    data = plan.tuner.job.source.dataset.manifest
     run.describe(facts | shared, "training", " ".join(request.input.shown), data.fingerprint)
-    model = fit.run(request.resources, report_progress, checkpoint)
+    model = train_model(plan, request.engine, report_progress, checkpoint)
     _log_outcome(run, model.manifest)
     return model
 

@@ -2,6 +2,7 @@ import numpy as np
 
 import scaleda
 from scaleda.encoders.vectors import VectorEncoder
+from scaleda.estimators.base import saved_model
 
 
 def test_encoders_combine_and_all_of_them_train(monkeypatch, tmp_path):
@@ -25,4 +26,4 @@ def test_encoders_combine_and_all_of_them_train(monkeypatch, tmp_path):
     ).save(tmp_path)
     model = scaleda.load(tmp_path)
     assert model.score(points[700:], labels[700:]) > 0.95
-    assert (model._model.weights.module.encoder.inputs["squares"].gain != 1).all()
+    assert (saved_model(model).weights.module.encoder.inputs["squares"].gain != 1).all()

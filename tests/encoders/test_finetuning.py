@@ -8,14 +8,17 @@ import torch
 
 import scaleda
 from scaleda.arrays.ragged import Ragged
+from scaleda.dataset.label_files import LabelFiles
 from scaleda.encoders.pretrained.embedder import Embedder
+from scaleda.engine import Engine
+from scaleda.recipes.plan import make_plan
 from scaleda.training.distributed import Communicator
 from scaleda.training.loop import Trainer
 from scaleda.training.optimiser import Optimiser
 from tests.corpora import documents, tweets
 from tests.encoders.networks import save_images, save_sentences
 from tests.encoders.test_pretrained import PINS, pictures
-from tests.support import flags, make_dataset, prepare, write
+from tests.support import flags, make_dataset, write
 from tests.workers import train_in_small_buckets
 
 pytest.importorskip("sentence_transformers")
@@ -29,8 +32,8 @@ def tiny(tmp_path_factory):
 
 def finetuning_job(tiny, folder, **settings):
     dataset = make_dataset(tweets(24), folder, shards=2, **TWEETS)
-    fit = prepare(dataset, embedder=tiny, finetune=True, finetune_learning_rate=0.01, **settings)
-    return fit.finetuning.tuner.candidates[0].job
+    given = {"embedder": tiny, "finetune": True, "finetune_learning_rate": 0.01} | settings
+    return make_plan("logistic-lda", dataset, LabelFiles(), given, Engine()).fine_tuning.job
 
 
 def test_a_random_network_learns_the_topics_through_the_groups(tiny, tmp_path):

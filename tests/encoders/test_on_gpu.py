@@ -51,7 +51,7 @@ def test_in_16_bits_the_vectors_are_near(device, tiny, monkeypatch):
 def test_a_gpu_embeds_many_pieces_at_once(gpu, tiny, cli, tmp_path, monkeypatch):
     scaleda.LogisticLDA(embedder=tiny, epochs=2).fit(tweets(24), **TWEETS).save(tmp_path / "model")
     rows, calls, embed = write(tweets(24, seed=1), tmp_path / "rows.parquet"), [], Embedder.embed
-    monkeypatch.setattr("scaleda.workflows.embed.PIECE_ROWS", 50)
+    monkeypatch.setattr("scaleda.recipes.embed.PIECE_ROWS", 50)
     monkeypatch.setattr(torch_backend(gpu.name), "has_bfloat16", False)
     cli("score", tmp_path / "model", rows, "--out", tmp_path / "cpu")
     monkeypatch.setattr(Embedder, "embed", lambda *a: calls.append(a[2]) or embed(*a))

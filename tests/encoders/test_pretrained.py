@@ -12,6 +12,7 @@ from PIL import Image, ImageDraw
 
 import scaleda
 from scaleda.encoders.pretrained.embedder import Embedder
+from scaleda.estimators.base import saved_model
 from tests.corpora import sentence, tweets
 from tests.encoders.networks import WINDOW, save_images, save_sentences
 from tests.fetch_embedders import SENTENCES
@@ -116,10 +117,10 @@ def test_a_sentence_encoder_knows_words_that_training_never_saw(group, tmp_path)
         assert items["topic"].to_pylist()[:2] == ["space", "cooking"]
         assert items["status"].to_pylist() == ["ok", "ok", "no_evidence", "no_evidence"]
     assert "garlic" in model.topics_[1]["words"][:8]
-    assert {"words", "terms"} & model._model.weights.module.encoder.inputs.keys()
+    assert {"words", "terms"} & saved_model(model).weights.module.encoder.inputs.keys()
 
     student = model.distill(tweets(60, seed=1))
-    assert not student._model.embedders
+    assert not saved_model(student).embedders
     assert student.score(tweets(seed=2, purity=1)) > 0.95
 
 
@@ -206,7 +207,7 @@ def test_a_picture_and_its_caption_each_tell_half_of_the_label(tmp_path):
     )
     both.save(tmp_path)
     model = scaleda.load(tmp_path)
-    assert model._model.embedders.keys() == {"text", "image"}
+    assert saved_model(model).embedders.keys() == {"text", "image"}
     assert max(alone) < 0.7 < 0.9 < model.score(new, new.label)
     blank = {"caption": ["rocket orbit", None, None], "image": [None, new.image[0], None]}
     items = model.assign(blank).items.to_pylist()
@@ -217,8 +218,8 @@ def test_a_picture_and_its_caption_each_tell_half_of_the_label(tmp_path):
 @needs("sentence_transformers")
 def test_interrupted_embedding_goes_on_and_says_how_long_is_left(cli, tmp_path, monkeypatch):
     rows, calls, embed = tweets(40), [], Embedder.embed
-    monkeypatch.setattr("scaleda.workflows.embed.PIECE_ROWS", 50)
-    monkeypatch.setattr("scaleda.workflows.embed._PROGRESS_SECONDS", 0)
+    monkeypatch.setattr("scaleda.recipes.embed.PIECE_ROWS", 50)
+    monkeypatch.setattr("scaleda.recipes.embed.PROGRESS_SECONDS", 0)
     monkeypatch.setattr("scaleda.dataset.shard_writer.BLOCK_BYTES", 8000)
     command = ["train", "logistic-lda", write(rows, tmp_path / "rows.parquet"), "--no-track"]
     command += [*flags(text="text", group="author", label="topic"), "epochs=1"]
@@ -236,7 +237,7 @@ def test_interrupted_embedding_goes_on_and_says_how_long_is_left(cli, tmp_path, 
     said = cli(*command, tmp_path / "resumed").err
     assert "of which an earlier run did 100" in said
     assert re.search(rf"Embedded 150 of {len(rows)} rows, 0:00:\d\d left", said)
-    monkeypatch.setattr("scaleda.workflows.embed.PIECE_ROWS", 1000)
+    monkeypatch.setattr("scaleda.recipes.embed.PIECE_ROWS", 1000)
     cli(*command, tmp_path / "unbroken")
     first, second = (scaleda.load(tmp_path / n).transform(rows) for n in ("resumed", "unbroken"))
     np.testing.assert_allclose(first, second, atol=1e-3)

@@ -6,7 +6,11 @@ import pytest
 import scaleda
 from scaleda.batching.source import DataSource
 from scaleda.dataset.splits import EVERYTHING
-from scaleda.evaluation.comparison import Comparison, ResampleShard, add_sums
+from scaleda.engine import Engine
+from scaleda.estimators.base import saved_model
+from scaleda.evaluation.comparison import Comparison, Resampler, add_sums
+from scaleda.inference.pipeline import score_dataset
+from scaleda.inference.predictor import Predictor
 from tests.corpora import reviews, tweets
 from tests.support import make_dataset
 
@@ -15,13 +19,13 @@ REVIEWS = {"text": "text", "id": "id"}
 
 
 def compare(models, dataset, metric, level):
-    saved = [model._model for model in models]
-    tasks = [
-        ResampleShard(m, DataSource(dataset, m.featuriser), EVERYTHING, metric, level)
-        for m in saved
-    ]
-    sums = (reduce(add_sums, (task(n, "cpu") for n in range(len(dataset)))) for task in tasks)
-    return Comparison.of(tasks[0], *sums)
+    sink, sums = Resampler(saved_model(models[0]).task, metric, level), []
+    for model in map(saved_model, models):
+        by_shard = score_dataset(
+            Predictor(model), DataSource(dataset, model.featuriser), sink, Engine()
+        )
+        sums.append(reduce(add_sums, by_shard))
+    return Comparison.of(sink, EVERYTHING, *sums)
 
 
 @pytest.mark.parametrize(

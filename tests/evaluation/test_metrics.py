@@ -6,9 +6,9 @@ import pytest
 from sklearn.metrics import f1_score, normalized_mutual_info_score
 
 from scaleda.evaluation.coherence import Cooccurrence, diversity
-from scaleda.evaluation.metrics import nmi
 from scaleda.ops.cpu.ranking import Ranking
 from scaleda.tasks.classes import Classes, count_pairs
+from scaleda.tasks.metrics import nmi
 from scaleda.text.tokeniser import tokenise
 
 

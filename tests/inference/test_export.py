@@ -52,7 +52,7 @@ def test_in_a_csv_a_formula_stays_text_and_a_name_or_number_stays_as_it_is(tmp_p
 
 
 def test_a_workbook_keeps_texts_and_long_ids_and_spills_onto_more_sheets(tmp_path, monkeypatch):
-    monkeypatch.setattr(export, "_SHEET_ROWS", 4)
+    monkeypatch.setattr(export, "SHEET_ROWS", 4)
     table = pa.table({"text": [*TEXTS, "bell\a"], "id": [2**53 + 1] * 7})
     export.export([table[:3], table[3:]], Location.of(tmp_path / "items.xlsx"), by_name=False)
     book = openpyxl.load_workbook(tmp_path / "items.xlsx")

@@ -43,8 +43,8 @@ def test_scores_and_figures_are_those_of_the_whole_group(
     rows = with_giant(make(200, seed=1, purity=0.4))
     expected, figures = model.assign(rows), model.evaluate(rows, item_label="own_topic")
 
-    sizes, batch = [], Featuriser._batch
-    monkeypatch.setattr(Featuriser, "_batch", lambda *a: sizes.append(a[2].sum()) or batch(*a))
+    sizes, encode = [], Featuriser.encode
+    monkeypatch.setattr(Featuriser, "encode", lambda *a: sizes.append(len(a[1])) or encode(*a))
     monkeypatch.setattr(shard_writer, "BLOCK_BYTES", 5000)
     arguments = tmp_path / "model", write(rows, tmp_path / "new.parquet")
     cli("score", *arguments, "--out", tmp_path / "out")

@@ -10,7 +10,7 @@ import pytest
 from scaleda.dataset import pieces
 from scaleda.workflows import score, stream
 from tests.corpora import tweets
-from tests.support import assert_same_scores, flags, read_scores, write
+from tests.support import assert_same_scores, before_each_part, flags, read_scores, write
 
 SAME = "rows groups no_evidence rejected unknown_words dataset_content topic_shares novelty".split()
 
@@ -18,7 +18,7 @@ SAME = "rows groups no_evidence rejected unknown_words dataset_content topic_sha
 @pytest.fixture(autouse=True)
 def _small_pieces(monkeypatch):
     monkeypatch.setattr(stream, "LEAST_BYTES", 4000)
-    monkeypatch.setattr(pieces, "_SORTED_KEYS", 50)
+    monkeypatch.setattr(pieces, "SORTED_KEYS", 50)
     monkeypatch.setattr("scaleda.threads.thread_count", lambda: 3)
 
 
@@ -102,15 +102,14 @@ def test_files_whose_ids_differ_in_type_give_one_type(cli, tweet_model_folder, t
 def test_a_rerun_scores_only_the_pieces_that_are_missing(
     arrange, cli, tweet_model_folder, tmp_path, monkeypatch
 ):
-    rows, scored, real = write(arrange(tweets()), tmp_path / "rows.parquet"), [], stream._score
+    rows, scored = write(arrange(tweets()), tmp_path / "rows.parquet"), []
 
-    def fail_once(name, *rest):
+    def fail_once(name):
         scored.append(name)
         if scored.count("part-00005") == 1 and name == "part-00005":
             raise OSError("No space left on device")
-        return real(name, *rest)
 
-    monkeypatch.setattr(stream, "_score", fail_once)
+    before_each_part(monkeypatch, fail_once)
     cli("score", tweet_model_folder, rows, "--out", tmp_path / "out", status=2)
     assert not (tmp_path / "out/items").exists()
     cli("score", tweet_model_folder, rows, "--out", tmp_path / "out")
@@ -121,7 +120,7 @@ def test_a_rerun_scores_only_the_pieces_that_are_missing(
 def test_a_bucket_too_large_for_memory_is_scored_from_shards(
     sharded, cli, tweet_model_folder, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(pieces, "_MOST_BUCKET_BYTES", 100)
+    monkeypatch.setattr(pieces, "MOST_BUCKET_BYTES", 100)
     rows = write(shuffled(tweets()), tmp_path / "rows.parquet")
     cli("score", tweet_model_folder, rows, "--out", tmp_path / "out")
     assert sharded
@@ -131,5 +130,5 @@ def test_a_bucket_too_large_for_memory_is_scored_from_shards(
 def test_a_large_table_is_scored_on_several_threads_as_on_one(tweet_model, monkeypatch):
     expected = tweet_model.assign(rows := tweets(seed=1))
     monkeypatch.setattr("scaleda.threads.thread_count", lambda: 3)
-    monkeypatch.setattr("scaleda.inference.in_memory._BLOCK_BYTES", 3000)
+    monkeypatch.setattr("scaleda.inference.sources.BLOCK_BYTES", 3000)
     assert_same_scores(tweet_model.assign(rows).items, expected.items)

@@ -8,7 +8,6 @@ import pytest
 from scaleda.errors import ScaledaError
 from scaleda.integrations import environment
 from scaleda.integrations.ray import cluster
-from scaleda.integrations.resources import Resources
 
 
 def test_variables_give_way_to_the_users_and_are_undone(monkeypatch):
@@ -36,6 +35,6 @@ def test_a_process_starts_one_private_cluster_after_another_and_is_left_as_it_wa
             programs = " ".join(" ".join(p.cmdline()) for p in psutil.Process().children())
             assert ("raylet" in programs, "dashboard.py" in programs) == (True, False)
             with pytest.raises(ScaledaError, match="999 workers need 999 CPUs, but Ray has"):
-                cluster.reserve(Resources(workers=999), 999)
+                cluster.reserve(999, None, False)
     assert len(tokens) == 2
     assert dict(os.environ) == before

@@ -80,7 +80,7 @@ def test_a_run_has_settings_curves_and_the_datasets_fingerprint():
     ]
 
 
-def test_a_run_records_its_tuning_and_baselines(cli, tuning, tmp_path):
+def test_a_run_records_its_tuning_and_baselines(cli, tmp_path):
     rows = write(reviews(80), tmp_path / "rows.parquet")
     cli("train", "auto", rows, *flags(text="text", label="tags"), "--register", "tuned")
     model = scaleda.load("models:/tuned/1")
@@ -172,11 +172,11 @@ def test_a_finished_model_outlives_a_failed_registration(cli, home, monkeypatch)
         "retried",
     ]
 
-    def refuse(*arguments):
+    def refuse(**arguments):
         raise store.FAILURES[0]("the server went away")
 
     with monkeypatch.context() as patch:
-        patch.setattr(versions, "_log", refuse)
+        patch.setattr("mlflow.pyfunc.log_model", refuse)
         assert "The model is safe at" in cli(*command, status=2).err
     outcome = cli(*command)
     assert "Epoch" not in outcome.err

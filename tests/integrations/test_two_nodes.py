@@ -10,9 +10,8 @@ import pytest
 from ray.util.placement_group import placement_group, remove_placement_group
 
 import scaleda
-from scaleda.integrations.environment import forget_ray_token, private_ray
+from scaleda.integrations.environment import private_ray, variables
 from scaleda.integrations.ray import cluster
-from scaleda.integrations.resources import Resources
 from tests.corpora import tweets
 from tests.support import flags, make_dataset, prepare
 from tests.workers import train
@@ -28,11 +27,11 @@ pytestmark = [
 def nodes():
     from ray.cluster_utils import Cluster
 
-    with private_ray():
-        forget_ray_token()
+    with private_ray() as own_home:
         nodes = Cluster()
         watchful = {"health_check_period_ms": 500, "health_check_initial_delay_ms": 0}
-        nodes.add_node(num_cpus=1, include_dashboard=False, _system_config=watchful)
+        with variables({}, **own_home):
+            nodes.add_node(num_cpus=1, include_dashboard=False, _system_config=watchful)
         nodes.add_node(num_cpus=1)
         os.environ["RAY_ADDRESS"] = nodes.address
         with cluster.connect():
@@ -52,12 +51,12 @@ def test_a_request_that_finds_no_room_says_what_it_awaits_and_gives_up(monkeypat
     monkeypatch.setenv("SCALEDA_WAIT_SECONDS", "1")
     caplog.set_level("INFO", "scaleda")
     with pytest.raises(scaleda.ScaledaError, match=r"2 CPUs on one node.*room for 0 of the 1"):
-        cluster.reserve(Resources(cpus_per_worker=2), 1)
+        cluster.reserve(1, 2, False)
     assert "Waiting up to 1 seconds" in caplog.text
     other_job = placement_group([{"CPU": 1}])
     assert other_job.wait(30)
     with pytest.raises(scaleda.ScaledaError, match="need 2 CPUs, but other jobs leave 1 CPUs free"):
-        cluster.reserve(Resources(), 2)
+        cluster.reserve(2, None, False)
     remove_placement_group(other_job)
 
 

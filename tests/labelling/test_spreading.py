@@ -11,13 +11,13 @@ import scaleda
 from scaleda.dataset.splits import EVERYTHING
 from scaleda.models.spreading import batches
 from scaleda.storage.location import Location
-from scaleda.training import batches as training_batches
+from scaleda.training.batches import ExtendedBatches
 from scaleda.training.checkpoint import Checkpoint
 from scaleda.training.distributed import Communicator
 from scaleda.training.loop import Trainer
-from scaleda.training.spreading import SpreadBatches
 from tests.corpora import documents, pins, tweets
 from tests.support import make_dataset, prepare
+from tests.workers import train_until
 
 
 def subjects(count, seed):
@@ -50,7 +50,6 @@ def test_tags_are_spread_too():
     assert spread.score(new, new.tags) > alone.score(new, new.tags) + 0.15
 
 
-@pytest.mark.usefixtures("tuning")
 def test_validation_turns_spreading_off_where_neighbours_have_other_labels():
     """The label is one word's doing, and the subjects that make the neighbourhoods say nothing."""
     rows = subjects(900, 0)
@@ -78,21 +77,19 @@ def test_the_sample_is_bounded_and_yet_has_every_labelled_item(monkeypatch, tmp_
     rows["few"] = rows.own_topic.where(rows.id % 100 == 0)
     table = pa.Table.from_pandas(rows)
     dataset = make_dataset(table, tmp_path, text="text", group="author", item_label="few")
-    monkeypatch.setattr(batches, "_MOST_POINTS", 100)
-    monkeypatch.setattr(batches, "_SUREST", 0)  # so that only the user's own labels are left
-    monkeypatch.setattr(training_batches, "_SAMPLE_WORDS", 2000)
-    sample = SpreadBatches(prepare(dataset).job, Communicator()).sample(EVERYTHING)
+    monkeypatch.setattr(batches, "MOST_POINTS", 100)
+    monkeypatch.setattr(batches, "SUREST", 0)  # so that only the user's own labels are left
+    monkeypatch.setattr("scaleda.batching.sample.MOST_WORDS", 2000)
+    sample = ExtendedBatches(prepare(dataset).job, Communicator()).sample(EVERYTHING)
     assert len(np.unique(sample.keys[sample.item_labels >= 0])) == rows.few.count()
     assert len(sample.keys) < 200
 
 
 def spread_and_train(job, epochs=None):
     comm = Communicator.current()
-    trainer = Trainer(job, comm, batches=SpreadBatches(job, comm))
     if epochs:
-        trainer.train_epoch()
-        trainer._validate_and_record({})
-        return trainer._save()
+        return train_until(job, epochs, ExtendedBatches(job, comm))
+    trainer = Trainer(job, comm, batches=ExtendedBatches(job, comm))
     return {name: value.numpy() for name, value in trainer.run().model.items()}
 
 

@@ -7,6 +7,7 @@ import pytest
 
 import scaleda
 from scaleda import ScaledaError
+from scaleda.estimators.base import saved_model
 from tests.corpora import TOPICS, documents, pins, reviews, tweets
 
 TEXTS = {"text": "text", "id": "id"}
@@ -36,7 +37,7 @@ def test_two_partly_filled_workbooks_go_straight_back(cli, tmp_path):
     assert {truths[key] for key in asked[0][:4]} == set(TOPICS)
     assert not set(asked[0][:6]) & set(asked[1])
     model = scaleda.load(tmp_path / "2")
-    assert model._model.manifest.stats.labelled_groups == 12
+    assert saved_model(model).manifest.stats.labelled_groups == 12
     assert model.score(rows, rows.topic) > 0.95
 
     work, choices = openpyxl.load_workbook(sheet).worksheets
@@ -111,7 +112,7 @@ def test_tags_are_typed_with_bars_between_them(cli, tmp_path):
     assert set("|".join(batch.suggested_tags.dropna()).split("|")) <= set(TOPICS)
     batch.assign(label="space|new").to_csv(sheet, index=False)
     model = scaleda.LogisticLDA().fit(rows, **TEXTS, label="few", group_labels=sheet)
-    assert model._model.manifest.stats.labelled_groups == 35
+    assert saved_model(model).manifest.stats.labelled_groups == 35
     assert set(model.classes_) == {*TOPICS, "new"}
 
 

@@ -10,6 +10,7 @@ import pytest
 import torch
 
 import scaleda
+from scaleda.estimators.base import saved_model
 from scaleda.models import MODELS
 from scaleda.models.base import StepContext
 from scaleda.ops.torch import torch_backend
@@ -123,7 +124,7 @@ def test_one_seed_gives_identical_weights_and_another_does_not(case):
 
 
 def test_an_empty_batch_has_no_loss(case):
-    saved = case.model._model
+    saved = saved_model(case.model)
     batch = saved.featuriser.collate([], np.zeros(0, np.int64))
     model = copy.deepcopy(saved.weights.module).to(torch_backend("cpu")).train()
     loss = model.loss(on_device(model, batch), StepContext(0, 0.9, lambda tensor: tensor.detach()))

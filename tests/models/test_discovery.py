@@ -9,11 +9,12 @@ import scipy.sparse
 from sklearn.metrics import normalized_mutual_info_score as nmi
 
 import scaleda
+from scaleda.discovery.graph import Graph
+from scaleda.discovery.points import Points
+from scaleda.discovery.search import find_clusters
+from scaleda.discovery.structure import agreement
 from scaleda.errors import ScaledaError
-from scaleda.models.discovery.graph import Graph
-from scaleda.models.discovery.points import Points
-from scaleda.models.discovery.search import find_clusters
-from scaleda.models.discovery.survey import agreement
+from scaleda.estimators.base import saved_model
 from tests import corpora
 
 UNEVEN = 0.6, 0.25, 0.1, 0.05
@@ -49,7 +50,7 @@ def test_topics_are_subjects_where_each_author_has_a_strong_voice_and_writes_on_
 @pytest.mark.parametrize(("given", "items"), [({}, 16 * 40), ({"batch_items": 50}, 50)])
 def test_a_step_has_enough_items_to_balance_many_topics_unless_the_user_sets_it(given, items):
     model = scaleda.LogisticLDA(topics=40, epochs=1, **given).fit(posts(), vector="vector")
-    assert model._model.manifest.settings["batch_items"] == items
+    assert saved_model(model).manifest.settings["batch_items"] == items
 
 
 def test_groups_that_keep_to_a_subject_settle_an_item_that_says_nothing_of_it():

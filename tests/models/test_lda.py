@@ -4,7 +4,6 @@ import torch
 
 from scaleda.dataset.splits import EVERYTHING
 from scaleda.models.base import StepContext
-from scaleda.training.batches import WorkerBatches
 from scaleda.training.distributed import Communicator
 from scaleda.training.loop import Trainer
 from tests.corpora import CORPORA
@@ -18,7 +17,7 @@ def test_on_the_whole_corpus_the_sparse_gradient_is_that_of_a_softmax_over_words
     job = prepare(make_dataset(table, tmp_path, **columns), "lda", topics=3, eta=0.4).job
     model, batch = (
         Trainer(job, Communicator()).model,
-        WorkerBatches(job, Communicator()).sample(EVERYTHING),
+        job.sample(EVERYTHING),
     )
     model.encoder.theta.weight += torch.randn_like(model.encoder.theta.weight)
     inputs = on_device(model, batch)

@@ -8,10 +8,10 @@ import scaleda
 from scaleda import ScaledaError
 from scaleda.dataset.splits import EVERYTHING
 from scaleda.dataset.stats import DatasetStats
+from scaleda.estimators.base import saved_model
 from scaleda.models.base import StepContext
 from scaleda.models.logistic_lda.defaults import defaults
 from scaleda.models.logistic_lda.settings import Settings
-from scaleda.training.batches import WorkerBatches
 from scaleda.training.distributed import Communicator
 from scaleda.training.loop import Trainer
 from tests.corpora import CORPORA, TOPICS, WORDS, documents, pins, sentence, tweets
@@ -52,7 +52,7 @@ def test_the_losses_are_the_papers(loss, tmp_path):
     job = prepare(dataset, loss=loss, iterations=3, **plain).job
     model, batch = (
         Trainer(job, Communicator()).model,
-        WorkerBatches(job, Communicator()).sample(EVERYTHING),
+        job.sample(EVERYTHING),
     )
     inputs = on_device(model, batch)
     f, unknown = model.encoder(inputs, None).logits, np.full(len(batch.keys), -1)
@@ -86,7 +86,7 @@ def test_validation_without_labels_prefers_topics_to_a_collapse(tmp_path):
     trainer = Trainer(job, Communicator())
     trainer.run()
     model = trainer.model
-    batch = on_device(model, WorkerBatches(job, Communicator()).sample(job.validation), None)
+    batch = on_device(model, job.sample(job.validation), None)
     with torch.no_grad():
         scores = [model.validation_metrics(model.validation_sums(batch))["score"]]
         for collapsed in ([30.0, 0, 0, 0], [0.0, 0, 0, 0]):
@@ -288,6 +288,6 @@ def test_tied_and_bfloat16_weights_are_checkpointed_and_saved(dtype, cli, tmp_pa
     ).out.strip()
     model = scaleda.load(folder, trust_code=True)
     assert model.score(pins(seed=1)) > 0.95
-    assert model._model.weights.module.encoder.network.own.module.out.weight.dtype == getattr(
+    assert saved_model(model).weights.module.encoder.network.own.module.out.weight.dtype == getattr(
         torch, dtype
     )

@@ -5,6 +5,7 @@ import pyarrow as pa
 import pytest
 
 import scaleda
+from scaleda.estimators.base import saved_model
 from tests.corpora import TOPICS, WORDS, documents, pins, reviews, sentence, tweets
 
 
@@ -35,7 +36,7 @@ def test_a_rows_words_have_topics_and_explain_its_label():
     result = model.assign(
         pa.table({"text": ["today great orbit rocket"]}), words=True, explain=True
     )
-    assert model._model.manifest.settings["items"] == "rows"
+    assert saved_model(model).manifest.settings["items"] == "rows"
     topics = {row["item_id"]: row["topic"] for row in result.items.to_pylist()}
     assert topics.keys() == {"today", "great", "orbit", "rocket"}
     assert topics["orbit"] == topics["rocket"] == "space"

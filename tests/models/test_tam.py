@@ -9,6 +9,7 @@ from sklearn.metrics import f1_score, r2_score
 from sklearn.preprocessing import MultiLabelBinarizer
 
 import scaleda
+from scaleda.estimators.base import saved_model
 from scaleda.models.tam import model as tam
 from tests.corpora import TOPICS, WORDS, documents, pins, reviews, tweets
 from tests.support import ROOT, read_scores, write
@@ -39,7 +40,7 @@ def test_tags_are_learned_with_thresholds_from_validation_groups(tagger):
     new = reviews(60, seed=1)
     pairs = zip(tagger.predict(new), new["tags"].to_pylist(), strict=True)
     assert np.mean([sorted(guess) == truth for guess, truth in pairs]) > 0.9
-    rule = tagger._model.manifest.calibration.tags
+    rule = saved_model(tagger).manifest.calibration.tags
     assert len(rule.thresholds) == len(TOPICS)
     assert rule.at_least_one
 
@@ -102,7 +103,7 @@ def test_neither_longer_neighbours_nor_pieces_change_a_result(rater, monkeypatch
     texts = ["superb", "oven " * 400, "", *reviews(10, seed=1)["text"].to_pylist()]
     together = rater.predict(texts)
     np.testing.assert_allclose([rater.predict([text])[0] for text in texts], together, rtol=1e-8)
-    monkeypatch.setattr(tam, "_PIECE_WORDS", 20)
+    monkeypatch.setattr(tam, "PIECE_WORDS", 20)
     np.testing.assert_allclose(rater.predict(texts), together, rtol=1e-8)
 
 
@@ -170,7 +171,7 @@ def test_tags_in_a_csv_cell_train_score_and_explain(cli, tmp_path):
 )
 def test_the_task_follows_from_the_labels(labels, asked, task, kind):
     model = fit(relabelled(labels), "label", epochs=1, **{"task": asked} if asked else {})
-    assert model._model.manifest.stats.task == task
+    assert saved_model(model).manifest.stats.task == task
     assert model.assign(documents(3)).groups["label"].type == kind
 
 

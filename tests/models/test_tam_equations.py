@@ -13,10 +13,10 @@ from scaleda.dataset.splits import EVERYTHING
 from scaleda.models.base import StepContext
 from scaleda.models.tam.batch_norm import BatchNorm
 from scaleda.ops.torch import gru, torch_backend
+from scaleda.recipes.settings import read_settings
 from scaleda.training.batches import WorkerBatches
 from scaleda.training.distributed import Communicator
 from scaleda.training.loop import Trainer
-from scaleda.workflows.settings import read_settings
 from tests.corpora import documents, reviews
 from tests.support import ROOT, make_dataset, on_device, prepare
 

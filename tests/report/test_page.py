@@ -109,7 +109,7 @@ def test_names_by_a_language_model_are_marked_and_labels_give_nmi(cli, tmp_path)
 
 
 def test_of_very_many_topics_only_the_largest_are_listed(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr(outline, "_MOST_TOPICS", 4)
+    monkeypatch.setattr(outline, "MOST_TOPICS", 4)
     model = scaleda.LogisticLDA(6, epochs=1).fit(tweets(40), text="text", group="author")
     page = report(model, dated_tweets(20), cli, tmp_path, "--by", "side")
     assert sum(id.startswith("topic-") for id in page.ids) == 4

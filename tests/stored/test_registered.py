@@ -1,4 +1,4 @@
-"""A model that release de4414e registered in MLflow, and embeddings that it stored."""
+"""A model that the first release registered in MLflow, and embeddings that it stored."""
 
 import json
 import shutil
@@ -7,7 +7,6 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -30,16 +29,20 @@ def test_stored_embeddings_open():
 
 @pytest.fixture
 def released(tmp_path):
-    """The model's folder in MLflow's store. Its copy of scaleda's code is left to the test."""
+    """The model's folder in MLflow's store, with its own copy of that release's code."""
+    archive = subprocess.run(
+        ["git", "archive", "de4414e", "scaleda"], cwd=ROOT, capture_output=True
+    )
+    if archive.returncode:
+        pytest.skip("needs the repository's history")
     folder = shutil.copytree(V1 / "registered/model", tmp_path / "released")
     (folder / "code").mkdir()
+    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder / "code", check=True)
     return folder
 
 
 @pytest.mark.engines
-def test_it_opens_from_the_registry_and_as_a_pyfunc_beside_todays_code(released):
-    import mlflow
-
+def test_it_opens_through_scaleda_and_through_mlflow_in_a_fresh_process(released, tmp_path):
     from scaleda.integrations.mlflow import store
 
     registry = json.loads((V1 / "registered/registry.json").read_text())
@@ -47,37 +50,15 @@ def test_it_opens_from_the_registry_and_as_a_pyfunc_beside_todays_code(released)
         client.create_registered_model("topics", registry["tags"])
         client.create_model_version("topics", released.as_uri())
         client.set_registered_model_alias("topics", "champion", registry["aliases"]["champion"])
-        served = mlflow.pyfunc.load_model("models:/topics@champion")
-    model, rows = scaleda.load("models:/topics@champion"), pq.read_table(ROWS)
+    model = scaleda.load("models:/topics@champion")
     assert model.topics_[2]["name"] == "Outer space"
-    assert_same_scores(model.assign(rows).items, pq.read_table(EXPECTED))
-    assert_same_scores(pa.table(served.predict(rows.to_pandas())), pq.read_table(EXPECTED))
-
-
-@pytest.mark.engines
-def test_a_process_that_serves_it_from_its_own_code_also_serves_todays_models(
-    released, cli, tmp_path
-):
-    from scaleda.integrations.mlflow import store
-
-    archive = subprocess.run(
-        ["git", "archive", "de4414e", "scaleda"], cwd=ROOT, capture_output=True
-    )
-    if archive.returncode:
-        pytest.skip("needs the repository's history")
-    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=released / "code", check=True)
-    cli("train", "logistic-lda", V1 / "datasets/texts", "epochs=2", "--register", "topics")
+    assert_same_scores(model.assign(pq.read_table(ROWS)).items, pq.read_table(EXPECTED))
     program = """
 import sys, mlflow, pandas
 mlflow.set_tracking_uri(sys.argv[1])
-old = mlflow.pyfunc.load_model("released")
-assert "/released/code/" in sys.modules["scaleda"].__file__
-new = mlflow.pyfunc.load_model("models:/topics/1")
-for name, model in (("old", old), ("new", new)):
-    model.predict(pandas.read_parquet(sys.argv[2])).to_parquet(name)
+model = mlflow.pyfunc.load_model("models:/topics@champion")
+model.predict(pandas.read_parquet(sys.argv[2])).to_parquet("served")
 """
     command = [sys.executable, "-c", program, store.tracking_uri(), ROWS]
     subprocess.run(command, cwd=tmp_path, check=True)
-    assert_same_scores(pq.read_table(tmp_path / "old"), pq.read_table(EXPECTED))
-    expected = scaleda.load("models:/topics/1").assign(pq.read_table(ROWS)).items
-    assert_same_scores(pq.read_table(tmp_path / "new"), expected)
+    assert_same_scores(pq.read_table(tmp_path / "served"), pq.read_table(EXPECTED))

@@ -5,6 +5,7 @@ import pyarrow as pa
 import pytest
 
 import scaleda
+from scaleda.estimators.base import saved_model
 from scaleda.text.tokeniser import tokenise
 from tests.corpora import documents
 
@@ -65,7 +66,7 @@ def test_the_stop_words_are_those_of_the_texts_language():
     found, english = (
         scaleda.LDA(4, **s).fit(rows, text="text") for s in ({}, {"stop_words": "en"})
     )
-    assert found._model.manifest.settings["stop_words"] == "de"
+    assert saved_model(found).manifest.settings["stop_words"] == "de"
     statuses = [m.assign(["über die", "the orbit"]).groups["status"] for m in (found, english)]
     assert [s.to_pylist() for s in statuses] == [["no_evidence", "ok"], ["ok", "ok"]]
     with pytest.raises(scaleda.ScaledaError, match=r"stop_words='german'.* de "):

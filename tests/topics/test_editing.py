@@ -10,6 +10,7 @@ import pytest
 
 import scaleda
 from scaleda.dataset import shard_writer
+from scaleda.estimators.base import saved_model
 from scaleda.nightly.archive import NightArchive
 from scaleda.storage.location import Location
 from tests.corpora import CORPORA, TOPICS, WORDS, reviews, tweets
@@ -152,7 +153,7 @@ def test_group_memory_follows_the_edits(cli, tmp_path):
 
     def remembered(edited):
         memory = NightArchive(Location.of(nights.out)).memory(day(1), None)
-        counts = memory.read(edited._model, pa.array(PAST), 0, 1).toarray()
+        counts = memory.read(saved_model(edited), pa.array(PAST), 0, 1).toarray()
         return dict(zip(by_id(edited), counts.T, strict=True))
 
     assert remembered(merged)[topic["baseball"]] == pytest.approx([8, 8], abs=0.2)

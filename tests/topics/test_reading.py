@@ -7,6 +7,7 @@ import pytest
 
 import scaleda
 from scaleda.artifact.topic import Topic
+from scaleda.estimators.base import saved_model
 from scaleda.topics.tree import topic_tree
 from tests.corpora import TOPICS, pins, tweets
 from tests.support import ROOT
@@ -29,7 +30,7 @@ def test_topics_stand_under_their_families_in_few_levels(tweet_model):
         for b in range(4)
         for a in range(25)
     ]
-    tree = [b.public() for b in topic_tree(replace(tweet_model._model, topics=tuple(topics)))]
+    tree = [b.public() for b in topic_tree(replace(saved_model(tweet_model), topics=tuple(topics)))]
     assert sorted(leaf for b in tree for leaf in leaves(b)) == sorted(t.topic for t in topics)
     assert sum(branch["size"] for branch in tree) == pytest.approx(1)
     assert max(map(depth, tree)) == 3

@@ -1,6 +1,5 @@
 """Two real processes over gloo, against one on the same global batches."""
 
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -15,7 +14,7 @@ from scaleda.dataset.splits import EVERYTHING
 from scaleda.ops.torch.tensors import TorchOps
 from scaleda.ops.word_table import WordTable
 from scaleda.storage.location import Location
-from scaleda.training import loop, tables
+from scaleda.training import tables
 from scaleda.training.batches import WorkerBatches
 from scaleda.training.checkpoint import Checkpoint
 from scaleda.training.distributed import Communicator
@@ -23,7 +22,7 @@ from scaleda.training.loop import Trainer
 from scaleda.training.tables import table_exchange
 from tests.corpora import CORPORA, REVIEWS, tweets
 from tests.support import make_dataset, on_device, prepare, whole_gradient
-from tests.workers import as_on_two_machines, train
+from tests.workers import as_on_two_machines, train, train_until
 
 
 def gradients(job):
@@ -164,15 +163,7 @@ def train_in_32_bits(job):
         return train(job)
 
 
-def stop_in_the_second_epoch(job):
-    def stop(done, metrics):
-        if trainer._state.epoch + done > 1.4:
-            raise InterruptedError
-
-    trainer = Trainer(job, Communicator.current())
-    with mock.patch.object(loop, "_PROGRESS_SECONDS", 0), suppress(InterruptedError):
-        trainer._report = stop
-        trainer.run()
+stop_in_the_second_epoch = partial(train_until, epochs=1.4)
 
 
 def test_workers_that_own_rows_resume_exactly(on_two_workers, tmp_path):
@@ -186,11 +177,7 @@ def test_workers_that_own_rows_resume_exactly(on_two_workers, tmp_path):
         np.testing.assert_equal(weights, expected)
 
 
-def one_epoch(job):
-    trainer = Trainer(job, Communicator.current())
-    trainer.train_epoch()
-    trainer._validate_and_record({})
-    trainer._save()
+one_epoch = partial(train_until, epochs=1)
 
 
 @pytest.mark.parametrize("first", [1, 2])

@@ -61,7 +61,7 @@ def test_training_stops_early_and_keeps_the_last_epoch_that_is_near_the_best(dat
         weights.append({name: value.clone() for name, value in model.state_dict().items()})
         return {"score": next(scores)}
 
-    monkeypatch.setattr(job.model_class, "validation_metrics", validation_metrics)
+    monkeypatch.setattr(type(job.build_model()), "validation_metrics", validation_metrics)
     last = Trainer(job, Communicator()).run()
     assert (len(last.state.history), last.state.best_epoch) == (5, 3)
     torch.testing.assert_close(last.model, weights[2], rtol=0, atol=0)
@@ -91,9 +91,11 @@ def test_nothing_touches_the_holdout_groups(tmp_path):
 
 def test_a_non_finite_loss_stops_the_run_before_the_update(dataset, tmp_path, monkeypatch):
     job = replace(prepare(dataset, **SHORT).job, checkpoint=Location.of(tmp_path / "checkpoint"))
-    loss = job.model_class.loss
+    loss = type(job.build_model()).loss
     monkeypatch.setattr(
-        job.model_class, "loss", lambda *a: loss(*a) * (torch.nan if a[2].progress > 0.5 else 1)
+        type(job.build_model()),
+        "loss",
+        lambda *a: loss(*a) * (torch.nan if a[2].progress > 0.5 else 1),
     )
     trainer = Trainer(job, Communicator())
     with pytest.raises(ScaledaError, match="finite in epoch 2"):

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 import scaleda
+from scaleda.estimators.base import saved_model
 from scaleda.training.distributed import Communicator
-from scaleda.training.tuning import Tuner, survivors
+from scaleda.training.tuning import survivors
 from tests.corpora import TOPICS, documents, reviews, sentence
 from tests.support import flags, make_dataset, prepare, write
 
-pytestmark = pytest.mark.usefixtures("tuning")
 COLUMNS = flags(text="text", label="topic")
 
 
@@ -66,11 +66,11 @@ def test_the_printed_settings_give_the_same_model_beside_two_baselines(cli, tmp_
 
 
 def tune(tuner):
-    return tuner._tune(Communicator.current())
+    return tuner.run(Communicator.current(), lambda progress: None)[0]
 
 
 def test_two_workers_choose_as_one_does(on_two_workers, tmp_path):
-    tuner = prepare(make_dataset(requests(), tmp_path, text="text", label="topic")).tuner
+    tuner = prepare(make_dataset(requests(), tmp_path, text="text", label="topic"))
     first, second = on_two_workers(tune, tuner)
     assert first == tune(tuner)
     assert (second.settings, second.trials) == (first.settings, first.trials)
@@ -80,9 +80,9 @@ def test_two_workers_choose_as_one_does(on_two_workers, tmp_path):
 def test_an_interrupted_run_does_not_tune_again(cli, tmp_path, monkeypatch):
     command = ["train", "logistic-lda", write(requests(), tmp_path / "rows.parquet"), *COLUMNS]
     with monkeypatch.context() as patch:
-        patch.setattr("scaleda.workflows.fit.describe", Mock(side_effect=KeyboardInterrupt))
+        patch.setattr("scaleda.recipes.targets.describe", Mock(side_effect=KeyboardInterrupt))
         cli(*command, "--no-track", status=130)
-    monkeypatch.delattr(Tuner, "_tune")
+    monkeypatch.delattr("scaleda.training.tuning.Folds")
     assert "Tuning compared" in cli(*command, "--no-track").err
 
 
@@ -90,7 +90,7 @@ def test_confidence_is_calibrated_from_100_labels():
     model = scaleda.LogisticLDA().fit(requests(100), text="text", label="topic")
     new = requests(1000, seed=1)
     groups = model.assign(new).groups.to_pandas()
-    assert model._model.manifest.calibration.groups.count == 100
+    assert saved_model(model).manifest.calibration.groups.count == 100
     assert abs(groups.confidence.mean() - (groups.label == new["topic"].to_pylist()).mean()) < 0.06
 
 
@@ -131,9 +131,9 @@ def test_auto_says_which_model_it_chose(columns, settings, chosen, cli, tmp_path
 
 
 def test_auto_lets_both_models_compete_on_many_long_texts(tmp_path, monkeypatch):
-    monkeypatch.setattr("scaleda.workflows.auto._TAM_LABELS", 50)
+    monkeypatch.setattr("scaleda.recipes.plan.TAM_LABELS", 50)
     rows = reviews(60).to_pandas().assign(text=lambda rows: (rows.text + " ") * 4)
     model = scaleda.Auto(folds=2, epochs=2).fit(rows, text="text", label="rating")
-    assert {trial.model for trial in model._model.manifest.trials} == {"logistic-lda", "tam"}
+    assert {trial.model for trial in saved_model(model).manifest.trials} == {"logistic-lda", "tam"}
     model.save(tmp_path)
     assert model.model_ == scaleda.load(tmp_path)._MODEL

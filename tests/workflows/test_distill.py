@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import scaleda
+from scaleda.estimators.base import saved_model
 from tests.corpora import TOPICS, documents, pins, reviews, tweets
 from tests.support import write
 
@@ -27,7 +28,7 @@ def test_a_student_keeps_the_topics_and_gives_the_answers(labels, cli, tmp_path)
         "distill", tmp_path / "teacher", rows, "--no-track", "--out", tmp_path / "student"
     ).err
     teacher, student = (scaleda.load(tmp_path / name) for name in ("teacher", "student"))
-    assert student._model.topics == teacher._model.topics
+    assert saved_model(student).topics == saved_model(teacher).topics
     assert student.topics_[0]["name"] == "First"
 
     new = tweets(seed=2, purity=0.5)
@@ -59,7 +60,7 @@ def test_a_student_is_calibrated_without_a_label():
         noisy(1000, 0), text="text", vector="vector", label="noisy"
     )
     student, new = teacher.distill(noisy(1000, 1).select(["text", "vector"])), noisy(1000, 2)
-    assert not student._model.uncalibrated
+    assert not saved_model(student).uncalibrated
     confidence = np.mean(student.assign(new).groups["confidence"])
     assert confidence == pytest.approx(student.score(new, new["noisy"]), abs=0.06)
 

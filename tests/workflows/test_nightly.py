@@ -14,12 +14,11 @@ import pyarrow.parquet as pq
 import pytest
 
 import scaleda
-from scaleda.inference.shards import ScoreShard
 from scaleda.nightly import archive
 from scaleda.nightly.archive import NightArchive
 from scaleda.storage.location import Location
 from tests.corpora import WORDS, tweets
-from tests.support import assert_same_scores, flags, read_scores, write
+from tests.support import assert_same_scores, before_each_part, flags, read_scores, write
 
 COLUMNS = {"text": "text", "group": "author", "id": "id"}
 PAST = {"fan": " ".join(WORDS["baseball"][:4]), "founder": " ".join(WORDS["startup"][:4])}
@@ -198,15 +197,14 @@ def test_a_forgotten_group_is_erased_and_stays_so(nights, cli, monkeypatch):
 def test_a_failed_night_publishes_nothing_and_its_rerun_skips_finished_shards(nights, monkeypatch):
     monkeypatch.setattr("scaleda.workflows.shard.shard_count", lambda size: 4)
     write(tweets(40), nights.folder / f"{day(0)}.parquet")
-    score, scored = ScoreShard._score, []
+    scored = []
 
-    def fail_once(task, shard):
-        scored.append(shard.shard.info.number)
+    def fail_once(name):
+        scored.append(int(name[-1]))
         if len(scored) == 3:
             raise OSError("No space left on device")
-        return score(task, shard)
 
-    monkeypatch.setattr(ScoreShard, "_score", fail_once)
+    before_each_part(monkeypatch, fail_once)
     nights.run(0, status=2)
     assert [path.name[0] for path in (nights.out / f"date={day(0)}").iterdir()] == ["_"]
     nights.run(0)
@@ -234,13 +232,8 @@ def test_a_second_run_is_refused_until_the_first_is_dead(nights):
 
 
 def test_a_run_whose_lease_ran_out_does_not_publish(nights, monkeypatch):
-    score, now = ScoreShard._score, time.time
-
-    def stall(task, shard):
-        monkeypatch.setattr(time, "time", lambda: now() + 1000)
-        return score(task, shard)
-
-    monkeypatch.setattr(ScoreShard, "_score", stall)
+    now = time.time
+    before_each_part(monkeypatch, lambda _: monkeypatch.setattr(time, "time", lambda: now() + 1000))
     assert "ran out" in nights.run(0, status=2).err
     assert not (nights.out / f"date={day(0)}/manifest.json").exists()
 

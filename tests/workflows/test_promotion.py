@@ -6,11 +6,10 @@ import re
 import pytest
 
 import scaleda
-from scaleda.inference.shards import ScoreShard
 from scaleda.integrations.mlflow import store, versions
 from tests.corpora import documents, tweets
 from tests.integrations import unity_catalog
-from tests.support import flags, write
+from tests.support import before_each_part, flags, write
 
 pytestmark = pytest.mark.engines
 COLUMNS = flags(text="text", group="author", id="id", label="topic")
@@ -75,14 +74,11 @@ def test_promotion_rollback_and_nights(cli, tmp_path, monkeypatch):
     with store.connect() as client:
         assert client.get_model_version("topics", "3").tags["rolled_back"].endswith("to version 1")
 
-    score = ScoreShard._score
-
-    def move_the_alias_by_hand(task, shard):
+    def move_the_alias_by_hand(name):
         with store.connect() as client:
             client.set_registered_model_alias("topics", "champion", "3")
-        return score(task, shard)
 
-    monkeypatch.setattr(ScoreShard, "_score", move_the_alias_by_hand)
+    before_each_part(monkeypatch, move_the_alias_by_hand)
     for day in "123":
         write(tweets(8, int(day)), tmp_path / f"2026-01-0{day}.parquet")
     nightly = [

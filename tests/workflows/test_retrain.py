@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import scaleda
+from scaleda.estimators.base import saved_model
 from scaleda.ops.module import as_tensors
 from tests.corpora import CORPORA, TOPICS, documents, reviews, tweets
 from tests.support import write
@@ -48,7 +49,9 @@ def test_old_ids_stay_a_planted_topic_gets_a_new_one_and_a_retired_id_never_retu
     assert ids(second, make(seed=9)) == before | {"space": "t3"}
     third = estimator(3, seed=2).fit(without(make(seed=2), "space"), **columns, start_from=second)
     assert ids(third, without(make(seed=9), "space")) == before
-    assert [c.topic for c in third._model.manifest.changes if c.outcome == "retired"] == ["t3"]
+    assert [c.topic for c in saved_model(third).manifest.changes if c.outcome == "retired"] == [
+        "t3"
+    ]
     fourth = estimator(4, seed=3).fit(make(seed=3), **columns, start_from=third)
     assert ids(fourth, make(seed=9)) == before | {"space": "t4"}
 
@@ -94,7 +97,8 @@ def test_with_the_same_words_and_labels_every_weight_is_inherited(label):
     old, new = (table["topics"].combine_chunks().flatten().field("share") for table in tables)
     torch.testing.assert_close(new.to_pylist(), old.to_pylist(), atol=0.02, rtol=0)  # IDF is new
     assert (
-        frozen._model.weights.module.head.weight == first._model.weights.module.head.weight
+        saved_model(frozen).weights.module.head.weight
+        == saved_model(first).weights.module.head.weight
     ).all()
 
 
@@ -144,7 +148,8 @@ def layers_after_a_frozen_retraining(before, after, rename=None):
     frozen = scaleda.LogisticLDA(learning_rate=0, seed=1, **after)
     frozen.fit(frame.replace({"topic": rename or {}}), **columns, label="topic", start_from=first)
     old, new = (
-        as_tensors(m._model.weights.module.encoder.network.state_dict()) for m in (first, frozen)
+        as_tensors(saved_model(m).weights.module.encoder.network.state_dict())
+        for m in (first, frozen)
     )
     known = torch.cat([weight.ravel() for weight in old.values()])
     return {

@@ -84,7 +84,7 @@ def test_batches_and_partitions_change_nothing(monkeypatch):
     table = scored(**{name: random.integers(0, n, 900).astype(str) for name, n in draw.items()})
     whole = shares(table, "side")
     monkeypatch.setattr(counting, "PARTITION_ROWS", 100)
-    monkeypatch.setattr(scored_rows, "_BATCH_ROWS", 70)
+    monkeypatch.setattr(scored_rows, "BATCH_ROWS", 70)
     pd.testing.assert_frame_equal(shares(table, "side"), whole)
 
 

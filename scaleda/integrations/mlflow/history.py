@@ -63,7 +63,7 @@ def _append(client: mlflow.MlflowClient, name: str, event: Event) -> dict[str, s
     """Store an event, if need be in place of the oldest, and give the version's other tags."""
     version = client.get_model_version(name, str(event.version))
     stored = _stored(version)
-    for new in [event] if stored else [*_legacy_promotion(version), event]:
+    for new in [event] if stored else [*_promotion_from_tags(version), event]:
         is_full = len(stored) >= _MOST_EVENTS
         slot = min(stored, key=lambda slot: stored[slot].time) if is_full else str(len(stored))
         stored[slot], text = new, new.model_dump_json(exclude={"validation"})
@@ -76,8 +76,8 @@ def _stored(version: ModelVersion) -> dict[str, Event]:
     return {slot: Event.model_validate_json(text) for slot, text in tags.items()}
 
 
-def _legacy_promotion(version: ModelVersion) -> list[Event]:
-    """The last promotion of a version that has no events, as release de4414e left it."""
+def _promotion_from_tags(version: ModelVersion) -> list[Event]:
+    """The last promotion of an old version, which has tags for its figures but no events."""
     if "time" not in (tags := store.tags_under(_PROMOTION, version.tags)):
         return []
     facts: dict[str, Any] = {key: value for key, value in tags.items() if value != "null"}
@@ -112,4 +112,4 @@ def _events(client: mlflow.MlflowClient, version: ModelVersion) -> Iterator[Even
         event="registered",
         validation=store.tags_under(_HELD_OUT, metrics),
     )
-    yield from _stored(version).values() or _legacy_promotion(version)
+    yield from _stored(version).values() or _promotion_from_tags(version)

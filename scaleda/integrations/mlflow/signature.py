@@ -9,6 +9,7 @@ from mlflow.types.schema import AnyType, Array, Object, Property
 
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.inference.options import DEFAULT_TOP
+from scaleda.inference.pipeline import score_table
 from scaleda.inference.predictor import Predictor
 
 MEMORY = "group_memory"  # an optional column, with the earlier topic counts of the row's group
@@ -16,7 +17,7 @@ MEMORY = "group_memory"  # an optional column, with the earlier topic counts of 
 CONFIG: dict[str, Any] = {"memory": "", "half_life": 0.0}
 
 
-def has_memory_column(model: SavedModel) -> bool:
+def _has_memory_column(model: SavedModel) -> bool:
     """Whether a request may bring its groups' earlier topic counts."""
     columns = model.manifest.columns
     return model.scorer.USES_GROUP_MEMORY and bool(columns.group) and MEMORY not in columns.required
@@ -31,14 +32,14 @@ def signature(model: SavedModel) -> ModelSignature:
         len(columns.inputs) == 1,
     )
     inputs |= {name: ColSpec(AnyType(), name, required=is_alone) for name in others}
-    for key in filter(None, (columns.group, columns.id, MEMORY * has_memory_column(model))):
+    for key in filter(None, (columns.group, columns.id, MEMORY * _has_memory_column(model))):
         inputs.setdefault(key, ColSpec(AnyType(), key, required=False))
 
     empty = {name: pa.array([], pa.string()) for name in columns.content}
     for name, part in ((columns.id, "item_id"), (columns.group, "group_id")):
         if name:
             empty[name] = pa.array([], pa.type_for_alias(types[part]))
-    answer = Predictor(model).predict(empty, {}).one_row_per_input()
+    answer = score_table(Predictor(model), empty, {}).one_row_per_input()
     limits = [ParamSpec(name, DataType.double, 0.0) for name in ("min_confidence", "precision")]
     return ModelSignature(
         Schema(list(inputs.values())),
@@ -48,7 +49,13 @@ def signature(model: SavedModel) -> ModelSignature:
                 for field in answer.schema
             ]
         ),
-        ParamSchema([ParamSpec("top", DataType.long, DEFAULT_TOP), *limits]),
+        ParamSchema(
+            [
+                ParamSpec("top", DataType.long, DEFAULT_TOP),
+                ParamSpec("explain", DataType.boolean, False),
+                *limits,
+            ]
+        ),
     )
 
 

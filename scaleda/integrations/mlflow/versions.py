@@ -24,8 +24,8 @@ NEXT_TOPIC = "scaleda.next_topic"  # a tag of the registered model
 _ORIGIN, _LATEST = "scaleda.origin.", 30
 _FOLDER = "scaleda-model"
 _NEEDED = """
-    chardet ijson numba numpy pandas pyarrow pydantic pyzstd regex safetensors scipy stopwordsiso
-    threadpoolctl zlib-ng
+    chardet ijson numba numpy pandas pyarrow pydantic pyzstd regex rich safetensors scikit-learn
+    scipy stopwordsiso threadpoolctl urllib3 zlib-ng
 """.split()
 _REFERENCE = re.compile(r"models:/(?P<name>[^@/]+)(?:@(?P<alias>[\w-]+)|/(?P<number>\d+))")
 
@@ -116,7 +116,7 @@ def _needed(model: SavedModel) -> list[str]:
     """The packages that scoring with this model imports."""
     needs_torch = model.embedders or model.scorer.needs_torch
     libraries = [embedder.library for embedder in model.embedders.values()]
-    libraries += ["scikit-learn", "torch"] if needs_torch else []
+    libraries += ["torch"] if needs_torch else []
     libraries += ["onnxruntime"] * any(each.is_quantised for each in model.embedders.values())
     return _NEEDED + libraries + ["pillow"] * bool(model.manifest.columns.image)
 

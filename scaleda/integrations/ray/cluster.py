@@ -15,13 +15,11 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from scaleda.errors import ScaledaError, examples
 from scaleda.integrations.environment import (
     captured_stderr,
-    forget_ray_token,
     is_verbose,
     private_ray,
     ray_defaults,
     variables,
 )
-from scaleda.integrations.resources import Resources
 from scaleda.limits import wait_seconds
 from scaleda.storage.output import SHARE_STORAGE
 
@@ -49,22 +47,23 @@ def connect() -> Iterator[None]:
         scope = _scopes[0]
         scope.enter_context(variables(ray_defaults()))
         if not ray.is_initialized():
-            forget_ray_token()
-            scope.callback(forget_ray_token)
             options: dict[str, Any] = (
                 {} if is_verbose() else {"log_to_driver": False, "logging_level": logging.ERROR}
             )
             if os.environ.get("RAY_ADDRESS"):
                 _join(options)
             else:
-                scope.enter_context(private_ray())
-                os.environ[_EMBEDDED] = "1"
-                with captured_stderr():
-                    ray.init(
-                        "local", include_dashboard=False, _node_ip_address="127.0.0.1", **options
-                    )
+                _start(scope.enter_context(private_ray()), options)
             scope.callback(ray.shutdown)
         yield
+
+
+def _start(own_home: dict[str, str], options: dict[str, Any]) -> None:
+    """Workers get the user's real home back, for the credentials and models that lie there."""
+    os.environ[_EMBEDDED] = "1"
+    options |= {"runtime_env": {"env_vars": {"HOME": os.environ["HOME"]}}}
+    with variables({}, **own_home), captured_stderr():
+        ray.init("local", include_dashboard=False, _node_ip_address="127.0.0.1", **options)
 
 
 def _join(options: dict[str, Any]) -> None:
@@ -116,12 +115,10 @@ def on_this_node() -> NodeAffinitySchedulingStrategy:
     return NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
 
 
-def reserve(resources: Resources, workers: int) -> dict[str, float]:
+def reserve(workers: int, cpus: int | None, gpu: bool) -> dict[str, float]:
     """The resources that each worker gets, once they are free. Ray itself would wait for ever."""
-    cpus = max(1, int(ray.cluster_resources().get("CPU", 0)) // workers) if is_embedded() else 1
-    bundle = {"CPU": float(resources.cpus_per_worker or cpus)} | (
-        {"GPU": 1.0} if resources.gpu else {}
-    )
+    share = max(1, int(ray.cluster_resources().get("CPU", 0)) // workers) if is_embedded() else 1
+    bundle = {"CPU": float(cpus or share)} | ({"GPU": 1.0} if gpu else {})
     require_room(bundle, workers)
     return bundle
 
@@ -146,7 +143,7 @@ def _find_room(bundle: dict[str, float], workers: int, wait: bool) -> bool:
 
 def _room(bundle: dict[str, float]) -> int:
     """The number of workers that the nodes would hold if they were idle."""
-    nodes = (node["Resources"] for node in ray.nodes() if node["Alive"])
+    nodes = (node["Engine"] for node in ray.nodes() if node["Alive"])
     return int(sum(min(node.get(name, 0) // n for name, n in bundle.items()) for node in nodes))
 
 

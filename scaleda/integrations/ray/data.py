@@ -9,55 +9,52 @@ import ray
 import ray.data
 from ray import cloudpickle
 
+from scaleda.engine import Engine
 from scaleda.errors import ScaledaError
 from scaleda.integrations.environment import is_verbose
 from scaleda.integrations.ray import cluster
-from scaleda.integrations.resources import Resources
 from scaleda.limits import wait_seconds
 
 _T = TypeVar("_T")
 _START_SECONDS = 240  # that a worker which has a place may take to load its model
 
 
-def map_shards_on_ray(
-    task: Callable[[int, str], _T], shards: int, resources: Resources
+def map_on_workers(
+    task: Callable[[int, str], _T], count: int, workers: int, bundle: dict[str, float]
 ) -> Iterator[_T]:
-    """`task(number, device)` for each shard, in any order."""
-    with cluster.connect():
-        _quieten()
-        workers = min(resources.workers, shards)
-        bundle = cluster.reserve(resources, workers)
-        numbers = ray.data.from_items(list(range(shards)), override_num_blocks=shards)
-        numbers.context.wait_for_min_actors_s = wait_seconds() + _START_SECONDS
-        results = numbers.map_batches(
-            _Worker,
-            fn_constructor_args=([cluster.share(task)], resources),
-            batch_size=1,
-            compute=ray.data.ActorPoolStrategy(size=workers, max_tasks_in_flight_per_actor=1),
-            num_cpus=bundle["CPU"],
-            num_gpus=bundle.get("GPU", 0),
-        )
-        try:
-            for row in results.iter_rows():
-                result = cloudpickle.loads(row["result"])
-                if isinstance(result, ScaledaError):
-                    raise result
-                yield result
-        except ray.exceptions.GetTimeoutError:
-            raise ScaledaError(
-                f"The {workers} workers did not start in time, perhaps because another job took "
-                "their place. Run the command again, or raise SCALEDA_WAIT_SECONDS."
-            ) from None
+    """`task(number, device)` for each number up to `count`, in any order."""
+    _quieten()
+    numbers = ray.data.from_items(list(range(count)), override_num_blocks=count)
+    numbers.context.wait_for_min_actors_s = wait_seconds() + _START_SECONDS
+    results = numbers.map_batches(
+        _Worker,
+        fn_constructor_args=([cluster.share(task)], "GPU" in bundle),
+        batch_size=1,
+        compute=ray.data.ActorPoolStrategy(size=workers, max_tasks_in_flight_per_actor=1),
+        num_cpus=bundle["CPU"],
+        num_gpus=bundle.get("GPU", 0),
+    )
+    try:
+        for row in results.iter_rows():
+            result = cloudpickle.loads(row["result"])
+            if isinstance(result, ScaledaError):
+                raise result
+            yield result
+    except ray.exceptions.GetTimeoutError:
+        raise ScaledaError(
+            f"The {workers} workers did not start in time, perhaps because another job took "
+            "their place. Run the command again, or raise SCALEDA_WAIT_SECONDS."
+        ) from None
 
 
 class _Worker:
-    def __init__(self, task: list[Any], resources: Resources) -> None:
-        self._task, self._resources = cluster.fetch(task[0]), resources
+    def __init__(self, task: list[Any], gpu: bool) -> None:
+        self._task, self._engine = cluster.fetch(task[0]), Engine(gpu)
 
     def __call__(self, batch: dict[str, Any]) -> dict[str, Any]:
         try:
             with cluster.explain_missing_files():
-                result = self._task(int(batch["item"][0]), self._resources.local_device())
+                result = self._task(int(batch["item"][0]), self._engine.device)
         except ScaledaError as error:
             result = error
         return {"result": np.array([cloudpickle.dumps(result)], object)}

@@ -19,7 +19,6 @@ from ray.util.queue import Queue
 from scaleda.errors import ScaledaError
 from scaleda.integrations.ray import cluster
 from scaleda.integrations.ray.worker import STARTED, FileRendezvous, WorkerConfig, work
-from scaleda.integrations.resources import Resources
 from scaleda.storage.output import SHARE_STORAGE
 from scaleda.training.checkpoint import Checkpoint
 from scaleda.training.loop import ProgressListener
@@ -29,26 +28,24 @@ log = logging.getLogger(__name__)
 _RESTARTS = 3
 
 
-def train_on_ray(
-    tuner: Tuner, resources: Resources, listener: ProgressListener
+def train_on_workers(
+    tuner: Tuner, workers: int, bundle: dict[str, float], listener: ProgressListener
 ) -> tuple[TuningResult, Checkpoint]:
     """Tune and train. If a worker is lost, Ray restarts them all from the checkpoint."""
     assert tuner.checkpoint is not None
     folder = tuner.checkpoint.parent
     name = f"ray-{uuid.uuid4().hex[:8]}"  # under an old name Ray would resume a state of its own
     with (
-        cluster.connect(),
         redirect_stdout(sys.stderr),  # where Ray tells of a dead node
         tempfile.TemporaryDirectory() as scratch,
     ):
-        bundle = cluster.reserve(resources, resources.workers)
         config = WorkerConfig(
             cluster.share(tuner),
             Queue(actor_options={"num_cpus": 0, "scheduling_strategy": cluster.on_this_node()}),
             folder / f"{name}.error",
             Path(scratch).as_uri() if cluster.is_embedded() else None,
             int(bundle["CPU"]),
-            resources.gpu,
+            "GPU" in bundle,
         )
         failures = ray.train.FailureConfig(_RESTARTS, controller_failure_limit=1)  # type: ignore[call-arg]
         trainer = TorchTrainer(
@@ -56,7 +53,7 @@ def train_on_ray(
             train_loop_config={"config": config},
             torch_config=cast(TorchConfig, FileRendezvous()) if config.rendezvous else None,
             scaling_config=ray.train.ScalingConfig(
-                num_workers=resources.workers, use_gpu="GPU" in bundle, resources_per_worker=bundle
+                num_workers=workers, use_gpu="GPU" in bundle, resources_per_worker=bundle
             ),
             run_config=ray.train.RunConfig(name, folder.uri, failure_config=failures),
         )
@@ -64,7 +61,7 @@ def train_on_ray(
             with _relayed(config.progress, listener):
                 trainer.fit()
         except ray.train.ControllerError as error:
-            cluster.require_room(bundle, resources.workers, wait=False)
+            cluster.require_room(bundle, workers, wait=False)
             cause = f"Ray could not start the workers: {error.controller_failure}"
             raise ScaledaError(cause) from None
     if config.error.exists():

@@ -14,11 +14,11 @@ from ray.train.backend import Backend, BackendConfig
 from ray.train.collective import broadcast_from_rank_zero
 from ray.util.queue import Queue
 
+from scaleda.engine import Engine
 from scaleda.errors import ScaledaError
+from scaleda.garbage import collect_garbage_seldom
 from scaleda.integrations.ray import cluster
-from scaleda.integrations.resources import Resources
 from scaleda.storage.location import Location
-from scaleda.training.allocator import collect_garbage_seldom, keep_freed_memory
 
 STARTED = b"started"
 # Workers wait while the first one makes the first weights. This is Ray Train's own limit, and
@@ -49,7 +49,6 @@ def work(arguments: dict[str, WorkerConfig]) -> None:
     from scaleda.training.distributed import Communicator
 
     torch.set_num_threads(config.cpus)
-    keep_freed_memory()
     tuner = cluster.fetch(config.tuner)
     try:
         device = join(config)
@@ -67,7 +66,7 @@ def join(config: WorkerConfig) -> str:
     import torch.distributed as dist
     from ray.train.torch import get_device
 
-    device = Resources(gpu=config.gpu).local_device()
+    device = Engine(config.gpu).device
     if config.gpu:  # a worker sees the GPUs of all the workers on its node
         torch.cuda.set_device(device := str(get_device()))
     if config.rendezvous:

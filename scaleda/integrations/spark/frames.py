@@ -3,18 +3,24 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import pyarrow as pa
 from pyspark.errors import AnalysisException
 from pyspark.sql import Column, DataFrame, functions
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
+from scaleda.artifact.compatibility import scoring_columns
+from scaleda.artifact.saved_model import SavedModel
 from scaleda.dataset.dataset import Dataset
 from scaleda.dataset.sharding import Sharder, ShardResult, shard_count
 from scaleda.dataset.shuffle import ShuffleBlock
 from scaleda.dataset.validation import RowValidator
 from scaleda.errors import ScaledaError
+from scaleda.inference.earlier import EarlierCounts
+from scaleda.inference.options import ScoreOptions
+from scaleda.inference.pipeline import score_table
+from scaleda.inference.predictor import Predictor
 from scaleda.inputs.columns import Columns
 from scaleda.integrations.spark.session import process_session
 from scaleda.integrations.spark.sharing import share
@@ -22,10 +28,6 @@ from scaleda.integrations.spark.shuffle import RecordBatches, shuffle, unwrap_ta
 from scaleda.readers import require
 from scaleda.readers.chunk import Chunk, match_name
 from scaleda.storage.output import OutputFolder
-
-if TYPE_CHECKING:
-    from scaleda.artifact.saved_model import SavedModel
-    from scaleda.inference.options import ScoreOptions
 
 _ROW, _BUCKET = "scaleda_row", "scaleda_bucket"
 _BUCKETS = 200  # where Spark chooses the number of partitions by itself
@@ -112,29 +114,33 @@ def shard(
 
 
 def score(
-    frame: DataFrame, model: "SavedModel", given: dict[str, Any], options: "ScoreOptions"
+    frame: DataFrame,
+    model: SavedModel,
+    given: dict[str, Any],
+    options: ScoreOptions,
+    memory: EarlierCounts | None,
 ) -> DataFrame:
     """A DataFrame with the scores of each row of `frame`. No group is split between tasks."""
-    from scaleda.artifact.compatibility import scoring_columns
-    from scaleda.inference.predictor import Predictor
-
     columns = scoring_columns(model, given, column_names(frame))
     chosen = SelectedColumns.of(frame, columns)
     named = columns.model_dump() | {"id": columns.id or _ROW}
     rows, names = chosen.frame, chosen.names
-    shared = share(frame.sparkSession, model)
+    shared = share(frame.sparkSession, (model, memory))
 
-    def answers(scorer: "SavedModel", table: pa.Table) -> pa.Table:
-        return Predictor(scorer, options).predict(_restore(table, names), named).one_row_per_input()
+    def answers(model: SavedModel, memory: EarlierCounts | None, table: pa.Table) -> pa.Table:
+        scores = score_table(Predictor(model, options), _restore(table, names), named, memory)
+        return scores.one_row_per_input()
 
     def score_groups(table: pa.Table) -> pa.Table:
-        return answers(shared(), table)
+        return answers(*shared(), table)
 
     def score_rows(batches: RecordBatches) -> Iterator[pa.RecordBatch]:
         for batch in batches:
             yield from score_groups(pa.table(batch)).to_batches()
 
-    schema = from_arrow_schema(answers(model, to_arrow_schema(rows.schema).empty_table()).schema)
+    schema = from_arrow_schema(
+        answers(model, memory, to_arrow_schema(rows.schema).empty_table()).schema
+    )
     if not columns.group:
         return rows.mapInArrow(score_rows, schema)
     # Many groups share a call, since a call for each would take longer than its scoring.

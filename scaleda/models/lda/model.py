@@ -17,10 +17,9 @@ from scaleda.encoders.word_vectors import (
     sum_word_vectors,
 )
 from scaleda.errors import ScaledaError
-from scaleda.models.base import IdMaps, StepContext
+from scaleda.models.base import IdMaps, ModelSpec, StepContext
 from scaleda.models.initialisation import guess_topics, naive_bayes, row_labels
-from scaleda.models.lda.scorer import LogBeta
-from scaleda.models.lda.scorer import Settings as _Settings
+from scaleda.models.lda.scorer import LogBeta, Settings
 from scaleda.models.logistic_lda.base import DirichletModel
 from scaleda.models.logistic_lda.settings import DirichletSettings, check_topics, vocabulary_limit
 from scaleda.ops.module import copy_weights
@@ -30,25 +29,10 @@ from scaleda.text.vocabulary import Vocabulary
 class LDA(DirichletModel):
     """Classic LDA, trained with the same per-group updates as logistic LDA."""
 
-    Settings = _Settings
     encoder: LogBeta
 
-    def __init__(self, settings: _Settings, stats: DatasetStats) -> None:
+    def __init__(self, settings: Settings, stats: DatasetStats) -> None:
         super().__init__(settings, stats, LogBeta)
-
-    @classmethod
-    def defaults(cls, stats: DatasetStats, asked: DirichletSettings) -> dict[str, Any]:
-        if stats.vector_length:
-            raise ScaledaError(
-                "LDA counts words. For vectors, images or an embedder, use logistic-lda."
-            )
-        return vocabulary_limit(check_topics(stats, asked)) | {
-            "alpha": 0.1,
-            "label_weight": 3.0 if stats.classes else 0.0,
-            "iterations": 20 if stats.words_are_items else 5,
-            "word_learning_rate": 0.3,
-            "min_count": 2 if stats.rows > 2000 else 1,
-        }
 
     def initialise(self, sample: Batch, vocabulary: Vocabulary | None, seed: int) -> None:
         assert vocabulary is not None
@@ -95,3 +79,23 @@ class LDA(DirichletModel):
 
     def _log_g(self, logits: Tensor) -> Tensor:
         return logits
+
+
+def defaults(stats: DatasetStats, asked: DirichletSettings) -> dict[str, Any]:
+    """The settings that suit a dataset, given those that the user `asked` for."""
+    if stats.vector_length:
+        raise ScaledaError(
+            "LDA counts words. For vectors, images or an embedder, use logistic-lda."
+        )
+    return vocabulary_limit(check_topics(stats, asked)) | {
+        "alpha": 0.1,
+        "label_weight": 3.0 if stats.classes else 0.0,
+        "iterations": 20 if stats.words_are_items else 5,
+        "word_learning_rate": 0.3,
+        "min_count": 2 if stats.rows > 2000 else 1,
+    }
+
+
+SPEC = ModelSpec(
+    Settings=Settings, build=LDA, defaults=defaults, tasks=("multiclass",), labels_are_topics=True
+)

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,7 +10,6 @@ from torch.distributions import Dirichlet, kl_divergence
 
 from scaleda.arrays.dense import UNKNOWN
 from scaleda.batching.batch import Batch
-from scaleda.dataset.stats import TaskName
 from scaleda.models.base import TopicModel
 from scaleda.models.logistic_lda.dirichlet import DirichletScorer
 from scaleda.models.logistic_lda.items import Items
@@ -20,7 +19,6 @@ from scaleda.ops.base import Groups, Ops
 class DirichletModel(DirichletScorer, TopicModel):
     """A model whose groups have a Dirichlet over topics. Its `encoder` gives the items' logits."""
 
-    TASKS: ClassVar[tuple[TaskName, ...]] = ("multiclass",)
     PREPARES_ROWS = True
 
     def prepare(self, batch: Batch, seed: int | None) -> Batch:

@@ -10,17 +10,15 @@ from torch.nn import functional
 from scaleda.arrays.dense import UNKNOWN
 from scaleda.batching.batch import Batch
 from scaleda.dataset.stats import DatasetStats
-from scaleda.models.base import IdMaps, StepContext, TopicModel, log_prior
+from scaleda.models.base import IdMaps, ModelSpec, StepContext, TopicModel, log_prior
 from scaleda.models.initialisation import MIN_UNLABELLED_SHARE
 from scaleda.models.logistic_lda.base import DirichletModel
-from scaleda.models.logistic_lda.candidates import candidates
-from scaleda.models.logistic_lda.defaults import defaults
+from scaleda.models.logistic_lda.defaults import candidates, defaults
 from scaleda.models.logistic_lda.dirichlet import pull
 from scaleda.models.logistic_lda.items import Items
 from scaleda.models.logistic_lda.pooled import PooledModel
 from scaleda.models.logistic_lda.scorer import LogisticScorer
-from scaleda.models.logistic_lda.settings import Settings as _Settings
-from scaleda.models.logistic_lda.settings import is_pooled, uses_unlabelled
+from scaleda.models.logistic_lda.settings import Settings, is_pooled, uses_unlabelled
 from scaleda.models.logistic_lda.start import start
 from scaleda.tasks import TASKS
 from scaleda.text.vocabulary import Vocabulary
@@ -29,29 +27,11 @@ from scaleda.text.vocabulary import Vocabulary
 class LogisticLDA(LogisticScorer, DirichletModel):
     """The losses of logistic LDA. `dirichlet.py` and `items.py` have its forward pass."""
 
-    Settings = _Settings
-    TASKS = tuple(TASKS)
-    settings: _Settings
+    settings: Settings
 
-    def __init__(self, settings: _Settings, stats: DatasetStats) -> None:
+    def __init__(self, settings: Settings, stats: DatasetStats) -> None:
         super().__init__(settings, stats)
         self._log_prior: Any = log_prior(stats, len(self.topics))
-
-    @classmethod
-    def defaults(cls, stats: DatasetStats, asked: _Settings) -> dict[str, Any]:
-        return defaults(stats, asked)
-
-    @classmethod
-    def candidates(cls, stats: DatasetStats, given: dict[str, Any]) -> list[dict[str, Any]]:
-        return candidates(stats, given)
-
-    @classmethod
-    def build(cls, settings: _Settings, stats: DatasetStats) -> TopicModel:
-        return (PooledModel if is_pooled(settings, stats) else cls)(settings, stats)
-
-    @classmethod
-    def uses_unlabelled(cls, settings: _Settings, stats: DatasetStats) -> bool:
-        return uses_unlabelled(settings, stats)
 
     def initialise(self, sample: Batch, vocabulary: Vocabulary | None, seed: int) -> None:
         start(self.encoder, sample, vocabulary, seed)
@@ -144,3 +124,19 @@ def _over_labelled(
     """The weighted sum over the rows that have a label, and the sum of their weights."""
     known = weights * (labels != UNKNOWN)
     return (known * losses).sum(), known.sum()
+
+
+def build(settings: Settings, stats: DatasetStats) -> TopicModel:
+    """A model with the per-group updates or, if the settings ask for none, without."""
+    return (PooledModel if is_pooled(settings, stats) else LogisticLDA)(settings, stats)
+
+
+SPEC = ModelSpec(
+    Settings=Settings,
+    build=build,
+    defaults=defaults,
+    candidates=candidates,
+    uses_unlabelled=uses_unlabelled,
+    tasks=tuple(TASKS),
+    labels_are_topics=True,
+)

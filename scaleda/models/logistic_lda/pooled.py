@@ -9,7 +9,6 @@ from scaleda.arrays.dense import UNKNOWN
 from scaleda.batching.batch import Batch
 from scaleda.dataset.stats import DatasetStats
 from scaleda.models.base import IdMaps, StepContext, TopicModel, log_prior, weighted_mean
-from scaleda.models.logistic_lda.defaults import defaults
 from scaleda.models.logistic_lda.pooling import PooledScorer
 from scaleda.models.logistic_lda.settings import Settings
 from scaleda.models.logistic_lda.start import start
@@ -26,10 +25,6 @@ class PooledModel(PooledScorer, TopicModel):
     def __init__(self, settings: Settings, stats: DatasetStats) -> None:
         super().__init__(settings, stats)
         self._log_prior: Any = log_prior(stats, len(self.encoder.topics))
-
-    @classmethod
-    def defaults(cls, stats: DatasetStats, asked: Settings) -> dict[str, Any]:
-        return defaults(stats, asked)
 
     def initialise(self, sample: Batch, vocabulary: Vocabulary | None, seed: int) -> None:
         start(self.encoder, sample, vocabulary, seed)
@@ -53,13 +48,12 @@ class PooledModel(PooledScorer, TopicModel):
         return weighted_mean(losses, (batch.labels != UNKNOWN).float(), context)
 
     def validation_sums(self, batch: Any) -> dict[str, Tensor]:
-        terms = self.head.validation_terms(self._outputs(batch, None), batch.targets)
-        return {"labels": (terms * (batch.labels != UNKNOWN)[:, None]).sum(0)}
+        outputs, known = self._outputs(batch, None), batch.labels != UNKNOWN
+        return self.head.validation_sums(outputs, batch.targets, known)
 
     def validation_metrics(self, totals: dict[str, Tensor]) -> dict[str, float]:
-        return dict.fromkeys(
-            (self.task.METRIC, "score"), self.head.validation_score(totals["labels"])
-        )
+        score = self.task.metric({name: float(total) for name, total in totals.items()})
+        return dict.fromkeys((self.task.METRIC, "score"), float(score))
 
     def _outputs(self, batch: Batch, noise: Noise | None) -> Tensor:
         """(G, outputs) each group's logits, before the temperature."""

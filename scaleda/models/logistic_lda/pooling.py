@@ -17,6 +17,7 @@ from scaleda.dataset.stats import DatasetStats
 from scaleda.models.logistic_lda.dirichlet import pull
 from scaleda.models.logistic_lda.items import RowLogits
 from scaleda.models.logistic_lda.settings import Settings, topic_names
+from scaleda.models.novelty import Novelty
 from scaleda.models.scorer import AttentionWeights, Inference, Pieces, Scorer
 from scaleda.ops.base import Values
 from scaleda.tasks.heads import build_head
@@ -48,6 +49,9 @@ class PooledScorer(Scorer):
         self._temperature = 1 + settings.margin / _MARGIN_PER_DEGREE if stats.classes else 1
         self.encoder = RowLogits(settings, stats, self.topics if stats.classes else _ENDS[1:])
         self.head = build_head(replace(self.task, classes=self.topics))
+
+    def own_novelty(self) -> Novelty | None:
+        return self.encoder.novelty and self.encoder.novelty.relaxed(self.settings.spread)
 
     def shrink(self) -> None:
         self.encoder.shrink()

@@ -7,6 +7,7 @@ from scaleda.models.logistic_lda.dirichlet import DirichletScorer
 from scaleda.models.logistic_lda.items import RowLogits, WordLogits
 from scaleda.models.logistic_lda.pooling import PooledScorer
 from scaleda.models.logistic_lda.settings import Settings, is_pooled
+from scaleda.models.novelty import Novelty
 from scaleda.models.scorer import Scorer
 
 
@@ -18,6 +19,9 @@ class LogisticScorer(DirichletScorer):
     def __init__(self, settings: Settings, stats: DatasetStats) -> None:
         encoder = WordLogits if stats.words_are_items else RowLogits
         super().__init__(settings, stats, encoder, settings.seed_words)
+
+    def own_novelty(self) -> Novelty | None:
+        return self.encoder.novelty and self.encoder.novelty.relaxed(self.settings.spread)
 
 
 def build(saved: dict[str, Any], stats: DatasetStats) -> Scorer:

@@ -7,9 +7,9 @@ import numpy as np
 from scaleda.arrays.bags import BagsOfWords
 from scaleda.arrays.dense import UNKNOWN, Array, one_hot
 from scaleda.batching.batch import Batch
-from scaleda.models.discovery.centroids import Centroids
-from scaleda.models.discovery.sample import cluster_groups, item_points, sizes_of_groups
-from scaleda.models.discovery.search import find_clusters
+from scaleda.discovery.centroids import Centroids
+from scaleda.discovery.sample import cluster_groups, item_points, sizes_of_groups
+from scaleda.discovery.search import find_clusters
 from scaleda.models.initialisation import guess_topics, naive_bayes, nearest_centre, row_labels
 from scaleda.models.logistic_lda.items import RowLogits, WordLogits
 from scaleda.models.logistic_lda.seeds import seed_topics

@@ -10,24 +10,24 @@ from scaleda.arrays.bags import BagsOfWords
 from scaleda.arrays.dense import UNKNOWN, Array, one_hot, unit_rows
 from scaleda.batching.batch import Batch
 from scaleda.dataset.stats import DatasetStats
+from scaleda.discovery.points import Points, unit_sparse_rows
 from scaleda.encoders.ngrams import NgramEncoder
 from scaleda.encoders.vectors import standardised_vectors
-from scaleda.models.discovery.points import Points, unit_sparse_rows
 from scaleda.models.logistic_lda.settings import Settings
 from scaleda.models.novelty import OTHER
 from scaleda.models.spreading.scores import Smoother, smoother, spread_classes, spread_tags
 from scaleda.models.spreading.seeds import Seeds
 from scaleda.text.vocabulary import Vocabulary
 
-_MOST_POINTS, _MOST_CELLS = 30_000, 10_000_000  # unlabelled ones; and points or words times topics
+MOST_POINTS, _MOST_CELLS = 30_000, 10_000_000  # unlabelled ones; and points or words times topics
 _SHORT = 50  # words in a text
-_SUREST = 0.8  # of each topic's points, the share that gets its label
+SUREST = 0.8  # of each topic's points, the share that gets its label
 _OWN_SHARE = 0.2  # of the training rows, which the true labels are repeated to make up
 
 
 def most_points(topics: int) -> int:
     """To how many unlabelled groups or items labels are spread."""
-    return min(_MOST_POINTS, _MOST_CELLS // topics)
+    return min(MOST_POINTS, _MOST_CELLS // topics)
 
 
 def spreads_to_items(stats: DatasetStats) -> bool:
@@ -105,7 +105,7 @@ class Spreading:
         order = np.lexsort((-sureness, topics))
         sizes = np.bincount(topics)
         ranks = np.arange(len(order)) - (sizes.cumsum() - sizes)[topics[order]]
-        topics[order[ranks >= _SUREST * sizes[topics[order]]]] = UNKNOWN
+        topics[order[ranks >= SUREST * sizes[topics[order]]]] = UNKNOWN
         is_blank = (np.diff(points.words.indptr) == 0) & ~points.vectors.any(1)
         return np.where(is_blank, UNKNOWN, topics)
 

@@ -10,18 +10,19 @@ import numpy as np
 from scipy.special import softmax
 
 from scaleda.arrays.dense import UNKNOWN, Array, one_hot
+from scaleda.discovery.centroids import Centroids, held_out_scores
+from scaleda.discovery.graph import Graph
+from scaleda.discovery.points import Points
+from scaleda.discovery.search import find_clusters
 from scaleda.errors import ScaledaError
-from scaleda.models.discovery.centroids import Centroids, held_out_scores
-from scaleda.models.discovery.graph import Graph
-from scaleda.models.discovery.points import Points
-from scaleda.models.discovery.search import find_clusters
 from scaleda.models.spreading.seeds import Seeds
 
 _NEIGHBOURS, _HOPS, _BY_WORDS, _BY_VECTORS = 10, 2, 0.3, 0.6  # the neighbours' share of a score
 _ROUNDS, _LEAD = 3, 12.0  # the lead is that of a point's best logit over its mean one
 _LABELS_PER_CLASS, _FIRST = (0, 10, 30), (0.3, 0.65, 0.8)  # the first scores' share of later ones
-_EVENNESS, _EVENNESS_OF_EQUAL_COUNTS, _EVENING = (0.7, 0.95), (0.85, 0.97), (0.0, 0.85)
-_EVENING_STEPS = 10
+# As the classes' sizes match their labels' counts more closely, they are balanced more strongly.
+_MATCH, _MATCH_OF_EQUAL_COUNTS, _BALANCE_STRENGTH = (0.7, 0.95), (0.85, 0.97), (0.0, 0.85)
+_SINKHORN_STEPS = 10
 _STANDS_OUT, _STRENGTHS = 2.4, (0.35, 0.45)  # deviations, within shares of the best nearness
 _PRESENT = 0.3  # of the usual nearness between a name and its nearest point
 _POINTS_PER_FREE = 20
@@ -56,15 +57,15 @@ def spread_classes(
         return np.asarray(softmax(logits, 1))
 
     memberships = probabilities(first)
-    evening = _evening(memberships[:, :classes][:, has_seeds], seeds.counts[has_seeds])
-    memberships = _evened(memberships, counts, evening, len(rest))
+    strength = _balance_strength(memberships[:, :classes][:, has_seeds], seeds.counts[has_seeds])
+    memberships = _balanced(memberships, counts, strength, len(rest))
     memberships[:, classes:] = 0
     memberships[rest] = np.pad(clusters, ((0, 0), (classes, 0)))
     trust = float(np.interp(seeds.counts.mean(), _LABELS_PER_CLASS, _FIRST))
     for _ in range(_ROUNDS):
         memberships[seeds.is_labelled] = known
         scores = trust * first + (1 - trust) * held_out_scores(points, memberships)
-        memberships = _evened(probabilities(scores), counts, evening, len(rest))
+        memberships = _balanced(probabilities(scores), counts, strength, len(rest))
     memberships[seeds.is_labelled] = known
     return memberships
 
@@ -146,7 +147,7 @@ def _with_unit_lead(scores: Array) -> Array:
     return np.asarray(centred / max(centred.max(1).mean(), 1e-9))
 
 
-def _evening(memberships: Array, counts: Array) -> float:
+def _balance_strength(memberships: Array, counts: Array) -> float:
     """How firmly to hold the classes at the shares of their labels' `counts`.
 
     That corrects a class that attracts too many points, but does harm if the sizes really differ.
@@ -154,19 +155,19 @@ def _evening(memberships: Array, counts: Array) -> float:
     """
     sizes = one_hot(memberships.argmax(1), len(counts)).sum(0) + 0.5
     sizes, expected = sizes / sizes.sum(), (counts + 1) / (counts + 1).sum()
-    limits = _EVENNESS_OF_EQUAL_COUNTS if counts.std() < counts.mean() / 5 else _EVENNESS
-    return float(np.interp(np.exp(-sizes @ np.log(sizes / expected)), limits, _EVENING))
+    limits = _MATCH_OF_EQUAL_COUNTS if counts.std() < counts.mean() / 5 else _MATCH
+    return float(np.interp(np.exp(-sizes @ np.log(sizes / expected)), limits, _BALANCE_STRENGTH))
 
 
-def _evened(memberships: Array, counts: Array, strength: float, rest: int) -> Array:
+def _balanced(memberships: Array, counts: Array, strength: float, rest: int) -> Array:
     """The memberships after damped Sinkhorn steps. The free topics keep `rest` points in all."""
     factors, classes = np.ones(memberships.shape[1], np.float32), len(counts)
-    for _ in range(_EVENING_STEPS):
+    for _ in range(_SINKHORN_STEPS):
         named, free = np.split(
             1 / (memberships @ factors) @ memberships * factors + 1e-3, [classes]
         )
         wanted = np.where(counts > 0, counts / counts.sum() * named.sum(), named)
         factors[:classes] = (factors[:classes] * wanted / named) ** strength
         factors[classes:] *= (rest + 1) / (free.sum() + 1)
-    evened = memberships * factors
-    return np.asarray(evened / evened.sum(1, keepdims=True))
+    balanced = memberships * factors
+    return np.asarray(balanced / balanced.sum(1, keepdims=True))

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import expit, logit, softmax
 
 from scaleda.arrays.dense import Array
-from scaleda.models.discovery.points import Points
+from scaleda.discovery.points import Points
 
 MOST_LABELS = 5000  # that are learned from here, at a cost of their square
 _WORDS_BESIDE_VECTORS = 0.4

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -14,8 +14,8 @@ from scaleda.arrays.bags import BagsOfWords
 from scaleda.arrays.dense import UNKNOWN, Array
 from scaleda.arrays.ragged import Ragged
 from scaleda.batching.batch import Batch
-from scaleda.dataset.stats import DatasetStats, TaskName
-from scaleda.models.base import IdMaps, StepContext, TopicModel, weighted_mean
+from scaleda.dataset.stats import DatasetStats
+from scaleda.models.base import IdMaps, ModelSpec, StepContext, TopicModel, weighted_mean
 from scaleda.models.scorer import Inference, Pieces
 from scaleda.models.tam.defaults import gsm_defaults
 from scaleda.models.tam.deletion import delete_words, random_shares
@@ -24,7 +24,6 @@ from scaleda.models.tam.networks import Decoder, InferenceNetwork
 from scaleda.models.tam.settings import TopicSettings
 from scaleda.ops.base import Values
 from scaleda.ops.module import as_tensors, copy_weights
-from scaleda.records import Record
 from scaleda.text.vocabulary import Vocabulary
 
 
@@ -40,8 +39,6 @@ class Documents:
 class GSM(TopicModel):
     """A variational autoencoder of bags of words, whose latent vector gives a mix of topics."""
 
-    Settings: ClassVar[type[Record]] = TopicSettings
-    TASKS: ClassVar[tuple[TaskName, ...]] = ()
     ON_HOST = ("places",)
     settings: TopicSettings
 
@@ -52,10 +49,6 @@ class GSM(TopicModel):
         self.places = np.full(stats.vocabulary_size, UNKNOWN, np.int32)  # among those words
         self.idf: Values = np.ones(words, np.float32)
         self.encoder, self.decoder = InferenceNetwork(settings, words), Decoder(settings, words)
-
-    @classmethod
-    def defaults(cls, stats: DatasetStats, asked: Any) -> dict[str, Any]:
-        return gsm_defaults(stats, asked)
 
     def initialise(self, sample: Batch, vocabulary: Vocabulary | None, seed: int) -> None:
         assert vocabulary is not None
@@ -197,3 +190,6 @@ def _halves(keys: Array, words: Ragged) -> Documents:
     return Documents(
         keys, *(BagsOfWords.of(words.filter(half)) for half in (~is_scored, is_scored))
     )
+
+
+SPEC = ModelSpec(Settings=TopicSettings, build=GSM, defaults=gsm_defaults, tasks=())

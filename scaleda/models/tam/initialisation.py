@@ -3,10 +3,11 @@
 import numpy as np
 import scipy.sparse
 import torch
+from sklearn.utils.extmath import randomized_svd
 from torch import Tensor
 
 from scaleda.arrays.dense import UNKNOWN, Array, one_hot, unit_rows
-from scaleda.models.initialisation import cluster
+from scaleda.discovery.clusters import cluster
 
 _CELLS = 30_000_000  # of the dense matrix of counts
 _DIMENSIONS, _ROUNDS = 100, 15
@@ -22,15 +23,13 @@ def initial_topics(
     seed: int,
 ) -> Tensor:
     """log beta (K, V), from k-means of the documents and then some rounds of EM for LDA."""
-    from sklearn.utils.extmath import randomized_svd
-
     some = np.random.default_rng(seed).permutation(counts.shape[0])[: _CELLS // counts.shape[1]]
     rank = min(_DIMENSIONS, len(some), counts.shape[1])
     left, values, _ = randomized_svd(tfidf[some], rank, n_iter=3, random_state=seed)
     points: Array = unit_rows((left - left.mean(0)) * values)
     free = np.full(len(points), UNKNOWN)
     first = unit_rows(one_hot(free if earlier is None else earlier[some], topics).T @ points)
-    guesses = torch.from_numpy(cluster(points, free, first, seed))
+    guesses = torch.from_numpy(cluster(points, topics, seed, anchors=first))
 
     x = torch.from_numpy(counts[some].toarray())
     x /= (x.sum(1, keepdim=True) / _LONG).clamp(min=1)

@@ -15,13 +15,13 @@ from scaleda.arrays.ragged import Ragged
 from scaleda.batching.batch import Batch
 from scaleda.dataset.stats import DatasetStats
 from scaleda.encoders.word_vectors import inherit_word_vectors, learn_word_vectors
-from scaleda.models.base import IdMaps, StepContext, log_prior, weighted_mean
+from scaleda.models.base import IdMaps, ModelSpec, StepContext, log_prior, weighted_mean
 from scaleda.models.scorer import AttentionWeights, Pieces
 from scaleda.models.tam.attention import AttentionOutput, SequenceEncoder
 from scaleda.models.tam.defaults import tam_defaults
 from scaleda.models.tam.deletion import delete_words
 from scaleda.models.tam.gsm import GSM, Documents
-from scaleda.models.tam.settings import Settings as _Settings
+from scaleda.models.tam.settings import Settings
 from scaleda.ops.base import Values
 from scaleda.ops.torch.gru import Sequences
 from scaleda.ops.torch.noise import Noise
@@ -29,7 +29,7 @@ from scaleda.tasks import TASKS
 from scaleda.tasks.heads import build_head
 from scaleda.text.vocabulary import Vocabulary
 
-_PIECE_WORDS = 16_384  # read at once in scoring, which bounds its memory
+PIECE_WORDS = 16_384  # read at once in scoring, which bounds its memory
 
 
 @dataclass(frozen=True)
@@ -53,26 +53,15 @@ class Labelled:
 class TAM(GSM):
     """A topic model, and a GRU that attends to words by topic and predicts the group's label."""
 
-    Settings = _Settings
-    TASKS = tuple(TASKS)
-    ASKS_ABOUT_LABELS = True
-    settings: _Settings
+    settings: Settings
 
-    def __init__(self, settings: _Settings, stats: DatasetStats) -> None:
+    def __init__(self, settings: Settings, stats: DatasetStats) -> None:
         super().__init__(settings, stats)
         self.reader = SequenceEncoder(settings, stats.vocabulary_size)
         is_normalised = settings.normalisation == "layer"
         self.norm = nn.LayerNorm(2 * settings.gru_size) if is_normalised else nn.Identity()
         self.head = build_head(self.task, 2 * settings.gru_size, settings.label_noise)
         self._log_prior: Values = log_prior(stats, len(self.head.bias))
-
-    @classmethod
-    def defaults(cls, stats: DatasetStats, asked: Any) -> dict[str, Any]:
-        return tam_defaults(stats, asked)
-
-    @classmethod
-    def max_words(cls, settings: _Settings) -> int:
-        return settings.max_words
 
     def initialise(self, sample: Batch, vocabulary: Vocabulary | None, seed: int) -> None:
         assert vocabulary is not None
@@ -121,11 +110,13 @@ class TAM(GSM):
 
     def validation_sums(self, batch: Labelled) -> dict[str, Tensor]:
         outputs = self._outputs(batch.words.pieces, self._posterior_mean(batch.words.bags))
-        labels = self.head.validation_terms(outputs, batch.targets).sum(0)
-        return super().validation_sums(batch.documents) | {"labels": labels}
+        labels = self.head.validation_sums(
+            outputs, batch.targets, self.ops.full((len(outputs),), 1)
+        )
+        return super().validation_sums(batch.documents) | labels
 
     def validation_metrics(self, totals: dict[str, Tensor]) -> dict[str, float]:
-        score = self.head.validation_score(totals["labels"])
+        score = float(self.task.metric({name: total.numpy() for name, total in totals.items()}))
         return super().validation_metrics(totals) | {self.task.METRIC: score, "score": score}
 
     def attend(self, batch: Batch) -> AttentionWeights:
@@ -148,7 +139,7 @@ class TAM(GSM):
 
     def _texts(self, words: Ragged) -> Texts:
         read = words.head(self.settings.max_words)
-        starts = np.flatnonzero(np.diff(read.offsets[:-1] // _PIECE_WORDS)) + 1
+        starts = np.flatnonzero(np.diff(read.offsets[:-1] // PIECE_WORDS)) + 1
         pieces = [Sequences.of(read.slice(*ends)) for ends in pairwise([0, *starts, len(read)])]
         return Texts(BagsOfWords.of(self._topic_words(words)), pieces)
 
@@ -168,3 +159,8 @@ class TAM(GSM):
         s = torch.cat([output.documents for output in self._read_in_pieces(pieces, t)])
         outputs: Tensor = self.head(self.norm(s))
         return outputs
+
+
+SPEC = ModelSpec(
+    Settings=Settings, build=TAM, defaults=tam_defaults, tasks=tuple(TASKS), asks_about_labels=True
+)

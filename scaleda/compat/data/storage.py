@@ -1,1 +1,0 @@
-from scaleda.storage.location import Location as Location

@@ -1,3 +1,0 @@
-from scaleda.inference.options import ScoreOptions
-
-Options = ScoreOptions

@@ -1,1 +1,0 @@
-from scaleda.artifact.saved_model import SavedModel as SavedModel

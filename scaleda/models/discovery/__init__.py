@@ -1,1 +1,0 @@
-"""Finding the first topics in a sample with no labels. docs/models.md describes the method."""

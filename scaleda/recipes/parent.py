@@ -1,0 +1,133 @@
+"""Starting a training from an earlier model, as `--from` asks."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from scaleda.arrays.dense import UNKNOWN, contiguous
+from scaleda.artifact.compatibility import check_columns
+from scaleda.artifact.saved_model import SavedModel
+from scaleda.dataset.dataset import Dataset
+from scaleda.dataset.stats import DatasetStats
+from scaleda.errors import ScaledaError
+from scaleda.models.base import IdMaps, TopicModel
+from scaleda.storage.location import Location
+from scaleda.text.vocabulary import Vocabulary
+from scaleda.topics.lineage import inherit_topic_ids
+from scaleda.topics.similarity import positions_in
+from scaleda.training.job import TrainingJob
+from scaleda.training.warm_start import WarmStart
+
+log = logging.getLogger(__name__)
+_NOT_INHERITED = ("holdout", "topics")
+
+
+@dataclass(frozen=True)
+class ParentModel:
+    """The model that a training starts from, and its `name` for messages."""
+
+    model: SavedModel
+    name: str
+    next_topic: int = 0  # no new topic may have a lower number
+
+    def check(self, kind: str, dataset: Dataset, stats: DatasetStats) -> None:
+        """Refuse a model or a dataset that cannot continue this one."""
+        old, columns = self.model.manifest, dataset.manifest.columns
+        if kind != old.model:
+            raise ScaledaError(
+                f"{self.name} is a {old.model} model, so {kind} cannot start from it."
+            )
+        check_columns(self.model, columns, dataset.manifest.vector_length)
+        if columns.item_kind != old.columns.item_kind:
+            raise ScaledaError(f"{self.name} was trained on texts in groups. Give --group.")
+        if old.stats.task and not stats.task:
+            raise ScaledaError(
+                f"{self.name} was trained on labels, but none was found now. "
+                "Name them with --label, --item-label, --group-labels or --item-labels."
+            )
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The settings that its user chose. Defaults are worked out again, for the new data."""
+        manifest = self.model.manifest
+        asked = {key: value for key, value in manifest.asked.items() if key not in _NOT_INHERITED}
+        if (path := asked.get("word_vectors")) and not Location.of(path).exists():
+            log.warning("%s is gone, so word vectors that are not inherited are learned.", path)
+            del asked["word_vectors"]
+            asked["word_dimensions"] = manifest.settings["word_dimensions"]
+        return asked
+
+    @property
+    def is_finetuned(self) -> bool:
+        """Whether its pretrained networks have learned from its training groups."""
+        return bool(self.model.manifest.settings.get("finetune"))
+
+    def topics(self, stats: DatasetStats, seeded: Sequence[str]) -> dict[str, int]:
+        """The setting that keeps the number of discovered topics, whatever the labels are now."""
+        old = self.model.scorer
+        named = len({*stats.classes, *seeded}) if old.LABELS_ARE_TOPICS else 0
+        discovered = len(old.topics) - old.named
+        return {"topics": named + discovered} if discovered else {}
+
+    def same_form(
+        self, choices: list[tuple[str, dict[str, Any]]]
+    ) -> list[tuple[str, dict[str, Any]]]:
+        """The one candidate that continues this model, or all of them if none does.
+
+        Whether to spread the labels is decided anew, since there may be more of them by now.
+        """
+        old = self.model.manifest
+        same = [
+            (name, each)
+            for name, each in choices
+            if each.get("ngrams", False) == old.settings.get("ngrams", False)
+        ]
+        if not (best := [pair for pair in same if pair[1] == old.tuned][:1] or same[:1]):
+            return choices
+        return best + [p for p in same if p[1].get("spread") != best[0][1].get("spread")][:1]
+
+    def start(self, job: TrainingJob) -> TrainingJob:
+        """The job, starting from this model."""
+        job = replace(
+            job, warm_start=self._warm_start(job.build_model(), job.source.featuriser.vocabulary)
+        )
+        if job.seen(False).low < job.validation.high and not job.settings.refit:
+            log.warning(
+                "%s has seen the validation groups, so confidence may come out too high. "
+                "Set refit=true to calibrate without its weights.",
+                self.name,
+            )
+        return job
+
+    def pass_on_topics(self, new: SavedModel) -> SavedModel:
+        """The `new` model, whose topics that continue this one's have their ids and names."""
+        return inherit_topic_ids(new, self.model, self.name, self.next_topic)
+
+    def _warm_start(self, new: TopicModel, vocabulary: Vocabulary | None) -> WarmStart:
+        """Match the `new` model's words, topics and classes with this one's."""
+        old = self.model
+        old.scorer.move_to("cpu")
+        before, wanted = old.scorer.named, len(new.topics) - new.named
+        largest = np.argsort([-topic.size for topic in old.topics[before:]], kind="stable")
+        topics = np.full(len(new.topics), UNKNOWN)
+        topics[: new.named] = positions_in(new.topics[: new.named], old.scorer.topics[:before])
+        topics[new.named :][: len(largest)] = before + np.sort(largest[:wanted])
+        words = np.zeros(0, np.int32)
+        if vocabulary and old.vocabulary:
+            words = np.full(len(vocabulary), UNKNOWN, np.int32)
+            for column in np.unique(vocabulary.columns):
+                is_here = vocabulary.columns == column
+                words[is_here] = old.vocabulary.lookup(
+                    column, contiguous(vocabulary.words.filter(is_here))
+                )
+            if vocabulary.ngrams and old.vocabulary.ngrams:
+                words = np.append(words, vocabulary.ngrams.positions_in(old.vocabulary.ngrams))
+        classes = positions_in(new.stats.classes, old.manifest.stats.classes)
+        is_alike = wanted == len(largest) and new.stats.task == old.manifest.stats.task
+        is_alike &= not (wanted and getattr(new.settings, "spread", False))  # it clusters anew
+        is_alike &= not old.edits  # which leave the weights as they were
+        maps = IdMaps(words, topics, classes)
+        return WarmStart(old.scorer, old.weights.module, maps, old.manifest.trained_on, is_alike)
