@@ -1,4 +1,6 @@
 import multiprocessing
+import os
+import secrets
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 
@@ -11,6 +13,7 @@ from tests.devices import SimulatedGPU, WatchedGPU
 from tests.workers import join
 
 torch.set_num_threads(1)  # the batches are tiny
+os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex(32)  # a process can use only one, on any cluster
 
 
 @pytest.fixture(autouse=True)

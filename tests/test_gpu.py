@@ -145,8 +145,8 @@ def test_scoring_gives_the_pinned_answers_with_one_upload_and_one_download(form,
 
 @pytest.mark.parametrize("form", ["word_vectors", "pooled", "lda_texts", "tam_classes"])
 def test_a_group_that_fills_several_blocks_scores_alike(form, gpu, cli, tmp_path, monkeypatch):
-    monkeypatch.setattr("scaleda.dataset.shard_writer.BLOCK_BYTES", 2000)
-    rows = write(tweets(2, size=120), tmp_path / "rows.parquet")
+    monkeypatch.setattr("scaleda.dataset.shard_writer.BLOCK_BYTES", 600)
+    rows = write(tweets(1, size=40), tmp_path / "rows.parquet")
     for device, asked in (("cpu", ()), ("gpu", ["--gpu"])):
         cli("score", PINNED / form / "model", rows, "--out", tmp_path / device, *asked)
     for table in ("groups", "items"):
@@ -169,7 +169,18 @@ def test_a_model_trained_on_the_gpu_scores_alike_on_both(name, corpus, gpu, cli,
     train = write(make(), tmp_path / "train.parquet")
     test, model = write(make(seed=1), tmp_path / "test.parquet"), tmp_path / "model"
     named = flags(**columns, label="topic", out=model)
-    cli("train", name, train, *named, "epochs=4", "validation=0.2", "--gpu", "--no-track")
+    cli(
+        "train",
+        name,
+        train,
+        *named,
+        "epochs=4",
+        "tune=false",
+        "batch_items=200",
+        "validation=0.2",
+        "--gpu",
+        "--no-track",
+    )
     cli("score", model, test, "--out", tmp_path / "cpu")
     cli("score", model, test, "--out", tmp_path / "gpu", "--gpu")
     assert_same_scores(*(read_scores(tmp_path / d, "groups") for d in ("cpu", "gpu")), 1e-4)

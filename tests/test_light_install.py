@@ -27,7 +27,9 @@ def light(program, *arguments, status=0):
 
 
 def student():
-    teacher = scaleda.LogisticLDA().fit(tweets(), text="text", group="author", label="topic")
+    teacher = scaleda.LogisticLDA(epochs=2).fit(
+        tweets(), text="text", group="author", label="topic"
+    )
     return teacher.distill(tweets(), settings={"epochs": 2})
 
 
@@ -42,7 +44,9 @@ MODELS = {
     "curated": (curated, documents),
     "lda": (lambda: scaleda.LDA(4, epochs=1).fit(documents(), text="text"), documents),
     "vectors": (
-        lambda: scaleda.LogisticLDA().fit(pins(), vector="vector", group="author", label="topic"),
+        lambda: scaleda.LogisticLDA(epochs=2).fit(
+            pins(), vector="vector", group="author", label="topic"
+        ),
         pins,
     ),
 }

@@ -14,8 +14,16 @@ from tests.support import ROOT
 SUMMARIES = ("Wrote", "Trained", "Registered", "Promoted", "Scored", "groups:", "The champion")
 
 
-def without_numbers(text):
-    return re.sub(r"\d[\d,.-]*", "0", text)
+def is_said(line, said, tolerance):
+    """Whether a line of a page is in the output, with figures and counts within a tolerance."""
+    number = r"(\d[\d,]*(?:\.\d+)?)"
+    words, shown = re.split(number, line)[::2], re.findall(number, line)
+    expected = [float(text.replace(",", "")) for text in shown]
+    return any(
+        [float(text.replace(",", "")) for text in found.groups()]
+        == pytest.approx(expected, rel=tolerance, abs=tolerance / 2)
+        for found in re.finditer(number.join(map(re.escape, words)), said)
+    )
 
 
 @pytest.mark.engines
@@ -24,7 +32,8 @@ def test_every_command_runs_and_says_what_the_page_shows(page, cli, capsys, tmp_
     """Those that install, that start Ray and that serve the UI are left out, as are embedders."""
     monkeypatch.chdir(tmp_path)
     (tmp_path / "examples").symlink_to(ROOT / "examples")
-    checked = 0
+    # Without its pretrained network, a page has other figures.
+    checked, tolerance = 0, 1e9 if page == "docs/taxonomy.md" else 0.1
     for (program, *arguments), shown in commands_in(page):
         if program == "python":
             monkeypatch.setattr(sys, "argv", arguments)
@@ -37,7 +46,7 @@ def test_every_command_runs_and_says_what_the_page_shows(page, cli, capsys, tmp_
             assert program in ("make", "source", "ray", "scaleda")
             continue
         for line in (line for line in shown if line.startswith(SUMMARIES)):
-            assert without_numbers(line) in without_numbers(said)
+            assert is_said(line, said, tolerance), f"{line}\n{said}"
             checked += 1
     assert checked
     for code in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL):

@@ -26,11 +26,13 @@ def cluster(
     some = np.resize(some, (max(count, len(some)), points.shape[1]))
     distances = (1 - (some @ first.T).max(1)).clip(1e-9) * (some.any(1) + 1e-9)
 
-    def start(_: Array, count: int, random_state: np.random.RandomState) -> Array:
-        if free := count - is_set.sum():
-            seeds = kmeans_plusplus(some, free, sample_weight=distances, random_state=random_state)
-            first[~is_set] = seeds[0]
-        return first.copy()
+    def start(shifted: Array, count: int, random_state: np.random.RandomState) -> Array:
+        free, centres = shifted[: len(some)], np.empty_like(first)
+        centres[is_set] = shifted[len(some) :]
+        if missing := count - is_set.sum():
+            choices = {"sample_weight": distances**2, "random_state": random_state}
+            centres[~is_set] = kmeans_plusplus(free, missing, **choices)[0]
+        return centres
 
     weights = np.linalg.norm(anchors[is_set], axis=1) * len(some) / max(1, len(points))
     # With several threads the sums, and so the clusters, would differ from run to run.

@@ -11,7 +11,6 @@ from typing import IO
 
 from scaleda.limits import retries, wait_seconds
 
-_RAY_TOKEN = secrets.token_hex(32)  # Ray keeps the first that a process reads, so there is one
 LOCAL_SPARK = {"SPARK_LOCAL_IP": "127.0.0.1"}
 
 
@@ -74,12 +73,21 @@ def private_ray() -> Iterator[dict[str, str]]:
     real |= {"HOME": str(Path.home()), "RAY_USAGE_STATS_ENABLED": "0"}
     with (
         tempfile.TemporaryDirectory() as home,
-        variables(
-            {"RAY_AUTH_TOKEN": _RAY_TOKEN, "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0"}, **real
-        ),
+        variables(_ray_token() | {"RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0"}, **real),
     ):
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         yield {"HOME": home}
+
+
+def _ray_token() -> dict[str, str]:
+    """The user's token, which is made where Ray would make it. A process can only ever use one."""
+    if {"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"} & os.environ.keys():
+        return {}
+    if not (file := Path.home() / ".ray/auth_token").exists():
+        file.parent.mkdir(exist_ok=True)
+        file.touch(0o600)
+        file.write_text(secrets.token_hex(32))
+    return {"RAY_AUTH_TOKEN_PATH": str(file)}
 
 
 @contextmanager

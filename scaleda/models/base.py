@@ -88,6 +88,14 @@ class TopicModel(Scorer, Trainable):
         """Take over the weights of an earlier model, as far as they still mean the same."""
 
 
+def _one_candidate(stats: DatasetStats, given: dict[str, Any]) -> list[dict[str, Any]]:
+    return [{}]
+
+
+def _always(settings: Any, stats: DatasetStats) -> bool:
+    return True
+
+
 @dataclass(frozen=True, kw_only=True)
 class ModelSpec:
     """What the training recipe knows of one of `MODELS`, before any is built."""
@@ -102,9 +110,9 @@ class ModelSpec:
     floor under the `batch_items` that the data's size gives. If the user's steps are n times
     as large, the default learning rates rise by n to the power of `rate_exponent`.
     """
-    candidates: Callable[[DatasetStats, dict[str, Any]], list[dict[str, Any]]] = lambda *_: [{}]
+    candidates: Callable[[DatasetStats, dict[str, Any]], list[dict[str, Any]]] = _one_candidate
     """The settings for tuning to compare, the likeliest first. `defaults` gives the rest."""
-    uses_unlabelled: Callable[[Any, DatasetStats], bool] = lambda *_: True
+    uses_unlabelled: Callable[[Any, DatasetStats], bool] = _always
     tasks: tuple[TaskName, ...]  # that it can learn; none if it reads no labels
     labels_are_topics: bool = False  # so that items may have labels too
     asks_about_labels: bool = False  # such as 1 to 5, instead of taking them as classes

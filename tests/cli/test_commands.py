@@ -29,7 +29,7 @@ from scaleda.cli import main
 try:
     main(["train", "--help"])
 except SystemExit:
-    assert not {"torch", "numpy", "pyarrow", "ray", "pyspark", "mlflow"} & set(sys.modules)
+    assert not {"torch", "pandas", "sklearn", "ray", "pyspark", "mlflow"} & set(sys.modules)
 """
     printed = subprocess.run(
         [sys.executable, "-c", program], check=True, capture_output=True, text=True
@@ -173,7 +173,7 @@ def test_evaluation_on_the_training_data_says_which_groups_it_used(
 
 
 def test_only_the_same_command_resumes(cli, rows, tmp_path, monkeypatch):
-    command = ["train", "logistic-lda", rows, *COLUMNS, "--label", "topic", *QUICK]
+    command = ["train", "logistic-lda", rows, *COLUMNS, "--label", "topic", *QUICK, "folds=0"]
     unbroken = cli(*command, "--out", tmp_path / "unbroken").out.strip()
     update = Optimiser.update
 

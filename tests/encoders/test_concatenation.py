@@ -5,7 +5,7 @@ from scaleda.encoders.vectors import VectorEncoder
 from scaleda.estimators.base import saved_model
 
 
-def test_encoders_combine_and_all_of_them_train(monkeypatch, tmp_path):
+def test_encoders_combine_and_all_of_them_train(gpu, monkeypatch, tmp_path):
     """A second encoder of the vector, beside the usual one, with weights of its own."""
 
     class Squares(VectorEncoder):
@@ -21,9 +21,11 @@ def test_encoders_combine_and_all_of_them_train(monkeypatch, tmp_path):
     monkeypatch.setattr("scaleda.encoders.registry.ENCODERS", [VectorEncoder, Squares])
     points = np.random.default_rng(0).normal(size=(900, 2))
     labels = np.where(points[:, 0] ** 2 + points[:, 1] > 0.8, "above", "below")  # a parabola
-    scaleda.LogisticLDA(hidden=[], dropout=0, learning_rate=0.1).fit(
+    scaleda.LogisticLDA(hidden=[], dropout=0, learning_rate=0.1, tune=False).fit(
         points[:700], labels[:700]
     ).save(tmp_path)
     model = scaleda.load(tmp_path)
     assert model.score(points[700:], labels[700:]) > 0.95
+    on_cpu = model.transform(points)
+    np.testing.assert_allclose(model.set_params(gpu=True).transform(points), on_cpu, atol=1e-4)
     assert (saved_model(model).weights.module.encoder.inputs["squares"].gain != 1).all()

@@ -10,11 +10,11 @@ from scaleda.encoders.pretrained.embedder import Embedder
 from scaleda.ops.torch import torch_backend
 from tests.corpora import tweets
 from tests.encoders.networks import WINDOW, save_images, save_sentences
-from tests.encoders.test_finetuning import TWEETS
 from tests.encoders.test_pretrained import needs, pictures
 from tests.support import assert_same_scores, flags, read_scores, write
 
 pytest.importorskip("sentence_transformers")
+TWEETS = {"text": "text", "group": "author", "id": "id", "label": "topic"}
 TEXTS = pa.table({"text_0": [*tweets(8)["text"].to_pylist(), "", "oven rocket " * WINDOW]})
 
 

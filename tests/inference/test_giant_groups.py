@@ -12,7 +12,7 @@ from scaleda.dataset import shard_writer
 from tests.corpora import CORPORA
 from tests.support import assert_same_scores, flags, read_scores, write
 
-QUICK = {"epochs": 3, "batch_items": 100}
+QUICK = {"epochs": 3, "batch_items": 100, "folds": 0}
 
 
 def with_giant(table):

@@ -32,7 +32,7 @@ def halves(count, seed, blank=0.0):
 def test_two_parts_together_beat_either_alone(group):
     known, new = halves(300, 0), halves(200, 1).assign(board=lambda rows: rows.id)
     first, second, both = (
-        scaleda.LogisticLDA()
+        scaleda.LogisticLDA(tune=False)
         .fit(known, label="label", group=group, **columns)
         .score(new, new.label)
         for columns in ({"text": "caption"}, {"vector": "vector"}, PARTS)

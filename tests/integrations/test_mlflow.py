@@ -216,11 +216,10 @@ def test_tams_pyfunc_gives_tags_and_numbers(label, cli, tmp_path):
     rows, new = write(reviews(60), tmp_path / "rows.parquet"), reviews(5, seed=1).to_pandas()
     columns = flags(text="text", label=label, register=label)
     uri = cli("train", "tam", rows, *columns, "epochs=1", "word_dimensions=8").out.strip()
-    answer = load_pyfunc(uri).predict(new[["text"]])
-    assert (
-        answer.group_label.tolist()
-        == scaleda.load(uri).assign(pa.table(new)).groups["label"].to_pylist()
-    )
+    answer = load_pyfunc(uri).predict(new[["text"]], params={"explain": True})
+    expected = scaleda.load(uri).assign(pa.table(new), explain=True).groups
+    assert answer.group_explanation.tolist() == expected["explanation"].to_pylist()
+    assert answer.group_label.tolist() == expected["label"].to_pylist()
 
 
 @pytest.mark.parametrize("authors", [None, [None, None, None], ["a", None, "a"]], ids=str)

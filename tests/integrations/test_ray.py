@@ -15,7 +15,7 @@ import pytest
 import scaleda
 from scaleda.integrations.environment import variables
 from scaleda.integrations.ray import cluster
-from tests.corpora import WORDS, tweets
+from tests.corpora import WORDS, documents, tweets
 from tests.manual import commands_in
 from tests.support import ROOT, assert_same_scores, flags, read_scores, write
 
@@ -55,8 +55,7 @@ def head(tmp_path_factory):
         while "will now block" not in (said := (home / "log").read_text()):
             assert (process.poll(), time.monotonic() < deadline) == (None, True), said
             time.sleep(0.2)
-        token = (home / ".ray/auth_token").read_text().strip()
-        with variables({}, RAY_ADDRESS="127.0.0.1:6379", RAY_AUTH_TOKEN=token), cluster.connect():
+        with variables({}, RAY_ADDRESS="127.0.0.1:6379"), cluster.connect():
             yield home, run
     finally:
         for each in [process, *process.children(recursive=True)]:
@@ -115,3 +114,9 @@ def test_a_workers_complaint_arrives_plain(cli, tmp_path):
     )
     assert "stopped being finite" in outcome.err
     assert "Traceback" not in outcome.err
+
+
+def test_tam_learns_on_two_workers():
+    model = scaleda.TAM(4, workers=2, word_dimensions=16, gru_size=16, epochs=8, folds=0)
+    model.fit(documents(), text="text", label="topic")
+    assert model.score(documents(seed=1)) > 0.9

@@ -4,6 +4,7 @@ import runpy
 import signal
 import sys
 
+import pyarrow as pa
 import pyarrow.compute
 import pyarrow.csv
 import pyarrow.parquet as pq
@@ -181,3 +182,27 @@ def test_the_job_shards_the_data_that_its_yaml_names(spark, tmp_path, monkeypatc
         runpy.run_path(str(ROOT / "jobs/shard.py"), run_name="__main__")
     rows = pq.read_metadata(tmp_path / "home/demo/train.parquet").num_rows
     assert Dataset.open(Location.of(tmp_path / "home/demo/dataset")).manifest.rows == rows
+
+
+def test_a_dataframe_is_scored_with_its_groups_memory(
+    spark, tweet_model, tweet_model_folder, cli, tmp_path
+):
+    past = {"author": 8 * ["fan", "founder"], "text": 8 * ["umpire inning", "investor equity"]}
+    night, nights = write(pa.table(past), tmp_path / "night.parquet"), tmp_path / "nights"
+    cli("nightly", tweet_model_folder, night, "--no-track", "--out", nights)
+    frame = spark.createDataFrame(
+        pa.table({"author": ["fan", "founder"], "text": 2 * ["great pitch"]})
+    )
+    for memory in (nights, {"fan": {"baseball": 8}, "founder": {"startup": 8}}):
+        scored = (
+            scaleda.spark.score(frame, tweet_model, memory=memory).toArrow().sort_by("group_id")
+        )
+        assert scored["topic"].to_pylist() == ["baseball", "startup"]
+
+
+def test_a_dataframe_is_explained_as_a_table_is(spark):
+    model = scaleda.LogisticLDA(tune=False).fit(documents(), text="text", id="id", label="topic")
+    rows = documents(6, seed=1)
+    scored = scaleda.spark.score(spark.createDataFrame(rows), model, explain=True).toArrow()
+    expected = model.assign(rows, explain=True).groups["explanation"].to_pylist()
+    assert scored.sort_by("item_id")["group_explanation"].to_pylist() == expected

@@ -98,7 +98,7 @@ def job(tmp_path):
     table = documents()
     table = table.append_column("few", [table["topic"].to_pylist()[:8] + [None] * 152])
     job = prepare(make_dataset(table, tmp_path, text="text", label="few"), other=True).job
-    assert job.spreading
+    assert job.add_labels
     return job
 
 

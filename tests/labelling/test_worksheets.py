@@ -130,7 +130,7 @@ def test_changed_labels_are_the_top_suspects(make, columns, key, label):
     changed = rows[key].unique()[::20]
     others = truths.map(dict(zip(TOPICS, np.roll(TOPICS, 1), strict=True)))
     rows["given"] = others.where(rows[key].isin(changed), truths)
-    model = scaleda.LogisticLDA().fit(rows, **columns, **{label: "given"})
+    model = scaleda.LogisticLDA(epochs=1, folds=0).fit(rows, **columns, **{label: "given"})
     suspects = model.label_check(rows, len(changed))
     ids, expected = suspects.iloc[:, 0], dict(zip(rows[key], truths, strict=True))
     assert ids.isin(changed).mean() > 0.9

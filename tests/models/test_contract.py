@@ -42,7 +42,8 @@ class Case:
     def __post_init__(self):
         self.make, self.columns = CORPORA[self.corpus]
         self.group = self.columns.get("group", "id")
-        self.model, self.new = self.fit(), self.make(20, seed=1)
+        folds = {"folds": 0} if self.name == "tam" else {}  # which would take half a minute
+        self.model, self.new = self.fit(**folds), self.make(20, seed=1)
 
     def fit(self, **settings):
         labels = {"label": "topic"} if self.is_labelled else {}
@@ -117,7 +118,7 @@ def test_labels_are_never_read_in_scoring(case):
 
 def test_one_seed_gives_identical_weights_and_another_does_not(case):
     first, again, other = (
-        case.fit(epochs=2, seed=seed)._model.weights.tensors for seed in (5, 5, 6)
+        case.fit(epochs=2, folds=2, seed=seed)._model.weights.tensors for seed in (5, 5, 6)
     )
     torch.testing.assert_close(first, again, rtol=0, atol=0)
     assert any(not np.array_equal(first[name], other[name]) for name in first)

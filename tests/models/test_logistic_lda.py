@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -21,12 +23,11 @@ from tests.support import ROOT, flags, make_dataset, on_device, prepare, write
 TWEETS = CORPORA["tweets"][1]
 
 
-@pytest.mark.parametrize("size", [10, 2000])
 @pytest.mark.parametrize("purity", [0.85, 1.0])
-def test_an_ambiguous_item_follows_its_group_and_a_clear_one_does_not(size, purity):
+def test_an_ambiguous_item_follows_its_group_and_a_clear_one_does_not(purity):
     model = scaleda.LogisticLDA().fit(tweets(purity=purity), **TWEETS, label="topic")
     random = np.random.default_rng(1)
-    for author in ("baseball", "startup"):
+    for author, size in product(("baseball", "startup"), (10, 2000)):
         texts = [
             "great pitch",
             "garlic butter recipe",
@@ -75,7 +76,7 @@ def test_the_losses_are_the_papers(loss, tmp_path):
 @pytest.mark.parametrize("corpus", CORPORA)
 def test_the_variational_loss_learns_from_labels(corpus):
     make, columns = CORPORA[corpus]
-    model = scaleda.LogisticLDA(loss="variational").fit(make(), **columns, label="topic")
+    model = scaleda.LogisticLDA(loss="variational", folds=0).fit(make(), **columns, label="topic")
     assert model.evaluate(make(seed=1))["groups"]["accuracy"] > 0.95
 
 
@@ -126,7 +127,7 @@ def test_an_extra_topic_discovers_what_the_labels_miss(corpus):
     known = labels_of(
         table, key, "topic", lambda row: row["topic"] != "space" and int(row[key][1:]) < 80
     )
-    model = scaleda.LogisticLDA(topics=4).fit(table, **columns, group_labels=known)
+    model = scaleda.LogisticLDA(topics=4, folds=0).fit(table, **columns, group_labels=known)
     new = make(40, seed=1)
     groups = model.assign(new).groups
     truth = labels_of(new, key, "topic", lambda row: True)
@@ -184,7 +185,7 @@ class Gated(torch.nn.Module):
 def test_an_own_encoder_trains_and_loads_only_on_request(corpus, tmp_path):
     make, columns = CORPORA[corpus]
     first, second = (
-        scaleda.LogisticLDA(encoder=Gated, encoder_arguments={"width": 16}).fit(
+        scaleda.LogisticLDA(encoder=Gated, encoder_arguments={"width": 16}, folds=0).fit(
             make(), **columns, label="topic"
         )
         for _ in range(2)
@@ -244,7 +245,7 @@ def test_what_does_not_fit_the_model_is_explained(labels, settings, message):
 def test_an_extra_topic_finds_items_that_hide_in_labelled_groups(corpus):
     make, columns = CORPORA[corpus]
     table = make(240, purity=0.5).filter(pc.field("topic") != "space")
-    model = scaleda.LogisticLDA(topics=4).fit(table, **columns, label="topic")
+    model = scaleda.LogisticLDA(topics=4, folds=0).fit(table, **columns, label="topic")
     expected = [topic.replace("space", "t3") for topic in table["own_topic"].to_pylist()]
     found = model.predict(table) == expected
     assert found.mean() > 0.9

@@ -14,7 +14,7 @@ from scaleda.models.tam import model as tam
 from tests.corpora import TOPICS, WORDS, documents, pins, reviews, tweets
 from tests.support import ROOT, read_scores, write
 
-SMALL = {"topics": 4, "word_dimensions": 16, "gru_size": 16, "topic_hidden": 32}
+SMALL = {"topics": 4, "word_dimensions": 16, "gru_size": 16, "topic_hidden": 32, "folds": 2}
 
 
 def fit(table, label, **settings):

@@ -12,7 +12,8 @@ from tests.support import write
 def test_everything_that_a_release_offered_is_still_there():
     releases = [file.read_text().splitlines() for file in Path(__file__).parent.glob("*.txt")]
     assert releases
-    assert sorted({line for release in releases for line in release} - statements()) == []
+    lost = {line for release in releases for line in release} - statements()
+    assert {line.split()[2] for line in lost} == {"--target-precision"}  # as the changelog says
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 Run `python -m tests.stored.write v2` once when a format's version rises. Never rewrite a sample.
 """
 
+import json
 import os
 import shutil
 import sys
@@ -73,8 +74,8 @@ def write_samples():
     shutil.copytree("home", "interrupted")
     command(*INTERRUPTED)
     (resumed,) = Path("home/models").iterdir()
-    rows = pq.read_table("new/texts.parquet")
-    write(scaleda.load(resumed).assign(rows).groups, "expected/resumed.parquet")
+    history = json.loads((resumed / "manifest.json").read_text())["history"]
+    Path("expected/history.json").write_text(json.dumps(history))
     shutil.rmtree("home")
     os.rename("interrupted", "home")
 

@@ -82,10 +82,14 @@ def test_confidence_is_calibrated_and_doubt_keeps_the_best_guess(caplog):
     assert "even the surest items" in caplog.text
 
 
-def test_with_no_labels_to_calibrate_on_it_says_so(cli, tweet_model_folder, tmp_path):
+def test_with_no_labels_to_calibrate_on_it_says_so(cli, tmp_path):
+    model = scaleda.LogisticLDA(epochs=1).fit(
+        tweets(20), text="text", group="author", label="topic"
+    )
+    model.save(tmp_path / "model")
     command = [
         "score",
-        tweet_model_folder,
+        tmp_path / "model",
         write(tweets(5), tmp_path / "r.parquet"),
         "--out",
         tmp_path / "s",

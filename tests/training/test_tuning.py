@@ -43,10 +43,10 @@ def test_the_users_labels_choose_between_candidates(monkeypatch):
 def test_what_the_user_sets_is_never_tuned(tmp_path):
     dataset = make_dataset(requests(), tmp_path, text="text", label="topic")
     given = {"ngrams": True, "word_learning_rate": 0.123, "margin": 1.0}
-    candidates = prepare(dataset, **given).tuner.candidates
-    assert 1 < len(candidates) < len(prepare(dataset).tuner.candidates)
+    candidates = prepare(dataset, **given).candidates
+    assert 1 < len(candidates) < len(prepare(dataset).candidates)
     assert all(given.items() <= candidate.settings.items() for candidate in candidates)
-    assert len(prepare(dataset, tune=False).tuner.candidates) == 1
+    assert len(prepare(dataset, tune=False).candidates) == 1
 
 
 def test_the_printed_settings_give_the_same_model_beside_two_baselines(cli, tmp_path):

@@ -79,7 +79,7 @@ def test_a_warm_start_knows_the_old_labels_untrained_and_learns_a_new_one(
 ):
     make, columns = CORPORA[corpus]
     old, test = without(make(), TOPICS[0]), make(seed=9)  # the new label sorts first
-    first = estimator(epochs=8, **settings).fit(old, **columns, label="topic")
+    first = estimator(epochs=8, folds=0, **settings).fit(old, **columns, label="topic")
     frozen = estimator(epochs=1, learning_rate=0, word_learning_rate=0, seed=1)
     frozen.fit(make(seed=1), **columns, label="topic", start_from=first)
     assert frozen.evaluate(without(test, TOPICS[0]))["groups"]["accuracy"] > 0.9
