@@ -13,7 +13,7 @@ from tests.processes import KILLED, cap_files, kill_at, run
 from tests.support import flags, read_scores, write
 
 COLUMNS = flags(text="text", group="author", id="id", label="topic")
-QUICK = ["epochs=4", "batch_items=200", "word_dimensions=16", "checkpoint_seconds=0"]
+QUICK = ["epochs=4", "batch_items=200", "word_dimensions=16", "checkpoint_seconds=0", "folds=0"]
 
 
 def files(folder):

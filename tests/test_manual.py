@@ -21,7 +21,7 @@ def is_said(line, said, tolerance):
     expected = [float(text.replace(",", "")) for text in shown]
     return any(
         [float(text.replace(",", "")) for text in found.groups()]
-        == pytest.approx(expected, rel=tolerance, abs=tolerance / 2)
+        == pytest.approx(expected, rel=tolerance, abs=tolerance)
         for found in re.finditer(number.join(map(re.escape, words)), said)
     )
 

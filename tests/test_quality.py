@@ -14,9 +14,7 @@ import scaleda
 from benchmarks.peers import LinearPeer, measure
 
 DATA = os.environ.get("SCALEDA_TEST_DATA")
-pytestmark = [
-    pytest.mark.skipif(not DATA, reason="SCALEDA_TEST_DATA is not set"),
-]
+pytestmark = pytest.mark.skipif(not DATA, reason="SCALEDA_TEST_DATA is not set")
 
 
 @pytest.mark.parametrize(

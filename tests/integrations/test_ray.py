@@ -81,7 +81,7 @@ def test_the_readmes_jobs_register_a_model_and_score_with_it(head):
 
 def test_ray_trains_from_a_taxonomy_and_scores_as_one_process_does(cli, tmp_path):
     taxonomy = [{"topic": topic, "keywords": words[:2]} for topic, words in WORDS.items()]
-    model = scaleda.LogisticLDA(taxonomy=taxonomy, other=True, workers=2)
+    model = scaleda.LogisticLDA(taxonomy=taxonomy, other=True, workers=2, folds=2)
     model.fit(tweets(), text="text", group="author", id="id").save(tmp_path / "model")
     rows = write(new := tweets(20, seed=1), tmp_path / "new.parquet")
     assert model.score(new, new["own_topic"]) > 0.9

@@ -64,7 +64,13 @@ def test_a_node_dies_and_is_replaced_and_then_one_is_not(
     nodes, on_two_workers, cli, tmp_path, monkeypatch
 ):
     columns = {"text": "text", "group": "author", "id": "id", "label": "topic"}
-    settings = {"epochs": 15, "batch_items": 100, "word_dimensions": 8, "checkpoint_seconds": 0.1}
+    settings = {
+        "epochs": 15,
+        "batch_items": 100,
+        "word_dimensions": 8,
+        "checkpoint_seconds": 0.1,
+        "folds": 0,
+    }
     dataset, epochs = make_dataset(tweets(), tmp_path, shards=2, **columns), []
     is_under_way = threading.Event()
 

@@ -143,7 +143,7 @@ def _find_room(bundle: dict[str, float], workers: int, wait: bool) -> bool:
 
 def _room(bundle: dict[str, float]) -> int:
     """The number of workers that the nodes would hold if they were idle."""
-    nodes = (node["Engine"] for node in ray.nodes() if node["Alive"])
+    nodes = (node["Resources"] for node in ray.nodes() if node["Alive"])
     return int(sum(min(node.get(name, 0) // n for name, n in bundle.items()) for node in nodes))
 
 
