@@ -9,7 +9,7 @@ from functools import partial
 import scaleda
 from benchmarks.harness import Table, chosen, percent, race, timed
 
-SETS = "dialogues", "banking77", "huffpost"
+SETS = "dialogues", "banking77"
 TUTORIAL = {"lr": 1.0, "epoch": 25, "wordNgrams": 2}  # the best in its tutorial on classifying
 _PATIENCE = 4  # autotune may take so many times as long as our tuning
 _TRAIN = """

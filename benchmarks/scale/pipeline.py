@@ -14,7 +14,7 @@ import psutil
 from benchmarks import workload
 from benchmarks.harness import Table
 
-SIZES = {"texts": (400_000, 4_000_000), "vectors": (1_000_000,)}
+SIZES = {"texts": (400_000, 4_000_000)}
 _TINY = 4_000  # items, which take next to no time beside an engine's start
 _JOBS = Path(__file__).parents[2] / "jobs"
 
@@ -22,7 +22,7 @@ _JOBS = Path(__file__).parents[2] / "jobs"
 def run(bench):
     columns = "Seconds", "Start-up", "µs an item", "Driver, GB", "Largest process, GB", "Accuracy"
     table = Table("The pipeline", *columns, digits=(0, 0, 1, 2, 2, 1))
-    for kind in workload.COLUMNS:
+    for kind in SIZES:
         starts = {}
         for items in SIZES[kind]:
             (sharding, dataset), name = _shard(bench, kind, items), f"{kind}-{items}"
