@@ -73,10 +73,12 @@ def test_awkward_columns_are_read(tweet_model):
 
 def test_scikit_learns_tools_work():
     texts, labels = (documents()[name].to_pylist() for name in ("text", "topic"))
-    estimator = scaleda.LogisticLDA(epochs=2, alpha=0.5)
+    estimator = scaleda.LogisticLDA(epochs=2, folds=0, alpha=0.5)
     assert clone(estimator).set_params(seed=3).get_params() == estimator.get_params() | {"seed": 3}
     assert cross_val_score(estimator, texts, labels, cv=2, scoring="accuracy").min() > 0.95
-    pipeline = make_pipeline(scaleda.LDA(4, epochs=2), LogisticRegression()).fit(texts, labels)
+    pipeline = make_pipeline(scaleda.LDA(4, epochs=2, folds=0), LogisticRegression()).fit(
+        texts, labels
+    )
     assert pickle.loads(pickle.dumps(pipeline)).score(texts, labels) > 0.95
 
 
@@ -116,7 +118,7 @@ def test_results_keep_the_index_of_a_filtered_and_sorted_frame(tweet_model):
     alone = tweet_model.assign(frame.text)
     assert alone.items.index.equals(frame.index)
     assert alone.groups.index.equals(frame.index)
-    of_documents = scaleda.LDA(2, epochs=1).fit(frame.text)
+    of_documents = scaleda.LDA(2, epochs=1, folds=0).fit(frame.text)
     assert of_documents.assign(frame, words=True).groups.index.equals(frame.index)
 
 
@@ -132,8 +134,8 @@ def test_bare_texts_are_each_scored_alone_by_a_grouped_model(tweet_model):
 @pytest.mark.parametrize(
     "estimator",
     [
-        scaleda.LogisticLDA(epochs=3),
-        scaleda.TAM(4, epochs=6, task="multiclass", word_dimensions=16),
+        scaleda.LogisticLDA(epochs=3, folds=0),
+        scaleda.TAM(4, epochs=6, folds=0, task="multiclass", word_dimensions=16),
     ],
     ids=["lda", "tam"],
 )
@@ -152,12 +154,14 @@ def test_a_classifier_has_sorted_classes_their_probabilities_and_a_score(estimat
 def test_the_score_suits_tags_numbers_and_topics_without_labels():
     frame = reviews(40).to_pandas()
     for label, metric in (("tags", "micro_f1"), ("rating", "r2")):
-        model = scaleda.TAM(4, epochs=2, word_dimensions=8).fit(frame, text="text", label=label)
+        model = scaleda.TAM(4, epochs=2, folds=0, word_dimensions=8).fit(
+            frame, text="text", label=label
+        )
         expected = pytest.approx(model.evaluate(frame)["groups"][metric])
         assert model.score(frame) == expected
         assert model.score(frame, frame[label]) == expected
         assert hasattr(model, "predict_proba") == hasattr(model, "classes_") == (label == "tags")
-    frame, model = documents().to_pandas(), scaleda.LDA(4, epochs=2)
+    frame, model = documents().to_pandas(), scaleda.LDA(4, epochs=2, folds=0)
     assert not hasattr(model, "classes_")
     assert model.fit(frame.text).score(frame.text, frame.topic) > 0.9
     assert model.score(frame.text) == model.evaluate(frame.text)["topics"]["npmi"]

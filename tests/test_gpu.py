@@ -175,7 +175,7 @@ def test_a_model_trained_on_the_gpu_scores_alike_on_both(name, corpus, gpu, cli,
         train,
         *named,
         "epochs=4",
-        "tune=false",
+        "folds=0",
         "batch_items=200",
         "validation=0.2",
         "--gpu",
@@ -195,7 +195,7 @@ def test_every_command_that_scores_uses_the_gpu(command, gpu, cli, tmp_path, mon
         "score": out,
         "nightly": [*out, "--no-track"],
         "evaluate": [],
-        "distill": [*out, "--no-track", "epochs=1"],
+        "distill": [*out, "--no-track", "epochs=1", "folds=0"],
     }
     with gpu.counting() as counts:
         cli(command, PINNED / "word_vectors/model", rows, *options[command], "--gpu")

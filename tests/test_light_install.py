@@ -27,7 +27,7 @@ def light(program, *arguments, status=0):
 
 
 def student():
-    teacher = scaleda.LogisticLDA(epochs=2).fit(
+    teacher = scaleda.LogisticLDA(epochs=2, folds=0).fit(
         tweets(), text="text", group="author", label="topic"
     )
     return teacher.distill(tweets(), settings={"epochs": 2})
@@ -42,9 +42,9 @@ MODELS = {
     "tags": (lambda: scaleda.LogisticLDA().fit(reviews(), text="text", label="tags"), reviews),
     "distilled": (student, tweets),
     "curated": (curated, documents),
-    "lda": (lambda: scaleda.LDA(4, epochs=1).fit(documents(), text="text"), documents),
+    "lda": (lambda: scaleda.LDA(4, epochs=1, folds=0).fit(documents(), text="text"), documents),
     "vectors": (
-        lambda: scaleda.LogisticLDA(epochs=2).fit(
+        lambda: scaleda.LogisticLDA(epochs=2, folds=0).fit(
             pins(), vector="vector", group="author", label="topic"
         ),
         pins,

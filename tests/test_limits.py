@@ -44,7 +44,7 @@ def vectors(folder):
 
 
 def labels(folder):
-    return scaleda.LogisticLDA(epochs=1).fit(documents(), text="text", label="topic")
+    return scaleda.LogisticLDA(epochs=1, folds=0).fit(documents(), text="text", label="topic")
 
 
 @pytest.mark.parametrize(

@@ -40,7 +40,7 @@ def test_every_command_runs_and_says_what_the_page_shows(page, cli, capsys, tmp_
             runpy.run_path(arguments[0])
             said = capsys.readouterr().out
         elif program == "scaleda" and arguments != ["ui"]:
-            outcome = cli(*(word for word in arguments if not word.startswith("embedder=")))
+            outcome = cli(*("folds=0" if "embedder=" in word else word for word in arguments))
             said = outcome.out + outcome.err
         else:
             assert program in ("make", "source", "ray", "scaleda")

@@ -77,6 +77,7 @@ def test_dataset_checkpoints_model_scores_and_memory(bucket, cli, monkeypatch, t
         "logistic-lda",
         f"{bucket}/data",
         "epochs=3",
+        "folds=0",
         "--out",
         f"{bucket}/model",
         "--register",

@@ -20,7 +20,7 @@ from scaleda.tasks.calibration import Level
 
 NOVELTY = "novelty", "model_novelty"  # the second, if the user keeps a column of the first name
 _OF_ITEMS = "topic", "confidence", "topics", "status", "parent", *NOVELTY
-_STATUS = pa.array(["no_evidence", "ok", "low_confidence"])
+_STATUS = "no_evidence", "ok", "low_confidence"
 _Columns = dict[str, pa.Array]
 
 
@@ -147,7 +147,10 @@ class TableBuilder:
         status = (evidence > 0).astype(np.int8)
         if least := self.options.least_confidence(getattr(calibration, level)):
             status[confidence < least] *= 2
-        return columns | {"confidence": confidence, "status": _STATUS.take(status)}
+        return columns | {
+            "confidence": confidence,
+            "status": pa.array(_STATUS, pa.string()).take(status),
+        }
 
     def _words(
         self, inference: Inference, documents: pa.Array, batch: Batch, novelty: Array

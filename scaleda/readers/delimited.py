@@ -1,7 +1,8 @@
 """CSV and TSV: Arrow's parser where the text is regular, Python's where not.
 
 Every cell is read as text, so that `007` and `NA` stay what they are. Arrow alone would let a
-stray quote swallow the rows up to the next one, and say nothing.
+stray quote swallow the rows up to the next one, and say nothing. Python's alone would make
+a whole `scaleda score` take half as long again.
 """
 
 import csv

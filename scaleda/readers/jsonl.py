@@ -1,4 +1,7 @@
-"""JSON Lines and arrays: Arrow's parser where rows agree with the first, Python's where not."""
+"""JSON Lines and arrays: Arrow's parser where rows agree with the first, Python's where not.
+
+Python's alone would make a whole `scaleda score` take half as long again.
+"""
 
 import json
 import re

@@ -166,6 +166,7 @@ def _show_progress(finished: Iterable[int], wanted: int, total: int) -> None:
     progress = rich.progress.Progress(disable=True, speed_estimate_period=math.inf)
     number, due = progress.add_task("", total=total, completed=total - wanted), PROGRESS_SECONDS
     task = progress.tasks[number]
+    progress.advance(number, 0)  # the speed is measured from here
     for rows in finished:
         progress.advance(number, rows)
         if task.time_remaining and task.elapsed and task.elapsed >= due:

@@ -43,7 +43,8 @@ class Optimiser:
     """Sums gradients over the workers, and updates each of the model's parameter groups.
 
     It calls the functional form of `torch.optim.AdamW`. Constructing the class would import
-    PyTorch's compiler, which adds about two seconds to every command and every worker.
+    PyTorch's compiler, which adds 1.4 seconds to every command and every worker. That is a sixth of
+    a training on 10,000 texts, and more of a smaller one.
     """
 
     def __init__(self, model: Trainable, settings: TrainingSettings, comm: Communicator) -> None:

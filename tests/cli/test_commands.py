@@ -14,7 +14,14 @@ from tests.corpora import documents, tweets
 from tests.support import flags, read_scores, write
 
 COLUMNS = flags(text="text", group="author", id="id")
-QUICK = ["epochs=4", "batch_items=50", "word_dimensions=16", "learning_rate=0.03", "--no-track"]
+QUICK = [
+    "epochs=4",
+    "folds=0",
+    "batch_items=50",
+    "word_dimensions=16",
+    "learning_rate=0.03",
+    "--no-track",
+]
 
 
 @pytest.fixture
@@ -86,7 +93,7 @@ def test_from_a_csv_to_scores(cli, tmp_path):
 
 
 def test_a_documents_words_are_items_only_on_request(cli, tmp_path):
-    scaleda.LogisticLDA(epochs=1).fit(documents(), text="text", label="topic").save(
+    scaleda.LogisticLDA(epochs=1, folds=0).fit(documents(), text="text", label="topic").save(
         tmp_path / "model"
     )
     rows = write(pa.table({"text": ["orbit orbit garlic"]}), tmp_path / "new.parquet")
@@ -173,7 +180,7 @@ def test_evaluation_on_the_training_data_says_which_groups_it_used(
 
 
 def test_only_the_same_command_resumes(cli, rows, tmp_path, monkeypatch):
-    command = ["train", "logistic-lda", rows, *COLUMNS, "--label", "topic", *QUICK, "folds=0"]
+    command = ["train", "logistic-lda", rows, *COLUMNS, "--label", "topic", *QUICK]
     unbroken = cli(*command, "--out", tmp_path / "unbroken").out.strip()
     update = Optimiser.update
 
@@ -241,6 +248,7 @@ def test_settings_come_from_defaults_then_yaml_then_pairs(cli, rows, tmp_path):
         "--config",
         tmp_path / "mine.yaml",
         "epochs=1",
+        "folds=0",
         "--out",
         tmp_path / "m",
         "--no-track",

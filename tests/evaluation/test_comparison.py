@@ -47,7 +47,9 @@ def test_the_figures_are_evaluates_and_a_model_never_beats_itself(
         TWEETS | {"item_label": "own_topic"},
     )
     if label != "topic":
-        model = scaleda.TAM(4, epochs=1, word_dimensions=8).fit(reviews(), **REVIEWS, label=label)
+        model = scaleda.TAM(4, epochs=1, folds=0, word_dimensions=8).fit(
+            reviews(), **REVIEWS, label=label
+        )
         new, columns = reviews(60, seed=1), REVIEWS
     result = compare(
         [model, model], make_dataset(new, tmp_path, 3, **columns, label=label), metric, level
@@ -62,7 +64,7 @@ def test_the_figures_are_evaluates_and_a_model_never_beats_itself(
 
 def test_the_interval_is_that_of_the_paired_differences_whatever_the_shards(tweet_model, tmp_path):
     frame = tweets().to_pandas().replace({"topic": {"space": "cooking"}})
-    worse = scaleda.LogisticLDA(epochs=3).fit(frame, **TWEETS, label="topic")
+    worse = scaleda.LogisticLDA(epochs=3, folds=0).fit(frame, **TWEETS, label="topic")
     new = tweets(400, seed=1, purity=0.5)
     one, seven = (
         compare(

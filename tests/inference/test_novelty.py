@@ -15,7 +15,7 @@ from tests.support import ROOT
         *((scaleda.LogisticLDA(), corpus, "topic") for corpus in CORPORA),
         (scaleda.LogisticLDA(3), "tweets", None),
         (scaleda.LDA(3), "documents", None),
-        (scaleda.TAM(3, epochs=2, word_dimensions=8, gru_size=4), "documents", "topic"),
+        (scaleda.TAM(3, epochs=2, folds=0, word_dimensions=8, gru_size=4), "documents", "topic"),
     ],
     ids=str,
 )

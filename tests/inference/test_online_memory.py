@@ -61,7 +61,7 @@ def test_a_memory_that_cannot_be_used_is_refused(arguments, message, tweet_model
 
 
 def test_a_model_of_documents_has_no_memory():
-    model = scaleda.LogisticLDA(4, epochs=1).fit(documents(), text="text")
+    model = scaleda.LogisticLDA(4, epochs=1, folds=0).fit(documents(), text="text")
     with pytest.raises(scaleda.ScaledaError, match="no group memory"):
         model.assign(documents(), memory=COUNTS)
 

@@ -123,7 +123,9 @@ def test_scoring_a_dataframe_never_splits_a_group(spark, tweet_model):
 
 
 def test_documents_with_no_id_are_scored_with_their_kept_columns(spark, tmp_path):
-    scaleda.LogisticLDA(epochs=1).fit(documents(), text="text", label="topic").save(tmp_path)
+    scaleda.LogisticLDA(epochs=1, folds=0).fit(documents(), text="text", label="topic").save(
+        tmp_path
+    )
     scored = scaleda.spark.score(
         spark.createDataFrame(documents(20, seed=1)), tmp_path, keep="topic"
     ).toArrow()

@@ -83,7 +83,7 @@ def test_found_sizes_follow_uneven_subjects(columns, purity):
 def test_topics_auto_finds_the_number_and_says_how(subjects, caplog):
     table = posts((1 / subjects,) * subjects)
     with caplog.at_level(logging.INFO, "scaleda"):
-        model = scaleda.LogisticLDA(topics="auto", epochs=1).fit(table, text="text")
+        model = scaleda.LogisticLDA(topics="auto", epochs=1, folds=0).fit(table, text="text")
     assert subjects <= len(model.topics_) <= 2 * subjects
     assert f"Chose topics={len(model.topics_)}" in caplog.text
 
@@ -127,24 +127,24 @@ def test_agreement_runs_from_chance_to_always():
 def test_a_handful_of_rows_with_no_word_in_common_still_gives_a_model(rows):
     table = pd.DataFrame({"text": [f"word{n} term{n}" for n in range(rows)], "by": range(rows)})
     for columns in ({}, {"group": "by"}):
-        model = scaleda.LogisticLDA(topics=2, epochs=1).fit(table, text="text", **columns)
+        model = scaleda.LogisticLDA(topics=2, epochs=1, folds=0).fit(table, text="text", **columns)
         assert np.isfinite(model.transform(table)).all()
 
 
 def test_topics_that_are_authors_draw_a_warning_and_subjects_do_not(caplog):
     table = posts(rows=400, authors=4, purity=1)
-    scaleda.LogisticLDA(topics=4, epochs=1).fit(table, vector="vector", group="author")
+    scaleda.LogisticLDA(topics=4, epochs=1, folds=0).fit(table, vector="vector", group="author")
     assert "4 of 4 topics come from only one or two groups" in caplog.text
     caplog.clear()
     table = posts(rows=400, authors=4)
-    scaleda.LogisticLDA(topics=4, epochs=1).fit(table, vector="vector", group="author")
+    scaleda.LogisticLDA(topics=4, epochs=1, folds=0).fit(table, vector="vector", group="author")
     assert not [record for record in caplog.records if record.levelno >= logging.WARNING]
 
 
 def test_a_giant_topic_draws_a_warning_that_does_not_advise_fewer_topics(caplog):
     table = posts(rows=600)
     table.loc[60:, "text"] = "Thank you for contacting customer service"
-    scaleda.LogisticLDA(topics=10, epochs=1).fit(table, text="text")
+    scaleda.LogisticLDA(topics=10, epochs=1, folds=0).fit(table, text="text")
     assert "probably degenerate" in caplog.text
     assert "fewer topics" not in caplog.text
 

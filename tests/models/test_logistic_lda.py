@@ -214,6 +214,7 @@ def test_the_papers_presets_train(preset, cli, tmp_path):
         "--config",
         preset,
         "epochs=2",
+        "folds=0",
         "--out",
         tmp_path / "model",
         "--no-track",
@@ -253,7 +254,7 @@ def test_an_extra_topic_finds_items_that_hide_in_labelled_groups(corpus):
 
 
 def test_whole_numbers_saved_with_a_point_are_classes():
-    model = scaleda.LogisticLDA(epochs=1).fit(["cat", "dog", "emu"], ["1.0", "2.0", None])
+    model = scaleda.LogisticLDA(epochs=1, folds=0).fit(["cat", "dog", "emu"], ["1.0", "2.0", None])
     assert model.predict(["dog"]).tolist() == ["2.0"]
 
 
@@ -285,7 +286,7 @@ def test_tied_and_bfloat16_weights_are_checkpointed_and_saved(dtype, cli, tmp_pa
     )
     own = f"encoder={__name__}:Tied", f"encoder_arguments={{dtype: {dtype}}}", "learning_rate=0.02"
     folder = cli(
-        "train", "logistic-lda", rows, *columns, *own, "epochs=3", "--no-track"
+        "train", "logistic-lda", rows, *columns, *own, "epochs=3", "folds=0", "--no-track"
     ).out.strip()
     model = scaleda.load(folder, trust_code=True)
     assert model.score(pins(seed=1)) > 0.95

@@ -178,7 +178,7 @@ def test_a_sparse_matrix_is_vectors():
     rows = pins(20).to_pandas()
     dense = np.stack(rows.vector).clip(0)
     first, second = (
-        scaleda.LogisticLDA(epochs=2).fit(x, rows.own_topic).transform(x)
+        scaleda.LogisticLDA(epochs=2, folds=0).fit(x, rows.own_topic).transform(x)
         for x in (dense, scipy.sparse.csr_matrix(dense))
     )
     np.testing.assert_array_equal(first, second)

@@ -28,7 +28,7 @@ def test_each_model_gets_its_sections_in_one_file(
     estimator, corpus, label, figure, folds, cli, tmp_path
 ):
     make, columns = CORPORA.get(corpus, REVIEWS)
-    model = estimator(6, epochs=1).fit(make(), **columns, label=label)
+    model = estimator(6, epochs=1, folds=0).fit(make(), **columns, label=label)
     page = report(model, make(20, seed=1), cli, tmp_path)
     text = page["model"] + (page["mistakes"] if label else "")
     assert {fold.split()[-1] for fold in FOLDS if fold in text} == set(folds.split())
@@ -96,7 +96,7 @@ def test_numbers_show_the_largest_errors_first(cli, tmp_path):
 
 
 def test_names_by_a_language_model_are_marked_and_labels_give_nmi(cli, tmp_path):
-    model = scaleda.LogisticLDA(4, epochs=2).fit(tweets(40), text="text", group="author")
+    model = scaleda.LogisticLDA(4, epochs=2, folds=0).fit(tweets(40), text="text", group="author")
     first, *others = model._saved.topics
     named = first.described(Description(name="Hobbies", description="Fun.", named_by="llama"))
     model._saved = replace(model._saved, topics=(named, *others))
@@ -110,7 +110,7 @@ def test_names_by_a_language_model_are_marked_and_labels_give_nmi(cli, tmp_path)
 
 def test_of_very_many_topics_only_the_largest_are_listed(cli, tmp_path, monkeypatch):
     monkeypatch.setattr(outline, "MOST_TOPICS", 4)
-    model = scaleda.LogisticLDA(6, epochs=1).fit(tweets(40), text="text", group="author")
+    model = scaleda.LogisticLDA(6, epochs=1, folds=0).fit(tweets(40), text="text", group="author")
     page = report(model, dated_tweets(20), cli, tmp_path, "--by", "side")
     assert sum(id.startswith("topic-") for id in page.ids) == 4
     assert "Only the 4 largest are listed" in page["topics"]
@@ -120,7 +120,9 @@ def test_of_very_many_topics_only_the_largest_are_listed(cli, tmp_path, monkeypa
 def test_markup_in_texts_ids_labels_and_columns_stays_text(cli, tmp_path):
     frame = tweets(12).to_pandas().replace({"topic": {"space": MARKUP}})
     frame = frame.assign(text=MARKUP + " " + frame.text, author=frame.author + MARKUP)
-    model = scaleda.LogisticLDA(epochs=1).fit(frame, text="text", group="author", label="topic")
+    model = scaleda.LogisticLDA(epochs=1, folds=0).fit(
+        frame, text="text", group="author", label="topic"
+    )
     page = report(model, frame, cli, tmp_path, "--by", "topic", "--title", MARKUP)
     assert (page.tags.count("script"), page.tags.count("img")) == (1, 0)
     assert all(MARKUP in page[id] for id in ("summary", "topics", "shares-1", "topic-0"))

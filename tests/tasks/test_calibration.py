@@ -83,7 +83,7 @@ def test_confidence_is_calibrated_and_doubt_keeps_the_best_guess(caplog):
 
 
 def test_with_no_labels_to_calibrate_on_it_says_so(cli, tmp_path):
-    model = scaleda.LogisticLDA(epochs=1).fit(
+    model = scaleda.LogisticLDA(epochs=1, folds=0).fit(
         tweets(20), text="text", group="author", label="topic"
     )
     model.save(tmp_path / "model")

@@ -27,7 +27,7 @@ def test_discovered_topics_are_named_by_words_or_by_an_item():
 
 
 def test_a_model_can_be_kept_free_of_training_texts():
-    model = scaleda.LogisticLDA(4, typical_items=0, epochs=1).fit(documents(), text="text")
+    model = scaleda.LogisticLDA(4, typical_items=0, epochs=1, folds=0).fit(documents(), text="text")
     assert [topic["typical"] for topic in model.topics_] == [[]] * 4
 
 

@@ -196,7 +196,18 @@ def test_a_registered_model_is_named_in_the_registry_and_edited_into_a_folder(
     cli, server, tmp_path
 ):
     rows = write(tweets(), tmp_path / "rows.parquet")
-    cli("train", "lda", rows, "--text", "text", "topics=3", "epochs=1", "--register", "posts")
+    cli(
+        "train",
+        "lda",
+        rows,
+        "--text",
+        "text",
+        "topics=3",
+        "epochs=1",
+        "folds=0",
+        "--register",
+        "posts",
+    )
     cli("topics", "name", "models:/posts@champion", "--endpoint", server.url, "--llm", "tiny")
     cli("topics", "split", "models:/posts/1", "t0", "--out", tmp_path / "split")
     assert [t["named_by"] for t in scaleda.load("models:/posts/1").topics_] == ["tiny"] * 3

@@ -67,9 +67,11 @@ def test_a_student_is_calibrated_without_a_label():
 
 def test_what_cannot_be_distilled_is_explained(tweet_model):
     with pytest.raises(scaleda.ScaledaError, match="has no text column"):
-        scaleda.LogisticLDA(epochs=1).fit(pins(8), vector="vector", label="topic").distill(pins(8))
+        scaleda.LogisticLDA(epochs=1, folds=0).fit(pins(8), vector="vector", label="topic").distill(
+            pins(8)
+        )
     with pytest.raises(scaleda.ScaledaError, match="belong to its words"):
-        scaleda.LDA(2, epochs=1).fit(documents(20), text="text").distill(documents(20))
+        scaleda.LDA(2, epochs=1, folds=0).fit(documents(20), text="text").distill(documents(20))
     with pytest.raises(scaleda.ScaledaError, match="topics cannot be set"):
         tweet_model.distill(tweets(8), settings={"topics": 9})
 

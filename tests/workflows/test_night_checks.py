@@ -77,7 +77,7 @@ def test_a_broken_night_is_held_back_and_changes_nothing(fault, nights):
 
 def test_a_new_models_first_night_is_checked_against_the_old_ones(nights, tmp_path):
     nights.model = tmp_path / "new"
-    model = scaleda.LogisticLDA(epochs=2, seed=1)
+    model = scaleda.LogisticLDA(epochs=2, folds=0, seed=1)
     model.fit(tweets(), text="text", group="author", id="id", label="topic").save(nights.model)
     nights.put(2, ordinary(2).assign(text=lambda rows: rows.id.map("oven xq{0} zq{0}".format)))
     assert "unknown_words" in nights.failed(2, "--checks", "strict", status=3)
@@ -179,7 +179,7 @@ def test_months_of_real_tweets_raise_no_alarm(cli, tmp_path):
     first = rows[rows.month.between("2021-01", "2021-04")]
     months = [each for _, each in rows[rows.month.between("2021-05", "2022-04")].groupby("month")]
     columns = {"text": "text", "group": "account", "id": "tweet_id"}
-    scaleda.LogisticLDA(20, epochs=2).fit(first, **columns).save(tmp_path / "model")
+    scaleda.LogisticLDA(20, epochs=2, folds=0).fit(first, **columns).save(tmp_path / "model")
     nights = CheckedNights(cli, tmp_path / "model", tmp_path)
     for number, month in enumerate(months):
         nights.put(number, month)

@@ -158,11 +158,11 @@ def test_labels_carry_over_to_any_model_and_discovered_topics_only_to_heirs(nigh
         return tmp_path / name
 
     nights.run(0)
-    other = scaleda.LogisticLDA(epochs=2, seed=1).fit(tweets(), **COLUMNS, label="topic")
+    other = scaleda.LogisticLDA(epochs=2, folds=0, seed=1).fit(tweets(), **COLUMNS, label="topic")
     assert nights.recalled(1, model=save("other", other)) == [8, 8]
 
     first, stranger = (
-        scaleda.LogisticLDA(4, epochs=3, seed=s).fit(tweets(), **COLUMNS) for s in (0, 1)
+        scaleda.LogisticLDA(4, epochs=3, folds=0, seed=s).fit(tweets(), **COLUMNS) for s in (0, 1)
     )
     heir = scaleda.LogisticLDA(seed=2).fit(tweets(seed=3), **COLUMNS, start_from=first)
     nights.model = save("first", first)

@@ -22,7 +22,16 @@ def champion():
 def test_promotion_rollback_and_nights(cli, tmp_path, monkeypatch):
     def train(name, swap):
         tweets().to_pandas().replace({"topic": swap}).to_parquet(tmp_path / name)
-        cli("train", "logistic-lda", tmp_path / name, *COLUMNS, "epochs=4", "--register", "topics")
+        cli(
+            "train",
+            "logistic-lda",
+            tmp_path / name,
+            *COLUMNS,
+            "epochs=4",
+            "folds=0",
+            "--register",
+            "topics",
+        )
 
     test = write(tweets(80, seed=1), tmp_path / "test.parquet")
     train("fair.parquet", {"space": "cooking"})
@@ -111,7 +120,7 @@ def test_in_unity_catalog_names_hold_ids_are_not_reused_and_retries_are_safe(
     unity_catalog.install(monkeypatch, f"sqlite:///{tmp_path}/mlflow.db")
     name, frame = "main.text.topics", documents(240).to_pandas()
     frame[frame.topic != "space"].to_parquet(old := tmp_path / "old.parquet")
-    train = ["train", "logistic-lda", "--register", name, "epochs=3"]
+    train = ["train", "logistic-lda", "--register", name, "epochs=3", "folds=0"]
     cli(*train, old, "--text", "text", "topics=3")
     for seed in (1, 2):
         rows = write(documents(seed=seed), tmp_path / f"{seed}.parquet")

@@ -15,7 +15,7 @@ from tests.corpora import tweets
 from tests.support import flags, write
 
 COLUMNS = flags(text="text", group="author", id="id", label="topic")
-QUICK = ["epochs=1", "word_dimensions=4", "--no-track"]
+QUICK = ["epochs=1", "folds=0", "word_dimensions=4", "--no-track"]
 
 
 @pytest.fixture(params=["shard", "train", "score", "nightly"])

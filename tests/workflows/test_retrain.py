@@ -41,7 +41,7 @@ def test_old_ids_stay_a_planted_topic_gets_a_new_one_and_a_retired_id_never_retu
     estimator, corpus
 ):
     make, columns = CORPORA[corpus]
-    first = estimator(3, epochs=4).fit(without(make(), "space"), **columns)
+    first = estimator(3, epochs=4, folds=0).fit(without(make(), "space"), **columns)
     before = ids(first, without(make(seed=9), "space"))
     assert sorted(before.values()) == ["t0", "t1", "t2"]
 
@@ -80,7 +80,7 @@ def test_a_warm_start_knows_the_old_labels_untrained_and_learns_a_new_one(
     make, columns = CORPORA[corpus]
     old, test = without(make(), TOPICS[0]), make(seed=9)  # the new label sorts first
     first = estimator(epochs=8, folds=0, **settings).fit(old, **columns, label="topic")
-    frozen = estimator(epochs=1, learning_rate=0, word_learning_rate=0, seed=1)
+    frozen = estimator(epochs=1, folds=0, learning_rate=0, word_learning_rate=0, seed=1)
     frozen.fit(make(seed=1), **columns, label="topic", start_from=first)
     assert frozen.evaluate(without(test, TOPICS[0]))["groups"]["accuracy"] > 0.9
     second = estimator(seed=1).fit(make(seed=1), **columns, label="topic", start_from=first)
@@ -135,7 +135,7 @@ def test_a_labelled_model_is_not_retrained_without_labels(tweet_model):
 
 
 def test_groups_that_inherited_weights_have_seen_are_no_holdout(tweet_model):
-    model = scaleda.LogisticLDA(epochs=1, holdout=True)
+    model = scaleda.LogisticLDA(epochs=1, folds=0, holdout=True)
     model.fit(tweets(), text="text", group="author", label="topic", start_from=tweet_model)
     assert model.evaluate(tweets())["scope"] == "training"
 

@@ -139,7 +139,7 @@ def test_weeks_start_on_monday_and_undated_rows_stay(dates, caplog):
 @pytest.mark.parametrize("words", [False, True])
 def test_documents_are_counted_and_not_their_words(words, cli, tmp_path):
     table = documents(40)
-    model = scaleda.LDA(4, epochs=1).fit(table, text="text")
+    model = scaleda.LDA(4, epochs=1, folds=0).fit(table, text="text")
     model.save(tmp_path / "model")
     flags = "--keep", "topic", *["--words"] * words
     found = shares(score(cli, tmp_path / "model", table, tmp_path / "s", *flags), "topic")
@@ -180,9 +180,9 @@ def test_stored_scores_and_nights(stored, tmp_path, caplog):
 
 def test_an_id_is_one_topic_only_along_a_lineage(cli, tmp_path):
     table, columns = tweets(60), {"text": "text", "group": "author"}
-    first = scaleda.LogisticLDA(4, epochs=3).fit(table, **columns)
-    retrained = scaleda.LogisticLDA(4, epochs=1).fit(table, **columns, start_from=first)
-    unrelated = scaleda.LogisticLDA(4, epochs=3, seed=5).fit(table, **columns)
+    first = scaleda.LogisticLDA(4, epochs=3, folds=0).fit(table, **columns)
+    retrained = scaleda.LogisticLDA(4, epochs=1, folds=0).fit(table, **columns, start_from=first)
+    unrelated = scaleda.LogisticLDA(4, epochs=3, folds=0, seed=5).fit(table, **columns)
     rows, nights = write(table, tmp_path / "rows.parquet"), tmp_path / "nights"
     for day, model in enumerate((first, retrained, unrelated), 1):
         model.save(folder := tmp_path / f"model{day}")
@@ -204,7 +204,7 @@ def test_an_id_is_one_topic_only_along_a_lineage(cli, tmp_path):
 
 def test_a_topic_that_took_in_another_is_not_the_same_as_before(cli, tmp_path):
     table, before, after = tweets(40), tmp_path / "before", tmp_path / "after"
-    scaleda.LogisticLDA(4, epochs=2).fit(table, text="text", group="author").save(before)
+    scaleda.LogisticLDA(4, epochs=2, folds=0).fit(table, text="text", group="author").save(before)
     cli("topics", "merge", before, "t0", "t1", "--out", after)
     rows, nights = write(table, tmp_path / "rows.parquet"), tmp_path / "nights"
     for day, model in enumerate((before, after), 1):
@@ -262,7 +262,7 @@ def test_mistakes_name_their_cause(columns, arguments, message):
 
 def test_an_estimator_gives_the_shares_of_its_own_answers_by_column_and_month():
     frame = posts().iloc[3:]
-    model = scaleda.LogisticLDA(topics=4, epochs=1).fit(frame, text="text", group="author")
+    model = scaleda.LogisticLDA(topics=4, epochs=1, folds=0).fit(frame, text="text", group="author")
     found = model.shares(frame, "stars", period="month", date_column="sent")
     is_chosen = (frame.stars == 5) & (frame.sent < "2026-02")
     expected = pd.Series(model.predict(frame)[is_chosen]).value_counts(normalize=True)
