@@ -53,7 +53,7 @@ def test_promotion_rollback_and_nights(cli, tmp_path, monkeypatch):
         assert (again.out, "Already done" in again.err) == ("models:/topics/3\n", True)
     with store.connect() as client:
         refused, promoted = (client.get_model_version("topics", number) for number in "23")
-        report, _ = client.list_artifacts(promoted.run_id)
+        (report,) = client.list_artifacts(promoted.run_id)
     assert (refused.tags["promotion.outcome"], promoted.tags["promotion.outcome"]) == (
         "refused",
         "promoted",
