@@ -14,7 +14,7 @@ import psutil
 from benchmarks import workload
 from benchmarks.harness import Table
 
-SIZES = {"texts": (400_000, 4_000_000)}
+SIZES = {"texts": (4_000_000,)}
 _TINY = 4_000  # items, which take next to no time beside an engine's start
 _JOBS = Path(__file__).parents[2] / "jobs"
 
