@@ -65,7 +65,10 @@ def _epochs(job, device, items):
     with mock.patch("scaleda.training.feed.MOST_RESIDENT_BYTES", 0):
         streaming.train_epoch()
     (batch, _), *_ = streaming.steps()
-    gradient, steps = comm.ops.full((len(batch.keys), workload.TOPICS), 1), items // len(batch.keys)
+    gradient, steps = (
+        comm.ops.full((len(batch.keys), len(trainer.model.topics)), 1),
+        items // len(batch.keys),
+    )
     update = torch.compile(comm.ops.update_groups, dynamic=True)
 
     def bare():
