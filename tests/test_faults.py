@@ -7,7 +7,7 @@ import socket
 
 import pytest
 
-import scaleda
+from scaleda.estimators.base import saved_model
 from tests.corpora import tweets
 from tests.processes import KILLED, cap_files, kill_at, run
 from tests.support import flags, read_scores, write
@@ -102,7 +102,7 @@ def test_a_killed_driver_resumes_to_the_same_weights_one_run_and_one_version(cli
     assert run(registering, tmp_path / "log", (kill_at, "checkpoint.safetensors", 9))[0] == KILLED
     assert "Resuming" in cli(*registering).err
     unbroken = cli(*command, "holdout=true", "--no-track").out.strip()
-    resumed, expected = (scaleda.load(m)._model for m in ("models:/topics@champion", unbroken))
+    resumed, expected = (saved_model(m) for m in ("models:/topics@champion", unbroken))
     assert resumed.fingerprint == expected.fingerprint
     with store.connect() as client:
         runs = client.search_runs([client.get_experiment_by_name("scaleda").experiment_id])

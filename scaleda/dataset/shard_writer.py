@@ -23,7 +23,7 @@ from scaleda.storage.parquet import write_parquet
 from scaleda.text.tokeniser import Tokens
 
 BLOCK_BYTES = 4 << 20
-_JOINED_BYTES = 128 << 20
+JOINED_BYTES = 128 << 20
 _COUNTED_WORDS = 500_000  # per shard and text column
 
 
@@ -84,7 +84,7 @@ def _bytes(column: pa.ChunkedArray) -> int:
 
 def _compact(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """In one chunk if memory allows. The larger the input, the more pieces a shard comes in."""
-    return pa.chunked_array([contiguous(column)]) if _bytes(column) <= _JOINED_BYTES else column
+    return pa.chunked_array([contiguous(column)]) if _bytes(column) <= JOINED_BYTES else column
 
 
 def _gather(column: pa.ChunkedArray, rows: Array) -> pa.Array:

@@ -37,7 +37,7 @@ from scaleda.threads import map_in_threads
 
 _SHARD_BYTES = 16 << 20  # of input; a task holds a few times as much
 _MANY_SHARDS = 256
-_HELD_BYTES = 128 << 20
+HELD_BYTES = 128 << 20
 
 
 def shard_count(input_bytes: int) -> int:
@@ -181,7 +181,7 @@ def _spilling(blocks: Iterable[bytes]) -> Iterator[bytes | memoryview]:
     held, ends = 0, [0]
     with spill_file() as file:
         for block in blocks:
-            if (held := held + len(block)) <= _HELD_BYTES:
+            if (held := held + len(block)) <= HELD_BYTES:
                 yield block
             else:
                 ends.append(ends[-1] + file.write(block))

@@ -15,7 +15,7 @@ _LONGEST_PLACEHOLDER, _HEADER_ROWS = 16, 3
 
 def check_labels(labels: pa.Array) -> None:
     """Warn of labels that differ only in case or spacing, and of ones such as `n/a`."""
-    _warn_of_twins(labels, "labels")
+    _warn_of_variants(labels, "labels")
     if blanks := labels.filter(pc.is_in(_folded(labels), pa.array(_BLANKS))).to_pylist():
         log.warning("%s counts as a label. If it means unknown, give --missing.", examples(blanks))
     codes = set(labels.to_pylist())
@@ -62,11 +62,11 @@ def check_groups(ids: pa.Array) -> None:
     It sees one shard, which two such ids seldom share, so padded ids draw a warning on their own.
     """
     padded = ids.filter(pc.not_equal(ids, pc.utf8_trim_whitespace(ids)))
-    if not _warn_of_twins(ids, "groups") and len(padded):
+    if not _warn_of_variants(ids, "groups") and len(padded):
         log.warning("The spaces around %s count as part of the id.", examples(padded.to_pylist()))
 
 
-def _warn_of_twins(values: pa.Array, what: str) -> bool:
+def _warn_of_variants(values: pa.Array, what: str) -> bool:
     alike = pa.table({"value": values, "folded": _folded(values)}).group_by("folded", False)
     lists = alike.aggregate([("value", "list")])["value_list"]
     if alike := lists.filter(pc.greater(pc.list_value_length(lists), 1)).to_pylist():

@@ -19,7 +19,7 @@ from scaleda.inference.group_memory import GroupMemory, bucket_file, write_count
 from scaleda.inference.manifest import ScoreCounts
 from scaleda.inference.predictor import ScoredBatch
 from scaleda.inference.row_hashes import RowHashes
-from scaleda.inference.sources import Part, ShardSource
+from scaleda.inference.sources import Part
 from scaleda.inference.tables import Scores
 from scaleda.inputs.columns import Columns
 from scaleda.models.scorer import Inference
@@ -108,10 +108,10 @@ class PartWriter:
         )
 
     def _remember(self, part: Part, notes: list[pa.Table]) -> dict[int, int]:
-        """Write a shard's bucket of the group memory, and give its number and its rows."""
-        if not (notes and isinstance(part, ShardSource)):
+        """Write a part's bucket of the group memory, and give its number and its rows."""
+        if not notes:
             return {}
-        file = self.output.file(bucket_file(number := part.shard.info.number))
+        file = self.output.file(bucket_file(number := int(part.name.removeprefix("part-"))))
         return {number: write_counts(file, pa.concat_tables(notes))}
 
     def _with_dated_ids(self, scores: Scores) -> Scores:

@@ -38,7 +38,6 @@ def score_dataset(
     memory: GroupMemory | None = None,
 ) -> Iterator[_T]:
     """The sink's result for each shard, in any order. The engine's workers divide the shards."""
-    engine.require_shared(reads=data.dataset.folder)
     task = partial(_score_shard, predictor, data, sink, split, memory)
     return engine.map(task, len(data.dataset), engine.gpu or not predictor.model.scorer.needs_torch)
 

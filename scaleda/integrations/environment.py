@@ -69,11 +69,11 @@ def private_ray() -> Iterator[dict[str, str]]:
     variables of such a home, in which to start the cluster.
     """
     loopback = next(name for _, name in socket.if_nameindex() if name.lower().startswith("lo"))
-    real = dict.fromkeys(["GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"], loopback)
-    real |= {"HOME": str(Path.home()), "RAY_USAGE_STATS_ENABLED": "0"}
+    overrides = dict.fromkeys(["GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"], loopback)
+    overrides |= {"HOME": str(Path.home()), "RAY_USAGE_STATS_ENABLED": "0"}
     with (
         tempfile.TemporaryDirectory() as home,
-        variables(_ray_token() | {"RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0"}, **real),
+        variables(_ray_token() | {"RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0"}, **overrides),
     ):
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         yield {"HOME": home}

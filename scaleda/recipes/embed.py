@@ -46,6 +46,7 @@ def data_source(
     model: SavedModel, dataset: Dataset, files: LabelFiles, engine: Engine
 ) -> DataSource:
     """A dataset as `model` reads it. Its rows are embedded first if the model needs that."""
+    engine.require_shared(reads=dataset.folder)
     return DataSource(dataset, model.featuriser, files, embed(dataset, model.embedders, engine))
 
 

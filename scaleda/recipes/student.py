@@ -89,7 +89,6 @@ class TeacherTargets(Targets):
         self, tuner: Tuner, embedders: dict[str, Embedder], engine: Engine, scratch: Location
     ) -> Tuner:
         teacher, dataset = self.teacher, tuner.job.source.dataset
-        engine.require_shared(reads=dataset.folder)
         source = data_source(teacher, dataset, LabelFiles(), engine)
         shards = engine.map(partial(_answer_shard, teacher.scorer, source, scratch), len(dataset))
         index = EmbeddingsManifest(

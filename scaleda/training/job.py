@@ -10,7 +10,7 @@ from scaleda.batching.batch import Batch
 from scaleda.batching.plan import BatchPlan
 from scaleda.batching.sample import draw_sample, plan_steps
 from scaleda.batching.source import DataSource
-from scaleda.dataset.splits import EVERYTHING, HOLDOUT, Split
+from scaleda.dataset.splits import Split, training_split
 from scaleda.dataset.stats import DatasetStats
 from scaleda.models.base import ModelSpec, TopicModel, Trainable
 from scaleda.records import Record
@@ -45,7 +45,7 @@ class TrainingJob:
 
     def training(self, refit: bool) -> Split:
         """The groups to train on. The refit adds the validation groups."""
-        top = HOLDOUT.low if self.settings.holdout else EVERYTHING.high
+        top = training_split(self.settings.holdout).high
         return Split(low=0 if refit else self.settings.validation, high=top)
 
     def seen(self, refit: bool) -> Split:

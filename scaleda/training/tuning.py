@@ -32,10 +32,8 @@ LEAST_LABELS = 50  # with fewer, the luck of the folds would choose
 ENOUGH_LABELS, _DECISIVE_LABELS = 1000, 2000  # held out, to calibrate on and to choose by
 _SMALL_WORDS = 500_000  # up to here, more folds are worth their time for calibration alone
 _RESAMPLES = 40
-_CLEAR, _LIKELY = (
-    2.0,
-    0.5,
-)  # leads, in standard errors, that end a rival, and that replace the first
+# Leads, in standard errors: one that ends a rival, and one that replaces the first candidate.
+_CLEAR, _LIKELY = 2.0, 0.5
 
 
 @dataclass(frozen=True)

@@ -49,7 +49,6 @@ def evaluate_dataset(
         )
     if trained:
         resolve_task(stats, trained, TASKS)
-    engine.require_shared(reads=dataset.folder)
     predictor, source = (
         Predictor(model, ScoreOptions(top=1)),
         data_source(model, dataset, files, engine),

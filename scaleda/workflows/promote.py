@@ -110,7 +110,6 @@ def _compare(
     with home.scratch() as scratch, request.engine.session():
         dataset = rows.for_model(challenger, scratch, request.engine.workers, labels=True)
         check_columns(champion, dataset.manifest.columns, dataset.manifest.vector_length)
-        request.engine.require_shared(reads=dataset.folder)
         files = rows.label_files(dataset.manifest.columns)
         split = _unseen(dataset, request.holdout, champion, challenger)
         stats = compute_stats(dataset, files, split)

@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import scaleda
+from scaleda.estimators.base import saved_model
 from scaleda.training.optimiser import Optimiser
 from tests.corpora import documents, tweets
 from tests.support import flags, read_scores, write
@@ -195,9 +196,7 @@ def test_only_the_same_command_resumes(cli, rows, tmp_path, monkeypatch):
     assert "Resuming" not in cli(*command, "seed=1", "--out", tmp_path / "m").err
     assert "--overwrite" in cli(*command, "--out", tmp_path / "m", status=2).err
     assert "Resuming" in cli(*command, "--out", tmp_path / "m", "--overwrite").err
-    assert (
-        scaleda.load(tmp_path / "m")._model.fingerprint == scaleda.load(unbroken)._model.fingerprint
-    )
+    assert saved_model(tmp_path / "m").fingerprint == saved_model(unbroken).fingerprint
     assert "already holds" in cli(*command, "--out", tmp_path / "m").err
     assert not list((tmp_path / "home/checkpoints").iterdir())
 

@@ -11,6 +11,7 @@ from scaleda.arrays.ragged import Ragged
 from scaleda.dataset.label_files import LabelFiles
 from scaleda.encoders.pretrained.embedder import Embedder
 from scaleda.engine import Engine
+from scaleda.estimators.base import saved_model
 from scaleda.recipes.plan import make_plan
 from scaleda.training.distributed import Communicator
 from scaleda.training.loop import Trainer
@@ -60,7 +61,7 @@ def test_images_are_fine_tuned_too(tmp_path):
     model = scaleda.LogisticLDA(
         embedder=name, finetune=True, finetune_learning_rate=0.003, finetune_items=6
     )
-    tuned = model.fit(pictures(16), **PINS, label="pattern")._model.embedders["image"]
+    tuned = saved_model(model.fit(pictures(16), **PINS, label="pattern")).embedders["image"]
     rows = pictures(2, seed=1)
     before, after = (
         np.stack(e.embed(rows, "cpu").tolist()) for e in (Embedder.fetch(name, "image"), tuned)
@@ -130,7 +131,7 @@ def test_an_interrupted_command_resumes_to_the_same_model(tiny, cli, tmp_path, m
     said = cli(*command, tmp_path / "resumed").err
     assert "Fine-tuning epoch 1/3" not in said
     assert "Fine-tuning epoch 3/3" in said
-    first, second = (scaleda.load(tmp_path / name)._model for name in ("unbroken", "resumed"))
+    first, second = (saved_model(tmp_path / name) for name in ("unbroken", "resumed"))
     assert first.manifest.checksums == second.manifest.checksums
 
 

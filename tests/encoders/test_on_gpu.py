@@ -7,6 +7,7 @@ import torch
 
 import scaleda
 from scaleda.encoders.pretrained.embedder import Embedder
+from scaleda.estimators.base import saved_model
 from scaleda.ops.torch import torch_backend
 from tests.corpora import tweets
 from tests.encoders.networks import WINDOW, save_images, save_sentences
@@ -69,7 +70,7 @@ def test_fine_tuning_learns_on_a_gpu(gpu, tiny, cli, tmp_path):
     )
     settings = f"embedder={tiny}", "finetune=true", "finetune_learning_rate=0.01", "epochs=2"
     cli(*command, *settings, "--gpu", "--no-track", "--out", tmp_path / "model")
-    tuned = scaleda.load(tmp_path / "model")._model.embedders["text"]
+    tuned = saved_model(tmp_path / "model").embedders["text"]
     change = vectors(tuned, TEXTS, "cpu") - vectors(Embedder.fetch(tiny, "text"), TEXTS, "cpu")
     assert 0.1 < abs(change).max() < np.inf
 

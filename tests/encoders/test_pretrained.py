@@ -250,7 +250,7 @@ def test_8_bit_weights_give_near_vectors_that_depend_on_their_own_text_alone(tmp
     scaleda.LogisticLDA(embedder=network, quantise=True, epochs=1).fit(tweets(20), **columns).save(
         tmp_path / "model"
     )
-    embedder = scaleda.load(tmp_path / "model")._model.embedders["text"]
+    embedder = saved_model(tmp_path / "model").embedders["text"]
     long = sentence(np.random.default_rng(0), "space", 3 * WINDOW)
     rows = pa.table({"text_0": ["orbit", None, long, "oven garlic butter", "orbit", "bat"]})
 

@@ -12,6 +12,7 @@ import pytest
 
 import scaleda
 from scaleda.cli import main
+from scaleda.estimators.base import saved_model
 from scaleda.integrations.mlflow import store, versions
 from tests.corpora import CORPORA, reviews, tweets
 from tests.support import ROOT, assert_same_scores, flags, write
@@ -65,7 +66,7 @@ def test_the_first_version_is_champion_and_the_next_challenger():
 
 
 def test_a_run_has_settings_curves_and_the_datasets_fingerprint():
-    manifest = scaleda.load("models:/topics/1")._model.manifest
+    manifest = saved_model("models:/topics/1").manifest
     with store.connect() as client:
         run = client.get_run(client.get_model_version("topics", "1").run_id)
         curve = client.get_metric_history(run.info.run_id, "validation_accuracy")

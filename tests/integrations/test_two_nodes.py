@@ -10,6 +10,7 @@ import pytest
 from ray.util.placement_group import placement_group, remove_placement_group
 
 import scaleda
+from scaleda.estimators.base import saved_model
 from scaleda.integrations.environment import private_ray, variables
 from scaleda.integrations.ray import cluster
 from tests.corpora import tweets
@@ -103,7 +104,7 @@ def test_a_node_dies_and_is_replaced_and_then_one_is_not(
     assert outcome.err.count("A worker failed") == 1
     assert epochs.count(1.0) == 1  # it did not start again from nothing
     (_, unbroken), _ = on_two_workers(train, prepare(dataset, **settings).job)
-    np.testing.assert_equal(scaleda.load(outcome.out.strip())._model.weights.tensors, unbroken)
+    np.testing.assert_equal(saved_model(outcome.out.strip()).weights.tensors, unbroken)
 
     is_under_way.clear()
     monkeypatch.setenv("RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S", "5")

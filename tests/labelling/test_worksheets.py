@@ -81,7 +81,9 @@ def test_a_worksheet_adds_to_the_inputs_labels_and_a_later_file_corrects_an_earl
     model = scaleda.LogisticLDA().fit(rows, **TEXTS, label="few")
 
     def counts(*files):
-        stats = model.fit(rows, **TEXTS, label="few", group_labels=[*files])._model.manifest.stats
+        stats = saved_model(
+            model.fit(rows, **TEXTS, label="few", group_labels=[*files])
+        ).manifest.stats
         return dict(zip(stats.classes, stats.class_counts, strict=True))
 
     first, second, blank = (tmp_path / f"{name}.csv" for name in ("first", "second", "blank"))

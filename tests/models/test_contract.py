@@ -118,7 +118,7 @@ def test_labels_are_never_read_in_scoring(case):
 
 def test_one_seed_gives_identical_weights_and_another_does_not(case):
     first, again, other = (
-        case.fit(epochs=2, folds=2, seed=seed)._model.weights.tensors for seed in (5, 5, 6)
+        saved_model(case.fit(epochs=2, folds=2, seed=seed)).weights.tensors for seed in (5, 5, 6)
     )
     torch.testing.assert_close(first, again, rtol=0, atol=0)
     assert any(not np.array_equal(first[name], other[name]) for name in first)

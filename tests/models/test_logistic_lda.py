@@ -219,7 +219,7 @@ def test_the_papers_presets_train(preset, cli, tmp_path):
         tmp_path / "model",
         "--no-track",
     )
-    losses = [epoch["loss"] for epoch in scaleda.load(tmp_path / "model")._model.manifest.history]
+    losses = [epoch["loss"] for epoch in saved_model(tmp_path / "model").manifest.history]
     assert np.isfinite(losses).all()
     assert losses[0] != losses[1]
 

@@ -134,8 +134,8 @@ def test_the_shards_hold_every_row_once_and_each_group_together(rows, shards, li
     with (
         tempfile.TemporaryDirectory() as folder,
         mock.patch.object(shard_writer, "BLOCK_BYTES", limit),
-        mock.patch.object(shard_writer, "_JOINED_BYTES", limit),
-        mock.patch.object(sharding, "_HELD_BYTES", limit),
+        mock.patch.object(shard_writer, "JOINED_BYTES", limit),
+        mock.patch.object(sharding, "HELD_BYTES", limit),
     ):
         content = {"text": "t"} if is_text else {"vector": "v"}
         dataset = make_dataset(table, Path(folder), shards, id="id", group="g", **content)

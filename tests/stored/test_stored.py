@@ -9,6 +9,7 @@ import pytest
 import safetensors.torch
 
 import scaleda
+from scaleda.estimators.base import saved_model
 from scaleda.inference.manifest import ScoresManifest
 from scaleda.storage.location import Location
 from scaleda.training.checkpoint import Checkpoint
@@ -61,7 +62,7 @@ def test_a_checkpoint_resumes_where_it_stood(cli):
     outcome = cli(*INTERRUPTED)
     assert "Resuming" in outcome.err
     assert "Epoch 1/3" not in outcome.err
-    history = scaleda.load(outcome.out.strip())._model.manifest.history
+    history = saved_model(outcome.out.strip()).manifest.history
     # The epochs that follow are those of the release. The refit then starts from new weights.
     expected = json.loads(Path("expected/history.json").read_text())
     assert history[0] == stored.state.history[0]

@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import scaleda
+from scaleda.estimators.base import saved_model
 from scaleda.nightly import archive
 from scaleda.nightly.archive import NightArchive
 from scaleda.storage.location import Location
@@ -54,7 +55,7 @@ class Nights:
     def recalled(self, number, half_life=None, model=None):
         """How many items the night would know of each author."""
         memory = NightArchive(Location.of(self.out)).memory(day(number), half_life)
-        counts = memory.read(scaleda.load(model or self.model)._model, pa.array(PAST), 0, 1)
+        counts = memory.read(saved_model(model or self.model), pa.array(PAST), 0, 1)
         return pytest.approx(counts.sum(1).tolist(), abs=0.1)
 
     def files(self):
