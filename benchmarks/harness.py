@@ -84,7 +84,8 @@ class Bench:
         return scaleda("train", model, dataset, *extra, "--out", self.path())
 
     def evaluate(self, model, dataset):
-        return json.loads(scaleda("evaluate", model, dataset, "--json"))
+        """On every row of a test file, as the peers are, even if training had one like it."""
+        return json.loads(scaleda("evaluate", model, dataset, "--seen", "--json"))
 
     def score(self, model, dataset, *arguments):
         """The items, unless they are words, and the groups, indexed by id."""
@@ -165,7 +166,7 @@ class Table:
 
 
 def _cell(values, digits):
-    if values[0] is None:
+    if not (values := [value for value in values if value is not None]):
         return "n/a"
     spread = f" ± {statistics.stdev(values):.{digits}f}" if len(values) > 1 else ""
     return f"{statistics.mean(values):,.{digits}f}{spread}"

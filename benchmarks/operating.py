@@ -62,7 +62,7 @@ def retrain(bench, seed, table):
     )
 
 
-def small_groups(model, test, name, table):
+def small_groups(model, test, table):
     """Each author's titles are cut into smaller groups. Last, a title has the others as memory."""
     model, places = load(model), test.groupby("author_id").cumcount()
 
@@ -70,7 +70,7 @@ def small_groups(model, test, name, table):
         items = model.assign(rows, **memory).items
         right = (items.topic == rows.paper_label).to_numpy()
         error = reliability(confidence_sums(items.confidence.to_numpy(), right))["ece"]
-        table.add(f"{name}: {row}", percent(right), 100 * items.confidence.mean(), 100 * error)
+        table.add(row, percent(right), 100 * items.confidence.mean(), 100 * error)
 
     for size in (1, 3):
         parts = test.author_id.astype(str) + "/" + (places // size).astype(str)
@@ -98,9 +98,8 @@ def main(bench):
             model = bench.train("logistic-lda", bench.shard(train, *AUTHORS, *LABELS[:2]), seed)
             add_calibration(calibration, "Authors", bench.evaluate(model, new)["groups"])
             replay(bench, model, test, memory)
-            small_groups(model, test, "Author labels", sizes)
             model = bench.train("logistic-lda", bench.shard(train, *AUTHORS, *LABELS), seed)
-            small_groups(model, test, "Title labels too", sizes)
+            small_groups(model, test, sizes)
             figures = bench.evaluate(model, new)
             add_calibration(calibration, "Authors, trained with title labels", figures["groups"])
             add_calibration(calibration, "Titles, trained with title labels", figures["items"])

@@ -38,6 +38,10 @@ class Engine:
 
         return replace(self, gpu=self.gpu or (self.IS_LOCAL and torch.cuda.is_available()))
 
+    def on_cpus(self) -> Self:
+        """This engine for work that has no use for a GPU."""
+        return replace(self, gpu=False)
+
     def map(
         self, task: Callable[[int, str], _T], count: int, in_threads: bool = False
     ) -> Iterator[_T]:

@@ -1,6 +1,7 @@
 """Small corpora with planted topics."""
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 WORDS = {
@@ -45,6 +46,20 @@ def documents(count=160, seed=0):
     topics = [TOPICS[number % len(TOPICS)] for number in range(count)]
     texts = [sentence(random, topic, random.integers(15, 40)) for topic in topics]
     return pa.table({"id": [f"d{n}" for n in range(count)], "text": texts, "topic": topics})
+
+
+def headlines(count, seed=0, words=16, clarity=0.12):
+    """Rows that can be learned by heart: most words are rare, and only a few tell the topic."""
+    random = np.random.default_rng(seed)
+    topics = random.choice(TOPICS, count)
+    rare = np.array(
+        [a + b + c for a in "bcdfghklmnprstvz" for b in ("an", "eu", "ip") for c in COMMON]
+    )
+    telling = np.array([random.choice(WORDS[topic], words) for topic in topics])
+    mixed = np.where(
+        random.random(telling.shape) < clarity, telling, random.choice(rare, telling.shape)
+    )
+    return pd.DataFrame({"text": list(map(" ".join, mixed)), "topic": topics})
 
 
 def reviews(count=240, seed=0):

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from scaleda.dataset.label_files import LabelFiles
+from scaleda.dataset.ordering import group_order
 from scaleda.engine import Engine
 from scaleda.inference.predictor import Predictor
 from scaleda.inputs.columns import Columns
@@ -33,8 +34,9 @@ def make_dataset(table, folder, shards=None, **columns):
 
 
 def rows_of(dataset):
-    shards = [dataset.shard(number) for number in range(len(dataset))]
-    return pa.concat_tables(s.file.read(b) for s in shards for b in range(len(s.index.blocks)))
+    """All stored rows. Those that have no group are in the order of their ids."""
+    rows = pa.concat_tables(b for n in range(len(dataset)) for b in dataset.shard(n).blocks())
+    return rows if dataset.manifest.columns.group else rows.take(group_order(rows)[0])
 
 
 def prepare(dataset, model="logistic-lda", **settings):

@@ -157,7 +157,7 @@ def test_the_score_suits_tags_numbers_and_topics_without_labels():
         model = scaleda.TAM(4, epochs=2, folds=0, word_dimensions=8).fit(
             frame, text="text", label=label
         )
-        expected = pytest.approx(model.evaluate(frame)["groups"][metric])
+        expected = pytest.approx(model.evaluate(frame, seen=True)["groups"][metric])
         assert model.score(frame) == expected
         assert model.score(frame, frame[label]) == expected
         assert hasattr(model, "predict_proba") == hasattr(model, "classes_") == (label == "tags")

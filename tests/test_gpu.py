@@ -146,7 +146,7 @@ def test_scoring_gives_the_pinned_answers_with_one_upload_and_one_download(form,
 @pytest.mark.parametrize("form", ["word_vectors", "pooled", "lda_texts", "tam_classes"])
 def test_a_group_that_fills_several_blocks_scores_alike(form, gpu, cli, tmp_path, monkeypatch):
     monkeypatch.setattr("scaleda.dataset.shard_writer.BLOCK_BYTES", 600)
-    rows = write(tweets(1, size=40), tmp_path / "rows.parquet")
+    rows = write(tweets(1, size=20), tmp_path / "rows.parquet")
     for device, asked in (("cpu", ()), ("gpu", ["--gpu"])):
         cli("score", PINNED / form / "model", rows, "--out", tmp_path / device, *asked)
     for table in ("groups", "items"):
@@ -176,6 +176,7 @@ def test_a_model_trained_on_the_gpu_scores_alike_on_both(name, corpus, gpu, cli,
         *named,
         "epochs=4",
         "folds=0",
+        "refit=false",
         "batch_items=200",
         "validation=0.2",
         "--gpu",

@@ -14,6 +14,7 @@ from scaleda.arrays.dense import Array
 from scaleda.artifact.manifest import ModelManifest
 from scaleda.artifact.migrations import migrate_tensors
 from scaleda.artifact.row_sample import RowSample
+from scaleda.artifact.seen_rows import SeenRows
 from scaleda.artifact.topic import Description, Topic
 from scaleda.artifact.weights import Weights
 from scaleda.batching.featuriser import Featuriser
@@ -49,7 +50,7 @@ class SavedModel:
     embedders: dict[str, Embedder] = field(default_factory=dict)  # by kind of input
     topics: tuple[Topic, ...] = ()
     centres: Array | None = None  # (K, D) each topic's mean vector, if items are vectors
-    seen: Array | None = None  # sorted hashes of a sample of the labelled training rows
+    seen: SeenRows | None = None  # if it has learned from labels
     sample: RowSample | None = None  # of the rows of the discovered topics
     novelty: Novelty | None = None  # models of format 1 have none
     edits: tuple[Edit, ...] = ()  # of the topics, since training
@@ -126,7 +127,7 @@ class SavedModel:
 
     @property
     def uncalibrated(self) -> tuple[str, ...]:
-        """The tables of scores whose confidence is only the model's own probability."""
+        """The tables of scores whose confidence is blank, or only the model's own probability."""
         curves = self.manifest.calibration
         groups = not curves.groups and self.task.HAS_CONFIDENCE
         items = not curves.items and not self.reads_documents
@@ -162,7 +163,8 @@ class SavedModel:
         files = self.manifest.checksums or {
             n: ByteRange.of(pa.py_buffer(c)) for n, c in self._files().items()
         }
-        return fingerprint(self.manifest.settings, files)
+        calibration = self.manifest.calibration  # which only `scaleda calibrate` changes by itself
+        return fingerprint(self.manifest.settings, files, *[calibration] * bool(calibration.mix))
 
     def _files(self) -> dict[str, bytes]:
         files = {
@@ -177,8 +179,8 @@ class SavedModel:
             files[_CENTRES] = safetensors.numpy.save({"centres": self.centres})
         if self.novelty:
             files[_NOVELTY] = safetensors.numpy.save(self.novelty.state_dict())
-        if self.seen is not None:
-            files[_SEEN] = safetensors.numpy.save({"rows": self.seen})
+        if self.seen:
+            files[_SEEN] = self.seen.to_bytes()
         if self.vocabulary and (ngrams := self.vocabulary.ngrams):
             files[_NGRAMS] = safetensors.numpy.save(
                 {"characters": ngrams.characters, "pairs": ngrams.pairs}
@@ -219,7 +221,7 @@ class SavedModel:
             _read_embedders(manifest, files),
             _TOPICS.validate_json(files["topics.json"]),
             safetensors.numpy.load(files[_CENTRES])["centres"] if _CENTRES in files else None,
-            safetensors.numpy.load(files[_SEEN])["rows"] if _SEEN in files else None,
+            SeenRows.from_bytes(files[_SEEN]) if _SEEN in files else None,
             RowSample.from_files(files),
             _read_novelty(files[_NOVELTY], manifest.format_version) if _NOVELTY in files else None,
             _EDITS.validate_json(files.get(_EDITS_FILE, b"[]")),

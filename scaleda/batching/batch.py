@@ -29,6 +29,7 @@ class Batch:
     item_labels: Array  # (N,)
     inputs: dict[str, Any]  # by name, each with one list, bag or vector for each row
     targets: Array  # the label of each group, in the form that its task gives it
+    is_judged: Array  # (N,) whether the figures of validation may rest on a row
     memory: Array | None = None  # (G, K) each group's counts of topics from earlier nights
     parent_topics: Array | None = None  # (N,) for the start of a retraining, the old model's topics
     continues: bool = False  # it is a later piece of the one group of the batch before
@@ -100,6 +101,7 @@ class Batch:
             self.item_labels[rows],
             inputs,
             self.targets[groups],
+            self.is_judged[rows],
         )
 
     def apart(self, size: int = 1) -> "Batch":
@@ -112,6 +114,12 @@ class Batch:
     def labelled_items(self) -> "Batch":
         """Each item that has a label of its own, as a group."""
         return self.apart().take(np.flatnonzero(self.item_labels != UNKNOWN))
+
+    def judged(self) -> "Batch":
+        """The same groups with only those labels that the figures of validation may rest on."""
+        labels = np.where(sums(self.is_judged, self.offsets) > 0, self.labels, UNKNOWN)
+        item_labels = np.where(self.is_judged, self.item_labels, UNKNOWN)
+        return replace(self, labels=labels, item_labels=item_labels)
 
     def pieces(self, topics: int) -> "Iterator[Batch]":
         """The groups in order, in batches whose logits for so many `topics` take little memory."""
@@ -128,7 +136,7 @@ class Batch:
 
         if len(batches) == 1:
             return batches[0]
-        names = "keys", "weights", "labels", "item_labels", "targets"
+        names = "keys", "weights", "labels", "item_labels", "targets", "is_judged"
         return cls(
             offsets=offsets_from_lengths(joined([np.diff(batch.offsets) for batch in batches])),
             inputs={name: joined([b.inputs[name] for b in batches]) for name in batches[0].inputs},

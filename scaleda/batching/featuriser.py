@@ -10,19 +10,25 @@ import numba
 import numpy as np
 import pyarrow as pa
 
-from scaleda.arrays.dense import Array, contiguous
+from scaleda.arrays.dense import Array, contiguous, to_mask
 from scaleda.arrays.hashing import splitmix64
 from scaleda.arrays.ragged import NO_LISTS, Ragged, offsets_from_lengths
 from scaleda.batching.batch import Batch, Input
 from scaleda.dataset.stats import DatasetStats
-from scaleda.dataset.validation import EMBEDDING, SOFT_TARGETS
+from scaleda.dataset.validation import EMBEDDING, IS_JUDGED, SOFT_TARGETS
 from scaleda.inputs import input_kind
 from scaleda.inputs.text import text_columns
 from scaleda.text.tokeniser import Tokens, tokenise_visible, visible_text
 from scaleda.text.vocabulary import Vocabulary
 
 _BATCH_ROWS, _BATCH_WORDS, _BATCH_TOPICS = 8192, 1 << 17, 300
-_FLAT = {"keys": np.uint64, "labels": np.int64, "item_labels": np.int64, "evidence": np.bool_}
+_FLAT = {
+    "keys": np.uint64,
+    "labels": np.int64,
+    "item_labels": np.int64,
+    "evidence": np.bool_,
+    "is_judged": np.bool_,
+}
 _TEXT_EMBEDDING = f"{EMBEDDING}text"  # whether a text is evidence follows from its words
 
 
@@ -42,6 +48,7 @@ class FeaturisedRows:
     labels: Array
     item_labels: Array
     evidence: Array  # whether each row has anything that a model can go by
+    is_judged: Array
     inputs: dict[str, Input]  # vectors may still lie in the shard's file
     targets: Ragged
 
@@ -127,7 +134,10 @@ class Featuriser:
         labels, targets = self.task.encode(contiguous(rows["label"]))
         item_labels = self.task.class_ids(rows["item_label"])
         keys = rows["key"].to_numpy().view(np.uint64)
-        return FeaturisedRows(keys, labels, item_labels, evidence, inputs, targets)
+        is_judged = np.ones(len(rows), bool)
+        if IS_JUDGED in rows.column_names:
+            is_judged = to_mask(contiguous(rows[IS_JUDGED]))
+        return FeaturisedRows(keys, labels, item_labels, evidence, is_judged, inputs, targets)
 
     def batches(
         self, rows: pa.Table, sizes: Array, texts: list[TextColumn] | None = None
@@ -177,6 +187,7 @@ class Featuriser:
             item_labels=rows.item_labels.astype(np.int64),
             inputs={name: rows.inputs[name] for name in self._empty_inputs},
             targets=self.task.targets(labels, rows.targets, offsets[:-1]),
+            is_judged=rows.is_judged,
         )
 
     @cached_property

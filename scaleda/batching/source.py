@@ -77,10 +77,7 @@ class ShardReader:
 
     def rows(self, block: int) -> pa.Table:
         """The rows of one block, with their labels and any embeddings."""
-        rows = self.source.label_files.join(self.shard.file.read(block))
-        for name, file in self._vectors.items():
-            rows = rows.append_column(name, file.read(block)["vector"])
-        return rows
+        return self.source.label_files.join(self.shard.read(block, self._vectors))
 
     def encode(self, rows: pa.Table) -> FeaturisedRows:
         """Convert rows of this shard to the model's ids and numbers."""
@@ -121,5 +118,7 @@ class BlockRun:
             rows = self.source.rows(block)
             if self.split != EVERYTHING:
                 rows = rows.filter(self.split.contains(rows["key"]))
+            if not len(rows):  # a subset may have lost a whole block of a very large group
+                continue
             for some, batch in self.source.batches(rows, np.minimum(sizes, len(rows))):
                 yield some, replace(batch, continues=block > self.blocks[0])

@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 import scaleda
-from scaleda.cli import analysis, labels, operating, show, topics
+from scaleda.cli import analysis, labels, operating, show, show_evaluation, topics
 from scaleda.cli.console import print_result, say, training_progress
 from scaleda.cli.options import (
     Format,
@@ -28,6 +28,7 @@ from scaleda.cli.options import (
 )
 from scaleda.errors import ScaledaError
 from scaleda.storage import home
+from scaleda.workflows.calibrate import calibrate
 from scaleda.workflows.evaluate import evaluate
 from scaleda.workflows.models import open_model
 from scaleda.workflows.score import ScoreRequest, score
@@ -176,14 +177,44 @@ def evaluate_command(
     reading: ReadOptions,
     label_files: LabelFileOptions,
     running: RunOptions,
+    precision: Annotated[
+        float | None, Option(metavar="P", help="Also measure the rows that pass at this precision.")
+    ] = None,
+    seen: Annotated[bool, Option("--seen", help="Count the rows that it trained on too.")] = False,
     json: Json = False,
     trust_code: TrustCode = False,
 ) -> None:
     """Measure a model against labels, and the coherence of its topics."""
-    figures = evaluate(
-        open_model(model, trust_code).model, reading.input(inputs, label_files), running.chosen
-    )
-    (show.as_json if json else show.evaluation)(figures)
+    saved, engine = open_model(model, trust_code).model, running.chosen
+    with (
+        engine.session(),
+        reading.input(inputs, label_files).labelled(saved, engine.workers) as data,
+    ):
+        figures = evaluate(saved, *data, engine, precision, seen)
+    (show.as_json if json else show_evaluation.evaluation)(figures)
+
+
+@app.command("calibrate")
+@expand_option_groups
+def calibrate_command(
+    model: Model,
+    inputs: Inputs,
+    reading: ReadOptions,
+    label_files: LabelFileOptions,
+    running: RunOptions,
+    out: Annotated[str, Option(metavar="DIR", help="The folder of the new model.")],
+    trust_code: TrustCode = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """Fit confidence afresh, on a labelled random sample of today's rows. No answer changes."""
+    folder, saved = home.output_location(out), open_model(model, trust_code).model
+    engine = running.chosen
+    with (
+        engine.session(),
+        reading.input(inputs, label_files).labelled(saved, engine.workers) as data,
+    ):
+        calibrate(saved, *data, engine).save_to(folder, overwrite)
+    print_result(folder)
 
 
 @app.command("score")

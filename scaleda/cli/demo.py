@@ -47,8 +47,8 @@ def run_demo() -> None:
     test = InputSpec([(folder / "test.parquet").uri], {"keep": ("docstring",)})
     rows, settings = InputSpec([dataset.folder.uri]), {"tune": False}
     request = TrainRequest("logistic-lda", rows, settings, ray, register="demo-topics")
-    # Advice to label more of a rare class is of no use on the example data.
-    logging.getLogger("scaleda.recipes.recipe").setLevel(logging.ERROR)
+    for quiet in ("recipes", "workflows.evaluate"):  # whose advice is of no use on example data
+        logging.getLogger(f"scaleda.{quiet}").setLevel(logging.ERROR)
     with ray.session():
         say(f"[2/3] Training on {ray.workers} Ray workers, tracked in MLflow.")
         with training_progress(quiet=True) as listener:
@@ -58,7 +58,8 @@ def run_demo() -> None:
         loaded = open_model(version.uri)
         score(ScoreRequest(loaded, test, ray, ScoreOptions()), folder / "scores", overwrite=True)
 
-    groups = evaluate(loaded.model, test, Engine())["groups"]
+    with test.labelled(loaded.model) as data:
+        groups = evaluate(loaded.model, *data, Engine())["groups"]
     print(
         f"\nIt got {groups['accuracy']:.0%} of {groups['count']} new modules right. For example:\n"
     )
@@ -70,9 +71,14 @@ def _show_some(folder: Location) -> None:
     items = pa.concat_tables(pq.read_table((folder / name).open()) for name in folder.listing())
     some = items.take(list(range(0, len(items), max(1, len(items) // 4)))[:4]).to_pylist()
     show.table(
-        ["docstring", "from", "topic", "confidence"],
+        ["docstring", "from", "topic", "probability"],
         (
-            [row["docstring"][:50], row["group_id"], row["topic"], f"{row['confidence']:.2f}"]
+            [
+                row["docstring"][:50],
+                row["group_id"],
+                row["topic"],
+                f"{row['topics'][0]['share']:.2f}",
+            ]
             for row in some
         ),
     )

@@ -54,9 +54,8 @@ def label(
         open_model(model, trust_code).model,
         label_next if action == "next" else label_check,
     )
-    with home.scratch() as scratch:
-        dataset = rows.for_model(saved, scratch, 1, labels=True)
-        sheet = find(saved, dataset, rows.label_files(dataset.manifest.columns), count, level)
+    with rows.labelled(saved) as data:
+        sheet = find(saved, *data, count, level)
     sheet.write(file)
     advice = _ADVICE[action].format(count=len(sheet.table), level=sheet.level)
     say(f"{advice}, and give the file to train with --{sheet.level.removesuffix('s')}-labels.")

@@ -110,9 +110,17 @@ def trained(result: "TrainResult", is_auto: bool) -> None:
     if manifest.stats.task and not manifest.stats.groups_with_labels:
         say("With no labels, its accuracy is unknown. To choose rows to label: scaleda label next")
     elif levels := result.model.uncalibrated:
-        say(f"The confidence of {' and '.join(levels)} is not calibrated: too few have labels.")
+        state = (
+            "left blank"
+            if manifest.calibration.hides_items and levels == ("items",)
+            else "not calibrated"
+        )
+        say(
+            f"The confidence of {' and '.join(levels)} is {state}: too few have labels. "
+            "Label some at random, and run `scaleda calibrate`."
+        )
     if manifest.validation:
-        say(_validation(manifest.validation.model_dump()))
+        say(validation(manifest.validation.model_dump()))
     if manifest.imitation:
         _imitation(manifest.imitation, manifest.stats.task == "regression")
     elif advice := embedder_advice(manifest):
@@ -124,7 +132,7 @@ def trained(result: "TrainResult", is_auto: bool) -> None:
         print_result(version.uri)
 
 
-def _validation(held: dict[str, Any]) -> str:
+def validation(held: dict[str, Any]) -> str:
     """A model's figures on what training held out, with a line for each baseline."""
     is_sample, is_number = held["linear_share"] < 0.8, "r2" in held["model"]
     linear = "linear baseline" + f", from {held['linear_share']:.0%} of the labels" * is_sample
@@ -177,39 +185,6 @@ def score_counts(manifest: "ScoresManifest") -> None:
         say(f"{manifest.remembered:,} groups were remembered from earlier nights.")
     if manifest.cut:
         say(f"{manifest.cut:,} groups were longer than the model's max_words, and were cut.")
-
-
-def evaluation(figures: dict[str, Any]) -> None:
-    """Print the figures of an evaluation, for each label and then overall."""
-    levels = {name: figures[name] for name in ("groups", "items") if figures[name]["labelled"]}
-    if "validation" in figures:  # the rows were training rows
-        if figures["validation"]:
-            print_result(_validation(figures["validation"]))
-        for name, level in levels.items():
-            print_result(f"{name}: {level['labelled']:,} training {name}, which are no test")
-        levels = {}
-    for name, level in levels.items():
-        if per_topic := level.get("per_topic"):
-            table(
-                [f"{name} of", "count", "precision", "recall", "F1"],
-                (
-                    [
-                        label,
-                        f"{row['count']:,}",
-                        *(f"{row[m]:.3f}" for m in ("precision", "recall", "f1")),
-                    ]
-                    for label, row in per_topic.items()
-                ),
-            )
-            print_result()
-    for name, level in levels.items():
-        print_result(
-            f"{name}: {figures_line(level)} ({level['labelled']:,} labelled of {level['count']:,})"
-        )
-        if parents := level.get("parents"):
-            print_result(f"{name}, by parent: {figures_line(parents)}")
-    if "topics" in figures:
-        print_result(f"topics: {figures_line(figures['topics'])}")
 
 
 def figures_line(level: dict[str, Any]) -> str:

@@ -8,6 +8,7 @@ from scaleda.artifact.saved_model import SavedModel
 from scaleda.cli import show
 from scaleda.cli.console import print_result, say
 from scaleda.evaluation.comparison import Comparison
+from scaleda.nightly.checks import drift_since_calibration
 from scaleda.workflows.nightly import NightResult
 
 if TYPE_CHECKING:
@@ -23,9 +24,9 @@ def nights(
     results: Iterable["NightResult"], model: "SavedModel", is_json: bool
 ) -> list["NightResult"]:
     """Summarise each night as it ends, print their folders or their JSON, and give them back."""
-    names, ended = {topic.topic: topic.name for topic in model.topics}, []
+    ended = []
     for night in results:
-        own = names if night.manifest.model_fingerprint == model.fingerprint else {}
+        own = model if night.manifest.model_fingerprint == model.fingerprint else None
         ended.append((night, summary := _summary(night, own)))
         show.score_counts(night.manifest)
         _say_checks(summary)
@@ -36,7 +37,9 @@ def nights(
     return [night for night, _ in ended]
 
 
-def _summary(night: "NightResult", names: dict[str, str]) -> dict[str, Any]:
+def _summary(night: "NightResult", model: "SavedModel | None") -> dict[str, Any]:
+    """The `model` is None if another one scored the night."""
+    names = {topic.topic: topic.name for topic in model.topics} if model else {}
     checks = night.manifest.checks  # which an old night may lack
     return {
         "date": str(night.day),
@@ -44,6 +47,7 @@ def _summary(night: "NightResult", names: dict[str, str]) -> dict[str, Any]:
         "folder": night.folder and str(night.folder),
         **night.manifest.model_dump(include=_SUMMARY),
         "drift_since_last_night": checks and checks.drift_since_last_night,
+        "drift_since_calibration": model and drift_since_calibration(model, night.manifest),
         "moved": [
             {"topic": topic, "name": names.get(topic, topic), "change": change}
             for topic, change in (checks.moved.items() if checks else ())
@@ -59,6 +63,12 @@ def _say_checks(night: dict[str, Any]) -> None:
     say(f"Drift is {night['drift']:.2f} from the training data{also}.")
     if moved := [f"{t['name']} {100 * t['change']:+.1f}" for t in night["moved"]]:
         say(f"Topics that moved most, in points of share: {'; '.join(moved)}.")
+    if drift := night["drift_since_calibration"]:
+        say(
+            f"The mix of topics is {drift:.2f} from the one that confidence was calibrated on, so "
+            "confidence and --precision may not hold. Label a random sample of new rows, and run "
+            "`scaleda calibrate`."
+        )
     if failed := night["failed_checks"]:
         fate = "was published all the same" if night["published"] else "is held back"
         reasons = "".join(f"\n  {each['check']}: {each['message']}" for each in failed)

@@ -59,6 +59,11 @@ class Dataset:
         """Read the manifest of the dataset in `folder`."""
         return cls(folder, DatasetManifest.read(folder))
 
+    @property
+    def whole(self) -> "Dataset":
+        """The dataset with all its stored rows, of which this one may be a subset."""
+        return self
+
     def __len__(self) -> int:
         return len(self.manifest.shards)
 

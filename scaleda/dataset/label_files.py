@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -13,6 +14,7 @@ import pyarrow.compute as pc
 from scaleda.arrays.dense import UNKNOWN, contiguous
 from scaleda.arrays.hashing import hash_bytes
 from scaleda.arrays.lookup import HashIndex
+from scaleda.dataset.dataset import Dataset
 from scaleda.dataset.id_types import merge_types, types_of
 from scaleda.dataset.validation import RowValidator
 from scaleda.errors import ScaledaError, examples
@@ -115,6 +117,19 @@ class LabelFile:
         rows = self._index.find(hash_bytes(contiguous(ids)))
         return pa.array(rows, mask=rows == UNKNOWN)
 
+    def report_unmatched(self, tables: Iterable[pa.Table], key: str) -> None:
+        """Warn of its ids that the column `key` of the tables lacks. If it lacks all, refuse."""
+        matched = np.zeros(len(self.ids), bool)
+        for table in tables:
+            matched[self.find(table[key]).drop_null().to_numpy()] = True
+        unmatched = pc.unique(self.ids.filter(~matched))
+        unmatched = unmatched.filter(pc.invert(pc.is_in(unmatched, self.ids.filter(matched))))
+        ids = examples(unmatched.to_pylist())
+        if not matched.any():
+            raise ScaledaError(f"No id in {self.path} is a {key} of the input: {ids}.")
+        if len(unmatched):
+            log.warning("%d ids in %s matched nothing: %s.", len(unmatched), self.path, ids)
+
     @cached_property
     def _index(self) -> HashIndex:
         return HashIndex(hash_bytes(self.ids))
@@ -188,6 +203,15 @@ class LabelFiles:
                 labels = file.relabel(table[key], table[name])
                 table = table.set_column(table.column_names.index(name), name, labels)
         return table
+
+    def report_unmatched(self, dataset: Dataset) -> None:
+        """Name the ids in these files that the dataset lacks."""
+        numbers = range(len(dataset))
+        if self.groups:
+            self.groups.report_unmatched((dataset.shard(n).groups for n in numbers), "group_id")
+        if self.items:
+            blocks = (rows for n in numbers for rows in dataset.shard(n).blocks())
+            self.items.report_unmatched(blocks, "item_id")
 
     @property
     def fingerprint(self) -> str:

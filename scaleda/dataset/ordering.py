@@ -15,6 +15,13 @@ def group_order(rows: pa.Table) -> tuple[Array, Array]:
     return _by_rank(rank, contiguous(rows["item_id"]))
 
 
+def content_order(rows: pa.Table) -> tuple[Array, Array]:
+    """As `group_order`, for rows that have neither groups nor ids: by their hashes and labels."""
+    by = ["key", *(n for n in ("label", "item_label") if rows[n].type == pa.string()), "item_id"]
+    order = pc.sort_indices(rows.select(by), [(name, "ascending") for name in by])
+    return np.asarray(order, np.int64), np.ones(len(rows), np.int64)
+
+
 def arrival_order(rows: pa.Table, by_id: bool) -> tuple[Array, Array]:
     """As `group_order`, but groups stay in the order of their first rows.
 

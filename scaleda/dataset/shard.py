@@ -1,6 +1,6 @@
 """One shard: rows sorted by group, an index of its groups and blocks, and its word counts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 
 import numpy as np
@@ -74,6 +74,17 @@ class Shard:
     def block_offsets(self) -> Array:
         """The row at which each block starts, and the number of rows."""
         return offsets_from_lengths(np.array(self.index.rows))
+
+    def read(self, block: int, vectors: Mapping[str, BlockFile] | None = None) -> pa.Table:
+        """The rows of one block, with a column for each file of `vectors` that lies beside it."""
+        rows = self.file.read(block)
+        for name, file in (vectors or {}).items():
+            rows = rows.append_column(name, file.read(block)["vector"])
+        return rows
+
+    def blocks(self) -> Iterator[pa.Table]:
+        """All the rows, a block at a time."""
+        return map(self.read, range(len(self.index.blocks)))
 
     def counts(self) -> pa.Table:
         """The number of rows that hold each word, and how many of those are holdout rows."""

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from scaleda.arrays.dense import Array, contiguous, inverse_permutation, to_mask
 from scaleda.arrays.hashing import hash_bytes, splitmix64
 from scaleda.arrays.ragged import offsets_from_lengths, segment_ids
-from scaleda.dataset.ordering import group_order
+from scaleda.dataset.ordering import content_order, group_order
 from scaleda.dataset.shard import ShardInfo, tokenise_columns
 from scaleda.dataset.splits import HOLDOUT
 from scaleda.dataset.validation import content_columns
@@ -27,12 +27,15 @@ JOINED_BYTES = 128 << 20
 _COUNTED_WORDS = 500_000  # per shard and text column
 
 
-def write_shard(output: OutputFolder, name: str, unsorted: pa.Table, tokeniser: int) -> ShardInfo:
+def write_shard(
+    output: OutputFolder, name: str, unsorted: pa.Table, tokeniser: int, by_content: bool
+) -> ShardInfo:
     """Sort the rows of a shard by group, tokenise them, and write the shard's files.
 
     Vectors and images are fetched a block at a time, so `unsorted` may be larger than memory.
+    Rows whose ids only say where they stood in a file can be sorted `by_content`.
     """
-    order, sizes = group_order(unsorted)
+    order, sizes = (content_order if by_content else group_order)(unsorted)
     offsets, content = offsets_from_lengths(sizes), content_sum(unsorted)
     texts = text_columns(unsorted)
     heavy = {

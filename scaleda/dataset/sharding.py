@@ -69,7 +69,7 @@ class Sharder:
     output: OutputFolder
     tokeniser: int = VERSION
     label_names: dict[str, str] = field(default_factory=dict)
-    may_be_blank: bool = False  # rows that are scored may all lack a part
+    is_for_scoring: bool = False  # then all rows may lack a part, and they keep their order
 
     def route_range(self, file_range: FileRange) -> Iterator[ShuffleBlock]:
         """Read part of a file, and give its rows as shuffle blocks."""
@@ -117,7 +117,8 @@ class Sharder:
         is_filled = {
             n: pc.any(pc.match_substring_regex(rows[n], r"\S")) for n in text_columns(rows)
         }
-        info = write_shard(self.output, name, rows, self.tokeniser)
+        by_content = not (has_groups or self.validator.columns.id or self.is_for_scoring)
+        info = write_shard(self.output, name, rows, self.tokeniser, by_content)
         found = {
             "shard": info,
             "files": (*files, *info.files),
@@ -165,7 +166,7 @@ class Sharder:
 
     def _check_content(self, results: list[ShardResult]) -> None:
         for number, name in enumerate(self.validator.columns.text):
-            if not self.may_be_blank and all(f"text_{number}" in r.blank for r in results):
+            if not self.is_for_scoring and all(f"text_{number}" in r.blank for r in results):
                 raise ScaledaError(f"Column {name!r} is blank in every row. Is it the right one?")
         spellings.warn_of_placeholders({name for r in results for name in r.placeholders})
 

@@ -22,9 +22,9 @@ class Split(Record):
         """The expected share of all groups that lie in the split."""
         return self.high - self.low
 
-    def contains(self, keys: pa.ChunkedArray) -> Array:
+    def contains(self, keys: pa.ChunkedArray | Array) -> Array:
         """A mask of the group keys that lie in the split."""
-        position = split_position(keys.to_numpy().view(np.uint64))
+        position = split_position(np.asarray(keys).view(np.uint64))
         return (position >= self.low) & (position < self.high)
 
 

@@ -1,6 +1,5 @@
 """The sizes and labels of a dataset, from which default settings and a model's shape follow."""
 
-import logging
 import math
 from collections import Counter
 from typing import Literal
@@ -15,11 +14,9 @@ from scaleda.dataset.dataset import Dataset
 from scaleda.dataset.id_types import merge_types
 from scaleda.dataset.label_files import LabelFile, LabelFiles
 from scaleda.dataset.splits import Split
-from scaleda.errors import ScaledaError, examples
 from scaleda.limits import Limits
 from scaleda.records import Record
 
-log = logging.getLogger(__name__)
 TaskName = Literal["multiclass", "multilabel", "regression"]
 _NOTED_LABELS = 100_000
 _LONG_TEXT = 50  # words
@@ -93,17 +90,14 @@ class DatasetStats(Record):
 
 
 class _LabelCounter:
-    """The labels of one level, and which of its label file's ids were met."""
+    """The labels of one level."""
 
-    def __init__(self, file: LabelFile | None, key: str, column: str) -> None:
-        self.file, self.key, self.column = file, key, column
+    def __init__(self, file: LabelFile | None, column: str) -> None:
+        self.file, self.column = file, column
         self.seen = Counter[str]()
         self.labelled = 0
-        self.matched = np.zeros(len(file.ids) if file else 0, bool)
 
     def add(self, table: pa.Table, split: Split) -> None:
-        if self.file:
-            self.matched[self.file.find(table[self.key]).drop_null().to_numpy()] = True
         labels = table[self.column].filter(split.contains(table["key"])).drop_null()
         self.add_labels(labels, len(labels))
 
@@ -121,42 +115,32 @@ class _LabelCounter:
             types.append(own[self.column])
         return types if self.labelled else []
 
-    def report_unmatched(self) -> None:
-        if self.file is None:
-            return
-        unmatched = pc.unique(self.file.ids.filter(~self.matched))
-        unmatched = unmatched.filter(
-            pc.invert(pc.is_in(unmatched, self.file.ids.filter(self.matched)))
-        )
-        ids = examples(unmatched.to_pylist())
-        if not self.matched.any():
-            raise ScaledaError(f"No id in {self.file.path} is a {self.key} of the input: {ids}.")
-        if len(unmatched):
-            log.warning("%d ids in %s matched nothing: %s.", len(unmatched), self.file.path, ids)
-
 
 def compute_stats(
-    dataset: Dataset, files: LabelFiles, split: Split, item_labels: bool = True
+    dataset: Dataset, files: LabelFiles, split: Split, item_labels: bool = True, quiet: bool = False
 ) -> DatasetStats:
-    """Count the groups, rows, words and labels of a split, mostly from the shards' indexes."""
+    """Count the groups, rows, words and labels of a split, mostly from the shards' indexes.
+
+    Unless it is `quiet`, it warns of labels and ids that look like mistakes.
+    """
     manifest = dataset.manifest
-    groups = _LabelCounter(files.groups, "group_id", "label")
-    items = _LabelCounter(files.items, "item_id", "item_label")
+    groups = _LabelCounter(files.groups, "label")
+    items = _LabelCounter(files.items, "item_label")
     sizes = np.zeros(3, np.int64)
     for shard in map(dataset.shard, range(len(dataset))):
         groups.add(files.join(shard.groups), split)
         inside = shard.groups.filter(split.contains(shard.groups["key"]))
         sizes += len(inside), inside["rows"].to_numpy().sum(), inside["words"].to_numpy().sum()
         if item_labels and files.items:
-            for block in range(len(shard.index.blocks)):
-                items.add(files.join(shard.file.read(block)), split)
+            for rows in shard.blocks():
+                items.add(files.join(rows), split)
         elif item_labels:
             items.add_labels(inside["item_labels"], inside["labelled_items"].to_numpy().sum())
-    groups.report_unmatched()
-    items.report_unmatched()
     counts = groups.seen | items.seen
     classes = tuple(sorted(counts))
-    spellings.check_labels(pa.array(classes, pa.string()))
+    if not quiet:
+        files.report_unmatched(dataset.whole)
+        spellings.check_labels(pa.array(classes, pa.string()))
     types = [kind for counter in (groups, items) for kind in counter.types(manifest.types)]
     return DatasetStats(
         kind=manifest.columns.item_kind,

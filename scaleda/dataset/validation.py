@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scaleda.arrays.dense import contiguous, to_mask
+from scaleda.arrays.dense import Array, contiguous, to_mask
 from scaleda.arrays.hashing import hash_rows
 from scaleda.errors import ScaledaError
 from scaleda.inputs import cells, input_kind
@@ -23,7 +23,20 @@ from scaleda.readers.chunk import Chunk, FileRange
 KEEP = "keep:"  # before the names of the user's own columns
 EMBEDDING = "embedding:"  # before the name of a kind of input, once a row has been embedded
 SOFT_TARGETS = "soft_targets"  # the column of logits that a model is to learn for each row
-_ABOUT = (SOFT_TARGETS, "item_id", "group_id", "key", "label", "item_label")
+COPIES = "copies"  # the column of the number of rows that each stands for, once copies are known
+IS_JUDGED = "is_judged"  # and that of whether the figures of validation may rest on it
+IS_SEEN = "is_seen"  # and that of whether a model has learned from it
+_ABOUT = (
+    SOFT_TARGETS,
+    IS_SEEN,
+    COPIES,
+    IS_JUDGED,
+    "item_id",
+    "group_id",
+    "key",
+    "label",
+    "item_label",
+)
 REJECTED = pa.schema(
     {"file": pa.string(), "row": pa.int64(), "item_id": pa.string(), "reason": pa.string()}
 )
@@ -202,3 +215,9 @@ def decode_column(column: pa.ChunkedArray) -> pa.Array:
     elif pa.types.is_binary_view(column.type):
         column = column.cast(pa.large_binary())
     return contiguous(column)
+
+
+def copy_counts(rows: pa.Table) -> Array:
+    """How many rows each of these stands for: itself, and any copies that were found."""
+    counts = rows[COPIES].to_numpy() if COPIES in rows.column_names else np.ones(len(rows))
+    return np.asarray(counts, np.float32)

@@ -28,7 +28,7 @@ class VectorEncoder(Encoder):
         self.width, self._weight = stats.vector_length, settings.vector_weight
         ends = accumulate(stats.vector_parts.values() or [self.width], initial=0)
         self._parts = tuple(starmap(slice, pairwise(ends)))
-        self._may_be_blank = stats.has_text or len(self._parts) > 1
+        self._is_for_scoring = stats.has_text or len(self._parts) > 1
         self.centre: Values = np.zeros(self.width, np.float32)
         self.scale: Values = np.ones(self.width, np.float32)
 
@@ -43,14 +43,14 @@ class VectorEncoder(Encoder):
         vectors: Values = batch.inputs[self.INPUT]
         features = vectors - self.centre
         features *= self.scale
-        for part in self._parts if self._may_be_blank else ():
+        for part in self._parts if self._is_for_scoring else ():
             features[:, part] *= vectors[:, part].any(1)[:, None]
         return features
 
     def initialise(self, sample: Batch, vocabulary: Any, seed: int) -> None:
         for part in self._parts:
             vectors = sample.vectors[:, part]
-            if len(known := vectors[vectors.any(1)] if self._may_be_blank else vectors):
+            if len(known := vectors[vectors.any(1)] if self._is_for_scoring else vectors):
                 self.centre[part] = known.mean(0, float)
                 centred = known - self.centre[part]
                 spread = np.sqrt(np.einsum("nd,nd->d", centred, centred, dtype=float) / len(known))

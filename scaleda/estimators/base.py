@@ -6,6 +6,7 @@ Methods that need PyTorch import it when they are called, so that loading and sc
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
@@ -39,8 +40,9 @@ from scaleda.readers.in_memory import as_table, column_names, convert_like
 from scaleda.storage.location import Location
 from scaleda.tasks import metrics
 from scaleda.tasks.classes import count_pairs
+from scaleda.workflows.calibrate import calibrate
 from scaleda.workflows.engines import choose_engine
-from scaleda.workflows.evaluate import evaluate_dataset
+from scaleda.workflows.evaluate import evaluate
 from scaleda.workflows.models import open_model
 from scaleda.workflows.shard import shard_table
 
@@ -270,12 +272,12 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def score(self, table: Any, y: Any = None, **columns: Any) -> float:
         """How well `predict` matches `y`: accuracy, micro-F1 for tags, or R² for numbers.
 
-        Without `y`, it is that figure of `evaluate`, on the table's own labels. A model that was
+        Without `y`, it is that figure of `evaluate`, on all the table's labels. A model that was
         trained without labels gives the NMI of its topics with the labels, or else their NPMI.
         """
         task = self._model.task if self._model.manifest.stats.task else None
         if y is None:
-            found = self.evaluate(table, **columns)
+            found = self.evaluate(table, seen=True, **columns)
             names = [task.METRIC] if task else ["nmi", "npmi"]
             return float(
                 next(
@@ -299,12 +301,33 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         *,
         group_labels: Any = None,
         item_labels: Any = None,
+        precision: float | None = None,
+        seen: bool = False,
         **columns: Any,
     ) -> dict[str, Any]:
-        """The figures of `scaleda evaluate --json`. Labels are given as for `fit`."""
-        with self._sharded(table, columns, y) as dataset:
-            files = LabelFiles.read(group_labels, item_labels, dataset.manifest.columns)
-            return evaluate_dataset(self._model, dataset, files, self._scoring_engine)
+        """The figures of `scaleda evaluate --json`. Labels are given as for `fit`.
+
+        With a `precision`, each level also says what `passed`. Rows that the model trained on are
+        left out, unless `seen` is true.
+        """
+        with self._labelled(table, columns, y, group_labels, item_labels) as data:
+            return evaluate(self._model, *data, self._scoring_engine, precision, seen)
+
+    def calibrate(
+        self,
+        table: Any,
+        y: Any = None,
+        *,
+        group_labels: Any = None,
+        item_labels: Any = None,
+        **columns: Any,
+    ) -> Self:
+        """A new model with the same answers, whose confidence is fitted on these labelled rows.
+
+        They should be a random sample of what it will score. Labels are given as for `fit`.
+        """
+        with self._labelled(table, columns, y, group_labels, item_labels) as data:
+            return self._with(calibrate(self._model, *data, self._scoring_engine))
 
     @property
     def validation_(self) -> dict[str, Any] | None:
@@ -377,14 +400,25 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return table, ({"group": None} if implied else {}) | label | columns
 
     @contextmanager
-    def _sharded(self, table: Any, columns: dict[str, Any], y: Any = None) -> Iterator[Dataset]:
+    def _labelled(
+        self,
+        table: Any,
+        columns: dict[str, Any],
+        y: Any = None,
+        groups: Any = None,
+        items: Any = None,
+    ) -> Iterator[tuple[Dataset, LabelFiles]]:
         """The input as a dataset for the model, with any labels, for as long as the block lasts."""
-        table, given = self._rows(table, columns, y)
-        named = scoring_columns(self._model, given, column_names(table), labels=True)
+        (table, given), model = self._rows(table, columns, y), self._model
+        named = scoring_columns(model, given, column_names(table), labels=True)
         with Engine().scratch() as scratch:
-            yield shard_table(
-                table, named, scratch, self._model.raw_vector_length, may_be_blank=True
-            )
+            dataset = shard_table(table, named, scratch, model.raw_vector_length, True)
+            yield dataset, LabelFiles.read(groups, items, named)
+
+    def _with(self, saved: SavedModel) -> Self:
+        estimator = copy(self)
+        estimator._saved = saved.changed()
+        return estimator
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._saved is not None

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from scaleda.dataset.label_files import LabelFiles
 from scaleda.estimators.base import Estimator
 from scaleda.readers.in_memory import convert_like
 from scaleda.tasks.calibration import Level
@@ -36,9 +35,8 @@ class LabelMethods(Estimator):
         """
         from scaleda.workflows.labels import label_next
 
-        with self._sharded(table, columns) as dataset:
-            files = LabelFiles.read(group_labels, item_labels, dataset.manifest.columns)
-            return convert_like(table, label_next(self._model, dataset, files, count, level).table)
+        with self._labelled(table, columns, None, group_labels, item_labels) as data:
+            return convert_like(table, label_next(self._model, *data, count, level).table)
 
     def label_check(
         self,
@@ -56,6 +54,5 @@ class LabelMethods(Estimator):
         """
         from scaleda.workflows.labels import label_check
 
-        with self._sharded(table, columns) as dataset:
-            files = LabelFiles.read(group_labels, item_labels, dataset.manifest.columns)
-            return convert_like(table, label_check(self._model, dataset, files, count, level).table)
+        with self._labelled(table, columns, None, group_labels, item_labels) as data:
+            return convert_like(table, label_check(self._model, *data, count, level).table)

@@ -1,11 +1,9 @@
 """The methods that list, find, name and edit an estimator's topics."""
 
 from collections.abc import Sequence
-from copy import copy
 from typing import TYPE_CHECKING, Any, Self
 
 from scaleda.artifact.row_sample import RowSample
-from scaleda.artifact.saved_model import SavedModel
 from scaleda.errors import ScaledaError
 from scaleda.estimators.base import Estimator
 from scaleda.topics.chat import ChatServer
@@ -54,7 +52,7 @@ class TopicMethods(Estimator):
 
         if table is None:
             return self._edited("split", topics)
-        with self._sharded(table, columns) as dataset:
+        with self._labelled(table, columns) as (dataset, _):
             return self._edited("split", topics, sample_dataset(self._model, dataset))
 
     def drop_topics(self, *topics: str) -> Self:
@@ -89,8 +87,3 @@ class TopicMethods(Estimator):
             raise ScaledaError(f'Give each id as a text of its own: {action}_topics("t3", "t7").')
         saved = edit_topics(LoadedModel(self._model, type(self).__name__), action, topics, rows)
         return self._with(saved).set_params(topics=len(saved.topics))
-
-    def _with(self, saved: SavedModel) -> Self:
-        estimator = copy(self)
-        estimator._saved = saved.changed()
-        return estimator

@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from scaleda.arrays.dense import Array, contiguous, to_mask
+from scaleda.arrays.dense import Array, contiguous
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.evaluation import coherence
+from scaleda.evaluation.answers import count_passed, judge
 from scaleda.evaluation.coherence import Cooccurrence
-from scaleda.evaluation.scope import count_seen
 from scaleda.inference.predictor import ScoredBatch
 from scaleda.inference.sources import Source
 from scaleda.tasks import metrics
@@ -59,7 +58,13 @@ class EvaluationCounts:
     words: Cooccurrence | None = None
     likelihoods: dict[str, Array] = field(default_factory=dict)
     confidences: dict[str, Array] = field(default_factory=dict)  # by level
-    seen: Array = field(default_factory=lambda: np.zeros(2, int))  # as `count_seen` gives them
+    passed: dict[str, PairCounts] = field(default_factory=dict)
+
+    def without_labels(self) -> "EvaluationCounts":
+        """Only the counts that say something even of rows that the model has learned from."""
+        return EvaluationCounts(
+            self.groups, self.items, self.cut, words=self.words, likelihoods=self.likelihoods
+        )
 
     def __add__(self, other: "EvaluationCounts") -> "EvaluationCounts":
         return EvaluationCounts(
@@ -87,42 +92,33 @@ def count_batch(model: SavedModel, scored: ScoredBatch) -> EvaluationCounts:
     topics = [topic.words for topic in model.topics]
     counts = EvaluationCounts(
         words=Cooccurrence.count(topics, batch.words, vocabulary.words) if vocabulary else None,
-        seen=count_seen(model, rows, batch),
         likelihoods=model.scorer.word_likelihoods(batch),
     )
     if not batch.continues:
         items = int(np.sum(scores.groups["n_items"].to_numpy()))
         counts += EvaluationCounts(len(batch), items, cut=batch.count_longer(model.max_words))
     if truths.null_count < len(truths) and not batch.continues:
-        counts += _of_groups(model, truths, scores.groups)
-    if scores.items and rows["item_label"].null_count < len(rows):
-        counts += _of_items(model, contiguous(rows["item_label"]), scores.items)
+        counts += _of_groups(model, truths.drop_null(), scores.groups.filter(truths.is_valid()))
+    if scores.items:
+        counts += EvaluationCounts(
+            item_topics=count_pairs(rows["item_label"], scores.items["topic"])
+        )
+    for answers in judge(model, scored):
+        counts += EvaluationCounts(passed={answers.level: count_passed(answers)})
+        if not answers.confidences.null_count:
+            sums = metrics.confidence_sums(answers.confidences.to_numpy(), answers.is_right)
+            counts += EvaluationCounts(confidences={answers.level: sums})
     return counts
 
 
 def _of_groups(model: SavedModel, truths: pa.Array, groups: pa.Table) -> EvaluationCounts:
-    groups, truths = groups.filter(truths.is_valid()), truths.drop_null()
-    counts = EvaluationCounts()
-    if isinstance(model.task, Classes):
-        counts = EvaluationCounts(group_topics=count_pairs(truths, groups["topic"]))
-    if not model.manifest.stats.task:
-        return counts
-    labels, is_right = model.task.count(truths, contiguous(groups["label"]))
-    confidences = {} if is_right is None else _confidences("groups", groups, is_right)
-    return counts + EvaluationCounts(group_labels=labels, confidences=confidences)
-
-
-def _of_items(model: SavedModel, truths: pa.Array, items: pa.Table) -> EvaluationCounts:
-    items, truths = items.filter(truths.is_valid()), truths.drop_null()
-    counts = EvaluationCounts(item_topics=count_pairs(truths, items["topic"]))
-    if not (model.scorer.named and counts.item_topics):
-        return counts
-    is_right = to_mask(pc.equal(truths, contiguous(items["topic"])))
-    return counts + EvaluationCounts(confidences=_confidences("items", items, is_right))
-
-
-def _confidences(level: str, scores: pa.Table, is_right: Array) -> dict[str, Array]:
-    return {level: metrics.confidence_sums(scores["confidence"].to_numpy(), is_right)}
+    has_classes, has_labels = isinstance(model.task, Classes), model.manifest.stats.task
+    return EvaluationCounts(
+        group_topics=count_pairs(truths, groups["topic"]) if has_classes else PairCounts(),
+        group_labels=model.task.count(truths, contiguous(groups["label"]))[0]
+        if has_labels
+        else None,
+    )
 
 
 def figures(model: SavedModel, counts: EvaluationCounts) -> dict[str, Any]:

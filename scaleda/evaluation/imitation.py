@@ -45,7 +45,9 @@ def compare(
         if curve := getattr(calibration, level):
             best, same, own = columns.T
             rest = (1 - curve(best)) * same / np.maximum(1 - best, same).clip(1e-9)
-            curves[level] = fit_curve(own, np.where(same == best, curve(best), rest))
+            fit = fit_curve(own, np.where(same == best, curve(best), rest))
+            labels = {"count": curve.count, "errors": curve.errors}  # it knows no more than those
+            curves[level] = fit and fit.model_copy(update=labels)
     return agreement, calibration.model_copy(update=curves), sum(map(len, found["groups"]))
 
 

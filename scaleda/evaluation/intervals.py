@@ -14,7 +14,8 @@ def share_intervals(
     """The lower and upper ends of Korn and Graubard's 95% interval for each share.
 
     It is Clopper and Pearson's interval, for as many independent rows as would give the variance
-    that is found between the groups. One group tells nothing of others, and gives 0 to 1.
+    that is found between the groups. The rows of a single group, such as one account's, are taken
+    as a sample of that group, and so as independent.
 
     Args:
         shares: The counted rows over all `rows`.
@@ -27,8 +28,10 @@ def share_intervals(
         variance = squared_residuals.clip(0) / rows**2 * groups / (groups - 1)
         # A share of 0 or 1 has no variance to go by, so each group then counts as one row.
         size = np.fmin(np.fmax(shares * (1 - shares) / variance, groups), rows)
-        widening = special.stdtrit(groups - 1, _TAIL) / special.stdtrit(rows - 1, _TAIL)
-        size = size / widening**2
+        widening = special.stdtrit(np.maximum(groups - 1, 1), _TAIL) / special.stdtrit(
+            rows - 1, _TAIL
+        )
+        size = np.where(groups > 1, size / widening**2, rows)
         hits, misses = shares * size, (1 - shares) * size
         low = special.betaincinv(hits, misses + 1, _TAIL)
         high = special.betaincinv(hits + 1, misses, 1 - _TAIL)

@@ -70,7 +70,7 @@ class ScoresManifest(Manifest):
     low_confidence: int
     cut: int
     rejected: int
-    uncalibrated: tuple[str, ...]  # the tables whose confidence is a raw probability
+    uncalibrated: tuple[str, ...]  # the tables whose confidence is blank or a raw probability
     unknown_words: float | None  # as a share
     topic_shares: dict[str, float]
     drift: float  # the total variation between those and the training data's

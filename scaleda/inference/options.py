@@ -44,8 +44,8 @@ class ScoreOptions(Record):
 
     def least_confidence(self, curve: CalibrationCurve | None) -> float:
         """The confidence below which an answer is marked; 0 to mark none."""
-        if self.precision and curve:
-            return curve.threshold(self.precision)
+        if self.precision:
+            return curve.threshold(self.precision) if curve else np.inf
         return self.min_confidence or 0.0
 
 
@@ -59,17 +59,22 @@ def _check_doubt(model: SavedModel, min_confidence: float | None, precision: flo
         raise ScaledaError("This model predicts numbers, which have no confidence.")
     calibration = model.manifest.calibration
     for level, curve in (("groups", calibration.groups), ("items", calibration.items)):
-        if curve and curve.quantiles and limits[0] > curve.quantiles[0]:
+        if curve and precision and curve.threshold(precision) > 1:
+            log.warning(
+                "Validation does not show that even the surest %s reach that precision, so all are "
+                "marked. More labels may show it.",
+                level,
+            )
+        elif curve and min_confidence and min_confidence > curve.quantiles[0]:
             log.warning(
                 "In validation even the surest %s were right about %.0f%% of the time, so nearly "
                 "all will be marked.",
-                level,
-                100 * curve.quantiles[0],
+                *(level, 100 * curve.quantiles[0]),
             )
     if not (levels := " and ".join(model.uncalibrated)):
         return
     cause = f"The model had too few labels of {levels} to calibrate their confidence on"
     if precision is not None and not (calibration.groups or calibration.items):
         raise ScaledaError(f"{cause}, so it cannot aim at a precision. Use --min-confidence.")
-    outcome = "its raw probability is compared" if precision is None else "they are never marked"
-    log.warning("%s, so %s.", cause, outcome)
+    outcome = "its raw probability is compared" if precision is None else "they are all marked"
+    log.warning("%s, so %s. Label some, and run `scaleda calibrate`.", cause, outcome)

@@ -12,17 +12,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from scaleda.arrays.dense import Array, contiguous
+from scaleda.arrays.dense import contiguous
 from scaleda.artifact.saved_model import SavedModel
-from scaleda.batching.batch import Batch
 from scaleda.inference.group_memory import GroupMemory, bucket_file, write_counts
 from scaleda.inference.manifest import ScoreCounts
 from scaleda.inference.predictor import ScoredBatch
 from scaleda.inference.row_hashes import RowHashes
 from scaleda.inference.sources import Part
-from scaleda.inference.tables import Scores
+from scaleda.inference.tables import Scores, topic_mass
 from scaleda.inputs.columns import Columns
-from scaleda.models.scorer import Inference
 from scaleda.storage.location import Location
 from scaleda.storage.output import OutputFolder
 
@@ -87,7 +85,7 @@ class PartWriter:
                 novelty += float(answers.columns[-1].to_numpy().sum())  # always the last column
                 if self.night:
                     hashes += RowHashes.of(rows, self.columns)
-                masses.append(self._mass(batch, inference))
+                masses.append(topic_mass(batch, inference, self.model))
                 if not batch.continues:
                     writers.write("groups", scores.groups)
                     totals += Counter(
@@ -131,12 +129,6 @@ class PartWriter:
             groups = dated(groups, "group_id")
             items = None if items is None else dated(items, "group_id")
         return Scores(groups, items, scores.kept)
-
-    def _mass(self, batch: Batch, inference: Inference) -> Array:
-        sizes, probabilities = batch.weights, inference.items
-        if self.model.reads_documents or probabilities is None:
-            sizes, probabilities = batch.words.lengths * batch.weights, inference.shares
-        return np.asarray(sizes.astype(np.float32) @ probabilities)
 
 
 def _statuses(rows: pa.Table) -> Counter[str]:

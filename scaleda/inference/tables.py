@@ -147,6 +147,8 @@ class TableBuilder:
         status = (evidence > 0).astype(np.int8)
         if least := self.options.least_confidence(getattr(calibration, level)):
             status[confidence < least] *= 2
+        if level == "items" and calibration.hides_items:
+            confidence = pa.nulls(len(status), pa.float32())
         return columns | {
             "confidence": confidence,
             "status": pa.array(_STATUS, pa.string()).take(status),
@@ -185,3 +187,11 @@ def _table(columns: _Columns, kept: dict[str, pa.ChunkedArray], novelty: Array) 
 def unused_name(name: str, taken: Container[str]) -> str:
     """A name for a kept column. One that is taken, such as `label`, gets the prefix `input_`."""
     return unused_name(f"input_{name}", taken) if name in taken else name
+
+
+def topic_mass(batch: Batch, inference: Inference, model: SavedModel) -> Array:
+    """(K,) how many of a batch's items each topic has, each counted by its probability."""
+    sizes, probabilities = batch.weights, inference.items
+    if model.reads_documents or probabilities is None:
+        sizes, probabilities = batch.words.lengths * batch.weights, inference.shares
+    return np.asarray(sizes.astype(np.float32) @ probabilities)

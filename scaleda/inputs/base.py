@@ -22,7 +22,7 @@ class ReadContext:
     vector_length: int  # that every row of this input must have
     folder: Location | None  # of any file that is being read, for relative paths
     limits: Limits
-    may_be_blank: bool = False  # because the item has other parts
+    is_for_scoring: bool = False  # because the item has other parts
 
 
 class InputKind(ABC):

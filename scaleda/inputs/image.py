@@ -35,7 +35,7 @@ class ImageInput(InputKind):
             values = pa.nulls(len(values), pa.binary())
         if pa.types.is_struct(values.type) and values.type.get_field_index("bytes") >= 0:
             values = values.field("bytes")  # as Hugging Face's data sets store pictures
-        is_blank = find_blanks(values) & context.may_be_blank
+        is_blank = find_blanks(values) & context.is_for_scoring
         if is_text(values.type):
             values = pa.array([_read(path, context) for path in values.to_pylist()])
         try:

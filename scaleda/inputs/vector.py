@@ -51,7 +51,7 @@ class VectorInput(InputKind):
         if not fits.all():
             vectors = np.zeros((len(lists), length), np.float32)
             vectors[fits] = fitting
-        is_blank = find_blanks(lists) & context.may_be_blank
+        is_blank = find_blanks(lists) & context.is_for_scoring
         errors: dict[str, Any] = {
             f"{column!r} is not a vector of {length} numbers": ~(fits | is_blank),
             f"{column!r} holds NaN, infinity or what is not a number": ~np.isfinite(vectors).all(1),

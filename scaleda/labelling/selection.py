@@ -7,15 +7,18 @@ import pyarrow as pa
 import scipy.sparse
 
 from scaleda.arrays.dense import Array, to_mask, unit_rows
+from scaleda.arrays.ragged import sums
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.batching.batch import Batch
 from scaleda.batching.source import DataSource
+from scaleda.copies.signatures import content_hashes
 from scaleda.dataset.label_files import SUGGESTED_LABEL
+from scaleda.dataset.random_labels import RANDOM_SHARE, draw_places
+from scaleda.dataset.validation import IS_SEEN, copy_counts
 from scaleda.discovery.graph import Graph
 from scaleda.discovery.points import Points
 from scaleda.encoders.vectors import standardised_vectors
 from scaleda.errors import ScaledaError
-from scaleda.evaluation.scope import is_seen
 from scaleda.inference.options import ScoreOptions
 from scaleda.inference.predictor import Predictor
 from scaleda.inference.sources import SampleSource
@@ -28,12 +31,16 @@ _MOST_POINTS, _MOST_WORDS, _MOST_NUMBERS = 30_000, 8_000_000, 30_000_000
 _NEIGHBOURS = 40
 _LEAST_DOUBT = 0.01
 # With no labels the picks cover the data. The more a model has learned, the more its doubt counts.
-_LABELS_PER_TOPIC, _POWERS = (0, 3), (0.3, 5.0)
+# A model of words gains more from words that are new to it, so there doubt counts for less.
+_LABELS_PER_TOPIC, _POWERS, _WORD_POWERS = (0, 3), (0.3, 5.0), (0.3, 1.5)
 _GUESSES = SUGGESTED_LABEL, "second_guess", "third_guess"
 
 
 def choose_rows(model: SavedModel, source: DataSource, level: Level, count: int) -> Worksheet:
-    """At most `count` unlabelled groups or items, from a sample of the data, the best first."""
+    """At most `count` unlabelled groups or items, from a sample of the data, the best first.
+
+    Every second one is drawn at random, so that training has fair labels to judge the model by.
+    """
     shown, batch, answers = _sample(model, source, level, count)
     is_labelled, doubts = answers["is_labelled"].to_numpy(), answers["doubt"].to_numpy()
     vectors = unit_rows(standardised_vectors(batch, model.manifest.stats))
@@ -44,9 +51,15 @@ def choose_rows(model: SavedModel, source: DataSource, level: Level, count: int)
         raise ScaledaError(f"None of the {level} is left to label.")
     ranks = np.searchsorted(np.sort(doubts[is_open]), doubts, "right") / is_open.sum()
     labels = max(model.manifest.stats.labelled_groups, model.manifest.stats.labelled_items)
-    power = np.interp(labels / len(model.topics), _LABELS_PER_TOPIC, _POWERS)
-    weights = (_LEAST_DOUBT + ranks**power) * is_open
-    chosen = _cover(points, weights, is_labelled, min(count, is_open.sum()))
+    cover, powers = (_cover, _POWERS) if vectors.size else (_cover_words, _WORD_POWERS)
+    power = np.interp(labels / len(model.topics), _LABELS_PER_TOPIC, powers)
+    chosen = np.zeros(min(count, is_open.sum()), int)
+    is_drawn = np.diff(np.floor(np.arange(len(chosen) + 1) * RANDOM_SHARE)) > 0
+    drawn = np.lexsort((answers["place"].to_numpy(), ~is_open))[: is_drawn.sum()]
+    is_taken = np.bincount(drawn, minlength=len(points)) > 0
+    weights = (_LEAST_DOUBT + ranks**power) * (is_open & ~is_taken)
+    chosen[is_drawn] = drawn
+    chosen[~is_drawn] = cover(points, weights, is_labelled | is_taken, (~is_drawn).sum())
     guesses = {n: answers[n].take(chosen) for n in _GUESSES if n in answers.column_names}
     blank = {"label": pa.nulls(len(chosen), pa.string())}
     named = model.manifest.stats.classes or [topic.name for topic in model.topics]
@@ -78,6 +91,20 @@ def _cover(points: Points, weights: Array, is_labelled: Array, count: int) -> Ar
     return np.array(chosen)
 
 
+def _cover_words(points: Points, weights: Array, is_labelled: Array, count: int) -> Array:
+    """Each pick has much weight, and holds words that many points of much weight have.
+
+    A word is worth half as much with each label that holds it.
+    """
+    words, chosen, is_open = points.words, [], weights > 0
+    worth = (words * words).T @ weights * 0.5 ** ((words > 0).T @ is_labelled.astype(float))
+    for _ in range(count):
+        chosen.append(best := np.where(is_open, words @ worth * weights, -1).argmax())
+        worth[words[[best]].indices] /= 2
+        is_open[best] = False
+    return np.array(chosen)
+
+
 def _sample(
     model: SavedModel, source: DataSource, level: Level, count: int
 ) -> tuple[pa.Table, Batch, pa.Table]:
@@ -103,11 +130,15 @@ def _answers(
     model: SavedModel, rows: pa.Table, batch: Batch, inference: Inference, level: Level
 ) -> pa.Table:
     """For each group or item: the model's guesses and doubt, and whether it has a label."""
-    labelled = rows["label" if level == "groups" else "item_label"].is_valid()
-    flags = {"is_labelled": to_mask(labelled) | is_seen(model, rows), "has_evidence": batch.weights}
-    if level == "groups":
-        flags = {name: np.bincount(batch.groups, values) for name, values in flags.items()}
-    columns = {name: values > 0 for name, values in flags.items()}
+    is_labelled = to_mask(rows["label" if level == "groups" else "item_label"].is_valid())
+    offsets, ids = batch.offsets, rows["key"].to_numpy().view(np.uint64)[batch.offsets[:-1]]
+    if level == "items":
+        offsets, ids = np.arange(len(rows) + 1), content_hashes(rows)
+    columns = {
+        "is_labelled": sums(is_labelled | to_mask(rows[IS_SEEN]), offsets) > np.diff(offsets) / 2,
+        "has_evidence": sums(batch.weights * copy_counts(rows), offsets) > 0,
+        "place": draw_places(ids),
+    }
     if level == "groups" and model.manifest.stats.task in ("multilabel", "regression"):
         assert inference.labels is not None
         predictions = inference.labels

@@ -54,7 +54,6 @@ class Scorer(Module, ABC):
 
     topics: tuple[str, ...]  # the label of a labelled topic, else an id such as t17
     named: int = 0  # so many of the first topics are labels, or were named by the user
-    items_are_answers: bool = False  # each group is one item, with that item's probabilities
 
     def __init__(self, settings: Any, stats: DatasetStats) -> None:
         self.settings, self.stats, self.task = settings, stats, build_task(stats)

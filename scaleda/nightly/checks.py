@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from scaleda.artifact.saved_model import SavedModel
 from scaleda.errors import ScaledaError, suggest
 from scaleda.inference.manifest import FailedCheck, NightChecks, ScoresManifest
 from scaleda.inference.row_hashes import RowHashes
@@ -21,6 +22,7 @@ THRESHOLDS = {
     "drift": 0.5,  # wide, since news alone can move a third of the rows
 }
 _MOVED_TOPICS = 5
+_MOVED_MIX = 0.1  # a drift, beyond that of chance, from which confidence may be points off
 
 
 class _Share(NamedTuple):
@@ -116,6 +118,17 @@ def check_night(
         drift_since_last_night=round(_drift(own.topic_shares, last), 4) if last else None,
         moved={topic: round(changes[topic], 4) for topic in largest},
     )
+
+
+def drift_since_calibration(model: SavedModel, night: ScoresManifest) -> float | None:
+    """How far a night's mix of topics is from the calibration's, if that is enough to matter."""
+    calibration = model.manifest.calibration
+    if not (curve := calibration.items or calibration.groups):
+        return None
+    mix = calibration.mix or {topic.topic: topic.size for topic in model.topics}
+    rows = min(night.rows, curve.count if calibration.mix else model.manifest.stats.rows)
+    drift = _drift(night.topic_shares, mix)
+    return round(drift, 4) if drift > _MOVED_MIX + math.sqrt(len(mix) / rows) / 2 else None
 
 
 def _changes(now: Mapping[str, float], then: Mapping[str, float]) -> dict[str, float]:

@@ -39,7 +39,9 @@ def embed(
     dataset: Dataset, embedders: dict[str, Embedder], engine: Engine
 ) -> dict[str, Embeddings]:
     """Each embedder's vectors beside the shards, which are computed if they are not there yet."""
-    return {EMBEDDING + kind: _embed(dataset, each, engine) for kind, each in embedders.items()}
+    return {
+        EMBEDDING + kind: _embed(dataset.whole, each, engine) for kind, each in embedders.items()
+    }
 
 
 def data_source(

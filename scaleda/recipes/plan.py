@@ -1,9 +1,11 @@
 """The first stage of training: from a dataset and the user's settings to candidates to compare."""
 
+import logging
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from scaleda.copies.search import Copies
 from scaleda.dataset.dataset import Dataset
 from scaleda.dataset.label_files import LabelFiles
 from scaleda.dataset.splits import Split, training_split
@@ -28,6 +30,7 @@ from scaleda.records import fingerprint
 from scaleda.tasks.detection import resolve_task
 from scaleda.training.tuning import LEAST_LABELS, Tuner, TuningResult
 
+log = logging.getLogger(__name__)
 TAM_LABELS, _TAM_WORDS = 1000, 3_000_000
 
 
@@ -41,6 +44,7 @@ class Plan:
     embedders: dict[str, Embedder] = field(default_factory=dict)
     fine_tuning: Tuner | None = None  # which trains the embedders first
     parent: ParentModel | None = None
+    copies: Copies | None = None  # among all the rows, which the jobs see without them
 
 
 def make_plan(
@@ -65,6 +69,9 @@ def make_plan(
     asked = Settings.parse(spec, given)
     if files.items and not spec.labels_are_topics:
         raise ScaledaError(f"{allowed[0]} does not learn from --item-labels.")
+    copies = Copies.find(dataset, files, engine)
+    if not resumed or resumed.is_without_copies:
+        dataset = leave_out(copies)
     stats = _count(dataset, files, spec, asked)
     if parent:
         parent.check(model, dataset, stats)
@@ -74,7 +81,7 @@ def make_plan(
     # A fine-tuned network knows its training groups, so only the others can judge a model.
     is_tuned = asked.pretrained.finetune or bool(parent and parent.is_finetuned)
     if "validation" not in given:
-        implied |= _validation(dataset, stats, is_tuned)
+        implied |= _validation(dataset, stats, is_tuned, copies.has_chosen_labels)
     if "stop_words" not in given:
         implied |= find_stop_words(dataset)
     engine.require_shared(reads=dataset.folder)
@@ -84,7 +91,8 @@ def make_plan(
     if not resumed:
         vectors = partial(embed, dataset, embedders, engine)
         fixed = DiscoverySettings(dataset, stats, vectors, given | implied).complete(spec, fixed)
-    choices, folds = _choices(_competing_models(allowed, stats, given), stats, fixed, parent)
+    models, may_validate = _competing_models(allowed, stats, given), given.get("validation") != 0
+    choices, folds = _choices(models, stats, fixed, parent, may_validate)
     builder = CandidateBuilder(dataset, files)
     candidates = [builder.build(name, stats, each, fixed) for name, each in choices]
     if parent:
@@ -92,12 +100,24 @@ def make_plan(
     folds *= not is_tuned or candidates[0].job.settings.validation > 0
     tuner = Tuner(candidates, asked.tuning.model_copy(update={"folds": folds}), is_tuned)
 
-    plan = Plan(tuner, given, embedders=embedders, parent=parent)
+    plan = Plan(tuner, given, embedders=embedders, parent=parent, copies=copies)
     if not asked.pretrained.finetune:
         return plan
     return replace(
         plan, fine_tuning=plan_fine_tuning(dataset, files, stats, embedders, given | implied)
     )
+
+
+def leave_out(copies: Copies) -> Dataset:
+    """The dataset to train on, which lacks the copies. The user is told how many there were."""
+    if copies.count:
+        log.info(
+            "%s of the %s rows are copies or near copies of others. Training leaves them out.",
+            *(f"{copies.count:,}", f"{len(copies.rows):,}"),
+        )
+    if copies.has_chosen_labels:
+        log.info("Only the labels that `label next` drew at random are used to judge the model.")
+    return copies.without()
 
 
 def allowed_models(name: str, given: dict[str, Any]) -> list[str]:
@@ -148,7 +168,11 @@ def _count(dataset: Dataset, files: LabelFiles, spec: ModelSpec, asked: Settings
 
 
 def _choices(
-    models: list[str], stats: DatasetStats, given: dict[str, Any], parent: ParentModel | None
+    models: list[str],
+    stats: DatasetStats,
+    given: dict[str, Any],
+    parent: ParentModel | None,
+    may_validate: bool,
 ) -> tuple[list[tuple[str, dict[str, Any]]], int]:
     """Each candidate's model and settings, and the folds that compare or calibrate them, if any."""
     listed = [(name, each) for name in models for each in model_spec(name).candidates(stats, given)]
@@ -168,10 +192,7 @@ def _choices(
         choices = parent.same_form(choices)
     first = Settings.resolve(model_spec(choices[0][0]), stats, choices[0][1] | given)
     can_validate = (
-        stats.task
-        and stats.groups_with_labels
-        and first.tuning.folds > 1
-        and given.get("validation") != 0
+        stats.task and stats.groups_with_labels and first.tuning.folds > 1 and may_validate
     )
     if not (can_validate and first.tuning.tune and stats.groups_with_labels >= LEAST_LABELS):
         choices = choices[:1]
@@ -179,11 +200,15 @@ def _choices(
     return choices, first.tuning.folds if can_validate and is_needed else 0
 
 
-def _validation(dataset: Dataset, stats: DatasetStats, is_needed: bool) -> dict[str, float]:
+def _validation(
+    dataset: Dataset, stats: DatasetStats, is_needed: bool, has_chosen_labels: bool
+) -> dict[str, float]:
     """The setting `validation`, where its usual default would not do."""
+    if has_chosen_labels and not is_needed:  # the folds hold out all the random ones in turn
+        return {"validation": 0}
     split = Split(high=validation_share(stats) or 0.2)
     if not any(split.contains(dataset.shard(n).groups["key"]).any() for n in range(len(dataset))):
-        return {"validation": 0} if validation_share(stats) else {}  # the rows repeat a few texts
+        return {"validation": 0} if validation_share(stats) else {}
     return (
         {"validation": split.high} if is_needed and stats.groups_with_labels >= LEAST_LABELS else {}
     )

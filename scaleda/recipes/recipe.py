@@ -4,6 +4,7 @@ import logging
 from dataclasses import replace
 
 from scaleda.artifact.saved_model import SavedModel
+from scaleda.artifact.seen_rows import SeenRows
 from scaleda.encoders.pretrained.embedder import Embedder
 from scaleda.engine import Engine
 from scaleda.recipes.embed import embed
@@ -32,8 +33,9 @@ def train_model(
         model = targets.calibrate(trained, model, engine)
         model = targets.describe(trained, model, engine)
     model.scorer.move_to("cpu")
+    model = remember_rows(plan, model)
     model = plan.parent.pass_on_topics(model) if plan.parent else model
-    warn_of_weaknesses(model)
+    warn_of_weaknesses(model, 1 - dataset.manifest.rows / dataset.whole.manifest.rows)
     return model
 
 
@@ -62,8 +64,18 @@ def tune_and_train(
     return Trained(tuner, *engine.train(replace(tuner, checkpoint=checkpoint), listener))
 
 
-def warn_of_weaknesses(model: SavedModel) -> None:
-    """Say so if the result is probably useless."""
-    warnings = health_warnings(model.topics) + taxonomy_warnings(model.manifest, model.topics)
+def remember_rows(plan: Plan, model: SavedModel) -> SavedModel:
+    """The model with what it needs to recognise the labelled rows that it has learned from."""
+    if not (plan.copies and model.manifest.stats.task):
+        return model
+    earlier = plan.parent.model.seen if plan.parent else None
+    return replace(model, seen=SeenRows.of(plan.copies, model.manifest.trained_on, earlier))
+
+
+def warn_of_weaknesses(model: SavedModel, copies: float) -> None:
+    """Say so if the result is probably useless. `copies` is their share of the rows."""
+    warnings = health_warnings(model.topics, copies) + taxonomy_warnings(
+        model.manifest, model.topics
+    )
     for warning in warnings + validation_warnings(model.manifest):
         log.warning("%s", warning)

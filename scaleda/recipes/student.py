@@ -11,6 +11,7 @@ import pyarrow as pa
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.artifact.validation import Imitation
 from scaleda.batching.source import DataSource, ShardReader
+from scaleda.copies.search import Copies
 from scaleda.dataset.dataset import Dataset
 from scaleda.dataset.embeddings import Embeddings, EmbeddingsManifest
 from scaleda.dataset.label_files import LabelFiles
@@ -21,19 +22,19 @@ from scaleda.encoders.pretrained.embedder import Embedder
 from scaleda.engine import Engine
 from scaleda.errors import ScaledaError
 from scaleda.evaluation.imitation import compare, speed_up
-from scaleda.evaluation.scope import SAMPLE_ROWS
 from scaleda.models.distillation import Distillation
 from scaleda.models.logistic_lda.model import SPEC
 from scaleda.models.logistic_lda.pooled import PooledModel
 from scaleda.models.scorer import Scorer
 from scaleda.recipes.candidates import CandidateBuilder
 from scaleda.recipes.embed import data_source
-from scaleda.recipes.plan import Plan
+from scaleda.recipes.plan import Plan, leave_out
 from scaleda.recipes.settings import Settings
 from scaleda.recipes.targets import Targets
 from scaleda.recipes.trained import Trained
 from scaleda.storage.blocks import BlockIndex, write_blocks
 from scaleda.storage.location import Location
+from scaleda.topics.describe import SAMPLE_ROWS
 from scaleda.topics.novelty import NoveltySample
 from scaleda.training.job import TrainingJob
 from scaleda.training.tuning import Tuner
@@ -59,10 +60,13 @@ def check_teacher(teacher: SavedModel, name: str) -> None:
         )
 
 
-def plan_student(teacher: SavedModel, name: str, dataset: Dataset, given: dict[str, Any]) -> Plan:
+def plan_student(
+    teacher: SavedModel, name: str, dataset: Dataset, given: dict[str, Any], engine: Engine
+) -> Plan:
     """The training of a student, whose `teacher` is called `name`. No label of the data is read."""
     if fixed := sorted(given.keys() & {*_KEPT, *_FORM}):
         raise ScaledaError(f"A student keeps its teacher's form, so {fixed[0]} cannot be set.")
+    dataset = leave_out(Copies.find(dataset, LabelFiles(), engine))
     split = training_split(Settings.parse(SPEC, given).training.holdout)
     counted = compute_stats(dataset, LabelFiles(), split, item_labels=False)
     sizes = {key: getattr(counted, key) for key in ("groups", "rows", "words")}
@@ -88,7 +92,7 @@ class TeacherTargets(Targets):
     def attach(
         self, tuner: Tuner, embedders: dict[str, Embedder], engine: Engine, scratch: Location
     ) -> Tuner:
-        teacher, dataset = self.teacher, tuner.job.source.dataset
+        teacher, dataset = self.teacher, tuner.job.source.dataset.whole
         source = data_source(teacher, dataset, LabelFiles(), engine)
         shards = engine.map(partial(_answer_shard, teacher.scorer, source, scratch), len(dataset))
         index = EmbeddingsManifest(

@@ -58,8 +58,9 @@ class Targets:
             network = trained.network(before_refit=True)
             network.move_to(engine.device)
             calibration, figures = validate(network, job, trained.metric == "macro_f1")
-        if model.scorer.items_are_answers and not calibration.items:
-            calibration = calibration.model_copy(update={"items": calibration.groups})
+        has_items = model.scorer.LABELS_ARE_TOPICS and not job.stats.rows_are_groups
+        if has_items and job.stats.labelled_groups and not calibration.items:
+            calibration = calibration.model_copy(update={"hides_items": True})
         return model.with_facts(calibration=calibration, validation=figures)
 
     def describe(self, trained: Trained, model: SavedModel, engine: Engine) -> SavedModel:

@@ -40,7 +40,8 @@ class Breakdown:
         chosen = np.flatnonzero(to_mask(cells.is_valid()) | (not dimension.period))
         if len(chosen) > _VALUES:
             rows, groups = counted.rows[chosen], counted.groups[chosen]
-            chosen = chosen[_are_dense(rows, groups) if dimension.period else _commonest(rows)]
+            leads = (counted.low[chosen] - overall.high).max(1)
+            chosen = chosen[_are_dense(rows, groups) if dimension.period else _telling(rows, leads)]
         low, high = counted.low[chosen], counted.high[chosen]
         below = overall.high[0] if dimension.period else high.min(0)
         return cls(
@@ -64,8 +65,11 @@ class Breakdown:
         return int(self.high[:, topic].argmin())
 
 
-def _commonest(rows: Array) -> Array:
-    return np.sort(np.argsort(-rows, kind="stable")[:_VALUES])
+def _telling(rows: Array, leads: Array) -> Array:
+    """The commonest values, but up to half are those in which a topic most surely `leads`."""
+    striking = np.argsort(-leads, kind="stable")[: min(_VALUES // 2, (leads > 0).sum())]
+    order = np.lexsort((-rows, ~np.isin(np.arange(len(rows)), striking)))
+    return np.sort(order[:_VALUES])
 
 
 def _are_dense(rows: Array, groups: Array) -> Array:

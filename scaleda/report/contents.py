@@ -15,6 +15,7 @@ from scaleda.arrays.dense import contiguous, to_mask
 from scaleda.arrays.hashing import uniform
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.batching.source import DataSource
+from scaleda.dataset.validation import copy_counts
 from scaleda.evaluation.dimensions import Dimension, Period
 from scaleda.evaluation.shares import Shares, count_shares
 from scaleda.inference.options import ScoreOptions
@@ -104,7 +105,7 @@ class Contents:
 def _add_examples(
     model: SavedModel, scored: ScoredBatch, answers: pa.Table, typical: BestRows, random: BestRows
 ) -> float:
-    """Offer the rows that have evidence, and return the sum of their largest topics' shares."""
+    """Offer the rows that have evidence, but no copies, and sum their largest topics' shares."""
     batch, chosen = (
         scored.batch,
         to_mask(contiguous(pc.not_equal(answers["status"], "no_evidence"))),
@@ -113,9 +114,13 @@ def _add_examples(
     fits = contiguous(answers["topics"]).flatten().field("share").to_numpy()[chosen]
     lengths = batch.words.lengths[chosen] if model.vocabulary else _FULL_TEXT
     rows = scored.rows.filter(chosen)
-    typical.add(rows, topics, fits * np.minimum(1, np.divide(lengths, _FULL_TEXT)))
+    is_original, scores = (
+        copy_counts(rows) > 0,
+        fits * np.minimum(1, np.divide(lengths, _FULL_TEXT)),
+    )
+    typical.add(rows.filter(is_original), topics[is_original], scores[is_original])
     # Each row stands as a group of its own, so that all rows have the same chance.
     keys = batch.keys[chosen].view(np.uint64)
     alone = rows.set_column(rows.column_names.index("key"), "key", [keys.view(np.int64)])
-    random.add(alone, topics, uniform(keys, _SALT))
+    random.add(alone.filter(is_original), topics[is_original], uniform(keys, _SALT)[is_original])
     return float(fits.sum())

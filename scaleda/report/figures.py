@@ -80,6 +80,8 @@ class Figure:
         """The figure or its baseline as text."""
         if self.metric in ("accuracy", "largest", "fit"):
             return f"{value:.1%}"
+        if 0 < value < 0.01:
+            return f"{value:.1g}"
         return f"{value:,.3g}" if self.metric == "rmse" and value < 1000 else f"{value:z,.2f}"
 
     def filled(self, value: float) -> float:

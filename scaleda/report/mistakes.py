@@ -51,11 +51,11 @@ class Mistakes:
             led = np.ones(len(rows))
             if items is not None:
                 agrees = pc.equal(items["topic"], scores.groups["topic"].take(batch.groups))
-                led = to_mask(contiguous(agrees)) + items["confidence"].to_numpy()
+                led = to_mask(contiguous(agrees)) + _first_shares(items)
             self._add("groups", rows, _texts(truths), _texts(answers), batch.groups, led)
         if items is not None and self._model.scorer.named:
             truths, answers = (_texts(contiguous(c)) for c in (rows["item_label"], items["topic"]))
-            sureness = items["confidence"].to_numpy()
+            sureness = _first_shares(items)
             self._add("items", rows, truths, answers, np.arange(len(rows)), sureness)
 
     def _furthest(self, truths: Array, answers: Array) -> tuple[pa.Array, pa.Array]:
@@ -102,3 +102,8 @@ class Mistakes:
 def _texts(labels: pa.Array) -> pa.Array:
     """Each class as text, or each list of tags as one text."""
     return pc.binary_join(as_tag_lists(as_labels(labels, "label")), ", ")
+
+
+def _first_shares(items: pa.Table) -> Array:
+    """The probability of each item's answer, in scores that list one topic."""
+    return np.asarray(contiguous(items["topics"]).flatten().field("share"))

@@ -3,7 +3,6 @@
 import base64
 import hashlib
 from collections import Counter
-from dataclasses import replace
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -80,11 +79,9 @@ def _topics(model: SavedModel, contents: Contents) -> dict[str, Any]:
 
 def _quality(model: SavedModel, contents: Contents, sample: ReportSample) -> dict[str, Any]:
     counts = sample.counts
-    is_test = sample.scope != "training" or not model.manifest.stats.task
+    is_test = sample.scope.name != "training" or not model.manifest.stats.task
     if not is_test:  # answers on training rows say nothing of the model
-        counts = replace(
-            counts, group_labels=None, group_topics=Counter(), item_topics=Counter(), confidences={}
-        )
+        counts = counts.without_labels()
     measured, held_out = figures(model, counts), None if is_test else model.manifest.validation
     levels = {
         "groups": isinstance(model.task, Classes) and counts.group_labels,
@@ -94,6 +91,7 @@ def _quality(model: SavedModel, contents: Contents, sample: ReportSample) -> dic
     return {
         "sample": sample,
         "is_test": is_test,
+        "is_own_data": sample.scope.name != "all",
         "figures": measured,
         "titles": TITLES,
         "key_figures": key_figures(model, contents, counts, measured, held_out),
@@ -107,11 +105,23 @@ def _quality(model: SavedModel, contents: Contents, sample: ReportSample) -> dic
 
 
 def _matrix(pairs: PairCounts) -> dict[str, Any]:
-    totals = Counter[str]()
+    """The labels of the commonest confusions, with those that are confused side by side."""
+    totals, labels = Counter[str](), dict[str, None]()
     for (truth, _), count in pairs.items():
         totals[truth] += count
-    labels = sorted(label for label, _ in totals.most_common(_MATRIX_LABELS))
-    return {"labels": labels, "totals": totals, "pairs": pairs}
+    wrong = Counter({pair: pairs[pair] for pair in sorted(pairs) if pair[0] != pair[1]})
+    confused = [pair for pair, _ in wrong.most_common()]
+    for pair in [*confused, *([label] for label in sorted(totals))]:
+        if len(labels.keys() | set(pair)) <= _MATRIX_LABELS:
+            labels |= dict.fromkeys(pair)
+    shown = sum(count for pair, count in wrong.items() if labels.keys() >= set(pair))
+    return {
+        "labels": [*labels],
+        "totals": totals,
+        "pairs": pairs,
+        "shown": shown,
+        "errors": wrong.total(),
+    }
 
 
 def _numbers(points: list[Point]) -> Plot | None:

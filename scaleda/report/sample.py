@@ -1,6 +1,6 @@
 """The sample of groups on which a report tests the model, and draws its maps."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,8 +9,9 @@ from scaleda.arrays.dense import Array
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.batching.batch import Batch
 from scaleda.batching.source import DataSource
+from scaleda.engine import Engine
 from scaleda.evaluation.counts import EvaluationCounts, count_batch
-from scaleda.evaluation.scope import checked_scope, evaluation_scope
+from scaleda.evaluation.scope import Scope
 from scaleda.inference.options import ScoreOptions
 from scaleda.inference.predictor import Predictor, ScoredBatch
 from scaleda.inference.sources import SampleSource
@@ -45,8 +46,7 @@ class Passage:
 class ReportSample:
     """The evaluation counts, mistakes, map points and example texts that a report shows."""
 
-    scope: str  # the name of the groups that it is drawn from
-    seen: float  # the share of them that the model trained on
+    scope: Scope
     counts: EvaluationCounts
     mistakes: dict[str, list[Mistake]]
     points: list[Point]
@@ -55,11 +55,13 @@ class ReportSample:
     @classmethod
     def draw(cls, model: SavedModel, source: DataSource) -> Self:
         """Score a sample of the groups that are fair to test the model on."""
-        scope, split = evaluation_scope(model, source.dataset)
+        scope = Scope.unseen(model, source.dataset, source.label_files, Engine())
         mistakes = Mistakes(model, source.dataset.manifest.columns)
         predictor = Predictor(model, ScoreOptions(top=1))
         counts, keyed, passages = EvaluationCounts(), list[tuple[int, Point]](), list[Passage]()
-        for scored in predictor.score(SampleSource(source, split, _ROWS)):
+        for scored in predictor.score(
+            SampleSource(replace(source, dataset=scope.dataset), scope.split, _ROWS)
+        ):
             if (batch := scored.batch).continues:  # its first piece stands for a very large group
                 continue
             counts += count_batch(model, scored)
@@ -72,9 +74,8 @@ class ReportSample:
                 misfit = abs(batch.group_words.lengths[chosen] - _PASSAGE_WORDS)
                 fitting = np.argsort(misfit, kind="stable")[:_PASSAGES].tolist()
                 passages = [_passage(model, batch, chosen[i], points[i]) for i in fitting]
-        scope, seen = checked_scope(model, scope, counts.seen)
         points, passages = [point for _, point in keyed], [p for p in passages if p.words]
-        return cls(scope, seen, counts, mistakes.commonest(), points, passages)
+        return cls(scope, counts, mistakes.commonest(), points, passages)
 
 
 def _point(model: SavedModel, scored: ScoredBatch, group: int) -> Point:

@@ -44,12 +44,16 @@ def f1_scores(truth: Array, answer: Array, both: Array) -> dict[str, float]:
 
 
 def per_label(labels: list[str], truth: Array, answer: Array, both: Array) -> dict[str, Any]:
-    """Each label's precision, recall, F1 and count, from the same three counts."""
+    """Each label's precision, recall, F1 and count, from the same three counts.
+
+    The weakest label comes first, and those that are never the truth come last.
+    """
     scores = f1({"both": both, "either": truth + answer})
     columns = both / np.maximum(answer, 1), both / np.maximum(truth, 1), scores, truth
+    rows = sorted(zip(labels, *columns, strict=True), key=lambda r: (not r[4], r[3], -r[4]))
     return {
         label: {"precision": float(p), "recall": float(r), "f1": float(f), "count": int(n)}
-        for label, p, r, f, n in zip(labels, *columns, strict=True)
+        for label, p, r, f, n in rows
     }
 
 

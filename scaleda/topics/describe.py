@@ -17,7 +17,7 @@ from scaleda.artifact.saved_model import SavedModel
 from scaleda.artifact.topic import Example, Topic
 from scaleda.batching.batch import Batch
 from scaleda.batching.source import DataSource
-from scaleda.evaluation.scope import SAMPLE_ROWS, labelled_row_hashes
+from scaleda.dataset.validation import copy_counts
 from scaleda.models.scorer import Inference
 from scaleda.ops.cpu.ranking import Ranking
 from scaleda.records import SettingsRecord
@@ -29,6 +29,7 @@ from scaleda.topics.sampling import RowSampler
 from scaleda.topics.top_words import top_words
 
 log = logging.getLogger(__name__)
+SAMPLE_ROWS = 300_000  # of the training data, which describe a model
 _RANKED_WORDS = 30_000  # the commonest
 # With more pairs of a word and a topic than this, an item counts only for its likeliest topics.
 _DENSE_CELLS, _SPARSE_TOPICS = 10_000_000, 10
@@ -45,13 +46,11 @@ class ReportSettings(SettingsRecord):
 def describe(model: SavedModel, source: DataSource, typical_items: int) -> SavedModel:
     """The model with its `topics`, and all else that it keeps of the training data."""
     sums = _TopicSums(model, typical_items)
-    seen = [np.zeros(0, np.uint32)]
     for rows, batch, inference in (map_in_threads if model.scorer.ops.shares_cores else map)(
         lambda pair: (*pair, model.scorer.infer(pair[1], items=True)),
         source.sample(model.manifest.trained_on, SAMPLE_ROWS),
     ):
         sums.add(rows, batch, inference)
-        seen.append(labelled_row_hashes(rows, batch))
     if sums.cut:
         log.info(
             "%d of %d groups have more than max_words=%d known words, and were cut.",
@@ -89,11 +88,13 @@ def describe(model: SavedModel, source: DataSource, typical_items: int) -> Saved
     if named < len(names) and not model.manifest.stats.rows_are_groups:
         for warning in author_warnings(topics, sums.effective_groups(), sums.groups):
             log.warning("%s", warning)
+    sizes = sums.with_copies.clip(1e-9)  # the copies count now that the topics have been judged
+    topics = [
+        t.model_copy(update={"size": float(s)})
+        for t, s in zip(topics, sizes / sizes.sum(), strict=True)
+    ]
     model = replace(model, topics=tuple(topics), centres=centres if centres.size else None)
-    model = replace(model, sample=sample if typical_items else None, novelty=sums.known.fit())
-    return (
-        replace(model, seen=np.unique(np.concatenate(seen))) if model.manifest.stats.task else model
-    )
+    return replace(model, sample=sample if typical_items else None, novelty=sums.known.fit())
 
 
 class _TopicSums:
@@ -106,6 +107,7 @@ class _TopicSums:
         self._is_sparse = shape[0] * topics > _DENSE_CELLS
         self.words: Any = scipy.sparse.csc_array(shape, dtype=np.float32)
         self.items, self.groups, self.cut = np.zeros(topics), 0, 0
+        self.with_copies = np.zeros(topics)  # as `items`, but the copies count too
         self.vectors = np.zeros((model.manifest.stats.vector_length, topics))
         self.labelled = np.zeros(topics - named)  # like `labels`, for discovered topics alone
         self.labels: Any = 0
@@ -127,14 +129,17 @@ class _TopicSums:
         discovered = shares[known, model.scorer.named :].T
         self.labelled += discovered.sum(1)
         self.labels += discovered @ model.task.label_matrix(batch.targets[known]).astype(float)
-        self.items += (inference.words.counts if inference.words else batch.weights) @ items
+        bags, copies = inference.words, copy_counts(rows)
+        weights = bags.counts if bags else batch.weights
+        self.items += weights @ items
+        self.with_copies += weights * (copies[bags.rows] if bags else copies) @ items
         if model.vocabulary:
             counts = _word_counts(batch, inference, self.words.shape[0])
             self.words = self.words + counts @ (_likeliest(items) if self._is_sparse else items)
         if inference.words:
             items = shares * np.minimum(1, batch.words.lengths / _FULL_DOCUMENT)[:, None]
         self.vectors += (batch.vectors.T * batch.weights) @ items
-        self._add_typical(rows, items * batch.weights[:, None])
+        self._add_typical(rows, items * (batch.weights * (copies > 0))[:, None])
 
     def effective_groups(self) -> Array:
         """(K,) over how many equal groups each topic would be as thinly spread as it is."""

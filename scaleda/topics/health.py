@@ -9,6 +9,7 @@ from scaleda.artifact.manifest import ModelManifest
 from scaleda.artifact.topic import Topic
 from scaleda.errors import examples
 from scaleda.models.novelty import OTHER
+from scaleda.tasks.calibration import MIN_CALIBRATION_LABELS
 
 _DEAD = 0.05  # of an even share
 _GIANT, _GIANT_RANGE = 4, (0.5, 0.9)  # even shares, and their limits as a share of all
@@ -37,13 +38,18 @@ def flag_wasted_topics(topics: Sequence[Topic], profiles: Array, named: int) -> 
     return marked
 
 
-def health_warnings(topics: Sequence[Topic]) -> list[str]:
-    """Warnings about discovered topics that are giant, dead or repeats of another."""
+def health_warnings(topics: Sequence[Topic], copies: float) -> list[str]:
+    """Warnings about discovered topics that are giant, dead or repeats of another.
+
+    `copies` is the share of the rows that were copies, which may make a sound topic large.
+    """
     giant = max(topics, key=lambda topic: topic.size)
-    if giant.lineage and giant.size > np.clip(_GIANT / len(topics), *_GIANT_RANGE):
+    if giant.lineage and giant.size > copies + (1 - copies) * np.clip(
+        _GIANT / len(topics), *_GIANT_RANGE
+    ):
         return [  # the other topics are starved by this one, so fewer topics would not help
             f"The topic {giant.topic} takes {giant.size:.0%} of the items, so the result is "
-            "probably degenerate. If its items are copies or share boilerplate, remove that. "
+            "probably degenerate. If its items share boilerplate, remove that. "
             f"If it is a real subject, divide it with `scaleda topics split MODEL {giant.topic}`."
         ]
     dead = [topic.topic for topic in topics if topic.is_dead]
@@ -92,8 +98,10 @@ def author_warnings(topics: Sequence[Topic], groups: Array, all_groups: int) -> 
 
 def validation_warnings(manifest: ModelManifest) -> list[str]:
     """Warnings if validation shows classes that are never predicted, or no learning at all."""
-    warnings, figures = [], manifest.validation
-    if figures and figures.never_predicted:
+    if not (figures := manifest.validation) or figures.count < MIN_CALIBRATION_LABELS:
+        return []
+    warnings = []
+    if figures.never_predicted:
         is_classes = (
             manifest.stats.task == "multiclass"
             and manifest.settings.get("balance_classes") is False
@@ -102,7 +110,7 @@ def validation_warnings(manifest: ModelManifest) -> list[str]:
             f"In validation the model never predicted {examples(figures.never_predicted, 10)}. "
             f"Label more of those{', or set balance_classes=true' * is_classes}."
         )
-    if figures and all(figures.model[name] <= value for name, value in figures.constant.items()):
+    if all(figures.model[name] <= value for name, value in figures.constant.items()):
         warnings.append("The model is no better than a constant answer, so it is probably useless.")
     return warnings
 

@@ -11,6 +11,7 @@ from scaleda.arrays.ragged import ranges
 from scaleda.artifact.row_sample import RowSample
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.batching.batch import Batch
+from scaleda.dataset.validation import copy_counts
 from scaleda.inputs.text import text_columns
 from scaleda.models.scorer import Inference
 
@@ -34,8 +35,8 @@ class RowSampler:
         self._kept: RowSample | None = None
 
     def add(self, rows: pa.Table, batch: Batch, inference: Inference) -> None:
-        """Consider those of a batch's rows that have evidence."""
-        chosen = np.flatnonzero(batch.weights > 0)
+        """Consider those of a batch's rows that have evidence, and are no copies."""
+        chosen = np.flatnonzero(batch.weights * copy_counts(rows))
         if not len(chosen) or self._named == len(self._counts):
             return
         topics = inference.of_rows.argmax(1)

@@ -27,7 +27,8 @@ def validate(
     network: TopicModel, job: TrainingJob, macro: bool
 ) -> tuple[Calibration, ValidationFigures | None]:
     """The calibration and the figures of a network on its job's validation groups."""
-    known, new = (job.sample(s, labelled=True) for s in (job.training(False), job.validation))
+    known = job.sample(job.training(False), labelled=True)
+    new = job.sample(job.validation, labelled=True).judged()
     if not len(held := HeldOut.predict(network, new, macro)):
         return Calibration(), None
     expected = job.stats.groups_with_labels * (1 - job.settings.validation)

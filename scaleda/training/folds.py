@@ -44,9 +44,11 @@ class Folds:
 
     def _labelled(self, job: TrainingJob, fold: int) -> tuple[Batch, Batch]:
         sample = self._sample(job, job.training(True), True)
-        order = np.lexsort((sample.group_keys, sample.labels, ~sample.has_labels))
-        is_held = (inverse_permutation(order) % self.count == fold) & sample.has_labels
-        return sample.take(order[~is_held[order]]), sample.take(order[is_held[order]])
+        judged, keys = sample.judged(), sample.group_keys
+        order = np.lexsort((keys, judged.labels, ~judged.has_labels))
+        is_dealt = (inverse_permutation(order) % self.count == fold) & judged.has_labels
+        is_held = np.isin(keys, keys[is_dealt])  # copies with other labels have the same key
+        return sample.take(order[~is_held[order]]), judged.take(order[is_dealt[order]])
 
     def _sample(self, job: TrainingJob, split: Split, labelled: bool) -> Batch:
         if (key := (id(job.source), split, labelled)) not in self._samples:
@@ -64,4 +66,4 @@ class ValidationFold(Folds):
 
     def _labelled(self, job: TrainingJob, fold: int) -> tuple[Batch, Batch]:
         training = Split(low=self._validation.high, high=job.training(True).high)
-        return self._sample(job, training, True), self._sample(job, self._validation, True)
+        return self._sample(job, training, True), self._sample(job, self._validation, True).judged()

@@ -1,6 +1,6 @@
 """A model's predictions for labelled groups that it did not train on, and their figures."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -9,7 +9,7 @@ from scaleda.arrays.dense import UNKNOWN, Array
 from scaleda.batching.batch import Batch
 from scaleda.models.base import TopicModel
 from scaleda.tasks.base import Task
-from scaleda.tasks.calibration import Calibration, Level
+from scaleda.tasks.calibration import Calibration, Level, fit_curve
 from scaleda.training.small_groups import SmallGroups
 
 
@@ -21,25 +21,25 @@ class HeldOut:
     macro: bool  # whether macro-F1 is the aim
     levels: dict[Level, tuple[Array, Array]]
     small: SmallGroups = field(default_factory=SmallGroups)
+    owners: Array = field(default_factory=lambda: np.zeros(0, np.uint64))  # of the labelled items
 
     @classmethod
     def predict(cls, network: TopicModel, sample: Batch, macro: bool) -> Self:
         """Score a sample with a `network` that has not trained on it."""
-        task, stats, parts = network.task, network.stats, []
-        has_sizes = stats.task == "multiclass" and not stats.words_are_items
-        has_items = bool(stats.labelled_items) or (has_sizes and network.USES_GROUP_MEMORY)
+        task, parts = network.task, []
+        if _items_are_groups(network):
+            own = np.where(sample.item_labels == UNKNOWN, sample.labels, sample.item_labels)
+            sample = replace(sample, item_labels=own)
         for batch in sample.pieces(len(network.topics)):
-            inference = network.infer(batch, has_items)
+            inference = network.infer(batch, bool((batch.item_labels != UNKNOWN).any()))
             outputs = {"groups": inference.labels, "items": inference.items}
             levels = {
                 level: (task.summarise(values[known]), targets)
                 for level, (known, targets) in labels_of(batch).items()
                 if (values := outputs[level]) is not None
             }
-            small = (
-                SmallGroups.predict(network, batch, inference.items) if has_sizes else SmallGroups()
-            )
-            parts.append(cls(task, macro, levels, small))
+            owners = batch.group_keys[batch.groups[batch.item_labels != UNKNOWN]]
+            parts.append(cls(task, macro, levels, SmallGroups.predict(network, batch), owners))
         return cls.join(parts)
 
     @classmethod
@@ -52,7 +52,8 @@ class HeldOut:
             )
             levels[level] = np.concatenate(summaries), np.concatenate(targets)
         small = sum((part.small for part in parts), SmallGroups())
-        return cls(parts[0].task, parts[0].macro, levels, small)
+        owners = np.concatenate([part.owners for part in parts])
+        return cls(parts[0].task, parts[0].macro, levels, small, owners)
 
     @property
     def level(self) -> Level:
@@ -81,13 +82,20 @@ class HeldOut:
 
     def calibration(self) -> Calibration:
         """The tag thresholds and confidence curves that fit these predictions."""
-        fits = {
-            level: self.task.calibrate(*pair, self.macro) for level, pair in self.levels.items()
-        }
-        items = fits["items"].groups if "items" in fits else None
-        return fits.get("groups", Calibration()).model_copy(
-            update={"items": items} | self.small.curves()
-        )
+        fit, curves = Calibration(), self.small.curves()
+        if "groups" in self.levels:
+            fit = self.task.calibrate(*self.levels["groups"], self.macro)
+        if "items" in self.levels:
+            summaries, targets = self.levels["items"]
+            curves["items"] = fit_curve(summaries[:, 1], summaries[:, 0] == targets, self.owners)
+        return fit.model_copy(update=curves)
+
+
+def _items_are_groups(network: TopicModel) -> bool:
+    """Whether each group is one item, so that its class is that item's too."""
+    stats = network.stats
+    is_alone = stats.rows_are_groups and not stats.words_are_items
+    return is_alone and stats.task == "multiclass" and network.LABELS_ARE_TOPICS
 
 
 def labels_of(batch: Batch) -> dict[Level, tuple[Array, Array]]:

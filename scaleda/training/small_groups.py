@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from scaleda.arrays.dense import UNKNOWN, Array
-from scaleda.arrays.ragged import ranges
 from scaleda.batching.batch import Batch
 from scaleda.models.scorer import Scorer
 from scaleda.tasks.calibration import CalibrationCurve, Level, fit_curve
@@ -21,35 +20,29 @@ _LEAST_RATIO = 1.5  # of the usual size to one that gets a curve
 
 @dataclass(frozen=True)
 class SmallGroups:
-    """By level and size, (2, answers) each answer's probability and its chance to be right."""
+    """By level and size, (2, answers) each answer's probability and whether it is right."""
 
     answers: dict[tuple[Level, int], Array] = field(default_factory=dict)
     sizes: Array = field(default_factory=lambda: np.zeros(0))  # of the whole groups
 
     @classmethod
-    def predict(cls, network: Scorer, batch: Batch, items: Array | None) -> "SmallGroups":
-        """Answer for parts of a batch's groups. `items` (N, K) are the answers in whole groups.
-
-        Where items have no labels, an answer is as likely to be right as its whole group says.
-        """
+    def predict(cls, network: Scorer, batch: Batch) -> "SmallGroups":
+        """Answer for parts of a batch's groups, if the model is one of classes for rows."""
+        if network.stats.task != "multiclass" or network.stats.words_are_items:
+            return cls()
         whole, answers = np.diff(batch.offsets), dict[tuple[Level, int], Array]()
+        has_items = bool((batch.item_labels != UNKNOWN).any()) and network.LABELS_ARE_TOPICS
         for size in (size for size in _SIZES if size < whole.max(initial=0)):
             cut = batch.apart(size)
             owners = batch.groups[cut.offsets[:-1]]
             ends = cut.offsets[:-1] - batch.offsets[owners] + size
-            chosen = (ends <= np.minimum(whole[owners], _MOST_PARTS * size)) & (
-                whole[owners] > size
-            )
-            parts = cut.take(np.flatnonzero(chosen))
-            found = network.infer(parts, items is not None)
+            is_full = ends <= np.minimum(whole[owners], _MOST_PARTS * size)
+            parts = cut.take(np.flatnonzero(is_full & (whole[owners] > size)))
+            found = network.infer(parts, has_items)
             assert found.labels is not None
             answers["groups", size] = _against_labels(found.labels, parts.labels)
-            if found.items is not None and network.stats.labelled_items:
+            if found.items is not None:
                 answers["items", size] = _against_labels(found.items, parts.item_labels)
-            elif found.items is not None and items is not None:
-                rows = ranges(cut.offsets[:-1][chosen], np.diff(parts.offsets))
-                chances = items[rows, found.items.argmax(1)]
-                answers["items", size] = np.array([found.items.max(1), chances])
         return cls(answers, whole)
 
     def __add__(self, other: "SmallGroups") -> "SmallGroups":
@@ -65,7 +58,9 @@ class SmallGroups:
         smaller: dict[Level, dict[int, CalibrationCurve]] = {}
         for (level, size), pairs in sorted(self.answers.items(), key=lambda pair: pair[0]):
             if size * _LEAST_RATIO <= usual and (curve := fit_curve(*pairs)):
-                smaller.setdefault(level, {})[size] = curve.model_copy(update={"quantiles": ()})
+                smaller.setdefault(level, {})[size] = curve.model_copy(
+                    update={"quantiles": (), "errors": ()}
+                )
         return {"smaller": smaller, "usual_size": round(usual, 2)} if smaller else {}
 
 

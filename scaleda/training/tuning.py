@@ -55,6 +55,7 @@ class TuningResult(Record):
     trials: tuple[Trial, ...] = ()
     calibration: Calibration = Calibration()
     validation: ValidationFigures | None = None
+    is_without_copies: bool = False  # a run with a checkpoint of format 1 or 2 goes on with them
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ class Tuner:
         if file and file.exists():
             result = TuningResult.model_validate_json(file.read())
         else:
-            result = self._tune(comm)
+            result = self._tune(comm).model_copy(update={"is_without_copies": True})
             comm.all_gather_objects(None)  # every worker has looked for the file
             if file and comm.rank == 0:
                 file.write(result.model_dump_json().encode())

@@ -7,14 +7,15 @@ from typing import Literal
 from scaleda.artifact.row_sample import RowSample
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.artifact.topic import TopicChange
+from scaleda.copies.search import without_copies
 from scaleda.dataset.dataset import Dataset
 from scaleda.dataset.label_files import LabelFiles
 from scaleda.engine import Engine
 from scaleda.errors import ScaledaError
-from scaleda.evaluation.scope import SAMPLE_ROWS
 from scaleda.inference.predictor import Predictor
 from scaleda.inference.sources import SampleSource
 from scaleda.recipes.embed import data_source
+from scaleda.topics.describe import SAMPLE_ROWS
 from scaleda.topics.editing import drop_topics, merge_topics
 from scaleda.topics.sampling import RowSampler
 from scaleda.topics.splitting import split_topics
@@ -61,7 +62,9 @@ def sample_input(model: SavedModel, rows: InputSpec) -> RowSample:
 def sample_dataset(model: SavedModel, dataset: Dataset) -> RowSample:
     """A sample of each topic's rows in a dataset."""
     sampler = RowSampler(model, _SCALE)
-    source = data_source(model, dataset, LabelFiles(), Engine())
+    source = data_source(
+        model, without_copies(dataset, LabelFiles(), Engine()), LabelFiles(), Engine()
+    )
     for rows, batch, inference, _ in Predictor(model).score(
         SampleSource(source, most_rows=SAMPLE_ROWS)
     ):

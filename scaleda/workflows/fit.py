@@ -52,5 +52,5 @@ def distill_table(
     with engine.scratch() as scratch:
         dataset = shard_table(table, named, scratch, teacher.raw_vector_length)
         return train_model(
-            plan_student(teacher, name, dataset, given), engine, lambda progress: None
+            plan_student(teacher, name, dataset, given, engine), engine, lambda progress: None
         )

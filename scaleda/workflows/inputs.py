@@ -1,7 +1,8 @@
 """A command's INPUT: a dataset, or raw tables that are sharded on the way."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
@@ -153,6 +154,13 @@ class InputSpec:
         dataset = shard_for(model, tables, scratch, workers)
         return _keep_rejected(dataset, tables) if labels else dataset  # scores hold their own
 
+    @contextmanager
+    def labelled(self, model: SavedModel, workers: int = 1) -> Iterator[tuple[Dataset, LabelFiles]]:
+        """The dataset for the model with its labels, for as long as the block lasts."""
+        with home.scratch() as scratch:
+            dataset = self.for_model(model, scratch, workers, labels=True)
+            yield dataset, self.label_files(dataset.manifest.columns)
+
 
 def shard_for(
     model: SavedModel, tables: FileTables | CatalogTable, scratch: Location, workers: int
@@ -164,7 +172,7 @@ def shard_for(
         least_shards=workers,
         vector_length=model.raw_vector_length,
         tokeniser=model.manifest.tokeniser,
-        may_be_blank=True,
+        is_for_scoring=True,
         overwrite=True,
     )
 

@@ -4,13 +4,19 @@ import logging
 from dataclasses import replace
 from typing import get_args
 
+import numpy as np
+
 from scaleda.artifact.saved_model import SavedModel
+from scaleda.copies.search import without_copies
 from scaleda.dataset.dataset import Dataset
 from scaleda.dataset.label_files import LabelFiles
 from scaleda.dataset.splits import EVERYTHING
 from scaleda.dataset.stats import compute_stats
+from scaleda.dataset.subset import Subset
+from scaleda.dataset.validation import IS_SEEN
 from scaleda.engine import Engine
 from scaleda.errors import ScaledaError
+from scaleda.evaluation.scope import find_seen
 from scaleda.labelling.selection import choose_rows
 from scaleda.labelling.suspects import find_suspects
 from scaleda.labelling.worksheet import Worksheet
@@ -38,13 +44,17 @@ def label_next(
     if level == "items" and not has_items:
         raise ScaledaError("Only whole groups can have labels here. Leave out --level.")
     compute_stats(dataset, files, EVERYTHING)  # which reports the ids that match nothing
-    return choose_rows(model, data_source(model, dataset, files, Engine()), level, count)
+    rows = np.arange(dataset.manifest.rows)
+    marked = Subset.of(dataset, rows, **{IS_SEEN: find_seen(model, dataset, Engine())})
+    source = data_source(model, without_copies(marked, files, Engine()), files, Engine())
+    return choose_rows(model, source, level, count)
 
 
 def label_check(
     model: SavedModel, dataset: Dataset, files: LabelFiles, count: int, level: Level | None
 ) -> Worksheet:
     """The labels most likely wrong, by quick classifiers that read what the `model` reads."""
+    dataset = without_copies(dataset, files, Engine())  # or a wrong label would confirm its copy
     stats = compute_stats(dataset, files, EVERYTHING)
     level = _checked(count, level) or ("groups" if stats.labelled_groups else "items")
     if not (stats.labelled_groups if level == "groups" else stats.labelled_items):

@@ -123,8 +123,7 @@ def _night(
                 "memory counts that twice: put {date} in INPUT, or give --date-column.",
                 day,
             )
-        on_cpus = replace(scoring.engine, gpu=False).map
-        memory = archive.memory(day, request.half_life, on_cpus)
+        memory = archive.memory(day, request.half_life, scoring.engine.on_cpus().map)
         scoring = replace(scoring, memory=memory)
         history = archive.history(day - timedelta(1), request.half_life)
     overwrite = request.overwrite or bool(published)

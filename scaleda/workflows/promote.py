@@ -1,24 +1,29 @@
-"""Moving `@champion` to a challenger, if that is surely better on groups that neither has seen."""
+"""Moving `@champion` to a challenger, if that is surely better on rows that neither has seen."""
 
 import logging
 from dataclasses import dataclass
 from functools import reduce
 
+import numpy as np
+
 from scaleda.artifact.compatibility import check_columns
 from scaleda.artifact.saved_model import SavedModel
+from scaleda.copies.search import without_copies
 from scaleda.dataset.dataset import Dataset
+from scaleda.dataset.label_files import LabelFiles
 from scaleda.dataset.splits import EVERYTHING, HOLDOUT, Split
 from scaleda.dataset.stats import DatasetStats, compute_stats
+from scaleda.dataset.subset import Subset
 from scaleda.engine import Engine
 from scaleda.errors import ScaledaError
 from scaleda.evaluation.comparison import Comparison, Resampler, add_sums
+from scaleda.evaluation.scope import find_seen
 from scaleda.inference.options import ScoreOptions
 from scaleda.inference.pipeline import score_dataset
 from scaleda.inference.predictor import Predictor
 from scaleda.integrations.mlflow import aliases, history, versions
 from scaleda.integrations.mlflow.versions import CHALLENGER, Version
 from scaleda.recipes.embed import data_source
-from scaleda.storage import home
 from scaleda.tasks import TASKS
 from scaleda.tasks.detection import resolve_task
 from scaleda.workflows.inputs import InputSpec
@@ -26,6 +31,9 @@ from scaleda.workflows.models import open_model
 
 log = logging.getLogger(__name__)
 _LONGEST_TAG = 1000  # that Unity Catalog takes
+_LEAST_LABELS = 20  # to compare on, once the seen rows are left out
+# In a file that is largely training rows, those that are not recognised may only be altered more.
+_MANY_SEEN, _LOOSE_SIMILARITY = 0.2, 0.4
 
 
 @dataclass(frozen=True)
@@ -107,28 +115,25 @@ def _compare(
             f"The champion reads {old.required} and the challenger {new.required}. "
             "Name the columns that both should read, or use --force."
         )
-    with home.scratch() as scratch, request.engine.session():
-        dataset = rows.for_model(challenger, scratch, request.engine.workers, labels=True)
+    engine, models = request.engine, (champion, challenger)
+    with engine.session(), rows.labelled(challenger, engine.workers) as (dataset, files):
         check_columns(champion, dataset.manifest.columns, dataset.manifest.vector_length)
-        files = rows.label_files(dataset.manifest.columns)
-        split = _unseen(dataset, request.holdout, champion, challenger)
-        stats = compute_stats(dataset, files, split)
-        metric = _metric(stats, champion, challenger)
+        split = _unseen_split(dataset, request.holdout, *models)
+        metric = _metric(compute_stats(dataset, files, split), *models)
+        dataset = _unseen_rows(dataset, files, split, engine, *models)
+        has_groups = compute_stats(dataset, files, split, quiet=True).labelled_groups
         sums = []
-        for model in (champion, challenger):
-            source = data_source(model, dataset, files, request.engine)
-            sink = Resampler(model.task, metric, "groups" if stats.labelled_groups else "items")
+        for model in models:
+            source = data_source(model, dataset, files, engine)
+            sink = Resampler(model.task, metric, "groups" if has_groups else "items")
             predictor = Predictor(model, ScoreOptions(top=1))
-            sums.append(
-                reduce(add_sums, score_dataset(predictor, source, sink, request.engine, split))
-            )
+            sums.append(reduce(add_sums, score_dataset(predictor, source, sink, engine, split)))
     return Comparison.of(sink, split, *sums)
 
 
-def _unseen(dataset: Dataset, holdout: bool, *models: SavedModel) -> Split:
+def _unseen_split(dataset: Dataset, holdout: bool, *models: SavedModel) -> Split:
     """A group keeps its split, so the holdout is also unseen by a model of last week's data."""
     if not holdout and all(m.manifest.dataset_content != dataset.manifest.content for m in models):
-        log.info("Every group is used. If the models trained on some of them, pass --holdout.")
         return EVERYTHING
     if any(model.manifest.trained_on.high > HOLDOUT.low for model in models):
         raise ScaledaError(
@@ -136,6 +141,25 @@ def _unseen(dataset: Dataset, holdout: bool, *models: SavedModel) -> Split:
         )
     log.info("Only the holdout groups are used, since the models trained on the others.")
     return HOLDOUT
+
+
+def _unseen_rows(
+    dataset: Dataset, files: LabelFiles, split: Split, engine: Engine, *models: SavedModel
+) -> Dataset:
+    """The rows that no model trained on, without copies, which would count as more evidence."""
+    is_seen = np.any([find_seen(model, dataset, engine) for model in models], 0)
+    if is_seen.mean() > _MANY_SEEN and split == EVERYTHING:
+        is_seen = np.any([find_seen(m, dataset, engine, _LOOSE_SIMILARITY) for m in models], 0)
+    rest = Subset.of(dataset, np.flatnonzero(~is_seen))
+    labels = compute_stats(rest, files, split, quiet=True).groups_with_labels
+    if is_seen.any() and labels < (_LEAST_LABELS if split == EVERYTHING else 1):
+        raise ScaledaError(
+            f"The models trained on {is_seen.sum():,} of these rows, which leaves only {labels} "
+            "labelled groups to compare them on. Compare them on new data."
+        )
+    if is_seen.any():
+        log.info("Left out %s rows that a model trained on.", f"{is_seen.sum():,}")
+    return without_copies(rest, files, engine)
 
 
 def _metric(stats: DatasetStats, *models: SavedModel) -> str:

@@ -4,10 +4,12 @@ from dataclasses import replace
 
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.batching.source import DataSource
+from scaleda.copies.search import Copies
+from scaleda.dataset.label_files import LabelFiles
+from scaleda.dataset.splits import EVERYTHING
 from scaleda.dataset.stats import compute_stats
 from scaleda.engine import Engine
 from scaleda.errors import ScaledaError
-from scaleda.evaluation.scope import evaluation_scope
 from scaleda.readers.chunk import match_name
 from scaleda.recipes.embed import data_source
 from scaleda.report.contents import Contents, ReportOptions
@@ -30,13 +32,10 @@ def write_report(
     model = loaded.model
     if file.exists() and not (file.info().is_file and (overwrite or MARK in file.read()[:1000])):
         raise ScaledaError(f"{file} exists and is no report. Give another name, or --overwrite.")
-    with home.scratch() as scratch:
-        dataset = _keeping(rows, options).for_model(model, scratch, 1, labels=True)
-        files = rows.label_files(dataset.manifest.columns)
+    with _keeping(rows, options).labelled(model) as (dataset, files):
+        stats = compute_stats(dataset, files, EVERYTHING)
         if task := model.manifest.stats.task:
-            resolve_task(
-                compute_stats(dataset, files, evaluation_scope(model, dataset)[1]), task, TASKS
-            )
+            resolve_task(stats, task, TASKS)
         source = data_source(model, dataset, files, Engine())
         name = loaded.name if loaded.registered else Location.of(loaded.name).name
         file.write(_render(model, source, name, options).encode())
@@ -54,8 +53,9 @@ def render(model: SavedModel, source: DataSource, name: str) -> str:
 
 
 def _render(model: SavedModel, source: DataSource, name: str, options: ReportOptions) -> str:
+    marked = Copies.find(source.dataset, LabelFiles(), Engine()).marked()
     with home.scratch() as scratch:
-        contents = Contents.read(model, source, options, scratch)
+        contents = Contents.read(model, replace(source, dataset=marked), options, scratch)
     return page(model, contents, ReportSample.draw(model, source), options.title, name)
 
 

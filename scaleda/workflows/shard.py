@@ -109,7 +109,7 @@ def shard(
     least_shards: int = 0,
     vector_length: int = 0,
     tokeniser: int = VERSION,
-    may_be_blank: bool = False,
+    is_for_scoring: bool = False,
     overwrite: bool = False,
 ) -> Dataset:
     """Shard in this process or, as a catalog's table always is, on Spark."""
@@ -129,7 +129,9 @@ def shard(
     with OutputFolder.claim(out, DatasetManifest, request, overwrite) as output:
         if output.is_published:
             return Dataset.open(out)
-        sharder = Sharder(validator, shards, output, tokeniser, _label_names(tables), may_be_blank)
+        sharder = Sharder(
+            validator, shards, output, tokeniser, _label_names(tables), is_for_scoring
+        )
         dataset = sharder.publish(shuffle(sharder))
     if tables.columns.group:
         spellings.check_groups(contiguous(dataset.shard(0).groups["group_id"]))
@@ -139,7 +141,11 @@ def shard(
 
 
 def shard_table(
-    table: Any, columns: Columns, out: Location, vector_length: int = 0, may_be_blank: bool = False
+    table: Any,
+    columns: Columns,
+    out: Location,
+    vector_length: int = 0,
+    is_for_scoring: bool = False,
 ) -> Dataset:
     """Shard a table in memory into a new folder."""
     columns.check()
@@ -153,7 +159,7 @@ def shard_table(
     validator = RowValidator(columns, vector_length or _vector_length(chunks, columns))
     names = _names_in(table.schema, columns) if isinstance(table, pa.Table) else {}
     output = OutputFolder(out, "memory", is_published=False)
-    sharder = Sharder(validator, shards, output, label_names=names, may_be_blank=may_be_blank)
+    sharder = Sharder(validator, shards, output, label_names=names, is_for_scoring=is_for_scoring)
     return sharder.publish(
         sharder.shuffle_locally(p for chunk in chunks for p in sharder.route(chunk, None))
     )

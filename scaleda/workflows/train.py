@@ -124,7 +124,7 @@ def _reporting(
         yield
         return
     own = plan.tuner.job.source
-    source = data_source(model, own.dataset, own.label_files, request.engine)
+    source = data_source(model, own.dataset.whole, own.label_files, request.engine)
     with ThreadPoolExecutor(1) as pool:
         report = pool.submit(render, model, source, request.register or request.model)
         try:
@@ -147,7 +147,7 @@ def _plan(request: TrainRequest, settings: dict[str, Any], work: Location) -> Pl
     try:
         if teacher := request.teacher:
             dataset = request.input.for_model(teacher.model, work / "dataset", 0, labels=True)
-            return plan_student(teacher.model, teacher.name, dataset, settings)
+            return plan_student(teacher.model, teacher.name, dataset, settings, request.engine)
         dataset = request.input.for_training(work / "dataset")
         files = request.input.label_files(dataset.manifest.columns)
         choices = settings, request.engine, _parent(request), _resumed(request, work)

@@ -146,7 +146,7 @@ def test_label_files_join_on_reading_and_strays_are_reported(cli, rows, tmp_path
         "matched nothing: 'nobody'"
         in cli("train", "logistic-lda", *arguments, "--out", tmp_path / "m", *QUICK).err
     )
-    figures = json.loads(cli("evaluate", tmp_path / "m", *arguments, "--json").out)
+    figures = json.loads(cli("evaluate", tmp_path / "m", *arguments, "--seen", "--json").out)
     assert (figures["groups"]["labelled"], figures["groups"]["accuracy"]) == (40, 1)
 
 
@@ -177,7 +177,7 @@ def test_evaluation_on_the_training_data_says_which_groups_it_used(
     figures = json.loads(outcome.out)
     assert figures["scope"] == scope
     assert (figures["groups"]["count"] < 40) == (scope != "training")
-    assert {"training": "flatter"}.get(scope, scope) in outcome.err
+    assert {"training": "no test"}.get(scope, scope) in outcome.err
 
 
 def test_only_the_same_command_resumes(cli, rows, tmp_path, monkeypatch):

@@ -65,7 +65,7 @@ def test_shards_are_plain_arrow_files(tmp_path):
     dataset = make_dataset(pa.table({"text": ["Hello world", "hello"]}), tmp_path, text="text")
     table = pa.ipc.open_file(f"{dataset.folder}/shards/part-00000.arrow").read_all()
     assert table.schema.field("words_0").type == pa.list_(pa.dictionary(pa.int32(), pa.string()))
-    assert table["words_0"].to_pylist() == [["hello", "world"], ["hello"]]
+    assert sorted(table["words_0"].to_pylist()) == [["hello"], ["hello", "world"]]
 
 
 def test_a_large_group_spans_blocks_but_is_read_whole(tmp_path, monkeypatch):

@@ -21,7 +21,7 @@ def test_encoders_combine_and_all_of_them_train(gpu, monkeypatch, tmp_path):
     monkeypatch.setattr("scaleda.encoders.registry.ENCODERS", [VectorEncoder, Squares])
     points = np.random.default_rng(0).normal(size=(900, 2))
     labels = np.where(points[:, 0] ** 2 + points[:, 1] > 0.8, "above", "below")  # a parabola
-    scaleda.LogisticLDA(hidden=[], dropout=0, learning_rate=0.1, tune=False).fit(
+    scaleda.LogisticLDA(hidden=[], dropout=0, learning_rate=0.1, folds=0).fit(
         points[:700], labels[:700]
     ).save(tmp_path)
     model = scaleda.load(tmp_path)

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import scipy.stats
 from scipy.stats import binomtest
 
 from scaleda.evaluation.intervals import share_intervals
@@ -37,5 +38,6 @@ def test_groups_of_one_row_give_the_binomial_interval(hits):
 
 
 @pytest.mark.parametrize(("count", "size"), [(0, 1), (1, 1), (0, 50), (20, 50), (50, 50)])
-def test_one_group_tells_nothing_of_others(count, size):
-    assert np.ravel(intervals(np.array([[count]]), np.array([[size]]))).tolist() == [0, 1]
+def test_the_rows_of_a_single_group_are_a_sample_of_it(count, size):
+    found = np.ravel(intervals(np.array([[count]]), np.array([[size]])))
+    np.testing.assert_allclose(found, scipy.stats.binomtest(count, size).proportion_ci(), atol=1e-9)

@@ -12,7 +12,7 @@ from tests.support import ROOT
 @pytest.mark.parametrize(
     ("model", "corpus", "label"),
     [
-        *((scaleda.LogisticLDA(), corpus, "topic") for corpus in CORPORA),
+        *((scaleda.LogisticLDA(folds=0), corpus, "topic") for corpus in CORPORA),
         (scaleda.LogisticLDA(3), "tweets", None),
         (scaleda.LDA(3), "documents", None),
         (scaleda.TAM(3, epochs=2, folds=0, word_dimensions=8, gru_size=4), "documents", "topic"),

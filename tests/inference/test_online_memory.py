@@ -19,26 +19,26 @@ def test_counts_in_any_form_pull_their_own_groups_alone(tweet_model):
     )
     alone, mapped, tabled = (tweet_model.assign(NEW, memory=m).items for m in (None, COUNTS, table))
     assert mapped.topic.tolist()[:2] == ["startup", "baseball"]
-    assert mapped.confidence.tolist() == tabled.confidence.tolist()
-    assert mapped.confidence[2] == pytest.approx(alone.confidence[2])
+    assert mapped.topics.map(str).tolist() == tabled.topics.map(str).tolist()
+    assert mapped.topics[2][0]["share"] == pytest.approx(alone.topics[2][0]["share"])
     assert tweet_model.assign(NEW, memory={}).items.topic.tolist() == alone.topic.tolist()
     assert tweet_model.assign(NEW[:0], memory=COUNTS).items.empty
 
 
 def test_earlier_items_are_counts_too(tweet_model):
-    expected = tweet_model.assign(NEW, memory={"fan": COUNTS["fan"]}).items.confidence
+    expected = tweet_model.assign(NEW, memory={"fan": COUNTS["fan"]}).items.topics.map(str)
     blanks = pd.DataFrame({"author": ["fan", "founder"], "text": ["", "the and"]})
     for earlier in (
         tweet_model.assign(pd.concat([PAST, blanks])).items,
         tweet_model.assign(PAST).groups,
     ):
-        assert tweet_model.assign(NEW, memory=earlier).items.confidence.equals(expected)
+        assert tweet_model.assign(NEW, memory=earlier).items.topics.map(str).equals(expected)
 
 
 def test_a_topic_that_the_model_lacks_is_left_out_with_a_warning(tweet_model, caplog):
     stale = COUNTS | {"new": {"cricket": 9, "space": None}, "absent": {"chess": 1}}
     expected, actual = (tweet_model.assign(NEW, memory=m).items for m in (COUNTS, stale))
-    assert actual.confidence.equals(expected.confidence)
+    assert actual.topics.map(str).equals(expected.topics.map(str))
     assert caplog.messages == ["`memory` has topics that the model lacks: 'cricket'."]
 
 

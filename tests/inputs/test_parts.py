@@ -32,7 +32,7 @@ def halves(count, seed, blank=0.0):
 def test_two_parts_together_beat_either_alone(group):
     known, new = halves(300, 0), halves(200, 1).assign(board=lambda rows: rows.id)
     first, second, both = (
-        scaleda.LogisticLDA(tune=False)
+        scaleda.LogisticLDA(folds=0)
         .fit(known, label="label", group=group, **columns)
         .score(new, new.label)
         for columns in ({"text": "caption"}, {"vector": "vector"}, PARTS)
@@ -65,7 +65,7 @@ def test_a_blank_part_leaves_the_other_to_answer(blank, cli, tmp_path):
     )
 
 
-def test_a_part_may_be_blank_in_every_row_but_not_broken():
+def test_a_part_is_for_scoring_in_every_row_but_not_broken():
     model = scaleda.LogisticLDA().fit(halves(100, 0), label="label", **PARTS)
     assert model.predict({"caption": ["garlic oven"], "vector": [None]})[0].startswith("cooking")
     with pytest.raises(scaleda.ScaledaError, match="not a vector of 6 numbers"):

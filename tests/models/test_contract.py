@@ -150,7 +150,7 @@ def test_texts_without_evidence_are_marked(case):
     ]
     assert tables["groups"]["status"].to_pylist()[0] == "no_evidence"
     for table in tables.values():
-        assert np.isfinite(table["confidence"]).all()
+        assert np.isfinite(table["confidence"].drop_null()).all()
     assert np.isfinite(case.model.transform(rows)).all()
 
 

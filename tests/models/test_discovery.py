@@ -9,12 +9,14 @@ import scipy.sparse
 from sklearn.metrics import normalized_mutual_info_score as nmi
 
 import scaleda
+from scaleda.artifact.topic import Topic
 from scaleda.discovery.graph import Graph
 from scaleda.discovery.points import Points
 from scaleda.discovery.search import find_clusters
 from scaleda.discovery.structure import agreement
 from scaleda.errors import ScaledaError
 from scaleda.estimators.base import saved_model
+from scaleda.topics.health import health_warnings
 from tests import corpora
 
 UNEVEN = 0.6, 0.25, 0.1, 0.05
@@ -141,12 +143,14 @@ def test_topics_that_are_authors_draw_a_warning_and_subjects_do_not(caplog):
     assert not [record for record in caplog.records if record.levelno >= logging.WARNING]
 
 
-def test_a_giant_topic_draws_a_warning_that_does_not_advise_fewer_topics(caplog):
-    table = posts(rows=600)
-    table.loc[60:, "text"] = "Thank you for contacting customer service"
-    scaleda.LogisticLDA(topics=10, epochs=1, folds=0).fit(table, text="text")
-    assert "probably degenerate" in caplog.text
-    assert "fewer topics" not in caplog.text
+def test_a_giant_topic_draws_a_warning_that_does_not_advise_fewer_topics():
+    topics = [
+        Topic(topic=f"t{k}", name="", size=0.9 if not k else 0.01, lineage="x") for k in range(11)
+    ]
+    (warning,) = health_warnings(topics, copies=0)
+    assert "probably degenerate" in warning
+    assert "fewer topics" not in warning
+    assert not health_warnings(topics, copies=0.85)
 
 
 def test_the_subjects_of_a_single_author_are_found():

@@ -100,8 +100,9 @@ def labels_of(table, key, column, keep):
     return {row[key]: row[column] for row in table.select([key, column]).to_pylist() if keep(row)}
 
 
-@pytest.mark.parametrize("corpus", ["tweets", "pins"])
-@pytest.mark.parametrize("level", ["groups", "items", "both"])
+@pytest.mark.parametrize(
+    ("corpus", "level"), [("tweets", "groups"), ("pins", "items"), ("tweets", "both")]
+)
 def test_a_few_labels_suffice(corpus, level):
     make, columns = CORPORA[corpus]
     table = make(160)

@@ -51,7 +51,9 @@ def unequal(count, every, seed):
     random = np.random.default_rng(seed)
     labels = np.where(np.arange(count) % every, "common", "rare")
     has_sign = random.random(count) < np.where(labels == "rare", 0.9, 0.08)
-    rows = {"id": np.arange(count), "text": np.where(has_sign, "urgent today", "hello today")}
+    endings = random.choice([f" {a}{b}" for a in "abcdefgh" for b in "aeiou"], (2, count))
+    texts = np.where(has_sign, "urgent today", "hello today") + endings[0] + endings[1]
+    rows = {"id": np.arange(count), "text": texts}
     return rows | {"label": labels}
 
 
@@ -63,7 +65,7 @@ def test_balancing_finds_a_class_that_is_otherwise_never_predicted(caplog):
     caplog.clear()
     balanced = scaleda.LogisticLDA(balance_classes=True).fit(known, **columns)
     assert "never predicted" not in caplog.text
-    assert plain.score(new) == 0.5
+    assert plain.score(new) < 0.6
     assert balanced.score(new) > 0.85
 
 

@@ -147,7 +147,10 @@ def test_tags_in_a_csv_cell_train_score_and_explain(cli, tmp_path):
     assert "--label-separator" in cli(*command, status=2).err
     settings = [f"{key}={value}" for key, value in (SMALL | {"epochs": 12}).items()]
     model = cli(*command, "--label-separator", "|", *settings).out.strip()
-    assert json.loads(cli("evaluate", model, path, "--json").out)["groups"]["micro_f1"] > 0.95
+    assert (
+        json.loads(cli("evaluate", model, path, "--seen", "--json").out)["groups"]["micro_f1"]
+        > 0.95
+    )
     assert "completion perplexity" in cli("evaluate", model, path).out
     assert "commonest labels" in cli("topics", model).out
     cli("score", model, path, "--explain", "--words", "--out", tmp_path / "scores")

@@ -1,6 +1,8 @@
 import re
 from dataclasses import replace
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import scaleda
@@ -10,16 +12,16 @@ from tests.corpora import CORPORA, REVIEWS, tweets
 from tests.report.pages import MARKUP, dated_tweets, report
 from tests.support import write
 
-FOLDS = "Attention", "Reliability", "confusion matrix", "commonest tags", "against the truth"
+FOLDS = "Attention", "Reliability", "confusion matrix", "the weakest", "against the truth"
 
 
 @pytest.mark.parametrize(
     ("estimator", "corpus", "label", "figure", "folds"),
     [
-        (scaleda.LogisticLDA, "pins", "topic", "Commonest label", "Reliability matrix"),
+        (scaleda.LogisticLDA, "pins", "topic", "Commonest label", "Reliability matrix weakest"),
         (scaleda.LDA, "documents", None, "Shuffled words", "Reliability"),
-        (scaleda.TAM, "tweets", "topic", "Commonest label", "Attention Reliability matrix"),
-        (scaleda.TAM, "reviews", "tags", "Commonest tag", "Attention Reliability tags"),
+        (scaleda.TAM, "tweets", "topic", "Commonest label", "Attention Reliability matrix weakest"),
+        (scaleda.TAM, "reviews", "tags", "Commonest tag", "Attention Reliability weakest"),
         (scaleda.TAM, "reviews", "rating", "Always the mean", "Attention truth"),
     ],
 )
@@ -61,7 +63,9 @@ def test_the_summary_says_what_stands_out(tweet_model, cli, tmp_path):
     assert re.search(
         r"difference is in space: \S+ for left, against \S+ for right", page["summary"]
     )
-    assert "By coin, no topic differs" in page["summary"]
+    assert (
+        "By coin, the 95% intervals of the 2 values that are drawn leave it open" in page["summary"]
+    )
     commonest = frame.groupby("author").topic.first().value_counts(normalize=True).max()
     assert f"commonest label would be right on {commonest:.1%}" in page["summary"]
     flags = "--date-column", "sent", "--period", "month"
@@ -155,3 +159,26 @@ def test_a_file_of_the_users_is_not_replaced(tweet_model_folder, cli, tmp_path):
     assert "is no report" in cli("report", tweet_model_folder, rows, "--out", rows, status=2).err
     for _ in range(2):
         cli("report", tweet_model_folder, rows, "--out", tmp_path / "report.html")
+
+
+def test_one_account_among_many_stands_out(tweet_model, cli, tmp_path):
+    frame = tweets(200, seed=1, purity=0).to_pandas()
+    frame = frame[(frame.own_topic != "space") | (frame.id % 10 == 0)].assign(
+        author=lambda f: f.id % 20
+    )
+    small = tweets(12, seed=2, purity=0).to_pandas().query("own_topic == 'space'")
+    frame = pd.concat([frame, small.assign(author=99, id=-1 - small.id)]).drop(columns="topic")
+    page = report(tweet_model, frame.assign(account=frame.author), cli, tmp_path, "--by", "account")
+    assert re.search(
+        r"By account, the clearest difference is in space: \S+ for 99,", page["summary"]
+    )
+
+
+def test_the_matrix_holds_the_classes_that_are_confused(cli, tmp_path):
+    names = [f"c{n:02}" for n in range(40)]
+    known = {"text": [f"{n} {n}{w}" for n in names for w in "abc"], "label": np.repeat(names, 3)}
+    model = scaleda.LogisticLDA(folds=0).fit(known, text="text", label="label")
+    new = {"text": [f"{n} new" for n in names], "label": [*names[:38], "c39", "c38"]}
+    said = report(model, new, cli, tmp_path)["mistakes"]
+    assert "They hold 2 of the 2 errors" in said
+    assert re.search(r"F1 ?c38 ?1 ?0.00", said)

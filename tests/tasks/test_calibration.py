@@ -31,7 +31,7 @@ def test_a_curve_recovers_how_often_answers_are_right(power):
     curve = CalibrationCurve.fit(raw, is_right)
     np.testing.assert_allclose(curve(raw), raw**power, atol=0.03)
     kept = curve(raw) >= curve.threshold(0.9)
-    assert is_right[kept].mean() == pytest.approx(0.9, abs=0.02)
+    assert 0.9 <= is_right[kept].mean() < 0.93
 
 
 def test_a_curve_levels_off_where_noisy_labels_allow_no_more():
@@ -75,8 +75,8 @@ def test_confidence_is_calibrated_and_doubt_keeps_the_best_guess(caplog):
         (marked.status == "low_confidence") == ((plain.confidence < 0.7) & (plain.status == "ok"))
     ).all()
     assert 0 < (marked.status == "low_confidence").mean() < 1
-    sure = model.assign(new, precision=0.8).items.status == "ok"
-    assert (plain.topic == new.own_topic)[sure].mean() == pytest.approx(0.8, abs=0.03)
+    sure = model.assign(new, precision=0.77).items.status == "ok"
+    assert 0.77 <= (plain.topic == new.own_topic)[sure].mean() < 0.83
     caplog.clear()
     assert not (model.assign(new[:50], precision=0.99).items.status == "ok").any()
     assert "even the surest items" in caplog.text
@@ -97,3 +97,20 @@ def test_with_no_labels_to_calibrate_on_it_says_so(cli, tmp_path):
     assert "cannot aim at a precision" in cli(*command, "--precision", 0.9, status=2).err
     assert "between 0 and 1" in cli(*command, "--min-confidence", 90, status=2).err
     assert "too few labels of groups and items" in cli(*command, "--min-confidence", 0.9).err
+
+
+@pytest.mark.parametrize(("answers", "group_size"), [(200, 1), (1000, 1), (1000, 10)])
+def test_a_precision_holds_in_nine_runs_of_ten(answers, group_size):
+    """The answers of a group are all right or all wrong."""
+    random, new, precisions = np.random.default_rng(0), np.linspace(0.2, 1, 1000), []
+    for _ in range(100):
+        raw, groups = (
+            random.uniform(0.2, 1, answers // group_size),
+            np.arange(answers) // group_size,
+        )
+        is_right = random.random(len(raw)) < raw
+        curve = CalibrationCurve.fit(raw[groups], is_right[groups], groups)
+        passed = new[curve(new) >= curve.threshold(0.8)]
+        precisions.append(passed.mean() if len(passed) else 1)
+    assert np.mean(np.array(precisions) >= 0.8) >= 0.9
+    assert np.median(precisions) < 0.88

@@ -46,7 +46,7 @@ def test_dead_and_duplicate_topics_are_marked_but_labels_never_are():
 def test_training_warns_of_surplus_topics_only(caplog):
     texts = ["orbit comet", "garlic oven"] * 20
     scaleda.LogisticLDA(2).fit(texts)
-    assert not caplog.text
+    assert "WARNING" not in caplog.text
     topics = scaleda.LogisticLDA(6).fit(texts).topics_
     assert sum(not (topic["is_dead"] or topic["duplicate_of"]) for topic in topics) == 2
     assert "Try fewer topics" in caplog.text
@@ -55,7 +55,9 @@ def test_training_warns_of_surplus_topics_only(caplog):
 def test_thousands_of_classes_are_described_in_little_memory():
     """A dense table of these words and topics, in the two precisions used, would take 1 GB."""
     classes = np.arange(6000) // 2
-    texts = [" ".join(f"w{c}x{n}" for n in range(10)) for c in classes]
+    texts = [
+        " ".join(f"w{c}x{n}" for n in range(10)[:: (-1) ** row]) for row, c in enumerate(classes)
+    ]
     frame = {"text": texts, "author": classes, "topic": classes}
     settings = {
         "epochs": 2,

@@ -272,7 +272,7 @@ def test_a_mistake_gets_one_message_and_writes_nothing(words, message, cli, tmp_
 
 def test_a_topic_of_too_few_or_of_equal_rows_is_not_split():
     model, topic = trained()
-    same = {"text": ["orbit comet"] * 20, "author": range(20)}
+    same = {"text": [f"orbit comet unknown{n}x" for n in range(20)], "author": range(20)}
     with pytest.raises(scaleda.ScaledaError, match="too alike"):
         model.split_topics(topic["space"], table=pa.table(same))
     with pytest.raises(scaleda.ScaledaError, match="too few"):

@@ -95,7 +95,8 @@ def test_confidence_is_calibrated_from_100_labels():
 
 
 def test_labels_that_the_texts_do_not_explain_are_called_useless(caplog):
-    model = scaleda.LogisticLDA(tune=False).fit(["the same text"] * 60, ["a", "a", "b"] * 20)
+    texts = [f"text {a}{b}" for a in "abcdef" for b in "abcdefghij"]
+    model = scaleda.LogisticLDA(tune=False).fit(texts, ["a", "a", "b"] * 20)
     assert model.validation_["constant"]["accuracy"] == pytest.approx(2 / 3)
     assert "probably useless" in caplog.text
 
@@ -105,8 +106,9 @@ def test_training_rows_are_never_shown_as_a_test(cli, tmp_path):
     model.save(folder := tmp_path / "model")
     held_out = f"{model.validation_['model']['accuracy']:.4f}"
     some = write(requests()[30:90].select(["text", "topic"]), tmp_path / "some.parquet")
-    said = cli("evaluate", folder, some).out
-    assert "60 training groups, which are no test" in said
+    outcome = cli("evaluate", folder, some)
+    said = outcome.out
+    assert "these 60 rows, so they are no test" in outcome.err
     assert re.search(r"accuracy (\S+),", said)[1] == held_out
     assert json.loads(cli("evaluate", folder, some, "--json").out)["scope"] == "training"
     cli("report", folder, some, "--out", tmp_path / "report.html")

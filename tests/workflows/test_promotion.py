@@ -3,11 +3,12 @@
 import json
 import re
 
+import pandas as pd
 import pytest
 
 import scaleda
 from scaleda.integrations.mlflow import store, versions
-from tests.corpora import documents, tweets
+from tests.corpora import documents, headlines, tweets
 from tests.integrations import unity_catalog
 from tests.support import before_each_part, flags, write
 
@@ -138,3 +139,32 @@ def test_in_unity_catalog_names_hold_ids_are_not_reused_and_retries_are_safe(
     cli("rollback", name)
     events = json.loads(cli("history", name, "--json").out)["events"]
     assert [each["event"] for each in events] == [*3 * ["registered"], "promoted", "rolled back"]
+
+
+def test_a_worse_model_does_not_win_on_the_rows_that_it_trained_on(cli, tmp_path):
+    good, poor = headlines(600, clarity=0.1), headlines(300, seed=1, clarity=0.02)
+    for name, rows in {"good": good, "poor": poor}.items():
+        rows.to_parquet(file := tmp_path / f"{name}.parquet")
+        cli(
+            "train",
+            "logistic-lda",
+            file,
+            *flags(text="text", label="topic"),
+            "folds=0",
+            "--register",
+            "topics",
+        )
+    reworded = poor.assign(text=poor.text.str.replace(r"^(\S+ ){8}", r"\g<0>new ", regex=True))
+    files = [
+        pd.concat([poor, headlines(1, seed=2)]),
+        poor[10:],
+        poor.assign(text=poor.text + " "),
+        reworded,
+    ]
+    for rows in files:
+        rows.to_csv(file := tmp_path / "rows.csv")
+        assert "Compare them on new data" in cli("promote", "topics", file, status=2).err
+    pd.concat([poor] * 3 + [headlines(200, seed=3)]).to_csv(file)
+    compared = json.loads(cli("promote", "topics", file, "--json", status=1).out)["comparison"]
+    assert 200 <= compared["labelled"] < 230
+    assert champion() == 1

@@ -43,9 +43,6 @@ class PooledScorer(Scorer):
         super().__init__(settings, stats)
         self.topics = topic_names(stats, settings.topics) if stats.classes else _ENDS
         self.named = len(stats.classes or _ENDS)
-        self.items_are_answers = (
-            settings.pooling and stats.rows_are_groups and stats.task == "multiclass"
-        )
         self._temperature = 1 + settings.margin / _MARGIN_PER_DEGREE if stats.classes else 1
         self.encoder = RowLogits(settings, stats, self.topics if stats.classes else _ENDS[1:])
         self.head = build_head(replace(self.task, classes=self.topics))

@@ -1,0 +1,1 @@
+"""Finding the rows that are copies or near copies of others."""
