@@ -15,7 +15,7 @@ _POOLING = 200  # a tag with this many validation groups gets half of the way to
 _MACRO_POOLING = 10  # for macro-F1, in which a rare tag counts as much as any
 _QUANTILES = 200
 MIN_CALIBRATION_LABELS = 20
-_MARGIN = 1.4  # standard errors; 1.28 would hold 9 times in 10 if the errors were known exactly
+_MARGIN = 1.28  # standard errors, for a bound that holds 9 times in 10
 _MISFIT = 0.008  # the error that a curve's shape leaves in a precision, however many answers it had
 # The precision matrix of the prior on (a, b, c, ceiling). With few answers, a stays near b and the
 # ceiling near 1, which is Platt's scaling.

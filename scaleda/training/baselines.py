@@ -34,6 +34,7 @@ def validate(
     expected = job.stats.groups_with_labels * (1 - job.settings.validation)
     share, vocabulary = min(1, known.has_labels.sum() / expected), job.source.featuriser.vocabulary
     figures = validation_figures(held, [(known, new)], vocabulary, "validation", share)
+    held = held.as_if_refitted(job, job.settings.validation * job.settings.refit)
     return held.calibration(), figures
 
 

@@ -10,7 +10,10 @@ from scaleda.batching.batch import Batch
 from scaleda.models.base import TopicModel
 from scaleda.tasks.base import Task
 from scaleda.tasks.calibration import Calibration, Level, fit_curve
+from scaleda.training.job import TrainingJob
 from scaleda.training.small_groups import SmallGroups
+
+_ODDS_EXPONENT = 0.8  # from five sets of short texts, with 300 to 4,000 labels
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,20 @@ class HeldOut:
             picks = [np.arange(len(targets)), *draws]
             by_level.append([self.task.scores(answers[p], targets[p])[metric] for p in picks])
         return np.asarray(np.mean(by_level, 0))
+
+    def as_if_refitted(self, job: TrainingJob, share: float) -> Self:
+        """The predictions of a model that has learned from the `share` that was held out too.
+
+        On single rows, the odds of its likeliest class rise nearly in proportion to its labels,
+        which is much faster than its accuracy does. With spread labels, it has no more than before.
+        """
+        if job.stats.task != "multiclass" or not job.stats.rows_are_groups or job.add_labels:
+            return self
+        factor, levels = (1 - share) ** -_ODDS_EXPONENT, {}
+        for level, (summaries, targets) in self.levels.items():
+            answers, p = summaries.T
+            levels[level] = np.column_stack([answers, factor * p / (factor * p + 1 - p)]), targets
+        return replace(self, levels=levels)
 
     def calibration(self) -> Calibration:
         """The tag thresholds and confidence curves that fit these predictions."""

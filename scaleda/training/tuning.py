@@ -168,9 +168,8 @@ class Tuner:
         figures = validation_figures(
             predictions, pairs, winner.job.source.featuriser.vocabulary, "cross-validation"
         )
-        return result.model_copy(
-            update={"calibration": predictions.calibration(), "validation": figures}
-        )
+        calibration = predictions.as_if_refitted(winner.job, 1 / folds.count).calibration()
+        return result.model_copy(update={"calibration": calibration, "validation": figures})
 
     def _needs_more_folds(self, winner: int) -> bool:
         """Whether to go on for the sake of calibration, once the race is decided."""
