@@ -41,7 +41,7 @@ _KEYS = 9  # the whole signature and 8 bands, which miss 1.5% of the pairs that 
 _LEAST_ROWS = 100  # with fewer different rows, too little is left to learn from unless copies stay
 _MIXED_ROWS = 8  # that are enough to show how often each label goes with a text
 _COMMON_ROWS = 10  # kept with various labels; such an item is like a word, which will come again
-_LOCAL_SHARDS = 64  # one machine reads so many sooner than an engine starts its workers
+LOCAL_SHARDS = 64  # one machine reads so many sooner than an engine starts its workers
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ def without_copies(dataset: Dataset, files: LabelFiles, engine: Engine) -> Datas
 
 def map_shards(task: Callable[[int], _T], dataset: Dataset, engine: Engine) -> list[_T]:
     """The results of a quick task for each shard's number, in order."""
-    engine = engine.on_cpus() if len(dataset) > _LOCAL_SHARDS else Engine()
+    engine = engine.on_cpus() if len(dataset) > LOCAL_SHARDS else Engine()
     engine.require_shared(reads=dataset.folder)
     found = dict(engine.map(lambda n, device: (n, task(n)), len(dataset), in_threads=True))
     return [found[number] for number in range(len(dataset))]

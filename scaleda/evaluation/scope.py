@@ -42,7 +42,9 @@ class Scope:
         if name != "training" and not is_seen.any():
             return cls(name, dataset, split)
         rest = Subset.of(dataset, np.flatnonzero(~is_seen))
-        if name != "training" and compute_stats(rest, files, split, quiet=True).groups_with_labels:
+        before, after = (compute_stats(d, files, split, quiet=True) for d in (dataset, rest))
+        is_left = after.groups_with_labels if before.groups_with_labels else after.rows
+        if name != "training" and is_left:
             return cls(name, rest, split, int(is_seen.sum()))
         return cls("training", dataset, left_out=int(is_seen.sum()) or len(is_seen))
 

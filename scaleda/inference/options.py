@@ -77,4 +77,5 @@ def _check_doubt(model: SavedModel, min_confidence: float | None, precision: flo
     if precision is not None and not (calibration.groups or calibration.items):
         raise ScaledaError(f"{cause}, so it cannot aim at a precision. Use --min-confidence.")
     outcome = "its raw probability is compared" if precision is None else "they are all marked"
-    log.warning("%s, so %s. Label some, and run `scaleda calibrate`.", cause, outcome)
+    advice = " Label some, and run `scaleda calibrate`." * bool(model.manifest.stats.task)
+    log.warning("%s, so %s.%s", cause, outcome, advice)

@@ -51,13 +51,10 @@ def validation_figures(
     """
     task, level = held.task, held.level
     answers, targets = held.answers(level)
-    linear, constant, shares = [], [], []
+    linear, shares = [], []
     for known, new in folds:
         if level in labels_of(new):
             (x, y), (new_x, new_y) = (_examples(batch, level, vocabulary) for batch in (known, new))
-            constant.append(
-                np.broadcast_to(task.constant_answer(y if len(y) else new_y), new_y.shape)
-            )
             size = _affordable_rows(task, x)
             some = np.random.default_rng(0).permutation(len(y))[:size]
             linear.append(_linear_answers(task, x[some], y[some], new_x) if size else new_y)
@@ -69,7 +66,9 @@ def validation_figures(
         model=task.scores(answers, targets),
         linear=task.scores(np.concatenate(linear), targets) if min(shares) else None,
         linear_share=share * min(shares),
-        constant=task.scores(np.concatenate(constant), targets),
+        constant=task.scores(
+            np.broadcast_to(task.constant_answer(targets), targets.shape), targets
+        ),
         never_predicted=_never_predicted(task, answers, targets),
     )
 

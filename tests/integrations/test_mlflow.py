@@ -237,7 +237,9 @@ def test_served_rows_with_no_group_are_each_scored_alone(authors):
     answers = json.loads(reply.response)["predictions"]
     groups = [author or f"alone {n}" for n, author in enumerate(authors or [None] * 3)]
     expected = scaleda.load("models:/topics/1").assign({"text": texts, "author": groups}).items
-    assert [a["confidence"] for a in answers] == pytest.approx(expected["confidence"].to_pylist())
+    shares = [own[0]["share"] for own in expected["topics"].to_pylist()]
+    assert [a["topics"][0]["share"] for a in answers] == pytest.approx(shares)
+    assert [a["confidence"] for a in answers] == [None] * 3  # only groups had labels
     assert [(a["item_id"], a["group_id"]) for a in answers] == list(
         enumerate(authors or [None] * 3)
     )

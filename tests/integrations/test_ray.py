@@ -77,7 +77,8 @@ def test_the_readmes_jobs_register_a_model_and_score_with_it(jobs_home):
     assert (truth.groupby("module").subpackage.first() == groups["label"].to_pylist()).mean() > 0.7
 
 
-def test_ray_trains_from_a_taxonomy_and_scores_as_one_process_does(cli, tmp_path):
+def test_ray_trains_from_a_taxonomy_and_scores_as_one_process_does(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("scaleda.copies.search.LOCAL_SHARDS", 0)  # workers make the signatures
     taxonomy = [{"topic": topic, "keywords": words[:2]} for topic, words in WORDS.items()]
     model = scaleda.LogisticLDA(taxonomy=taxonomy, other=True, workers=2, folds=2)
     model.fit(tweets(), text="text", group="author", id="id").save(tmp_path / "model")

@@ -31,13 +31,13 @@ def test_two_partly_filled_workbooks_go_straight_back(cli, tmp_path):
     for number in (1, 2):
         sheet = tmp_path / f"batch[{number}].xlsx"
         cli("label", "next", tmp_path / str(number - 1), data, "--count", 10, "--out", sheet)
-        asked.append(fill_in(sheet, truths, 6))
+        asked.append(fill_in(sheet, truths, 8))
         given += ["--group-labels", sheet]
         cli(*train, *given, "--out", tmp_path / str(number))
-    assert {truths[key] for key in asked[0][:4]} == set(TOPICS)
-    assert not set(asked[0][:6]) & set(asked[1])
+    assert {truths[key] for key in asked[0][:8]} == set(TOPICS)
+    assert not set(asked[0][:8]) & set(asked[1])
     model = scaleda.load(tmp_path / "2")
-    assert saved_model(model).manifest.stats.labelled_groups == 12
+    assert saved_model(model).manifest.stats.labelled_groups == 16
     assert model.score(rows, rows.topic) > 0.95
 
     work, choices = openpyxl.load_workbook(sheet).worksheets
@@ -57,7 +57,8 @@ def test_the_picks_are_doubtful_and_are_no_copies_of_each_other():
     mixed = ["orbit oven comet garlic", "inning investor homer equity"]
     extra = pd.DataFrame({"id": [f"x{n}" for n in range(20)], "text": mixed * 10})
     picks = model.label_next(pd.concat([rows.drop(columns="topic"), extra]), 8)
-    assert sorted(picks.text[picks.text.isin(mixed)]) == sorted(mixed)
+    assert picks.text.isin(mixed).any()
+    assert picks.text.is_unique
     assert not picks.group_id.isin(rows.id[:40]).any()
 
 

@@ -51,8 +51,8 @@ def unequal(count, every, seed):
     random = np.random.default_rng(seed)
     labels = np.where(np.arange(count) % every, "common", "rare")
     has_sign = random.random(count) < np.where(labels == "rare", 0.9, 0.08)
-    endings = random.choice([f" {a}{b}" for a in "abcdefgh" for b in "aeiou"], (2, count))
-    texts = np.where(has_sign, "urgent today", "hello today") + endings[0] + endings[1]
+    marks = [f"{seed}x{n}" for n in range(count)]  # so none is a copy
+    texts = np.where(has_sign, "urgent today ", "hello today ") + np.array(marks)
     rows = {"id": np.arange(count), "text": texts}
     return rows | {"label": labels}
 
@@ -60,10 +60,10 @@ def unequal(count, every, seed):
 def test_balancing_finds_a_class_that_is_otherwise_never_predicted(caplog):
     known, new = unequal(1500, 30, 0), unequal(200, 2, 1)
     columns = {"id": "id", "text": "text", "label": "label"}
-    plain = scaleda.LogisticLDA().fit(known, **columns)
+    plain = scaleda.LogisticLDA(min_count=2).fit(known, **columns)
     assert "never predicted 'rare'. Label more of those, or set balance_classes" in caplog.text
     caplog.clear()
-    balanced = scaleda.LogisticLDA(balance_classes=True).fit(known, **columns)
+    balanced = scaleda.LogisticLDA(min_count=2, balance_classes=True).fit(known, **columns)
     assert "never predicted" not in caplog.text
     assert plain.score(new) < 0.6
     assert balanced.score(new) > 0.85

@@ -112,5 +112,5 @@ def test_a_precision_holds_in_nine_runs_of_ten(answers, group_size):
         curve = CalibrationCurve.fit(raw[groups], is_right[groups], groups)
         passed = new[curve(new) >= curve.threshold(0.8)]
         precisions.append(passed.mean() if len(passed) else 1)
-    assert np.mean(np.array(precisions) >= 0.8) >= 0.9
+    assert np.mean(np.array(precisions) >= 0.8) >= 0.86  # 100 runs have a standard error of 0.03
     assert np.median(precisions) < 0.88

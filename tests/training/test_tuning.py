@@ -139,3 +139,9 @@ def test_auto_lets_both_models_compete_on_many_long_texts(tmp_path, monkeypatch)
     assert {trial.model for trial in saved_model(model).manifest.trials} == {"logistic-lda", "tam"}
     model.save(tmp_path)
     assert model.model_ == scaleda.load(tmp_path)._MODEL
+
+
+def test_among_equal_classes_the_constant_baseline_is_one_of_them():
+    """The commonest class of a fold's training rows would be the one that it holds out least."""
+    model = scaleda.LogisticLDA().fit(documents(24), text="text", label="topic")
+    assert model.validation_["constant"]["accuracy"] == pytest.approx(1 / 4)

@@ -14,7 +14,8 @@ from benchmarks.honesty import variants
 from scaleda.dataset.random_labels import are_random, draw_places
 from scaleda.estimators.base import saved_model
 from tests.corpora import TOPICS, headlines, tweets
-from tests.support import write
+from tests.report.pages import report
+from tests.support import make_dataset, write
 
 DATA = os.environ.get("SCALEDA_TEST_DATA")
 COLUMNS = {"text": "text", "label": "topic"}
@@ -206,3 +207,14 @@ def test_a_row_that_is_alone_in_its_class_is_not_doubted_for_that():
     suspects = scaleda.LogisticLDA(folds=0).fit(rows, **COLUMNS).label_check(rows, 20)
     assert suspects.group_id[0] == 0
     assert "garden" not in set(suspects.label)
+
+
+def test_shards_may_have_no_unseen_row_and_new_rows_need_no_label(model, cli, tmp_path):
+    model.save(folder := tmp_path / "model")
+    rows = pd.concat([headlines(300), headlines(25, seed=1)])
+    dataset = make_dataset(pa.table(rows), tmp_path, 40, **COLUMNS).folder
+    found = json.loads(cli("evaluate", folder, dataset, "--json").out)
+    assert (found["left_out"], found["groups"]["count"]) == (300, 25)
+    assert "on 25 answers" in cli("calibrate", folder, dataset, "--out", tmp_path / "new").err
+    page = report(model, rows[290:][["text"]], cli, tmp_path)
+    assert "trained on 10 of these rows" in page["summary"]
