@@ -20,11 +20,9 @@ PARTS = [
     "novelty:clinc150",
     "other:clinc150",
     *(f"words:{name}" for name in everyday.SETS if name != "movie_reviews"),
-    *(f"next:{name}" for name in [*INTENTS, "huffpost"]),
     *(f"check:{name}" for name in [*INTENTS, "stackoverflow", "huffpost"]),
 ]
 EMBEDDER = f"embedder={ENGLISH}"
-ROUNDS, RANDOM, FIRST_TOPICS = (200, 150, 150, 150), 1000, 30
 CHANGED = 0.05
 LISTS = (4, 4), (10, 10), (150, 150), (10, 30), (100, 150)  # intents listed, and in the data
 
@@ -113,27 +111,6 @@ def words(bench, name, table):
             table.add(row, measure(figure, truths, peer.predict(texts)), ours)
 
 
-def label_next(bench, name, table):
-    """The first batch comes from a model that has no labels. The true labels are the answers."""
-    train, known, new = datasets(bench, name)
-    truths = train.set_index("doc_id").label
-    for seed in bench.seeds:
-        model = bench.train("logistic-lda", known, seed, EMBEDDER, f"topics={FIRST_TOPICS}")
-        files = []
-        for count in ROUNDS:
-            sheet = bench.path(".csv")
-            scaleda("label", "next", model, known, *files, "--count", count, "--out", sheet)
-            batch = pd.read_csv(sheet)
-            batch.assign(label=batch.group_id.map(truths)).to_csv(sheet, index=False)
-            files += ["--group-labels", sheet]
-            model = bench.train("logistic-lda", known, seed, EMBEDDER, *files)
-        draws = (train.sample(size, random_state=seed) for size in (sum(ROUNDS), RANDOM))
-        rivals = (
-            bench.train("logistic-lda", known, seed, EMBEDDER, *labels(bench, d)) for d in draws
-        )
-        table.add(name, *(accuracy(bench, each, new) for each in [model, *rivals]))
-
-
 def label_check(bench, name, table):
     train, known, _ = datasets(bench, name)
     classes, ids = np.unique(train.label, return_inverse=True)
@@ -170,7 +147,6 @@ WORKS = {
         ),
     ),
     "words": (words, Table("10 labels a class, no network", "N-gram SVM", "scaleda")),
-    "next": (label_next, Table("Accuracy", "650 chosen", "650 random", "1,000 random")),
     "check": (
         label_check,
         Table("Changed labels among suspects, %", "With the network", "Without"),
