@@ -45,7 +45,8 @@ def test_accuracy_and_precision_hold_with_copies(name, corpus):
     model = scaleda.LogisticLDA(tune=False).fit(known, text="text", label="label", group=group)
     found = model.evaluate(new, precision=0.9)["groups"]
     error = 0.5 / np.sqrt(model.validation_["count"])
-    assert model.validation_["model"]["accuracy"] == pytest.approx(found["accuracy"], abs=2 * error)
+    gap = model.validation_["model"]["accuracy"] - found["accuracy"]
+    assert -3 * error < gap < 2 * error  # each fold's model has a fifth fewer labels
     assert (found["passed"]["precision"] or 1) >= 0.87
 
 
