@@ -115,8 +115,8 @@ def trained(result: "TrainResult", is_auto: bool) -> None:
             if manifest.calibration.hides_items and levels == ("items",)
             else "not calibrated"
         )
-        advice = " Label some at random, and run `scaleda calibrate`." * bool(manifest.stats.task)
-        say(f"The confidence of {' and '.join(levels)} is {state}: too few have labels.{advice}")
+        way_out = " Label some at random, and run `scaleda calibrate`." * bool(manifest.stats.task)
+        say(f"The confidence of {' and '.join(levels)} is {state}: too few have labels.{way_out}")
     if manifest.validation:
         say(validation(manifest.validation.model_dump()))
     if manifest.imitation:

@@ -46,8 +46,8 @@ def compare(
             best, same, own = columns.T
             rest = (1 - curve(best)) * same / np.maximum(1 - best, same).clip(1e-9)
             fit = fit_curve(own, np.where(same == best, curve(best), rest))
-            labels = {"count": curve.count, "errors": curve.errors}  # it knows no more than those
-            curves[level] = fit and fit.model_copy(update=labels)
+            evidence = {"count": curve.count, "errors": curve.errors}  # all is the teacher's
+            curves[level] = fit and fit.model_copy(update=evidence)
     return agreement, calibration.model_copy(update=curves), sum(map(len, found["groups"]))
 
 
