@@ -66,16 +66,13 @@ class ServedModel(PythonModel):
         return {"memory": counts}
 
     def _answers(self, rows: Any, options: dict[str, Any]) -> Any:
-        """MLflow's server can write lists and None as JSON, but not pandas' arrays and NaN."""
+        """MLflow's server can write lists and nulls as JSON, but not pandas' arrays and NaN."""
         answers = self._model.assign(rows, **options).rows
         table = pa.Table.from_pandas(answers, preserve_index=False)
-        return answers.assign(
-            **{
-                name: pd.Series(column.to_pylist(), answers.index, object)
-                for name, column in zip(table.column_names, table.columns, strict=True)
-                if pa.types.is_list(column.type) or column.null_count
-            }
-        )
+        lists = (field.name for field in table.schema if pa.types.is_list(field.type))
+        blank = (n for n in answers.select_dtypes("float32") if table[n].null_count)
+        answers = answers.astype(dict.fromkeys(blank, "Float32"))
+        return answers.assign(**{name: table[name].to_pylist() for name in lists})
 
 
 set_model(ServedModel())
