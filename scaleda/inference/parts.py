@@ -18,7 +18,7 @@ from scaleda.inference.group_memory import GroupMemory, bucket_file, write_count
 from scaleda.inference.manifest import ScoreCounts
 from scaleda.inference.predictor import ScoredBatch
 from scaleda.inference.row_hashes import RowHashes
-from scaleda.inference.sources import Part
+from scaleda.inference.sources import Part, ShardSource
 from scaleda.inference.tables import Scores, topic_mass
 from scaleda.inputs.columns import Columns
 from scaleda.storage.location import Location
@@ -106,10 +106,10 @@ class PartWriter:
         )
 
     def _remember(self, part: Part, notes: list[pa.Table]) -> dict[int, int]:
-        """Write a part's bucket of the group memory, and give its number and its rows."""
-        if not notes:
+        """Write a shard's bucket of the group memory, and give its number and its rows."""
+        if not (notes and isinstance(part, ShardSource)):
             return {}
-        file = self.output.file(bucket_file(number := int(part.name.removeprefix("part-"))))
+        file = self.output.file(bucket_file(number := part.shard.info.number))
         return {number: write_counts(file, pa.concat_tables(notes))}
 
     def _with_dated_ids(self, scores: Scores) -> Scores:

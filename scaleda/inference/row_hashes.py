@@ -8,8 +8,8 @@ import pyarrow as pa
 from pydantic import ValidationError
 
 from scaleda.arrays.dense import Array, contiguous
-from scaleda.arrays.hashing import hash_bytes, hash_rows, splitmix64
-from scaleda.dataset.validation import content_columns
+from scaleda.arrays.hashing import hash_bytes, splitmix64
+from scaleda.copies.signatures import content_hashes
 from scaleda.inputs.columns import Columns
 from scaleda.records import Record
 from scaleda.storage.location import Location
@@ -30,7 +30,7 @@ class RowHashes(Record):
     @classmethod
     def of(cls, rows: pa.Table, columns: Columns) -> "RowHashes":
         """The sketch of some stored rows. Default ids are left out, since they say nothing."""
-        content = hash_rows(contiguous(rows[name]) for name in content_columns(rows))
+        content = content_hashes(rows)
         contents = with_groups = _sketch(content)
         if columns.group:
             with_groups = _sketch(splitmix64(content, hash_bytes(contiguous(rows["group_id"]))))

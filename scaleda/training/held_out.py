@@ -87,7 +87,8 @@ class HeldOut:
         """The predictions of a model that has learned from the `share` that was held out too.
 
         On single rows, the odds of its likeliest class rise nearly in proportion to its labels,
-        which is much faster than its accuracy does. With spread labels, it has no more than before.
+        which is much faster than its accuracy does. Nothing changes if labels are spread, since
+        most of what such a model learns from was never held out.
         """
         if job.stats.task != "multiclass" or not job.stats.rows_are_groups or job.add_labels:
             return self

@@ -55,7 +55,7 @@ class TuningResult(Record):
     trials: tuple[Trial, ...] = ()
     calibration: Calibration = Calibration()
     validation: ValidationFigures | None = None
-    is_without_copies: bool = False  # a run with a checkpoint of format 1 or 2 goes on with them
+    is_without_copies: bool = False  # false in formats 1 and 2, whose runs resume with the copies
 
 
 @dataclass(frozen=True)
