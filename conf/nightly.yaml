@@ -7,5 +7,4 @@ out: "{demo}/nightly"
 date: yesterday
 no_memory: true # since the demo's rows are the same every night
 threshold: seen=inf # likewise
-checks: strict
 workers: 2

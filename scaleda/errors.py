@@ -12,6 +12,10 @@ class NoRowsError(ScaledaError):
     """The input is absent or empty, which for one night of several need not stop the others."""
 
 
+class NewerFormatError(ScaledaError):
+    """A later release has written the file, so it must not be taken for a damaged one."""
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """Say which of `known` is nearest to `name`, or list them when none is near."""
     choices = sorted(set(known))

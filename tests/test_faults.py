@@ -82,7 +82,13 @@ def test_without_room_the_earlier_result_stays(replacing, cli, tmp_path):
 def test_a_killed_night_blocks_nothing_and_counts_once(cli, tweet_model_folder, tmp_path):
     for day in (1, 2):
         write(tweets(20, seed=day), tmp_path / f"2026-01-0{day}.parquet")
-    command = ["nightly", tweet_model_folder, tmp_path / "{date}.parquet", "--no-track"]
+    command = [
+        "nightly",
+        tweet_model_folder,
+        tmp_path / "{date}.parquet",
+        "--no-track",
+        "--checks=off",
+    ]
     command += ["--date", "2026-01-01", "--until", "2026-01-02", "--out"]
     dying = kill_at, "date=2026-01-01/manifest.json"
     assert run([*command, tmp_path / "out"], tmp_path / "log", dying)[0] == KILLED

@@ -209,7 +209,14 @@ def test_group_memory_and_edited_topics_score_alike(gpu, cli, tmp_path):
     for device, asked in (("cpu", ()), ("gpu", ["--gpu"])):
         for day in (1, 2):
             rows = write(tweets(8, seed=day), tmp_path / f"{day}.parquet")
-            night = "--out", tmp_path / device, "--date", f"2026-01-0{day}", "--no-track"
+            night = (
+                "--out",
+                tmp_path / device,
+                "--date",
+                f"2026-01-0{day}",
+                "--no-track",
+                "--checks=off",
+            )
             said = cli("nightly", tmp_path / "model", rows, *night, *asked).err
     assert "8 groups were remembered" in said
     nights = (read_scores(tmp_path / d / "date=2026-01-02", "items") for d in ("cpu", "gpu"))

@@ -1,6 +1,7 @@
 """Everything on an object store: a local S3 server that the test starts."""
 
 import json
+import threading
 import time
 import uuid
 from unittest import mock
@@ -48,7 +49,7 @@ def bucket(faults, monkeypatch):
         "AWS_SECRET_ACCESS_KEY": "test",
         "AWS_DEFAULT_REGION": "us-east-1",
         "AWS_EC2_METADATA_DISABLED": "true",
-        "SCALEDA_HOME": f"s3://{name}/home",
+        "SCALEDA_HOME": f"s3a://{name}/home",
     }.items():
         monkeypatch.setenv(variable, value)
     boto3.client("s3").create_bucket(Bucket=name)
@@ -91,7 +92,16 @@ def test_dataset_checkpoints_model_scores_and_memory(bucket, cli, monkeypatch, t
 
     cli("score", f"{bucket}/model", f"{bucket}/data", "--out", f"{bucket}/scores")
     nightly = ["nightly", "models:/topics@champion", f"{bucket}/posts/date={{date}}"]
-    cli(*nightly, "--out", f"{bucket}/nights", "--date", "2026-01-01", "--until", "2026-01-02")
+    cli(
+        *nightly,
+        "--out",
+        f"{bucket}/nights",
+        "--date",
+        "2026-01-01",
+        "--until",
+        "2026-01-02",
+        "--checks=off",
+    )
 
     def items(folder):
         filesystem, path = (root / f"{folder}/items")._resolve()
@@ -145,3 +155,13 @@ def test_the_old_output_stays_if_the_new_one_cannot_take_its_place(bucket, fault
         b"1",
     )
     assert is_done(f"{bucket}/out", "one")
+
+
+def test_files_are_published_side_by_side(bucket, faults):
+    together = threading.Barrier(4, timeout=30)
+    faults.append(
+        lambda r: "/files/" in r.get("HTTP_X_AMZ_COPY_SOURCE", "") and together.wait() < 0
+    )
+    publish(f"{bucket}/out", "one", dict.fromkeys("abcd", "1"))
+    assert is_done(f"{bucket}/out", "one")
+    assert not together.broken

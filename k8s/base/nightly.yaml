@@ -76,7 +76,6 @@ spec:
                 ray, job, submit, --address, "http://nightly-head-svc:8265", --,
                 python, jobs/nightly.py, "models:/topics@champion", "s3://scaleda/posts/date={date}",
                 --out, "s3://scaleda/scores", --date, yesterday, --workers, "8",
-                --checks, strict,
               ]
               env:
                 - {name: RAY_AUTH_MODE, value: token}

@@ -9,15 +9,26 @@ from scaleda.artifact.validation import Imitation, Trial, ValidationFigures
 from scaleda.dataset.splits import Split
 from scaleda.dataset.stats import DatasetStats
 from scaleda.inputs.columns import Columns
+from scaleda.readers.chunk import Dialect
+from scaleda.records import Record
 from scaleda.storage.blocks import ByteRange
 from scaleda.storage.manifest import Manifest
 from scaleda.tasks.calibration import Calibration
 
 
+class TrainingInput(Record):
+    """Where a model's training rows lay, and how they were read. It holds no credentials."""
+
+    paths: tuple[str, ...]
+    dialect: Dialect
+    skip_errors: bool
+    where: str | None
+
+
 class ModelManifest(Manifest):
     """A model's settings, the data that it was trained on, and how its training went."""
 
-    FORMAT, VERSION = "scaleda model", 3
+    FORMAT, VERSION, CHECKED_SINCE = "scaleda model", 3, 3
 
     model: str
     scaleda: str  # the version that trained it
@@ -39,6 +50,7 @@ class ModelManifest(Manifest):
     validation: ValidationFigures | None = None
     trials: tuple[Trial, ...] = ()  # none if there was nothing to tune
     imitation: Imitation | None = None  # if it was distilled
+    input: TrainingInput | None = None  # none if the rows were in memory
     checksums: dict[str, ByteRange] = Field({})
 
     @property

@@ -95,7 +95,21 @@ class SavedModel:
 
     def __getstate__(self) -> dict[str, Any]:
         """Without what is cached, which a worker makes for itself."""
-        return {each.name: getattr(self, each.name) for each in fields(self)}
+        model = self._without_private_rows()
+        return {each.name: getattr(model, each.name) for each in fields(self)}
+
+    @property
+    def holds_rows(self) -> bool:
+        """Whether it takes some of the user's rows along when it is saved."""
+        has_rows = self.sample or any(topic.typical for topic in self.topics)
+        return bool(has_rows and self.manifest.settings["typical_items"])
+
+    def _without_private_rows(self) -> "SavedModel":
+        """Examples leave this process only if the setting `typical_items` asks for that."""
+        if self.holds_rows:
+            return self
+        topics = tuple(topic.model_copy(update={"typical": ()}) for topic in self.topics)
+        return replace(self, topics=topics, sample=None)
 
     @property
     def task(self) -> Task:
@@ -167,14 +181,15 @@ class SavedModel:
         return fingerprint(self.manifest.settings, files, *[calibration] * bool(calibration.mix))
 
     def _files(self) -> dict[str, bytes]:
+        shared = self._without_private_rows()
         files = {
             _WEIGHTS: self.weights.to_bytes(),
-            "topics.json": _TOPICS.dump_json(self.topics, indent=1),
+            "topics.json": _TOPICS.dump_json(shared.topics, indent=1),
         }
         if self.edits:
             files[_EDITS_FILE] = _EDITS.dump_json(self.edits)
-        if self.sample:
-            files |= self.sample.to_files()
+        if shared.sample:
+            files |= shared.sample.to_files()
         if self.centres is not None:
             files[_CENTRES] = safetensors.numpy.save({"centres": self.centres})
         if self.novelty:

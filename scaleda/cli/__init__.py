@@ -2,8 +2,11 @@
 
 import io
 import logging
+import signal
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from scaleda.cli import commands
 from scaleda.cli.console import LogHandler, print_error
@@ -23,7 +26,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # topics hold any script; a terminal may not
         sys.stdout.reconfigure(errors="replace")
     try:
-        with variables(mlflow_defaults()):
+        with variables(mlflow_defaults()), _exit_when_terminated():
             commands.app(arguments, prog_name="scaleda")
     except (ScaledaError, OSError) as error:
         if is_verbose():
@@ -38,3 +41,16 @@ def main(arguments: Sequence[str] | None = None) -> None:
     finally:
         logger.removeHandler(notices)
         logger.propagate = True
+
+
+@contextmanager
+def _exit_when_terminated() -> Iterator[None]:
+    """Kubernetes and schedulers send SIGTERM first. An orderly exit gives up any lease."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)

@@ -31,7 +31,7 @@ from scaleda.storage import home
 from scaleda.workflows.calibrate import calibrate
 from scaleda.workflows.evaluate import evaluate
 from scaleda.workflows.models import open_model
-from scaleda.workflows.score import ScoreRequest, score
+from scaleda.workflows.score import ScoreRequest, is_for_file, score, score_to_file
 from scaleda.workflows.shard import shard
 
 if TYPE_CHECKING:
@@ -225,7 +225,9 @@ def score_command(
     reading: ReadOptions,
     answers: OutputOptions,
     running: RunOptions,
-    out: Annotated[str, Option(metavar="DIR", help="The folder to write.")],
+    out: Annotated[
+        str, Option(metavar="DIR|FILE", help="A folder, or one .csv, .xlsx or .parquet file.")
+    ],
     format: Format = "parquet",
     trust_code: TrustCode = False,
     overwrite: Overwrite = False,
@@ -235,7 +237,9 @@ def score_command(
     folder, loaded = home.output_location(out), open_model(model, trust_code)
     rows = reading.input(inputs)
     scoring = ScoreRequest(loaded, rows, running.chosen, answers.options(loaded.model), format)
-    show.scores(score(scoring, folder, overwrite), folder)
+    show.scores(
+        (score_to_file if is_for_file(folder) else score)(scoring, folder, overwrite), folder
+    )
 
 
 app.add_typer(topics.app)

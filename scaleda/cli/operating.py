@@ -1,6 +1,6 @@
 """The commands that keep a model in service: nightly scores, promotion and rollback."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
@@ -26,11 +26,12 @@ from scaleda.nightly.checks import read_thresholds
 from scaleda.nightly.dates import date_range
 from scaleda.storage import home
 from scaleda.storage.location import Location
+from scaleda.workflows.forget import forget, remains
 from scaleda.workflows.models import open_model
-from scaleda.workflows.nightly import NightlyRequest, forget, score_nights
+from scaleda.workflows.nightly import Checks, NightlyRequest, score_nights
 from scaleda.workflows.score import ScoreRequest
 
-HELD_BACK = 3  # the exit status if a night failed its strict checks
+HELD_BACK = 3  # the exit status if a night is held back
 app = typer.Typer()
 Name = Annotated[str, Argument(metavar="NAME", help="A registered model.")]
 
@@ -63,9 +64,12 @@ def nightly(
     trust_code: TrustCode = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Score published nights again.")] = False,
     checks: Annotated[
-        Literal["warn", "strict", "off"],
-        Option(help="With strict, a night unlike the recent ones is held back: exit status 3."),
-    ] = "warn",
+        Checks,
+        Option(
+            help="A broken night is held back, with exit status 3. strict holds back one that is "
+            "only different too, warn publishes it as suspect, and off accepts it."
+        ),
+    ] = "broken",
     threshold: Annotated[
         list[str] | None, Option(metavar="CHECK=N", help="Such as volume=5. Repeatable.")
     ] = None,
@@ -78,8 +82,9 @@ def nightly(
     loaded = open_model(model, trust_code)
     scoring = ScoreRequest(loaded, rows, running.chosen, answers.options(loaded.model), format)
     choices = date_column, memory, half_life, lease_seconds, track, overwrite, checks, thresholds
-    nights = score_nights(NightlyRequest(scoring, home.output_location(out), *choices), days)
-    if not all(night.folder for night in show_operating.nights(nights, loaded.model, json)):
+    request = NightlyRequest(scoring, home.output_location(out), *choices)
+    nights = show_operating.nights(score_nights(request, days), loaded.model, json)
+    if any(request.refuses(night.manifest) for night in nights):
         raise typer.Exit(HELD_BACK)
 
 
@@ -91,15 +96,19 @@ def forget_command(
         list[str] | None, Option(metavar="D", help="A whole night to forget. Repeatable.")
     ] = None,
 ) -> None:
-    """Take groups or a bad night out of the group memory. Their published scores stay."""
+    """Take groups or a bad night out of the group memory. What remains is listed."""
     if not (groups or date):
         raise ScaledaError("Name the groups to forget, or a night with --date.")
     days = [day for text in date or [] for day in date_range(text, None)]
-    found = forget(Location.of(home.input_path(out)), groups or [], days)
+    found = forget(folder := Location.of(home.input_path(out)), groups or [], days)
     for day in days:
-        say(f"Forgot the night of {day}. Later nights that are published keep their scores.")
+        say(f"Forgot the night of {day}, for the memory and `shares`. All scores stay.")
     for group in groups or []:
         say(f"Forgot {group}." if group in found else f"The memory held nothing of {group}.")
+    if groups:
+        say("What remains, besides your own input and any dataset that was sharded from it:")
+        for line in list(remains(folder, groups)) or ["Nothing."]:
+            say(f"  {line}")
 
 
 @app.command()
@@ -135,12 +144,18 @@ def promote(
 
 
 @app.command()
-def rollback(name: Name) -> None:
-    """Give @champion back to the version that had it before."""
-    from scaleda.workflows.promote import roll_back
+def rollback(
+    name: Name,
+    to: Annotated[int | None, Option(min=1, metavar="V", help="Go to this version.")] = None,
+) -> None:
+    """Give @champion back to the version that had it before. A repeat changes nothing."""
+    from scaleda.integrations.mlflow.aliases import roll_back
 
-    was, now = roll_back(name)
-    say(f"The champion of {name} is version {now.number} again, instead of {was.number}.")
+    was, now = roll_back(name, to)
+    if was == now:
+        say(f"Already done: the champion of {name} is version {now.number}. --to V goes further.")
+    else:
+        say(f"The champion of {name} is version {now.number} again, instead of {was.number}.")
     print_result(now.uri)
 
 

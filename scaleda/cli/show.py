@@ -15,7 +15,7 @@ from scaleda.cli.console import print_result, printable, say
 from scaleda.dataset.dataset import Dataset
 from scaleda.dataset.label_files import LabelFiles
 from scaleda.dataset.splits import EVERYTHING
-from scaleda.dataset.stats import compute_stats
+from scaleda.dataset.stats import compute_stats, respelled
 from scaleda.errors import examples
 from scaleda.evaluation.counts import TITLES
 from scaleda.inference.manifest import ScoresManifest
@@ -58,7 +58,10 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 def dataset(sharded: "Dataset") -> None:
     """Summarise what `scaleda shard` understood, and print the dataset's path."""
 
-    manifest, stats = sharded.manifest, compute_stats(sharded, LabelFiles(), EVERYTHING)
+    manifest, stats = (
+        sharded.manifest,
+        compute_stats(sharded, respelled(sharded, LabelFiles()), EVERYTHING),
+    )
     largest = max(shard.largest_group for shard in manifest.shards)
     each = f"{stats.words / stats.rows:,.1f} words" if manifest.columns.text else None
     each = f"{stats.vector_length:,} numbers" if stats.vector_length and not each else each

@@ -9,6 +9,7 @@ from scaleda.cli import show
 from scaleda.cli.console import print_result, say
 from scaleda.evaluation.comparison import Comparison
 from scaleda.nightly.checks import drift_since_calibration
+from scaleda.nightly.nights import HOW_TO_ACCEPT
 from scaleda.workflows.nightly import NightResult
 
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 _SUMMARY = {"model", "rows", "groups", "rejected", "no_evidence", "remembered", "drift"}
+_NOTABLE_LOSS = 0.01
 _OTHER_VERSION = {"refused": "against", "rolled back": "to"}
 
 
@@ -25,15 +27,18 @@ def nights(
 ) -> list["NightResult"]:
     """Summarise each night as it ends, print their folders or their JSON, and give them back."""
     ended = []
-    for night in results:
-        own = model if night.manifest.model_fingerprint == model.fingerprint else None
-        ended.append((night, summary := _summary(night, own)))
-        show.score_counts(night.manifest)
-        _say_checks(summary)
-        if night.folder and not is_json:
-            print_result(night.folder)
-    if is_json:
-        show.as_json({"nights": [summary for _, summary in ended]})
+    try:
+        for night in results:
+            own = model if night.manifest.model_fingerprint == model.fingerprint else None
+            ended.append((night, summary := _summary(night, own)))
+            show.score_counts(night.manifest)
+            _say_changes(summary)
+            _say_checks(summary)
+            if night.folder and not is_json:
+                print_result(night.folder)
+    finally:  # the error of one date comes after the results of the others
+        if is_json and ended:
+            show.as_json({"nights": [summary for _, summary in ended]})
     return [night for night, _ in ended]
 
 
@@ -44,6 +49,7 @@ def _summary(night: "NightResult", model: "SavedModel | None") -> dict[str, Any]
     return {
         "date": str(night.day),
         "published": night.folder is not None,
+        "left_out": night.left_out,
         "folder": night.folder and str(night.folder),
         **night.manifest.model_dump(include=_SUMMARY),
         "drift_since_last_night": checks and checks.drift_since_last_night,
@@ -53,14 +59,17 @@ def _summary(night: "NightResult", model: "SavedModel | None") -> dict[str, Any]
             for topic, change in (checks.moved.items() if checks else ())
         ],
         "figures": checks.figures if checks else {},
-        "failed_checks": [each.model_dump() for each in checks.failed] if checks else [],
+        "lost": checks.lost if checks else 0,
+        "failed_checks": [
+            each.model_dump() | {"is_news": each.is_news} for each in night.manifest.doubts
+        ],
     }
 
 
-def _say_checks(night: dict[str, Any]) -> None:
+def _say_changes(night: dict[str, Any]) -> None:
     since = night["drift_since_last_night"]
     also = "" if since is None else f", and {since:.2f} since the night before"
-    say(f"Drift is {night['drift']:.2f} from the training data{also}.")
+    say(f"On {night['date']}, drift is {night['drift']:.2f} from the training data{also}.")
     if moved := [f"{t['name']} {100 * t['change']:+.1f}" for t in night["moved"]]:
         say(f"Topics that moved most, in points of share: {'; '.join(moved)}.")
     if drift := night["drift_since_calibration"]:
@@ -69,14 +78,25 @@ def _say_checks(night: dict[str, Any]) -> None:
             "confidence and --precision may not hold. Label a random sample of new rows, and run "
             "`scaleda calibrate`."
         )
-    if failed := night["failed_checks"]:
-        fate = "was published all the same" if night["published"] else "is held back"
-        reasons = "".join(f"\n  {each['check']}: {each['message']}" for each in failed)
-        log.warning("%s is a SUSPECT NIGHT, and %s.%s", night["date"], fate, reasons)
-        if night["published"]:
-            say(f"To take it out of the group memory: scaleda forget DIR --date {night['date']}")
-        else:
-            say("To accept it as it is, score that date with --checks off.")
+    if night["lost"] >= _NOTABLE_LOSS:
+        log.warning(
+            "The model has changed, and lacks the topics of %.0f%% of the night before. Their "
+            "group memory does not carry over, and they are not compared. A model that is trained "
+            "with --from keeps them.",
+            100 * night["lost"],
+        )
+
+
+def _say_checks(night: dict[str, Any]) -> None:
+    reasons = "".join(f"\n  {each['check']}: {each['message']}" for each in night["failed_checks"])
+    if why := night["left_out"]:
+        state = f"published, but {why}" if night["published"] else why
+        log.warning(
+            "%s is %s, so it is not in the group memory or in `shares`.%s\n%s",
+            *(night["date"], state, reasons, HOW_TO_ACCEPT),
+        )
+    elif reasons:
+        say(f"{night['date']} differs from the recent nights, and is published as news.{reasons}")
 
 
 def decision(made: "Decision", margin: float, is_json: bool) -> None:

@@ -8,13 +8,13 @@ from typer import Argument, Option
 
 from scaleda.cli import show, show_topics
 from scaleda.cli.console import print_result, say
-from scaleda.cli.options import Json, TrustCode
+from scaleda.cli.options import Json, ReadOptions, TrustCode, expand_option_groups
 from scaleda.errors import ScaledaError
 from scaleda.storage import home
 from scaleda.topics.chat import ChatServer
 from scaleda.topics.llm_names import describe_topics, evidence, topics_to_name
 from scaleda.topics.search import find_topics
-from scaleda.workflows.inputs import InputSpec
+from scaleda.workflows.examples import Rows, with_typical_items
 from scaleda.workflows.models import LoadedModel, open_model, rename_topic, store_description
 
 if TYPE_CHECKING:
@@ -22,10 +22,10 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 _USAGE = {
-    "": "MODEL [--tree] [--json]",
+    "": "MODEL [--tree] [--input FILE] [--json]",
     "find": "MODEL TEXT [--json]",
     "rename": 'MODEL TOPIC "NEW NAME"',
-    "name": "MODEL --endpoint URL --llm NAME [--dry-run] [--overwrite] [--json]",
+    "name": "MODEL --endpoint URL --llm NAME [--input FILE] [--dry-run] [--overwrite] [--json]",
     "merge": "MODEL TOPIC TOPIC... --out DIR [--overwrite]",
     "split": "MODEL TOPIC... --out DIR [--input FILE] [--overwrite]",
     "drop": "MODEL TOPIC... --out DIR [--overwrite]",
@@ -44,10 +44,12 @@ _EDITING, _NAMING = "Merging, splitting and dropping", "Naming by a language mod
 
 
 @app.command(help=_HELP)
+@expand_option_groups
 def topics(
     words: Annotated[
         list[str], Argument(metavar="[ACTION] MODEL ...", help="As in one of the lines above.")
     ],
+    reading: ReadOptions,
     tree: Annotated[bool, Option("--tree", help="Show the topics under broader ones.")] = False,
     json: Json = False,
     out: Annotated[
@@ -55,7 +57,11 @@ def topics(
     ] = None,
     inputs: Annotated[
         list[str] | None,
-        _option(_EDITING, "Rows to split by, instead of the model's.", "--input", metavar="FILE"),
+        Option(
+            "--input",
+            metavar="FILE",
+            help="Rows to show, name or split by. By default, those of training.",
+        ),
     ] = None,
     endpoint: Annotated[
         str | None, _option(_NAMING, "An OpenAI-compatible server.", metavar="URL")
@@ -76,9 +82,11 @@ def topics(
     flags |= {"--endpoint": endpoint, "--llm": llm, "--dry-run": dry_run}
     if unused := [flag for flag, value in flags.items() if value and flag not in _USAGE[action]]:
         raise ScaledaError(f"{unused[0]} has no use here. {_usage(action)}")
+    rows = reading.input(inputs) if inputs else None
     match action, arguments:
         case "", [model]:
-            show_topics.listing(open_model(model, trust_code).model, tree, json)
+            saved = open_model(model, trust_code).model
+            show_topics.listing(saved if tree else with_typical_items(saved, rows), tree, json)
         case "find", [model, *text] if text:
             found = find_topics(open_model(model, trust_code).model, " ".join(text))
             (show.as_json if json else show_topics.found)(found)
@@ -86,9 +94,16 @@ def topics(
             rename_topic(model, topic, name, trust_code)
             say(f"{topic} is now called {name.strip()}.")
         case "name", [model] if endpoint and llm:
-            _name(open_model(model, trust_code), endpoint, llm, dry_run, overwrite, json)
+            _name(
+                open_model(model, trust_code),
+                rows,
+                ChatServer.at(endpoint, llm),
+                dry_run,
+                overwrite,
+                json,
+            )
         case ("merge" | "split" | "drop") as edit, [model, *ids] if ids and out:
-            _edit(open_model(model, trust_code), edit, ids, inputs, out, overwrite)
+            _edit(open_model(model, trust_code), edit, ids, rows, out, overwrite)
         case _:
             raise ScaledaError(_usage(action))
 
@@ -100,17 +115,16 @@ def _usage(action: str) -> str:
 
 
 def _name(
-    loaded: "LoadedModel", endpoint: str, llm: str, dry_run: bool, again: bool, json: bool
+    loaded: LoadedModel, rows: Rows, server: ChatServer, dry_run: bool, again: bool, json: bool
 ) -> None:
-
-    server, found = ChatServer.at(endpoint, llm), {}
-    wanted = topics_to_name(loaded.model.topics, server.llm, again)
+    model, found = with_typical_items(loaded.model, rows), {}
+    wanted = topics_to_name(model.topics, server.llm, again)
     if dry_run:
         say(f"This would be sent to {server}, one topic at a time:")
         show.as_json({topic.topic: evidence(topic) for topic in wanted})
         return
     try:
-        for topic, description in describe_topics(wanted, server):
+        for topic, description in describe_topics(model.topics, server, again):
             store_description(loaded, topic, description)
             found[topic.subject] = description
     except ScaledaError as error:
@@ -120,21 +134,20 @@ def _name(
         raise ScaledaError(f"{error}{saved * bool(found)}") from None
     if not wanted:
         say(f"{server.llm} has described every topic already. To ask again, add --overwrite.")
-    show_topics.listing(loaded.model.described(found), False, json)
+    show_topics.listing(model.described(found), False, json)
 
 
 def _edit(
     loaded: "LoadedModel",
     action: "Action",
     ids: list[str],
-    inputs: list[str] | None,
+    rows: Rows,
     out: str,
     overwrite: bool,
 ) -> None:
-    from scaleda.workflows.edit_topics import edit_topics, sample_input
+    from scaleda.workflows.edit_topics import edit_topics
 
     folder = home.output_location(out)
-    rows = sample_input(loaded.model, InputSpec(inputs)) if inputs else None
     edited = edit_topics(loaded, action, ids, rows)
     edited.save_to(folder, overwrite)
     show.topic_changes(edited.manifest)

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
@@ -16,9 +16,10 @@ from scaleda.arrays.hashing import hash_bytes
 from scaleda.arrays.lookup import HashIndex
 from scaleda.dataset.dataset import Dataset
 from scaleda.dataset.id_types import merge_types, types_of
+from scaleda.dataset.labels import Respelling, folded, respell
 from scaleda.dataset.validation import RowValidator
 from scaleda.errors import ScaledaError, examples
-from scaleda.inputs.cells import as_numbers, as_tag_lists, is_list, is_tags, without_quote_mark
+from scaleda.inputs.cells import as_numbers, as_tag_lists, is_list, without_quote_mark
 from scaleda.inputs.columns import Columns
 from scaleda.readers.chunk import match_name
 from scaleda.readers.small_tables import is_path, open_table
@@ -79,14 +80,16 @@ class LabelFile:
         ids, labels = contiguous(rows["item_id"]), contiguous(rows["label"])
         if is_worksheet:
             ids, labels = without_quote_mark(ids), without_quote_mark(labels)
-        texts = pc.binary_join(labels, ", ") if is_tags(kind) else labels
+        texts = folded(labels)
         clashes = pc.unique(ids.filter(pc.not_equal(texts, texts.take(pc.index_in(ids, ids)))))
         if len(clashes):
             raise ScaledaError(
                 f"{path} gives two different labels to {examples(clashes.to_pylist())}."
             )
         name = str(columns.label).strip()
-        is_value = name in set(texts.to_pylist()) or not np.isnan(as_numbers(pa.array([name]))[0])
+        is_value = name.lower() in set(texts.to_pylist()) or not np.isnan(
+            as_numbers(pa.array([name]))[0]
+        )
         if is_path(given) and is_value and name != like.label and not is_worksheet:
             raise ScaledaError(
                 f"{path} has no header: its first row holds the label {name!r}. "
@@ -172,6 +175,7 @@ class LabelFiles:
 
     groups: LabelFile | None = None
     items: LabelFile | None = None
+    respelling: Respelling = field(default_factory=dict)  # of all labels, the dataset's own too
 
     @classmethod
     def read(
@@ -199,8 +203,10 @@ class LabelFiles:
             (self.groups, "group_id", "label"),
             (self.items, "item_id", "item_label"),
         ):
-            if file and name in table.column_names:
-                labels = file.relabel(table[key], table[name])
+            if (file or self.respelling) and name in table.column_names:
+                labels = file.relabel(table[key], table[name]) if file else contiguous(table[name])
+                if self.respelling and labels.null_count < len(labels):
+                    labels = respell(labels, self.respelling)
                 table = table.set_column(table.column_names.index(name), name, labels)
         return table
 

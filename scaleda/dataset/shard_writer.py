@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from scaleda.arrays.dense import Array, contiguous, inverse_permutation, to_mask
 from scaleda.arrays.hashing import hash_bytes, splitmix64
 from scaleda.arrays.ragged import offsets_from_lengths, segment_ids
+from scaleda.dataset.labels import UNKNOWN_LABELS, folded
 from scaleda.dataset.ordering import content_order, group_order
 from scaleda.dataset.shard import ShardInfo, tokenise_columns
 from scaleda.dataset.splits import HOLDOUT
@@ -121,12 +122,14 @@ def _share_labels(rows: pa.Table, offsets: Array) -> pa.Table:
     labels = contiguous(rows["label"])
     if labels.null_count == len(labels) or len(offsets) > len(rows):
         return rows
-    known = np.where(labels.is_valid().to_numpy(zero_copy_only=False), np.arange(len(rows)), -1)
-    source = np.maximum.reduceat(known, offsets[:-1])[segment_ids(offsets)]
-    source = pa.array(source, mask=source < 0)
-    texts = pc.binary_join(labels, ", ") if pa.types.is_list(labels.type) else labels
-    clash = pc.not_equal(texts, texts.take(source))
+    is_given, keys = to_mask(labels.is_valid()), folded(labels)
+    is_real = is_given & ~to_mask(pc.is_in(keys, pa.array(UNKNOWN_LABELS)))
+    ranks = np.where(is_given, np.arange(len(rows)) + len(rows) * is_real, -1)
+    best = np.maximum.reduceat(ranks, offsets[:-1])[segment_ids(offsets)]
+    source = pa.array(best % len(rows), mask=best < 0)
+    clash = pc.and_(pc.not_equal(keys, keys.take(source)), is_real)
     if pc.any(clash).as_py():
+        texts = pc.binary_join(labels, ", ") if pa.types.is_list(labels.type) else labels
         row = pc.index(clash, True).as_py()
         groups = pc.unique(rows["group_id"].filter(clash)).to_pylist()
         raise ScaledaError(

@@ -79,8 +79,12 @@ class Sharder:
     def route(self, chunk: Chunk, file_range: FileRange | None) -> Iterator[ShuffleBlock]:
         """Validate a chunk, and give its rows as shuffle blocks, each with its shard."""
         rows, rejected = self.validator(chunk, file_range)
-        yield from self._pack("rows", rows, rows["key"].to_numpy())
         yield from self._pack("rejected", rejected, rejected["row"].to_numpy())
+        yield from self.route_rows(rows)
+
+    def route_rows(self, rows: pa.Table) -> Iterator[ShuffleBlock]:
+        """Give validated rows as shuffle blocks."""
+        yield from self._pack("rows", rows, rows["key"].to_numpy())
         if self.validator.columns.id:  # equal ids meet in one task, whatever their groups
             ids = rows.select(["item_id"])
             yield from self._pack("ids", ids, hash_bytes(contiguous(ids["item_id"])))

@@ -1,20 +1,21 @@
-"""Warnings about labels and ids that look like typing mistakes. None is ever changed."""
+"""Warnings about labels and ids that may be typing mistakes, but may as well be meant."""
 
 import logging
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from scaleda.dataset.labels import UNKNOWN_LABELS
 from scaleda.errors import examples
 
 log = logging.getLogger(__name__)
-_BLANKS = "na n/a nan null - ? #n/a #div/0! #value! #ref! #name? #num!".split()
+_BLANKS = ["na", "-", "?"]
 _NOBODY = "deleted|deleted user|removed|unknown|anonymous|none|guest|-1".split("|")
 _LONGEST_PLACEHOLDER, _HEADER_ROWS = 16, 3
 
 
 def check_labels(labels: pa.Array) -> None:
-    """Warn of labels that differ only in case or spacing, and of ones such as `n/a`."""
+    """Warn of labels that are nearly the same, and of ones such as `?`."""
     _warn_of_variants(labels, "labels")
     if blanks := labels.filter(pc.is_in(_folded(labels), pa.array(_BLANKS))).to_pylist():
         log.warning("%s counts as a label. If it means unknown, give --missing.", examples(blanks))
@@ -29,7 +30,9 @@ def placeholders(groups: pa.ChunkedArray) -> list[str]:
     ids, counts = pc.value_counts(short).flatten()
     shared = ids.filter(pc.greater(counts, 1))
     bare = pc.utf8_trim(_folded(shared), "[]()<>")
-    return list(shared.filter(pc.is_in(bare, pa.array(_BLANKS + _NOBODY))).to_pylist())
+    return list(
+        shared.filter(pc.is_in(bare, pa.array(UNKNOWN_LABELS + _BLANKS + _NOBODY))).to_pylist()
+    )
 
 
 def warn_of_placeholders(found: set[str]) -> None:

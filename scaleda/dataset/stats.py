@@ -1,7 +1,10 @@
 """The sizes and labels of a dataset, from which default settings and a model's shape follow."""
 
+import logging
 import math
 from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -13,10 +16,13 @@ from scaleda.dataset import spellings
 from scaleda.dataset.dataset import Dataset
 from scaleda.dataset.id_types import merge_types
 from scaleda.dataset.label_files import LabelFile, LabelFiles
-from scaleda.dataset.splits import Split
+from scaleda.dataset.labels import find_respelling
+from scaleda.dataset.splits import EVERYTHING, Split
+from scaleda.errors import examples
 from scaleda.limits import Limits
 from scaleda.records import Record
 
+log = logging.getLogger(__name__)
 TaskName = Literal["multiclass", "multilabel", "regression"]
 _NOTED_LABELS = 100_000
 _LONG_TEXT = 50  # words
@@ -117,11 +123,17 @@ class _LabelCounter:
 
 
 def compute_stats(
-    dataset: Dataset, files: LabelFiles, split: Split, item_labels: bool = True, quiet: bool = False
+    dataset: Dataset,
+    files: LabelFiles,
+    split: Split,
+    item_labels: bool = True,
+    quiet: bool = False,
+    by_row: bool = False,
 ) -> DatasetStats:
     """Count the groups, rows, words and labels of a split, mostly from the shards' indexes.
 
-    Unless it is `quiet`, it warns of labels and ids that look like mistakes.
+    Unless it is `quiet`, it warns of labels and ids that look like mistakes. A label of items is
+    counted once in each group, unless it is counted `by_row`, which reads all rows.
     """
     manifest = dataset.manifest
     groups = _LabelCounter(files.groups, "label")
@@ -131,7 +143,9 @@ def compute_stats(
         groups.add(files.join(shard.groups), split)
         inside = shard.groups.filter(split.contains(shard.groups["key"]))
         sizes += len(inside), inside["rows"].to_numpy().sum(), inside["words"].to_numpy().sum()
-        if item_labels and files.items:
+        if item_labels and (
+            files.items or ((by_row or files.respelling) and "item_label" in manifest.types)
+        ):
             for rows in shard.blocks():
                 items.add(files.join(rows), split)
         elif item_labels:
@@ -160,3 +174,32 @@ def compute_stats(
         labelled_groups=groups.labelled,
         labelled_items=items.labelled,
     )
+
+
+def respelled(
+    dataset: Dataset, files: LabelFiles, known: Sequence[str] = (), quiet: bool = False
+) -> LabelFiles:
+    """The label files with a respelling of all labels, in which the `known` ones stay as they are.
+
+    Unless it is `quiet`, it says what that changes.
+    """
+    files = replace(files, respelling={})
+    if not (files.groups or files.items or dataset.manifest.columns.labels):
+        return files
+    for by_row in (False, True):  # the rows are read only if there is something to decide
+        written = compute_stats(dataset, files, EVERYTHING, quiet=True, by_row=by_row)
+        counts = dict(zip(written.classes, written.class_counts, strict=True))
+        if not (respelling := find_respelling(counts, known)):
+            return files
+    files = replace(files, respelling=respelling)
+    alike = [f"{label!r} as {meant!r}" for label, meant in files.respelling.items() if meant]
+    if alike and not quiet:
+        more = f", and {len(alike) - 3} more" * (len(alike) > 3)
+        log.info("Labels that differ in case or spaces are one: %s%s.", ", ".join(alike[:3]), more)
+    if (unknown := [label for label, meant in files.respelling.items() if not meant]) and not quiet:
+        left = compute_stats(dataset, files, EVERYTHING, quiet=True)
+        before, after = (each.labelled_groups + each.labelled_items for each in (written, left))
+        log.info(
+            "%s labels are %s, which counts as no label.", f"{before - after:,}", examples(unknown)
+        )
+    return files

@@ -23,6 +23,7 @@ from scaleda.artifact.compatibility import scoring_columns
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.dataset.dataset import Dataset
 from scaleda.dataset.label_files import LabelFiles
+from scaleda.dataset.stats import respelled
 from scaleda.engine import Engine
 from scaleda.errors import ScaledaError
 from scaleda.evaluation.dimensions import Period
@@ -413,7 +414,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         named = scoring_columns(model, given, column_names(table), labels=True)
         with Engine().scratch() as scratch:
             dataset = shard_table(table, named, scratch, model.raw_vector_length, True)
-            yield dataset, LabelFiles.read(groups, items, named)
+            files = LabelFiles.read(groups, items, named)
+            yield dataset, respelled(dataset, files, model.manifest.stats.classes)
 
     def _with(self, saved: SavedModel) -> Self:
         estimator = copy(self)

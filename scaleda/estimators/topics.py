@@ -1,15 +1,16 @@
 """The methods that list, find, name and edit an estimator's topics."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, Self
 
-from scaleda.artifact.row_sample import RowSample
 from scaleda.errors import ScaledaError
 from scaleda.estimators.base import Estimator
 from scaleda.topics.chat import ChatServer
-from scaleda.topics.llm_names import describe_topics, topics_to_name
+from scaleda.topics.llm_names import describe_topics
 from scaleda.topics.search import FOUND, find_topics
 from scaleda.topics.tree import topic_tree
+from scaleda.workflows.examples import Rows, with_typical_items
 from scaleda.workflows.models import LoadedModel, checked_name
 
 if TYPE_CHECKING:
@@ -22,7 +23,8 @@ class TopicMethods(Estimator):
     @property
     def topics_(self) -> list[dict[str, Any]]:
         """Each topic's name, size, words and typical items, as in `scaleda topics --json`."""
-        return [topic.public() for topic in self._model.topics]
+        self._saved = with_typical_items(self._model)  # so that the rows are read only once
+        return [topic.public() for topic in self._saved.topics]
 
     @property
     def topic_tree_(self) -> list[dict[str, Any]]:
@@ -45,15 +47,11 @@ class TopicMethods(Estimator):
 
         Args:
             *topics: Their ids.
-            table: Rows in which to find the parts, instead of the sample that the model keeps.
+            table: Rows in which to find the parts, instead of those of training.
             **columns: The columns whose names differ from training.
         """
-        from scaleda.workflows.edit_topics import sample_dataset
-
-        if table is None:
-            return self._edited("split", topics)
-        with self._labelled(table, columns) as (dataset, _):
-            return self._edited("split", topics, sample_dataset(self._model, dataset))
+        with self._some_rows(table, columns) as rows:
+            return self._edited("split", topics, rows)
 
     def drop_topics(self, *topics: str) -> Self:
         """A new model without these topics, whose items go to their next likeliest ones."""
@@ -63,7 +61,9 @@ class TopicMethods(Estimator):
         """A new model in which the topic with this id has this name."""
         return self._with(self._model.renamed(dict([checked_name(self._model, topic, name)])))
 
-    def name_topics(self, endpoint: str, llm: str, *, overwrite: bool = False) -> Self:
+    def name_topics(
+        self, endpoint: str, llm: str, *, overwrite: bool = False, table: Any = None, **columns: Any
+    ) -> Self:
         """A new model whose topics have names and descriptions from a language model.
 
         Each topic's top words and typical texts, as `topics_` lists them, go to the server.
@@ -73,14 +73,20 @@ class TopicMethods(Estimator):
                 it needs one, is read from the variable `SCALEDA_LLM_KEY`.
             llm: The name of the language model on that server.
             overwrite: Whether to ask again for the topics that it has described before.
+            table: Rows from which to take the texts, instead of those of training.
+            **columns: The columns whose names differ from training.
         """
         server = ChatServer.at(endpoint, llm)
-        found = describe_topics(topics_to_name(self._model.topics, server.llm, overwrite), server)
+        with self._some_rows(table, columns) as rows:
+            found = describe_topics(with_typical_items(self._model, rows).topics, server, overwrite)
         return self._with(self._model.described({topic.subject: each for topic, each in found}))
 
-    def _edited(
-        self, action: "Action", topics: Sequence[str], rows: RowSample | None = None
-    ) -> Self:
+    @contextmanager
+    def _some_rows(self, table: Any, columns: dict[str, Any]) -> Iterator[Rows]:
+        with nullcontext([None]) if table is None else self._labelled(table, columns) as data:
+            yield data[0]
+
+    def _edited(self, action: "Action", topics: Sequence[str], rows: Rows = None) -> Self:
         from scaleda.workflows.edit_topics import edit_topics
 
         if not all(isinstance(topic, str) for topic in topics):

@@ -17,6 +17,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+import pyarrow.parquet as pq
 
 from scaleda.arrays.dense import contiguous
 from scaleda.errors import ScaledaError
@@ -42,10 +43,13 @@ class Form:
     widths: list[int]  # of all columns, whose cells wrap
 
 
-def check_output(file: Location, overwrite: bool) -> None:
+def check_output(
+    file: Location, overwrite: bool, endings: tuple[str, ...] = (".csv", ".xlsx")
+) -> None:
     """Refuse a file for `export` before the work is done."""
-    if not file.name.endswith((".csv", ".xlsx")):
-        raise ScaledaError(f"--out takes a file that ends in .csv or .xlsx, not {file.name!r}.")
+    if not file.name.lower().endswith(endings):
+        listed = " or ".join(endings)
+        raise ScaledaError(f"--out takes a file that ends in {listed}, not {file.name!r}.")
     if file.exists() and not (overwrite and file.info().is_file):
         raise ScaledaError(f"{file} exists. Give another name, or replace a file with --overwrite.")
 
@@ -53,12 +57,15 @@ def check_output(file: Location, overwrite: bool) -> None:
 def export(
     tables: Iterable[pa.Table], file: Location, by_name: bool, form: Form | None = None
 ) -> None:
-    """Write tables of scores as one CSV or xlsx file.
+    """Write tables of scores as one Parquet file, or as one flat CSV or xlsx file.
 
     `by_name` gives each topic a column, instead of each rank. It needs every topic to be listed.
     """
+    if file.name.lower().endswith(".parquet"):
+        _write_parquet(iter(tables), file)
+        return
     flat = (flatten(table, by_name) for table in tables)
-    if file.name.endswith(".csv"):
+    if file.name.lower().endswith(".csv"):
         _write_csv(flat, file)
         return
     try:
@@ -121,6 +128,13 @@ def _plain(values: pa.Array) -> pa.Array:
     if kind in (pa.binary(), pa.large_binary()) or pa.types.is_fixed_size_binary(kind):
         return pa.array([v and base64.b64encode(v) for v in values.to_pylist()], pa.string())
     return values
+
+
+def _write_parquet(tables: Iterator[pa.Table], file: Location) -> None:
+    first = next(tables)
+    with file.writer() as sink, pq.ParquetWriter(sink, first.schema) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table.cast(first.schema))
 
 
 def _write_csv(tables: Iterator[pa.Table], file: Location) -> None:

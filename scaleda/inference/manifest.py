@@ -5,7 +5,7 @@ from pydantic import Field
 
 from scaleda.inference.group_memory import MemoryBuckets
 from scaleda.inference.row_hashes import RowHashes
-from scaleda.records import Record
+from scaleda.records import Record, is_empty
 from scaleda.storage.manifest import Manifest
 
 
@@ -41,6 +41,12 @@ class FailedCheck(Record):
     limit: float
     message: str
 
+    @property
+    def is_news(self) -> bool:
+        """Whether it only shows that the night is different, and not that it is broken."""
+        is_surge = self.check == "volume" and self.value > self.limit
+        return is_surge or self.check in ("novelty", "drift")
+
 
 class NightChecks(Record):
     """How a night compares with the nights before it."""
@@ -49,6 +55,8 @@ class NightChecks(Record):
     failed: tuple[FailedCheck, ...]
     drift_since_last_night: float | None
     moved: dict[str, float]  # the largest changes of a topic's share since then, or since training
+    lost: float = Field(0, exclude_if=is_empty)  # the last night's share in topics that are gone
+    is_accepted: bool = Field(False, exclude_if=is_empty)  # by someone, whatever has failed
 
 
 class ScoresManifest(Manifest):
@@ -78,3 +86,14 @@ class ScoresManifest(Manifest):
     memory: MemoryBuckets | None
     novelty: float | None = None  # the mean of the rows
     checks: NightChecks | None = None
+    lineages: dict[str, str] | None = None  # as `Topic.lineage`, by id; earlier releases wrote none
+
+    @property
+    def doubts(self) -> tuple[FailedCheck, ...]:
+        """The checks that a night has failed, unless someone has accepted it."""
+        return self.checks.failed if self.checks and not self.checks.is_accepted else ()
+
+    @property
+    def is_suspect(self) -> bool:
+        """Whether a night looks broken, and no one has accepted it."""
+        return not all(failed.is_news for failed in self.doubts)

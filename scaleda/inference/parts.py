@@ -19,7 +19,7 @@ from scaleda.inference.manifest import ScoreCounts
 from scaleda.inference.predictor import ScoredBatch
 from scaleda.inference.row_hashes import RowHashes
 from scaleda.inference.sources import Part, ShardSource
-from scaleda.inference.tables import Scores, topic_mass
+from scaleda.inference.tables import Scores, topic_mass, unused_name
 from scaleda.inputs.columns import Columns
 from scaleda.storage.location import Location
 from scaleda.storage.output import OutputFolder
@@ -58,6 +58,7 @@ class PartWriter:
     format: Format = "parquet"
     night: date | None = None
     memory: GroupMemory | None = None  # to which the night adds its own counts
+    is_one_table: bool = False  # `items` then has all that the scores say of each input row
 
     def __call__(self, part: Part, batches: Iterable[ScoredBatch]) -> ScoreCounts:
         """Write the part, unless an interrupted run already has."""
@@ -77,7 +78,9 @@ class PartWriter:
             for rows, batch, inference, scores in batches:
                 if self.night and not self.columns.id:
                     scores = self._with_dated_ids(scores)
-                if scores.items is not None:
+                if self.is_one_table:
+                    writers.write("items", self._one_table(scores))
+                elif scores.items is not None:
                     writers.write("items", scores.items)
                 items = None if self.model.reads_documents else scores.items
                 answers = scores.groups if items is None else items
@@ -104,6 +107,18 @@ class PartWriter:
             novelty=novelty,
             hashes=hashes,
         )
+
+    def _one_table(self, scores: Scores) -> pa.Table:
+        """Items get their groups' labels. A row that is a group has that group's columns."""
+        groups, items = scores.groups, scores.items
+        if items is None or self.model.reads_documents:
+            return groups if items is None else items
+        if self.columns.group:
+            own = ["label", "confidence"] * bool(self.model.manifest.stats.task)
+            return Scores(groups.select(["group_id", *own]), items).one_row_per_input()
+        for name in items.column_names[-1 - len(self.columns.keep) : -1]:
+            groups = groups.append_column(unused_name(name, groups.column_names), items[name])
+        return groups
 
     def _remember(self, part: Part, notes: list[pa.Table]) -> dict[int, int]:
         """Write a shard's bucket of the group memory, and give its number and its rows."""

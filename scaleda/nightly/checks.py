@@ -16,17 +16,18 @@ THRESHOLDS = {
     "rejected": 0.1,
     "repeated": 0.2,
     "seen": 0.2,
-    "no_evidence": 0.1,
-    "unknown_words": 0.1,
+    "no_evidence": 0.2,
+    "unknown_words": 0.35,  # more than a new subject brings that takes a third of the rows
     "novelty": 0.15,
     "drift": 0.5,  # wide, since news alone can move a third of the rows
 }
 _MOVED_TOPICS = 5
+_LEAST_VOLUME = 100  # rows; fewer come and go with a single busy group
 _MOVED_MIX = 0.1  # a drift, beyond that of chance, from which confidence may be points off
 
 
 class _Share(NamedTuple):
-    """A figure from 0 to 1 that is suspect when it rises."""
+    """A figure from 0 to 1 that fails its check when it rises."""
 
     sentence: str
     depends_on_model: bool
@@ -35,9 +36,9 @@ class _Share(NamedTuple):
 
 _SHARES = {
     "rejected": _Share("{:.0%} of the input's rows were rejected", False, 0.4),
-    "repeated": _Share("{:.0%} of the rows repeat another row's content", False, 0.3),
+    "repeated": _Share("{:.0%} of the rows repeat another row's content", False, 0.6),
     "seen": _Share("{:.0%} of the rows or of their ids were in recent nights", False, 0.3),
-    "no_evidence": _Share("{:.0%} of the rows have no known word", True, 0.4),
+    "no_evidence": _Share("{:.0%} of the rows have no known word", True, 0.3),
     "unknown_words": _Share("{:.0%} of the words are unknown to the model", True, None),
     "novelty": _Share("The rows' mean novelty is {:.0%}", True, None),
 }
@@ -50,10 +51,18 @@ class Night:
     manifest: ScoresManifest
     hashes: RowHashes
 
-    @property
-    def is_suspect(self) -> bool:
-        """Whether it was published although it failed a check."""
-        return bool(self.manifest.checks and self.manifest.checks.failed)
+    def shares_in(self, model: SavedModel) -> dict[str, float]:
+        """Its shares of those of a model's topics that continue its own, and of no others."""
+        own, lineages = self.manifest, self.manifest.lineages or {}
+        if own.model_fingerprint == model.fingerprint:
+            return own.topic_shares
+        shares = {f"{lineages[id]}/{id}": share for id, share in own.topic_shares.items()}
+        sources = {topic.topic: topic.sources | {topic.key: 1.0} for topic in model.topics}
+        return {
+            id: sum(part * shares.get(key, 0) for key, part in parts.items())
+            for id, parts in sources.items()
+            if parts.keys() & shares.keys()
+        }
 
     @property
     def figures(self) -> dict[str, float]:
@@ -86,20 +95,11 @@ def read_thresholds(given: Sequence[str]) -> dict[str, float]:
 
 
 def check_night(
-    tonight: Night,
-    recent: Sequence[Night],
-    trained: Mapping[str, float],
-    thresholds: Mapping[str, float] | None,
+    tonight: Night, recent: Sequence[Night], model: SavedModel, thresholds: Mapping[str, float]
 ) -> NightChecks:
-    """Compare a night with the `recent` ones, oldest first. Without thresholds, nothing fails.
-
-    Suspect nights set no standard, unless a full week is suspect: then the data has changed.
-    `trained` holds the topics' shares in the training data.
-    """
-    own = tonight.manifest
-    usual = [night for night in recent if not night.is_suspect]
-    usual = list(recent) if not usual and len(recent) == RECENT_NIGHTS else usual
-    alike = [night for night in usual if night.manifest.model_fingerprint == own.model_fingerprint]
+    """Compare a night that the model scored with the `recent` ones that count, oldest first."""
+    own, trained = tonight.manifest, {topic.topic: topic.size for topic in model.topics}
+    alike = [night for night in recent if night.manifest.model_fingerprint == own.model_fingerprint]
     figures = tonight.figures | {
         "repeated": max(0, 1 - tonight.hashes.distinct_contents / own.rows)
     }
@@ -109,14 +109,18 @@ def check_night(
     if alike:
         known = [trained, *(night.manifest.topic_shares for night in alike)]
         figures["drift"] = min(_drift(own.topic_shares, shares) for shares in known)
-    last = recent[-1].manifest.topic_shares if recent else None
-    changes = _changes(own.topic_shares, last or trained)
+    last = recent[-1].shares_in(model) if recent else trained
+    changes = {topic: own.topic_shares[topic] - share for topic, share in last.items()}
     largest = sorted(changes, key=lambda topic: -abs(changes[topic]))[:_MOVED_TOPICS]
+    lost = sum(recent[-1].manifest.topic_shares.values()) - sum(last.values()) if recent else 0
     return NightChecks(
         figures={name: round(value, 4) for name, value in figures.items()},
-        failed=tuple(_failures(own, figures, usual, alike, thresholds)) if thresholds else (),
-        drift_since_last_night=round(_drift(own.topic_shares, last), 4) if last else None,
+        failed=tuple(_failures(own, figures, recent, alike, thresholds)),
+        drift_since_last_night=round(_drift(own.topic_shares, last), 4)
+        if recent and last
+        else None,
         moved={topic: round(changes[topic], 4) for topic in largest},
+        lost=round(lost, 3),
     )
 
 
@@ -131,12 +135,8 @@ def drift_since_calibration(model: SavedModel, night: ScoresManifest) -> float |
     return round(drift, 4) if drift > _MOVED_MIX + math.sqrt(len(mix) / rows) / 2 else None
 
 
-def _changes(now: Mapping[str, float], then: Mapping[str, float]) -> dict[str, float]:
-    return {topic: now.get(topic, 0) - then.get(topic, 0) for topic in {**now, **then}}
-
-
 def _drift(now: Mapping[str, float], then: Mapping[str, float]) -> float:
-    return sum(map(abs, _changes(now, then).values())) / 2
+    return sum(abs(now.get(topic, 0) - then.get(topic, 0)) for topic in {**now, **then}) / 2
 
 
 def _failures(
@@ -154,17 +154,16 @@ def _failures(
 
     if sizes := [night.manifest.rows for night in usual]:
         low, high = min(sizes) / thresholds["volume"], max(sizes) * thresholds["volume"]
-        if not low <= own.rows <= high:
+        if max(own.rows, min(sizes)) >= _LEAST_VOLUME and not low <= own.rows <= high:
             said = f"It has {own.rows:,} rows, and recent nights {min(sizes):,} to {max(sizes):,}."
             yield failure("volume", low if own.rows < low else high, said)
     chance = 1 / math.sqrt(own.rows)  # twice the largest standard error of a share
     for name, share in _SHARES.items():
         nights = alike if share.depends_on_model and alike else usual
-        allowed = thresholds[name] * (2 if share.depends_on_model and usual and not alike else 1)
         highest = max((n.figures[name] for n in nights if name in n.figures), default=share.assumed)
         if highest is None or name not in figures:
             continue
-        if figures[name] > (limit := highest + allowed + chance):
+        if figures[name] > (limit := highest + thresholds[name] + chance):
             said = f"{share.sentence.format(figures[name])}, and the limit is {limit:.0%}."
             yield failure(name, limit, said)
     limit = thresholds["drift"] + chance * math.sqrt(len(own.topic_shares)) / 2

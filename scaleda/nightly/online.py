@@ -7,7 +7,8 @@ import numpy as np
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.errors import ScaledaError
 from scaleda.inference.earlier import EarlierCounts, GivenCounts
-from scaleda.nightly.archive import NightArchive
+from scaleda.nightly.memory import NightlyMemory
+from scaleda.nightly.nights import Nights
 from scaleda.readers.small_tables import is_path
 from scaleda.storage import home
 from scaleda.storage.location import Location
@@ -28,10 +29,10 @@ def open_memory(model: SavedModel, memory: Any, half_life: float | None) -> Earl
         )
     if not is_path(memory):
         return GivenCounts.of(memory)
-    archive = NightArchive(folder := Location.of(home.input_path(str(memory))))
-    if not any(night.memory for night in archive.nights.values()):
+    nights = Nights(folder := Location.of(home.input_path(str(memory))))
+    if not any(night.memory for night in nights.published.values()):
         raise ScaledaError(
             f"{folder} holds no group memory. Give the --out of `scaleda nightly`, or a table that "
             "you have read."
         )
-    return archive.latest_memory(half_life)
+    return NightlyMemory(nights).latest(half_life)

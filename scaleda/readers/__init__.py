@@ -79,6 +79,8 @@ def own_header(file_range: FileRange, wanted: list[str]) -> list[str]:
 
 def _partitions(file_range: FileRange, own: list[str]) -> dict[str, pa.Scalar]:
     """The columns that Spark and Hive leave out of a file, and write as `key=value/` above it."""
+    if (logged := file_range.partitions) is not None:
+        return {key: value for key, value in logged.items() if not match_name(key, own)}
     pairs = (
         part.split("=", 1) for part in file_range.location.parent.path.split("/") if "=" in part
     )

@@ -39,6 +39,7 @@ class FileRange:
     row_groups: tuple[int, ...] | None = None
     members: tuple[str, ...] = ()  # the files of one row each, below `location`
     chunk_bytes: int = 32 << 20  # of a Parquet or Arrow file, that are read at once
+    partitions: dict[str, pa.Scalar] | None = None  # from a table's log, and not from the path
 
     def origins(self, rows: Array) -> tuple[pa.Array, Array]:
         """Each row's file, and its number there."""

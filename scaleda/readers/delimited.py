@@ -23,6 +23,8 @@ from scaleda.readers.chunk import Chunk, FileRange
 from scaleda.readers.csv_layout import Layout, find_layout, long_cells, split_lines
 
 _CELL_LINES = 1000
+_LINE_END, _FITTING_LINES = re.compile(r"\r\n?|\n"), 0.9
+_SURE_DELIMITERS, _SURE_LINES, _SURE_LONE_LINES = 3, 20, 500  # that show lines to be rows
 _QUOTING: dict[str, dict[str, Any]] = {
     "standard": {},
     "backslash": {"escapechar": "\\"},
@@ -92,7 +94,39 @@ def _read_fast(data: bytes, layout: Layout) -> _Parsed | None:
         )
     except pa.ArrowInvalid:
         return None
+    if streams.count_lines(data[:end]) > len(table) and _has_swallowed_rows(table, layout):
+        return None
     return _Parsed(table, {}, end, [])
+
+
+def _has_swallowed_rows(table: pa.Table, layout: Layout) -> bool:
+    """Whether a cell holds what look like rows. Only cells with enough delimiters are read."""
+    for position, cells in enumerate(table.columns):
+        cells = cells.filter(pc.match_substring(cells, "\n"))
+        breaks, marks = (pc.count_substring(cells, c).to_numpy() for c in ("\n", layout.delimiter))
+        wanted = breaks * (table.num_columns - 1)
+        before, after = [""] * position, [""] * (table.num_columns - position - 1)
+        for cell in cells.filter(abs(marks - wanted) <= wanted / 2).to_pylist():
+            if _swallows([*before, cell, *after], layout):
+                return True
+    return False
+
+
+def _swallows(cells: list[str], layout: Layout) -> bool:
+    """Whether a row of several lines is really several rows between two stray quotes."""
+    text = layout.delimiter.join(cell if _LINE_END.search(cell) else "" for cell in cells)
+    return _are_rows(_LINE_END.split(text), layout)
+
+
+def _are_rows(lines: list[str], layout: Layout) -> bool:
+    """Whether nearly each line has the header's cells, which a few lines of prose may by chance."""
+    fits = [line.count(layout.delimiter) == len(layout.header) - 1 for line in lines if line]
+    if len(fits) < 2 or not (fits[0] and fits[-1] and np.mean(fits) >= _FITTING_LINES):
+        return False
+    if len(layout.header) == 1:  # any line fits, so only a very long run with no paragraphs tells
+        return len(fits) == len(lines) >= _SURE_LONE_LINES
+    tight = re.findall(rf"{re.escape(layout.delimiter)}\S", "\n".join(lines))
+    return len(tight) >= _SURE_DELIMITERS or len(fits) >= _SURE_LINES
 
 
 def _regular_length(data: bytes, delimiter: str) -> int:
@@ -128,7 +162,7 @@ def _fault(cells: list[str] | None, width: int) -> str | None:
     if cells is None:
         return _STRAY_QUOTE
     if _NOT_UTF8.search(content := "".join(cells)):
-        return "not UTF-8, unlike the file's start. Name the encoding with --encoding"
+        return streams.NOT_UTF8
     if len(cells) != width and content.strip():
         return f"{len(cells)} cells where the header has {width}"
     return None
@@ -147,6 +181,9 @@ def _rows(
         reader = csv.reader(remaining, delimiter=layout.delimiter, strict=True, **options)
         try:
             for cells in reader:
+                if first + reader.line_num > start + 1 and _swallows(cells, layout):
+                    yield start, (start := start + 1), None
+                    break
                 yield start, (start := first + reader.line_num), cells
         except csv.Error as error:
             is_open = "end of data" in str(error) and sum(map(len, lines[start:])) <= limit
@@ -162,5 +199,5 @@ def _end_of_fault(lines: list[str], start: int, layout: Layout) -> int:
         quotes += line.count('"')
         if quotes % 2 == 0:
             closes = re.search(rf'[^{delimiter}]"(?:{delimiter}|\s*$)', line)
-            return end if closes else start + 1
+            return end if closes and not _are_rows(lines[start:end], layout) else start + 1
     return start + 1

@@ -15,7 +15,7 @@ from scaleda.limits import Limits
 from scaleda.readers.chunk import Dialect, FileRange
 from scaleda.readers.listing import expand
 from scaleda.readers.streams import COMPRESSED, zipped_name
-from scaleda.readers.versioned import refuse_inside_versioned
+from scaleda.readers.versioned import Partitions, refuse_inside_versioned
 from scaleda.records import fingerprint
 from scaleda.storage.location import Location
 
@@ -47,16 +47,18 @@ class InputFiles:
 
     ranges: list[FileRange]
     ignored: list[str]  # the names of other files in the same folders
+    empty: list[Location]  # tables with no bytes, beside others that have some
 
     @classmethod
     def at(cls, paths: Sequence[str], dialect: Dialect, images: bool = False) -> Self:
         """Find tables or, failing those, texts or images. The order of `paths` is irrelevant."""
         given, per_file = [Location.of(path) for path in paths], "image" if images else "text"
         roots, files, others, absent = [], _Files(), [], []
-        formats = _Formats()
+        formats, partitions = _Formats(), Partitions()
         for path in given:
             try:
-                root, found = expand(path)
+                root, found, logged = expand(path)
+                partitions |= logged
                 formats |= _formats(found)
                 files |= (chosen := _choose(path, found, formats, per_file))
             except NoRowsError as error:
@@ -72,12 +74,16 @@ class InputFiles:
         is_one_text = list(files) == given[:1] and formats[given[0]] == "text"
         tables = {f: info for f, info in files.items() if is_one_text or formats[f] in _TABLES}
         rest = {file: info for file, info in files.items() if file not in tables}
+        empty = [file for file, info in tables.items() if not info.size]
         tables = {file: info for file, info in tables.items() if info.size} or tables
         ranges = [
-            *_table_ranges(tables, formats, dialect),
+            *(
+                replace(r, partitions=partitions.get(r.location))
+                for r in _table_ranges(tables, formats, dialect)
+            ),
             *_per_file_ranges(rest, roots, per_file, dialect),
         ]
-        return cls(ranges, others)
+        return cls(ranges, others, empty)
 
 
 def _formats(files: _Files) -> _Formats:
@@ -95,6 +101,11 @@ def _formats(files: _Files) -> _Formats:
 def _is_parquet(file: Location) -> bool:
     with file.stream() as content:
         return bool(content.read(4) == b"PAR1")
+
+
+def names_a_table(file: Location) -> bool:
+    """Whether a name ends as that of a table's file does."""
+    return _FORMATS.get(posixpath.splitext(COMPRESSED.sub("", file.name).lower())[1]) in _TABLES
 
 
 def _format(file: Location) -> str | None:

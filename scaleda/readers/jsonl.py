@@ -164,6 +164,9 @@ def _parse(lines: list[bytes], limits: Limits) -> tuple[_Records, dict[int, str]
             continue
         try:
             record = json.loads(line)
+        except UnicodeError:
+            broken[number] = streams.NOT_UTF8
+            continue
         except (ValueError, RecursionError) as error:
             broken[number] = f"not valid JSON ({getattr(error, 'msg', error)})"
             continue

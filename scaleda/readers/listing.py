@@ -9,15 +9,15 @@ from pyarrow.fs import FileInfo
 
 from scaleda.errors import NoRowsError
 from scaleda.readers.hugging_face import side_files
-from scaleda.readers.versioned import current_files, refuse_versioned
+from scaleda.readers.versioned import Partitions, current_files, refuse_versioned
 from scaleda.storage.location import Location
 from scaleda.storage.manifest import MANIFEST, published_files
 
 
-def expand(given: Location) -> tuple[Location, dict[Location, FileInfo]]:
-    """The folder in which the search starts, and what it finds."""
+def expand(given: Location) -> tuple[Location, dict[Location, FileInfo], Partitions]:
+    """The folder in which the search starts, what it finds, and any table's log of partitions."""
     if (info := given.info()).is_file:
-        return given.parent, {given: info}
+        return given.parent, {given: info}, {}
     folder = given
     while not folder.exists() and re.search(r"[*?[]", folder.path):
         folder = folder.parent
@@ -25,16 +25,23 @@ def expand(given: Location) -> tuple[Location, dict[Location, FileInfo]]:
         raise NoRowsError(f"{given} does not exist.")
     listing = folder.listing()
     if folder == given and any(name.startswith("_delta_log/") for name in listing):
-        return folder, {folder / name: (folder / name).info() for name in current_files(folder)}
+        logged = current_files(folder)
+        return folder, {file: file.info() for file in logged}, logged
     refuse_versioned(given, listing)
     unwanted = side_files(folder, listing)
     listing = {name: info for name, info in listing.items() if name not in unwanted}
     pattern, outputs = given.path[len(folder.path) :].strip("/"), _outputs(folder, listing)
-    return folder, {
-        folder / name: info
-        for name, info in listing.items()
-        if info.is_file and _is_wanted(name.split("/"), pattern) and not name.startswith(outputs)
-    }
+    return (
+        folder,
+        {
+            folder / name: info
+            for name, info in listing.items()
+            if info.is_file
+            and _is_wanted(name.split("/"), pattern)
+            and not name.startswith(outputs)
+        },
+        {},
+    )
 
 
 def _outputs(folder: Location, names: Iterable[str]) -> tuple[str, ...]:

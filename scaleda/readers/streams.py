@@ -19,6 +19,7 @@ from scaleda.storage.location import Location
 COMPRESSED = re.compile(r"\.(gz|bz2|zst|lz4|xz|zip)$", re.IGNORECASE)
 BLOCK_BYTES = 16 << 20
 NO_ZIP = zipfile.BadZipFile, pa.ArrowInvalid  # Arrow's, for seeking before a tiny file's start
+NOT_UTF8 = "a byte is not UTF-8. If the whole file has another encoding, name that with --encoding"
 _CODECS = {"gz": "gzip", "bz2": "bz2", "lz4": "lz4"}
 _SAMPLE_BYTES = 1 << 20
 _DETECTION: dict[str, Any] = {
@@ -70,9 +71,14 @@ def _only_member(location: Location) -> Any:
 
 
 def open_text(location: Location, encoding: str | None) -> pa.NativeFile:
-    """Open a text file as a stream of UTF-8 with no byte order mark."""
-    stream = open_bytes(location)
-    return pa.transcoding_input_stream(stream, encoding_of(location, encoding), "utf-8")
+    """Open a text file as a stream of UTF-8 with no byte order mark.
+
+    UTF-8 passes unchecked, so that a reader can tell which line has a bad byte.
+    """
+    stream, found = open_bytes(location), encoding_of(location, encoding)
+    if found == "utf-8-sig":
+        stream.read(len(codecs.BOM_UTF8))
+    return pa.transcoding_input_stream(stream, found.removesuffix("-sig"), "utf-8")
 
 
 def blocks(file_range: FileRange, start: int = 0) -> Iterator[bytes]:
@@ -118,9 +124,20 @@ def encoding_of(location: Location, stated: str | None) -> str:
 def detect(sample: bytes, stated: str | None) -> str:
     """The encoding of some bytes. One that is `stated` gives way only to a byte order mark."""
     if stated and not sample.startswith((codecs.BOM_UTF8, codecs.BOM_LE, codecs.BOM_BE)):
-        return stated
-    if sample.isascii() and 0 not in sample[:4]:  # what follows the sample may go beyond ASCII
-        return "utf-8"
+        return codecs.lookup(stated).name.removesuffix("-sig")
+    if _may_be_utf8(sample):
+        return "utf-8-sig" if sample.startswith(codecs.BOM_UTF8) else "utf-8"
     if not (found := chardet.detect(sample, **_DETECTION)["encoding"]):
         raise UnicodeError("it is not text in a known encoding")
     return codecs.lookup(found).name
+
+
+def _may_be_utf8(sample: bytes) -> bool:
+    """chardet rules out UTF-8 for one bad byte, and is then as sure of a wrong encoding as of a
+    right one. In the others, at most a third as many characters pass for UTF-8 as bytes do not.
+    """
+    text = sample.decode("utf-8", "ignore")
+    sound, bad = len(text) - len(text.encode("ascii", "ignore")), len(sample) - len(text.encode())
+    is_cut = len(sample) >= _SAMPLE_BYTES  # what follows may show that it is
+    is_wide = 0 in sample[:4] or sample.startswith((codecs.BOM_LE, codecs.BOM_BE))
+    return 2 * (sound + is_cut) >= bad and not is_wide

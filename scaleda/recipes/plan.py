@@ -8,8 +8,9 @@ from typing import Any
 from scaleda.copies.search import Copies
 from scaleda.dataset.dataset import Dataset
 from scaleda.dataset.label_files import LabelFiles
+from scaleda.dataset.labels import find_respelling
 from scaleda.dataset.splits import Split, training_split
-from scaleda.dataset.stats import DatasetStats, compute_stats
+from scaleda.dataset.stats import DatasetStats, compute_stats, respelled
 from scaleda.dataset.word_counts import find_stop_words
 from scaleda.encoders.pretrained.embedder import Embedder
 from scaleda.engine import Engine
@@ -69,8 +70,11 @@ def make_plan(
     asked = Settings.parse(spec, given)
     if files.items and not spec.labels_are_topics:
         raise ScaledaError(f"{allowed[0]} does not learn from --item-labels.")
+    is_current = not resumed or resumed.is_without_copies  # or its checkpoint has the data as it is
+    if is_current:
+        files = respelled(dataset, files, _named_labels(asked, parent))
     copies = Copies.find(dataset, files, engine)
-    if not resumed or resumed.is_without_copies:
+    if is_current:
         dataset = leave_out(copies)
     stats = _count(dataset, files, spec, asked)
     if parent:
@@ -106,6 +110,16 @@ def make_plan(
     return replace(
         plan, fine_tuning=plan_fine_tuning(dataset, files, stats, embedders, given | implied)
     )
+
+
+def _named_labels(asked: Settings, parent: ParentModel | None) -> list[str]:
+    """The spellings that stay: a taxonomy's, and those of a parent, whose topics keep their ids."""
+    named = [entry.topic for entry in getattr(asked.model, "taxonomy", ())]
+    named += getattr(asked.model, "seed_words", ())
+    stats = parent.model.manifest.stats if parent else None
+    counts = dict(zip(stats.classes, stats.class_counts, strict=False)) if stats else {}
+    changed = find_respelling(counts, named)
+    return [*named, *(label for label in counts if label not in changed)]
 
 
 def leave_out(copies: Copies) -> Dataset:

@@ -66,7 +66,7 @@ class Targets:
     def describe(self, trained: Trained, model: SavedModel, engine: Engine) -> SavedModel:
         """The model with its topics' names, words and examples."""
         model.scorer.move_to(engine.device)
-        return describe(model, trained.job.source, model.manifest.settings["typical_items"])
+        return describe(model, trained.job.source)
 
 
 def _join(examples: pa.Table, job: TrainingJob, sample: Batch) -> Batch:

@@ -40,6 +40,7 @@ class ReportOptions:
     period: Period | None = None
     date_column: str | None = None
     most_rows: float = math.inf  # it stops after the shard in which it has read so many
+    shows_rows: bool = True  # their texts, pictures and ids
 
 
 @dataclass(frozen=True)
@@ -61,9 +62,8 @@ class Contents:
         """Score the rows. Their answers wait in `scratch` to be counted."""
         columns = source.dataset.manifest.columns
         each = (_PICTURES if columns.image else _QUOTES) // len(model.topics)
-        typical, random = (
-            BestRows(columns, min(max(each, _LEAST_EACH), _MOST_EACH)) for _ in range(2)
-        )
+        each = min(max(each, _LEAST_EACH), _MOST_EACH) * options.shows_rows
+        typical, random = BestRows(columns, each), BestRows(columns, each)
         file, rows, fits, writer = scratch / "answers.parquet", 0, 0.0, None
         with ExitStack() as files:
             for scored in Predictor(model, ScoreOptions(top=1)).score(

@@ -15,7 +15,7 @@ from scaleda.evaluation.counts import TITLES, figures
 from scaleda.inputs.cells import as_numbers
 from scaleda.report import charts
 from scaleda.report.charts import Plot, Timeline
-from scaleda.report.contents import Contents
+from scaleda.report.contents import Contents, ReportOptions
 from scaleda.report.figures import key_figures
 from scaleda.report.maps import maps
 from scaleda.report.outline import list_topics, neighbours, resized_tree
@@ -27,12 +27,15 @@ MARK = b'<meta name="generator" content="scaleda">'
 _MATRIX_LABELS = 25
 
 
-def page(model: SavedModel, contents: Contents, sample: ReportSample, title: str, name: str) -> str:
+def page(
+    model: SavedModel, contents: Contents, sample: ReportSample, options: ReportOptions, name: str
+) -> str:
     """The HTML of a report on a model of this `name`."""
     # The page's policy lets this one script run, by its hash, and no other.
     script = (files("scaleda.report") / "templates/search.js").read_text("utf-8")
     return _template().render(
-        title=title,
+        title=options.title,
+        shows_rows=options.shows_rows,
         name=name,
         model=model,
         contents=contents,

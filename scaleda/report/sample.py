@@ -77,6 +77,15 @@ class ReportSample:
         points, passages = [point for _, point in keyed], [p for p in passages if p.words]
         return cls(scope, counts, mistakes.commonest(), points, passages)
 
+    def without_rows(self) -> Self:
+        """The same figures and maps, with no row's text, picture or id."""
+        mistakes = {
+            level: [replace(mistake, quotes=[]) for mistake in own]
+            for level, own in self.mistakes.items()
+        }
+        points = [replace(point, id="", text="") for point in self.points]
+        return replace(self, mistakes=mistakes, points=points, passages=[])
+
 
 def _point(model: SavedModel, scored: ScoredBatch, group: int) -> Point:
     first, columns = int(scored.batch.offsets[group]), model.manifest.columns

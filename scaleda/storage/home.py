@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from scaleda.storage.location import Location
+from scaleda.storage.remote import with_plain_scheme
 
 log = logging.getLogger(__name__)
 _DEFAULT = "~/.scaleda"
@@ -14,7 +15,8 @@ _DEFAULT = "~/.scaleda"
 
 def home() -> Location:
     """The folder for checkpoints, the MLflow store and other state."""
-    return _lasting(os.environ.get("SCALEDA_HOME") or _DEFAULT, Location.of(_DEFAULT))
+    given = os.environ.get("SCALEDA_HOME") or _DEFAULT
+    return _lasting(with_plain_scheme(given), Location.of(_DEFAULT))
 
 
 @contextmanager

@@ -4,6 +4,7 @@ Each claimant writes a file of its own and then lists the others. Of two at once
 sees the other, provided that a listing shows every finished write, as on S3 and on disks.
 """
 
+import logging
 import os
 import random
 import socket
@@ -14,10 +15,12 @@ from contextlib import suppress
 from typing import Self
 
 from scaleda.errors import ScaledaError
-from scaleda.limits import LEASE_SECONDS
+from scaleda.limits import LEASE_SECONDS, wait_seconds
 from scaleda.records import Record
 from scaleda.storage.location import Location
 
+log = logging.getLogger(__name__)
+_POLL_SECONDS = 1
 _ATTEMPTS = 3  # two claimants may both see each other, and both step back
 
 
@@ -55,6 +58,7 @@ class Lease:
         self._renewer = threading.Thread(target=self._renew, daemon=True)
 
     def __enter__(self) -> Self:
+        self._outwait(self._rival())
         for _ in range(_ATTEMPTS):
             self._write()
             if not (rival := self._rival()):
@@ -84,6 +88,14 @@ class Lease:
                 f"The lease on {self._folder} ran out, so another run may be at work there, and "
                 "this one stopped before publishing. Run the command again."
             )
+
+    def _outwait(self, rival: _Claim | None) -> None:
+        """Wait for a lease of another machine that ends soon. If it is renewed, its run lives."""
+        if not rival or rival.host == _processes() or rival.expires > time.time() + wait_seconds():
+            return
+        log.info("Waiting to see whether the run on %s has died.", rival.host.split()[0])
+        while self._rival() == rival:
+            time.sleep(_POLL_SECONDS)
 
     def _write(self) -> None:
         expires = time.time() + self.seconds

@@ -5,10 +5,11 @@ import os
 import re
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import IO
+from typing import IO, TypeVar
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -17,6 +18,9 @@ from pyarrow import fs
 from scaleda.errors import ScaledaError
 from scaleda.storage import remote
 
+_In = TypeVar("_In")
+_Out = TypeVar("_Out")
+_REQUESTS = 16
 _LOCAL = fs.LocalFileSystem(use_mmap=True)
 # Hadoop writes one slash where there is no host. One letter before the colon is a drive.
 _URI = re.compile(r"(?s)([A-Za-z][\w+.-]+):(?://|(?=/))(.*)")
@@ -118,7 +122,7 @@ class Location:
         if self.info().type != fs.FileType.Directory:
             return {}
         filesystem, path = self._resolve()
-        found = filesystem.get_file_info(fs.FileSelector(path, recursive=recursive))
+        found = remote.listing(filesystem, path, recursive)
         return {i.path[len(path) :].lstrip("/"): i for i in sorted(found, key=lambda i: i.path)}
 
     def open(self) -> pa.NativeFile:
@@ -194,7 +198,7 @@ class Location:
         """Remove this folder with all that it holds, if it is there."""
         filesystem, path = self._resolve()
         with suppress(FileNotFoundError):
-            filesystem.delete_dir(path)
+            remote.delete_folder(filesystem, path)
 
     def delete_if_empty(self) -> None:
         """Remove this folder if it holds nothing."""
@@ -205,3 +209,11 @@ class Location:
         filesystem, path = self._resolve()
         if filesystem.type_name not in ("s3", "gcs"):
             filesystem.create_dir(path)
+
+
+def each_file(work: Callable[[_In], _Out], files: Iterable[_In], store: Location) -> list[_Out]:
+    """The result of `work` for each file. On an object store, many requests wait at once."""
+    if store.is_local:
+        return list(map(work, files))
+    with ThreadPoolExecutor(_REQUESTS) as pool:
+        return list(pool.map(work, files))

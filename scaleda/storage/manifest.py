@@ -5,9 +5,9 @@ from typing import Any, ClassVar, Self
 
 from pydantic import ValidationError
 
-from scaleda.errors import ScaledaError
-from scaleda.records import Record
-from scaleda.storage.location import Location
+from scaleda.errors import NewerFormatError, ScaledaError
+from scaleda.records import Record, fingerprint
+from scaleda.storage.location import Location, each_file
 
 MANIFEST = "manifest.json"
 _LAST_BYTES = {"parquet": b"PAR1", "arrow": b"ARROW1"}
@@ -18,6 +18,7 @@ class Manifest(Record):
 
     FORMAT: ClassVar[str]
     VERSION: ClassVar[int] = 1
+    CHECKED_SINCE: ClassVar[int] = 2  # the first version in which every manifest has a checksum
 
     format: str = ""
     format_version: int = 0
@@ -39,10 +40,14 @@ class Manifest(Record):
                 cause = f"holds a {found}"
             raise ScaledaError(f"Expected a {cls.FORMAT} at {folder}, which {cause}.")
         if content.get("format_version", 0) > cls.VERSION:
-            raise ScaledaError(
+            raise NewerFormatError(
                 f"{folder} is a {cls.FORMAT} of format version {content['format_version']}, and "
                 f"this scaleda reads up to version {cls.VERSION}. Upgrade scaleda."
             )
+        checksum = content.pop("checksum", None)
+        is_checked = checksum or content.get("format_version", 0) >= cls.CHECKED_SINCE
+        if is_checked and checksum != fingerprint(content):
+            raise ScaledaError(f"{folder / MANIFEST} was altered: its checksum does not match.")
         try:
             return cls.model_validate(content)
         except ValidationError as error:
@@ -50,6 +55,11 @@ class Manifest(Record):
             raise ScaledaError(
                 f"{folder / MANIFEST} is damaged: {fault['loc']}: {fault['msg']}."
             ) from None
+
+    def to_json(self) -> bytes:
+        """The content of its file, with a checksum of all its values."""
+        content = self.model_dump(mode="json")
+        return json.dumps(content | {"checksum": fingerprint(content)}, indent=1).encode()
 
 
 def read_manifest_json(manifest: Location) -> dict[str, Any]:
@@ -70,7 +80,9 @@ def published_files(folder: Location) -> list[str]:
 
 def damaged_files(folder: Location) -> list[str]:
     """The files that the manifest in `folder` lists, but that are missing or were cut short."""
-    return [name for name in published_files(folder) if not _is_whole(folder / name)]
+    names = published_files(folder)
+    are_whole = each_file(_is_whole, (folder / name for name in names), folder)
+    return [name for name, is_whole in zip(names, are_whole, strict=True) if not is_whole]
 
 
 def _is_whole(file: Location) -> bool:

@@ -1,10 +1,10 @@
 """Write-once outputs: files are staged, then moved into place, and the manifest comes last."""
 
-import json
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -12,9 +12,9 @@ from pydantic import BaseModel, ValidationError
 from scaleda.errors import ScaledaError, examples
 from scaleda.limits import LEASE_SECONDS
 from scaleda.storage.lease import Lease
-from scaleda.storage.location import Location
+from scaleda.storage.location import Location, each_file
 from scaleda.storage.manifest import MANIFEST, Manifest, damaged_files, read_manifest_json
-from scaleda.storage.swap import FINISHED_PARTS, swap_in
+from scaleda.storage.swap import FINISHED_PARTS, is_begun, swap_in
 
 log = logging.getLogger(__name__)
 
@@ -73,6 +73,11 @@ class OutputFolder:
             swap_in(staging, folder)
 
     @staticmethod
+    def is_moving(folder: Location) -> bool:
+        """Whether a run is moving its files into place, or was killed as it did."""
+        return any(map(is_begun, _stagings(folder)))
+
+    @staticmethod
     def abandon(folder: Location) -> None:
         """Remove what unfinished attempts staged."""
         for staging in _stagings(folder):
@@ -124,20 +129,22 @@ class OutputFolder:
         files = sorted(written)
         self.require(map(self.file, files))
         ours = set(read_manifest_json(self.folder / MANIFEST).get("files", ()))
-        if taken := [name for name in files if name not in ours and (self.folder / name).exists()]:
+        new = [name for name in files if name not in ours]
+        are_taken = each_file(lambda name: (self.folder / name).exists(), new, self.folder)
+        if taken := list(compress(new, are_taken)):
             raise ScaledaError(
                 f"{self.folder} holds {examples(taken)}, which scaleda did not write and will not "
                 "replace. Move them away, or choose another folder."
             )
-        content = manifest.model_dump(mode="json") | {
+        facts = {
             "format": manifest.FORMAT,
             "format_version": manifest.VERSION,
             "request": self.request,
-            "files": files,
+            "files": tuple(files),
         }
         if self.lease:
             self.lease.check()
-        (self.staging / MANIFEST).write(json.dumps(content, indent=1).encode())
+        (self.staging / MANIFEST).write(manifest.model_copy(update=facts).to_json())
         swap_in(self.staging, self.folder)
         self.abandon(self.folder)
 

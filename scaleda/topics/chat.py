@@ -13,6 +13,7 @@ from scaleda.errors import ScaledaError
 KEY_VARIABLE = "SCALEDA_LLM_KEY"
 _PATH = "/chat/completions"
 _MOST_BYTES, _QUOTED_CHARACTERS = 1 << 20, 300
+_OF_ONE_PROMPT = 400, 413, 422
 _TIMEOUT = urllib3.Timeout(connect=10, read=300)  # a large model on a CPU is slow
 _RETRIES = urllib3.Retry(
     total=5,
@@ -25,6 +26,10 @@ _RETRIES = urllib3.Retry(
     retry_after_max=60,
     raise_on_status=False,
 )
+
+
+class RefusedPromptError(ScaledaError):
+    """The server refuses one prompt, as a content filter does, and may well take the next."""
 
 
 class _Message(BaseModel):
@@ -91,7 +96,8 @@ class ChatServer:
             cause = error.reason if isinstance(error, MaxRetryError) else error
             raise ScaledaError(f"{self} gave no answer: {cause}") from None
         if response.status != 200:
-            raise ScaledaError(self._refusal(response, body))
+            kind = RefusedPromptError if response.status in _OF_ONE_PROMPT else ScaledaError
+            raise kind(self._refusal(response, body))
         try:
             return _Completion.model_validate_json(body).choices[0].message.content
         except ValidationError:

@@ -2,13 +2,11 @@
 
 import logging
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import scipy.sparse
-import torch
 from pydantic import Field
 
 from scaleda.arrays.dense import UNKNOWN, Array
@@ -27,25 +25,26 @@ from scaleda.topics.novelty import NoveltySample
 from scaleda.topics.phrases import phrase_names
 from scaleda.topics.sampling import RowSampler
 from scaleda.topics.top_words import top_words
+from scaleda.topics.typical import TypicalItems
 
 log = logging.getLogger(__name__)
 SAMPLE_ROWS = 300_000  # of the training data, which describe a model
 _RANKED_WORDS = 30_000  # the commonest
 # With more pairs of a word and a topic than this, an item counts only for its likeliest topics.
 _DENSE_CELLS, _SPARSE_TOPICS = 10_000_000, 10
-_FULL_DOCUMENT = 30  # words; a shorter one is too easily pure to be typical
 
 
 class ReportSettings(SettingsRecord):
     """What a model keeps to describe its topics."""
 
-    typical_items: int = Field(5, ge=0)
-    """How many items the model shows of each topic. With 0 it keeps no training row at all."""
+    typical_items: int = Field(0, ge=0)
+    """How many items of each topic are saved with the model. Above 0, it also keeps a sample of
+    up to 15,000 rows, and its report in MLflow quotes rows. Whoever gets those can read them."""
 
 
-def describe(model: SavedModel, source: DataSource, typical_items: int) -> SavedModel:
+def describe(model: SavedModel, source: DataSource) -> SavedModel:
     """The model with its `topics`, and all else that it keeps of the training data."""
-    sums = _TopicSums(model, typical_items)
+    sums = _TopicSums(model)
     for rows, batch, inference in (map_in_threads if model.scorer.ops.shares_cores else map)(
         lambda pair: (*pair, model.scorer.infer(pair[1], items=True)),
         source.sample(model.manifest.trained_on, SAMPLE_ROWS),
@@ -64,16 +63,15 @@ def describe(model: SavedModel, source: DataSource, typical_items: int) -> Saved
     taxonomy = {entry.topic: entry for entry in getattr(model.scorer.settings, "taxonomy", ())}
     mass, topics = np.maximum(sums.items, 1e-9), []
     for k, name in enumerate(names):
-        examples = tuple(item for _, item in sums.typical[k])
         fields = {
             "name": source.dataset.manifest.label_names.get(name, name),
             "size": mass[k] / mass.sum(),
             "words": words[k],
-            "typical": examples,
+            "typical": sums.typical.of(k),
         }
         if k >= named:
-            name_found = phrases.get(k) or plain_name(words[k], examples)
-            fields |= {"name": name_found or name, "lineage": lineage}
+            found = phrases.get(k) or plain_name(model, words[k], sums.typical.of(k))
+            fields |= {"name": found or name, "lineage": lineage}
             if labelled := sums.labelled[k - named]:
                 fields |= model.task.describe(sums.labels[k - named] / labelled)
         elif entry := taxonomy.get(name):
@@ -94,14 +92,14 @@ def describe(model: SavedModel, source: DataSource, typical_items: int) -> Saved
         for t, s in zip(topics, sizes / sizes.sum(), strict=True)
     ]
     model = replace(model, topics=tuple(topics), centres=centres if centres.size else None)
-    return replace(model, sample=sample if typical_items else None, novelty=sums.known.fit())
+    return replace(model, sample=sample, novelty=sums.known.fit())
 
 
 class _TopicSums:
     """Sums over the items of the sample, each weighted by its probability of each topic."""
 
-    def __init__(self, model: SavedModel, typical_items: int) -> None:
-        self._model, self._most_typical = model, typical_items
+    def __init__(self, model: SavedModel) -> None:
+        self._model, self.typical = model, TypicalItems(model)
         topics, named = len(model.scorer.topics), model.scorer.named
         shape = min(_RANKED_WORDS, len(model.vocabulary or ())), topics
         self._is_sparse = shape[0] * topics > _DENSE_CELLS
@@ -112,7 +110,6 @@ class _TopicSums:
         self.labelled = np.zeros(topics - named)  # like `labels`, for discovered topics alone
         self.labels: Any = 0
         self._by_group = np.zeros((2, topics))  # the sum of the groups' items, and of their squares
-        self.typical: list[list[tuple[float, Example]]] = [[] for _ in range(topics)]
         self.sampler, self.known = RowSampler(model), NoveltySample(model)
 
     def add(self, rows: pa.Table, batch: Batch, inference: Inference) -> None:
@@ -136,10 +133,8 @@ class _TopicSums:
         if model.vocabulary:
             counts = _word_counts(batch, inference, self.words.shape[0])
             self.words = self.words + counts @ (_likeliest(items) if self._is_sparse else items)
-        if inference.words:
-            items = shares * np.minimum(1, batch.words.lengths / _FULL_DOCUMENT)[:, None]
-        self.vectors += (batch.vectors.T * batch.weights) @ items
-        self._add_typical(rows, items * (batch.weights * (copies > 0))[:, None])
+        self.vectors += (batch.vectors.T * batch.weights) @ inference.of_rows
+        self.typical.add(rows, batch, inference)
 
     def effective_groups(self) -> Array:
         """(K,) over how many equal groups each topic would be as thinly spread as it is."""
@@ -152,21 +147,6 @@ class _TopicSums:
         words = scipy.sparse.csr_array(self.words)[: _DENSE_CELLS // len(self.items)].toarray()
         return np.asarray(words * self._model.vocabulary.idf[: len(words), None])
 
-    def _add_typical(self, rows: pa.Table, fit: Array) -> None:
-        most, columns = self._most_typical, self._model.manifest.columns
-        values, best = (
-            each.T.tolist() for each in torch.from_numpy(fit).topk(min(most, len(rows)), 0)
-        )
-
-        @cache
-        def example(row: int) -> Example:
-            return Example(id=rows["item_id"][row].as_py(), **columns.preview(rows, row))
-
-        for kept, fits, places in zip(self.typical, values, best, strict=True):
-            least = kept[-1][0] if kept and len(kept) == most else 0
-            kept += [(v, example(row)) for v, row in zip(fits, places, strict=True) if v > least]
-            kept[:] = sorted(kept, key=lambda pair: -pair[0])[:most]
-
 
 def _likeliest(probabilities: Array) -> scipy.sparse.csr_array:
     """The same matrix with only the largest few entries of each row."""
@@ -177,9 +157,10 @@ def _likeliest(probabilities: Array) -> scipy.sparse.csr_array:
     )
 
 
-def plain_name(words: tuple[str, ...], typical: tuple[Example, ...]) -> str:
-    """The name of a topic that has no phrases: its top words, or else its most typical item."""
-    return ", ".join(words[:3]) or "".join(f"like {item.id}" for item in typical[:1])
+def plain_name(model: SavedModel, words: tuple[str, ...], typical: tuple[Example, ...]) -> str:
+    """The name of a topic that has no phrases: its top words, or an item that the model keeps."""
+    kept = typical[: min(1, model.manifest.settings["typical_items"])]
+    return ", ".join(words[:3]) or "".join(f"like {item.id}" for item in kept)
 
 
 def _word_counts(batch: Batch, inference: Inference, words: int) -> scipy.sparse.csc_array:

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from scaleda.artifact.topic import Description, Topic
 from scaleda.errors import ScaledaError, examples
-from scaleda.topics.chat import ChatServer
+from scaleda.topics.chat import ChatServer, RefusedPromptError
 
 log = logging.getLogger(__name__)
 _WORDS, _TEXTS = 15, 5  # of a topic, which are sent
@@ -56,35 +56,44 @@ def topics_to_name(topics: Sequence[Topic], llm: str, again: bool) -> list[Topic
 
 
 def describe_topics(
-    topics: Sequence[Topic], server: ChatServer
+    topics: Sequence[Topic], server: ChatServer, again: bool
 ) -> Iterator[tuple[Topic, Description]]:
-    """Say what will be sent, and then give each topic's description as it comes.
+    """Say what will be sent, and then give the description of each of `topics_to_name`.
 
-    A topic whose answers cannot be read is left out, with a warning.
+    A topic that the server refuses, or whose answers cannot be read, is left out with a warning.
     """
-    if not topics:
+    if not (wanted := topics_to_name(topics, server.llm, again)):
         return
-    texts = sum(len(evidence(topic)["texts"]) for topic in topics)
+    texts = sum(len(evidence(topic)["texts"]) for topic in wanted)
     log.info(
-        "Sending the top words of %d topics and %d typical texts from the training data to %s, for "
-        "%s. They are those that `scaleda topics --json` lists; nothing else is sent.",
-        *(len(topics), texts, server, server.llm),
+        "Sending the top words of %d topics and %d typical texts to %s, for %s. They are those "
+        "that `scaleda topics --json` lists; nothing else is sent.",
+        *(len(wanted), texts, server, server.llm),
     )
-    failed = []
-    for done, topic in enumerate(topics, 1):
-        if found := _describe(topic, server):
+    unread, refused = list[str](), dict[str, RefusedPromptError]()
+    for done, topic in enumerate(wanted, 1):
+        try:
+            found = _describe(topic, server)
+        except RefusedPromptError as error:
+            refused[topic.topic] = error
+            continue
+        if found:
             yield topic, found
             continue
-        failed.append(topic.topic)
-        if len(failed) == done == min(_PATIENCE, len(topics)):
+        unread.append(topic.topic)
+        if len(unread) == done == min(_PATIENCE, len(wanted)):
             raise ScaledaError(
                 f"The replies of {server} hold no name and description as JSON. Check that it is "
                 "an OpenAI-compatible server, or try another language model."
             )
-    if failed:
+    if len(refused) == len(topics_to_name(topics, server.llm, again=True)):
+        raise refused[wanted[0].topic]
+    for id, refusal in refused.items():
+        log.warning("%s keeps its name, since %s", id, refusal)
+    if unread:
         log.warning(
             "The answers for %s could not be read, so those names stay. Run it again to retry.",
-            examples(failed, 10),
+            examples(unread, 10),
         )
 
 

@@ -1,4 +1,4 @@
-"""How alike topics are, by their mean vectors, the words of their rows, or their top words."""
+"""How alike topics are, by their mean vectors, their typical words, or their top words."""
 
 from collections.abc import Sequence
 
@@ -6,36 +6,24 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scaleda.arrays.dense import UNKNOWN, Array, one_hot, unit_rows
-from scaleda.artifact.row_sample import RowSample
+from scaleda.arrays.dense import UNKNOWN, Array, unit_rows
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.artifact.topic import Topic
-from scaleda.models.edited.edits import tfidf
-from scaleda.text.vocabulary import Vocabulary
-
-_WORDS, _CELLS = 3000, 10_000_000  # the commonest words, and the most pairs of one and a topic
 
 
 def topic_similarities(model: SavedModel) -> Array:
     """(K, K) the cosine between each two topics of a model."""
     if model.centres is not None:
         profiles = model.centres - model.centres.mean(0)
-    elif model.sample and model.vocabulary and not model.scorer.named:
-        profiles = _sample_profiles(model, model.sample, model.vocabulary)
+    elif model.novelty and model.vocabulary:  # top words seldom overlap, even in close topics
+        table = model.novelty.typicality
+        profiles = unit_rows(table[~model.vocabulary.is_stop[: len(table)]].T.astype(np.float32))
+        profiles = (profiles - profiles.mean(0)) * profiles.any(1, keepdims=True)
+        for edit in model.edits:
+            profiles = edit.origins @ profiles
     else:
         (profiles,) = word_profiles(model.topics)
     return np.asarray(unit_rows(profiles) @ unit_rows(profiles).T, float)
-
-
-def _sample_profiles(model: SavedModel, sample: RowSample, vocabulary: Vocabulary) -> Array:
-    """(K, W) how much more each topic uses each common word than the others do.
-
-    Top words alone seldom overlap, even between topics that are close.
-    """
-    words = np.flatnonzero(~vocabulary.is_stop)[: min(_WORDS, _CELLS // len(model.topics))]
-    rows = tfidf(sample.batch(model.featuriser), words, vocabulary.idf[words])
-    roots = unit_rows(np.sqrt((one_hot(sample.topics, len(model.topics)).T @ rows).toarray()))
-    return np.asarray((roots - roots.mean(0)) * roots.any(1, keepdims=True))
 
 
 def word_profiles(*models: Sequence[Topic]) -> tuple[Array, ...]:

@@ -25,6 +25,7 @@ from scaleda.topics.editing import check_discovered, with_edit
 from scaleda.topics.lineage import free_numbers
 from scaleda.topics.phrases import phrase_names
 from scaleda.topics.top_words import top_words
+from scaleda.topics.typical import typical_count
 
 _LEAST_ROWS = 6
 _GIVE_ROWS = "Give rows with --input FILE, or in Python with table=."
@@ -33,15 +34,12 @@ _CONFIDENCE = 30.0  # scikit-learn's C, for features of length 1
 
 
 def split_topics(
-    model: SavedModel, ids: Sequence[str], next_topic: int, rows: RowSample | None = None
+    model: SavedModel, ids: Sequence[str], next_topic: int, sample: RowSample | None
 ) -> SavedModel:
-    """The model with two new topics for each of these, numbered from `next_topic` on.
-
-    They are found in `rows`, or else in the sample that the model keeps.
-    """
+    """The model with two new topics for each of these, numbered from `next_topic` on."""
     check_discovered(model, [model.position(topic) for topic in ids], "split")
-    if not (sample := rows or model.sample):
-        raise ScaledaError(f"This model keeps no rows by which to split a topic. {_GIVE_ROWS}")
+    if not sample:
+        raise ScaledaError(f"There are no rows at hand by which to split a topic. {_GIVE_ROWS}")
     numbers = free_numbers(next_topic, model.scorer.topics[: model.scorer.named])
     for topic in dict.fromkeys(ids):
         edit = _find_split(model, topic, sample)
@@ -155,12 +153,12 @@ def _parts(model: SavedModel, edit: Split, sample: RowSample, numbers: list[int]
         nearest = own[np.argsort(-(features[own] @ features[own].mean(0)), kind="stable")]
         typical = tuple(
             Example(id=sample.rows["item_id"][row].as_py(), **TEXT.preview(sample.rows, row))
-            for row in nearest[: model.manifest.settings["typical_items"]]
+            for row in nearest[: typical_count(model)]
         )
         parts.append(
             Topic(
                 topic=f"t{number}",
-                name=names.get(side) or plain_name(words[side], typical) or f"t{number}",
+                name=names.get(side) or plain_name(model, words[side], typical) or f"t{number}",
                 size=whole.size * share,
                 words=words[side],
                 typical=typical,

@@ -8,9 +8,11 @@ from functools import partial
 from typing import Any, TypeVar
 
 from scaleda.artifact.compatibility import check_columns, scoring_columns
+from scaleda.artifact.manifest import TrainingInput
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.dataset.dataset import Dataset, DatasetManifest
 from scaleda.dataset.label_files import LabelFiles
+from scaleda.dataset.stats import respelled
 from scaleda.dataset.validation import DateFilter
 from scaleda.errors import ScaledaError
 from scaleda.inputs.columns import Columns
@@ -54,6 +56,12 @@ class InputSpec:
     def shown(self) -> list[str]:
         """The paths, without credentials."""
         return [path if path.startswith(PREFIX) else str(Location.of(path)) for path in self.paths]
+
+    @property
+    def origin(self) -> TrainingInput:
+        """What a model keeps to find these rows again."""
+        paths = replace(self, paths=[home.input_path(path) for path in self.paths]).shown
+        return TrainingInput.among(vars(self) | {"paths": paths})
 
     def tables(self, columns: Columns | None = None) -> FileTables | CatalogTable:
         """The raw tables, with other `columns` than the user's if those are given."""
@@ -159,7 +167,8 @@ class InputSpec:
         """The dataset for the model with its labels, for as long as the block lasts."""
         with home.scratch() as scratch:
             dataset = self.for_model(model, scratch, workers, labels=True)
-            yield dataset, self.label_files(dataset.manifest.columns)
+            files = self.label_files(dataset.manifest.columns)
+            yield dataset, respelled(dataset, files, model.manifest.stats.classes)
 
 
 def shard_for(
@@ -178,12 +187,16 @@ def shard_for(
 
 
 def _keep_rejected(dataset: Dataset, tables: FileTables | CatalogTable) -> Dataset:
-    """A dataset that was made on the way is deleted, which must not take its rejects along."""
     if dataset.manifest.rejected:
-        folder = home.home() / f"rejected/{tables.fingerprint()}"
-        folder.delete_folder()
-        for name in dataset.manifest.files:
-            if name.startswith("rejected/"):
-                (folder / name.removeprefix("rejected/")).write((dataset.folder / name).read())
-        log.warning("The rejected rows are in %s.", folder)
+        keep_rejected(dataset.folder, dataset.manifest.files, tables.fingerprint())
     return dataset
+
+
+def keep_rejected(scratch: Location, files: Sequence[str], key: str) -> None:
+    """An output that was made on the way is deleted, which must not take its rejects along."""
+    if names := [name for name in files if name.startswith("rejected/")]:
+        folder = home.home() / f"rejected/{key}"
+        folder.delete_folder()
+        for name in names:
+            (folder / name.removeprefix("rejected/")).write((scratch / name).read())
+        log.warning("The rejected rows are in %s.", folder)

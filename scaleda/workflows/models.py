@@ -1,45 +1,24 @@
 """A command's MODEL: a folder, or a version in the registry."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.artifact.topic import Description, Topic
 from scaleda.errors import ScaledaError
 from scaleda.storage import home
+from scaleda.storage.json_file import JsonFile
 from scaleda.storage.lease import Lease
 from scaleda.storage.location import Location
 
 if TYPE_CHECKING:
     from scaleda.integrations.mlflow.versions import Version
 
-_Value = TypeVar("_Value")
 
-
-@dataclass(frozen=True)
-class _Notes(Generic[_Value]):
-    """A JSON file that may change in a model's folder, with one value for some of its topics."""
-
-    name: str
-    form: TypeAdapter[dict[str, _Value]]
-
-    def read(self, folder: Location) -> dict[str, _Value]:
-        file = folder / self.name
-        try:
-            return self.form.validate_json(file.read()) if file.exists() else {}
-        except ValidationError as error:
-            raise ScaledaError(f"{file} is damaged: {error.errors()[0]['msg']}") from None
-
-    def add(self, folder: Location, key: str, value: _Value) -> None:
-        with Lease(folder):
-            content = self.form.dump_json(self.read(folder) | {key: value}, indent=1)
-            (folder / self.name).write(content)
-
-
-_NAMES = _Notes("names.json", TypeAdapter(dict[str, str]))
-_DESCRIPTIONS = _Notes("descriptions.json", TypeAdapter(dict[str, Description]))
+_NAMES = JsonFile("names.json", TypeAdapter(dict[str, str]))
+_DESCRIPTIONS = JsonFile("descriptions.json", TypeAdapter(dict[str, Description]))
 
 
 @dataclass(frozen=True)
@@ -80,7 +59,8 @@ def rename_topic(reference: str, topic: str, name: str, trust_code: bool = False
 
         topic_tags.name_topic(loaded.registered.name, key, name)
     elif loaded.folder:
-        _NAMES.add(loaded.folder, key, name)
+        with Lease(loaded.folder):
+            _NAMES.update(loaded.folder, {key: name})
 
 
 def checked_name(model: SavedModel, topic: str, name: str) -> tuple[str, str]:
@@ -98,4 +78,5 @@ def store_description(loaded: LoadedModel, topic: Topic, description: Descriptio
 
         topic_tags.describe_topic(loaded.registered.name, topic.subject, description)
     elif loaded.folder:
-        _DESCRIPTIONS.add(loaded.folder, topic.subject, description)
+        with Lease(loaded.folder):
+            _DESCRIPTIONS.update(loaded.folder, {topic.subject: description})

@@ -12,16 +12,19 @@ from scaleda.errors import NoRowsError, ScaledaError, examples
 from scaleda.inference.manifest import ScoresManifest
 from scaleda.inference.row_hashes import RowHashes
 from scaleda.limits import LEASE_SECONDS
-from scaleda.nightly.archive import NightArchive
 from scaleda.nightly.checks import THRESHOLDS, Night, check_night
+from scaleda.nightly.memory import NightlyMemory
+from scaleda.nightly.nights import Nights, night_of
 from scaleda.storage import home
 from scaleda.storage.lease import Lease
 from scaleda.storage.location import Location
-from scaleda.storage.manifest import damaged_files
+from scaleda.storage.manifest import MANIFEST, damaged_files
+from scaleda.storage.output import OutputFolder
 from scaleda.workflows.inputs import InputSpec
 from scaleda.workflows.score import ScoreRequest, score
 
 log = logging.getLogger(__name__)
+Checks = Literal["broken", "strict", "warn", "off"]
 _LOGGED = """
     rows groups no_evidence low_confidence rejected remembered seconds unknown_words novelty drift
 """
@@ -39,7 +42,7 @@ class NightlyRequest:
     lease_seconds: float = LEASE_SECONDS
     track: bool = True
     overwrite: bool = False
-    checks: Literal["warn", "strict", "off"] = "warn"
+    checks: Checks = "broken"
     thresholds: Mapping[str, float] = field(default_factory=THRESHOLDS.copy)
 
     @property
@@ -47,6 +50,10 @@ class NightlyRequest:
         """Whether different dates get different rows."""
         rows = self.scoring.input
         return bool(self.date_column) or all("{date}" in f"{p}{rows.where}" for p in rows.paths)
+
+    def refuses(self, night: ScoresManifest) -> bool:
+        """Whether `checks` asks to hold back such a night."""
+        return {"broken": night.is_suspect, "strict": bool(night.doubts)}.get(self.checks, False)
 
 
 @dataclass(frozen=True)
@@ -56,6 +63,7 @@ class NightResult:
     day: date
     manifest: ScoresManifest
     folder: Location | None
+    left_out: str | None  # why it is not in the memory and the shares
 
 
 class _HeldBackError(Exception):
@@ -64,30 +72,59 @@ class _HeldBackError(Exception):
 
 
 def score_nights(request: NightlyRequest, days: list[date]) -> Iterator[NightResult]:
-    """Score the `days`, oldest first, and give the result of each that has rows."""
+    """Score the `days`, oldest first, and give the result of each that has rows.
+
+    A date that fails does not stop the others. Its error is raised once they are done.
+    """
     _check(request, days)
-    found = False
-    with (
-        Lease(request.out, request.lease_seconds) as lease,
-        request.scoring.engine.session(),
-    ):
-        archive = NightArchive.recovered(request.out)
+    found, errors = False, dict[str, date]()
+    with Lease(request.out, request.lease_seconds) as lease, request.scoring.engine.session():
+        nights = recovered(request.out)
         for day in days:
+            lease.check()
             try:
-                result = NightResult(day, _night(request, archive, day, lease), archive.night(day))
-            except NoRowsError as error:
-                archive.abandon(day)
-                stays = ", so its earlier scores stay" if day in archive.nights else ""
-                log.warning("Nothing is published for %s%s. %s", day, stays, error)
-                continue
-            except _HeldBackError as held:
-                archive.abandon(day)
-                _track(request, day, held.manifest, "FAILED")
-                result = NightResult(day, held.manifest, None)
-            found = True
-            yield result
+                result = _attempt(request, nights, day, lease)
+            except ScaledaError as error:
+                if errors.setdefault(str(error), day) != day:
+                    break  # the same cause again, so it does not lie in one date
+            else:
+                found |= bool(result)
+                yield from filter(None, [result])
+    if errors:
+        said = [f"The night of {day} was not scored. {error}" for error, day in errors.items()]
+        raise ScaledaError("\n".join(said))
     if not found:
         raise ScaledaError(f"The input has no rows from {days[0]} to {days[-1]}.")
+
+
+def recovered(folder: Location) -> Nights:
+    """The nights in a folder, once what a killed run left has been finished or removed."""
+    for name in filter(night_of, folder.listing(recursive=False)):
+        OutputFolder.recover(folder / name)
+    NightlyMemory(nights := Nights(folder)).remove_unfinished()
+    return nights
+
+
+def _attempt(
+    request: NightlyRequest, nights: Nights, day: date, lease: Lease
+) -> NightResult | None:
+    """None if the date has no rows."""
+    result = None
+    try:
+        _publish(request, nights, day, lease)
+    except NoRowsError as error:
+        stays = ", so its earlier scores stay" if day in nights.published else ""
+        log.warning("Nothing is published for %s%s. %s", day, stays, error)
+    except _HeldBackError as held:
+        _track(request, day, held.manifest, "FAILED")
+        result = NightResult(day, held.manifest, None, "held back")
+    else:
+        if request.checks == "off":
+            nights.accept(day)
+        return NightResult(day, nights.published[day], nights.night(day), nights.why_left_out(day))
+    OutputFolder.abandon(nights.night(day))
+    nights.night(day).delete_if_empty()
+    return result
 
 
 def _check(request: NightlyRequest, days: list[date]) -> None:
@@ -101,48 +138,49 @@ def _check(request: NightlyRequest, days: list[date]) -> None:
         raise ScaledaError(f"{request.out} is a file. Give a folder for the output.")
 
 
-def _night(
-    request: NightlyRequest, archive: NightArchive, day: date, lease: Lease
-) -> ScoresManifest:
+def _publish(request: NightlyRequest, nights: Nights, day: date, lease: Lease) -> None:
     rows = request.scoring.input
     paths = [path.replace("{date}", str(day)) for path in rows.paths]
     where = rows.where and rows.where.replace("{date}", str(day))
     chosen = DateFilter(request.date_column, day) if request.date_column else None
     rows = replace(rows, paths=paths, where=where, day=chosen)
-    if (published := archive.nights.get(day)) and not request.overwrite:
+    if (published := nights.published.get(day)) and not request.overwrite:
         _check_unchanged(request, published, rows, day)
-        if not (damaged := damaged_files(archive.night(day))):
+        if not (damaged := damaged_files(nights.night(day))):
             log.info("%s is already published, and stays as it is.", day)
-            return published
+            return
         log.warning("%s has lost %s, so it is scored again.", day, examples(damaged))
     scoring, history = replace(request.scoring, input=rows, night=day), None
     if _has_memory(request, rows):
-        if not request.is_dated and set(archive.nights) - {day}:
+        if not request.is_dated and set(nights.published) - {day}:
             log.warning(
                 "All of the input counts as new on %s. If an earlier night had some of it, the "
                 "memory counts that twice: put {date} in INPUT, or give --date-column.",
                 day,
             )
-        memory = archive.memory(day, request.half_life, scoring.engine.on_cpus().map)
+        memory = NightlyMemory(nights).before(day, request.half_life, scoring.engine.on_cpus().map)
         scoring = replace(scoring, memory=memory)
-        history = archive.history(day - timedelta(1), request.half_life)
+        history = NightlyMemory(nights).history(day - timedelta(1), request.half_life)
     overwrite = request.overwrite or bool(published)
-    review = partial(_review, request, archive.recent(day))
-    archive.nights[day] = score(scoring, archive.night(day), overwrite, history, lease, review)
-    _track(request, day, archive.nights[day], "FINISHED")
-    return archive.nights[day]
+    if nights.is_damaged(day):
+        log.warning("%s has no sound manifest, so it is scored again.", day)
+        (nights.night(day) / MANIFEST).delete()
+    review = partial(_review, request, nights, day)
+    nights.published[day] = score(scoring, nights.night(day), overwrite, history, lease, review)
+    _track(request, day, nights.published[day], "FINISHED")
 
 
 def _review(
-    request: NightlyRequest, recent: list[Night], manifest: ScoresManifest, hashes: RowHashes
+    request: NightlyRequest, nights: Nights, day: date, manifest: ScoresManifest, hashes: RowHashes
 ) -> ScoresManifest:
-    """The manifest with its checks. If those are strict and one fails, the night is held back."""
-    trained = {topic.topic: topic.size for topic in request.scoring.loaded.model.topics}
-    thresholds = None if request.checks == "off" else request.thresholds
-    checks = check_night(Night(manifest, hashes), recent, trained, thresholds)
-    manifest = manifest.model_copy(update={"checks": checks})
-    if checks.failed and request.checks == "strict":
+    """The manifest with its checks, unless those hold the night back."""
+    model = request.scoring.loaded.model
+    checks = check_night(Night(manifest, hashes), nights.recent(day), model, request.thresholds)
+    checks = checks.model_copy(update={"is_accepted": request.checks == "off"})
+    if request.refuses(manifest := manifest.model_copy(update={"checks": checks})):
         raise _HeldBackError(manifest)
+    for file in nights.own_files(day) if nights.is_damaged(day) else ():
+        file.delete()
     return manifest
 
 
@@ -181,7 +219,7 @@ def _track(request: NightlyRequest, day: date, night: ScoresManifest, status: st
     figures = {name: getattr(night, name) for name in _LOGGED.split()} | {
         "rows_per_second": night.rows / max(night.seconds, 1e-3),
         "drift_since_last_night": night.checks.drift_since_last_night,
-        "failed_checks": len(night.checks.failed),
+        "failed_checks": len(night.doubts),
     }
     metrics = {name: value for name, value in figures.items() if value is not None}
     parameters = {
@@ -197,19 +235,6 @@ def _track(request: NightlyRequest, day: date, night: ScoresManifest, status: st
         run.attach("manifest.json", night.model_dump_json(indent=1))
         run.end(status)
         if version := request.scoring.loaded.registered:
-            aliases.record_champion(version.name)
+            aliases.reconcile(version.name)
     except ScaledaError as error:
         log.warning("%s was not tracked. %s", day, error)
-
-
-def forget(out: Location, group_ids: list[str], days: list[date]) -> list[str]:
-    """Take nights and groups out of the memory in `out`, and return the groups that were in it."""
-    if not any(name.startswith("date=") for name in out.listing(recursive=False)):
-        raise ScaledaError(f"{out} holds no nightly scores.")
-    with Lease(out):
-        archive = NightArchive.recovered(out)
-        if absent := [str(day) for day in days if day not in archive.nights]:
-            raise ScaledaError(f"{out} holds no published night of {examples(absent)}.")
-        for day in days:
-            archive.forget_night(day)
-        return archive.forget(group_ids) if archive.nights and group_ids else []

@@ -12,7 +12,7 @@ from scaleda.copies.search import without_copies
 from scaleda.dataset.dataset import Dataset
 from scaleda.dataset.label_files import LabelFiles
 from scaleda.dataset.splits import EVERYTHING, HOLDOUT, Split
-from scaleda.dataset.stats import DatasetStats, compute_stats
+from scaleda.dataset.stats import DatasetStats, compute_stats, respelled
 from scaleda.dataset.subset import Subset
 from scaleda.engine import Engine
 from scaleda.errors import ScaledaError
@@ -22,7 +22,7 @@ from scaleda.inference.options import ScoreOptions
 from scaleda.inference.pipeline import score_dataset
 from scaleda.inference.predictor import Predictor
 from scaleda.integrations.mlflow import aliases, history, versions
-from scaleda.integrations.mlflow.versions import CHALLENGER, Version
+from scaleda.integrations.mlflow.versions import Version
 from scaleda.recipes.embed import data_source
 from scaleda.tasks import TASKS
 from scaleda.tasks.detection import resolve_task
@@ -30,7 +30,7 @@ from scaleda.workflows.inputs import InputSpec
 from scaleda.workflows.models import open_model
 
 log = logging.getLogger(__name__)
-_LONGEST_TAG = 1000  # that Unity Catalog takes
+_LONGEST_TAG = 250
 _LEAST_LABELS = 20  # to compare on, once the seen rows are left out
 # In a file that is largely training rows, those that are not recognised may only be altered more.
 _MANY_SEEN, _LOOSE_SIMILARITY = 0.2, 0.4
@@ -64,18 +64,14 @@ def promote(request: PromotionRequest) -> Decision:
     """Compare a challenger with the champion, and move the alias if it has won or is forced to."""
     if request.input is None and not request.force:
         raise ScaledaError("Give labelled data to compare on, or promote unseen with --force.")
-    if not request.version and (done := aliases.promoted_already(request.name)):
-        if history.read(request.name)[0][-1].event == "rolled back":
-            raise ScaledaError(
-                f"{request.name} has no challenger, and was rolled back to version {done.number}. "
-                "Name a version to promote with --version."
-            )
-        return Decision(done, done, None, is_promoted=True)
-    which = f"/{request.version}" if request.version else f"@{CHALLENGER}"
-    new, old = versions.resolve(f"models:/{request.name}{which}"), aliases.champion(request.name)
+    name, old = request.name, aliases.reconcile(request.name)
+    new = (
+        versions.resolve(f"models:/{name}/{request.version}")
+        if request.version
+        else aliases.challenger(name)
+    )
     if old and old.number == new.number:
         return Decision(old, old, None, is_promoted=True)
-    aliases.record_champion(request.name)
     challenger, comparison = open_model(new.uri, request.trust_code).model, None
     try:
         if old and request.input:
@@ -99,13 +95,6 @@ def promote(request: PromotionRequest) -> Decision:
     return Decision(new, old, comparison, has_won or request.force)
 
 
-def roll_back(name: str) -> tuple[Version, Version]:
-    """Return to the champion before the present one. Gives both, the present one first."""
-    was, now = aliases.roll_back(name)
-    history.record_rollback(was, now)
-    return was, now
-
-
 def _compare(
     request: PromotionRequest, champion: SavedModel, challenger: SavedModel, rows: InputSpec
 ) -> Comparison:
@@ -122,9 +111,12 @@ def _compare(
         metric = _metric(compute_stats(dataset, files, split), *models)
         dataset = _unseen_rows(dataset, files, split, engine, *models)
         has_groups = compute_stats(dataset, files, split, quiet=True).labelled_groups
-        sums = []
+        unknown, sums = [label for label, meant in files.respelling.items() if not meant], []
         for model in models:
-            source = data_source(model, dataset, files, engine)
+            own = set(model.manifest.stats.classes).difference(unknown)
+            source = data_source(
+                model, dataset, respelled(dataset, files, sorted(own), True), engine
+            )
             sink = Resampler(model.task, metric, "groups" if has_groups else "items")
             predictor = Predictor(model, ScoreOptions(top=1))
             sums.append(reduce(add_sums, score_dataset(predictor, source, sink, engine, split)))

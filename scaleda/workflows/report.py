@@ -49,14 +49,20 @@ def default_title(rows: InputSpec) -> str:
 
 def render(model: SavedModel, source: DataSource, name: str) -> str:
     """The HTML of the report that a training leaves, on a sample of its own data."""
-    return _render(model, source, name, ReportOptions(f"Topics of {name}", most_rows=_SAMPLE_ROWS))
+    options = ReportOptions(
+        f"Topics of {name}", most_rows=_SAMPLE_ROWS, shows_rows=model.holds_rows
+    )
+    return _render(model, source, name, options)
 
 
 def _render(model: SavedModel, source: DataSource, name: str, options: ReportOptions) -> str:
     marked = Copies.find(source.dataset, LabelFiles(), Engine()).marked()
     with home.scratch() as scratch:
         contents = Contents.read(model, replace(source, dataset=marked), options, scratch)
-    return page(model, contents, ReportSample.draw(model, source), options.title, name)
+    sample = ReportSample.draw(model, source)
+    return page(
+        model, contents, sample if options.shows_rows else sample.without_rows(), options, name
+    )
 
 
 def _keeping(rows: InputSpec, options: ReportOptions) -> InputSpec:

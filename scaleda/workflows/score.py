@@ -2,9 +2,9 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
 from functools import reduce
 from operator import add
@@ -17,22 +17,26 @@ from scaleda.dataset.dataset import Dataset
 from scaleda.dataset.label_files import LabelFiles
 from scaleda.dataset.pieces import NeedsShardsError
 from scaleda.engine import Engine
+from scaleda.errors import ScaledaError
 from scaleda.inference import row_hashes
-from scaleda.inference.export import export
+from scaleda.inference.export import check_output, export
 from scaleda.inference.group_memory import GroupMemory, MemoryBuckets, bucket_file
 from scaleda.inference.manifest import ScoreCounts, ScoresManifest
 from scaleda.inference.options import ScoreOptions
 from scaleda.inference.parts import Format, PartWriter
 from scaleda.inference.pipeline import score_dataset
 from scaleda.inference.predictor import Predictor
+from scaleda.inputs.columns import Columns
 from scaleda.limits import LEASE_SECONDS
+from scaleda.readers.files import names_a_table
 from scaleda.recipes.embed import data_source
 from scaleda.records import fingerprint
+from scaleda.storage import home
 from scaleda.storage.lease import Lease
 from scaleda.storage.location import Location
 from scaleda.storage.output import OutputFolder
 from scaleda.threads import thread_count
-from scaleda.workflows.inputs import InputSpec, shard_for
+from scaleda.workflows.inputs import InputSpec, keep_rejected, shard_for
 from scaleda.workflows.models import LoadedModel
 from scaleda.workflows.named_files import digests_of_named_files
 from scaleda.workflows.shard import FileTables
@@ -54,6 +58,7 @@ class ScoreRequest:
     format: Format = "parquet"
     memory: GroupMemory | None = None
     night: date | None = None  # goes into default ids
+    is_one_table: bool = False
 
 
 def score(
@@ -98,6 +103,28 @@ def score(
         return ScoresManifest.read(out)
 
 
+def is_for_file(out: Location) -> bool:
+    """Whether an output is named as a table's file is, and is not a folder already."""
+    return names_a_table(out) and not out.listing(recursive=False)
+
+
+def score_to_file(request: ScoreRequest, file: Location, overwrite: bool) -> ScoresManifest:
+    """Score an input into one file, with a row for each of its rows."""
+    check_output(file, overwrite, (".csv", ".xlsx", ".parquet"))
+    if request.format != "parquet" and not file.name.lower().endswith(request.format):
+        raise ScaledaError(f"--format {request.format} does not suit {file.name}. Leave it out.")
+    with home.scratch() as folder:
+        manifest = score(replace(request, format="parquet", is_one_table=True), folder)
+        parts = (folder / name for name in manifest.files if name.startswith("items/"))
+        export(_tables(parts), file, by_name=request.options.top is None)
+        keep_rejected(folder, manifest.files, manifest.input)
+    return manifest
+
+
+def _tables(parts: Iterable[Location]) -> Iterator[pa.Table]:
+    return (pa.table(b) for part in parts for b in pq.ParquetFile(part.open()).iter_batches())
+
+
 @dataclass(frozen=True)
 class _Staged:
     """The staged parts of some scores, and what the manifest says of their input."""
@@ -129,9 +156,14 @@ def _stage(request: ScoreRequest, output: OutputFolder) -> _Staged:
     return _from_shards(request, shard_for(model, tables, scratch, workers), output)
 
 
+def _writer(request: ScoreRequest, columns: Columns, output: OutputFolder) -> PartWriter:
+    choices = request.format, request.night, request.memory, request.is_one_table
+    return PartWriter(request.loaded.model, columns, output, *choices)
+
+
 def _from_stream(request: ScoreRequest, tables: FileTables, output: OutputFolder) -> _Staged:
     model = request.loaded.model
-    writer = PartWriter(model, tables.columns, output, request.format, request.night)
+    writer = _writer(request, tables.columns, output)
     predictor = Predictor(model, request.options, request.engine.device)
     counts, rejected = score_stream(tables, predictor, writer)
     content = f"{counts.content % 2**64:016x}"
@@ -141,7 +173,7 @@ def _from_stream(request: ScoreRequest, tables: FileTables, output: OutputFolder
 
 def _from_shards(request: ScoreRequest, dataset: Dataset, output: OutputFolder) -> _Staged:
     model, engine, data = request.loaded.model, request.engine, dataset.manifest
-    writer = PartWriter(model, data.columns, output, request.format, request.night, request.memory)
+    writer = _writer(request, data.columns, output)
     output.discard_if_changed(data.fingerprint)
     with engine.session():
         engine.require_shared(reads=dataset.folder, writes=output.staging)
@@ -174,9 +206,8 @@ def _export(request: ScoreRequest, staged: _Staged) -> Iterator[str]:
     for table in ("items", "groups"):
         parts = [writer.file(name) for name in names if name.startswith(table)]
         if any(pq.read_metadata(part.open()).num_rows for part in parts):
-            batches = (b for part in parts for b in pq.ParquetFile(part.open()).iter_batches())
             file = writer.output.file(f"{table}.{request.format}")
-            export(map(pa.table, batches), file, by_name=request.options.top is None)
+            export(_tables(parts), file, by_name=request.options.top is None)
             yield file.name
 
 
@@ -197,6 +228,7 @@ def _manifest(request: ScoreRequest, staged: _Staged, files: str, seconds: float
         uncalibrated=model.uncalibrated,
         unknown_words=counts.unknown_words / counts.words if counts.words else None,
         topic_shares={t.topic: round(s, 6) for t, s in zip(model.topics, shares, strict=True)},
+        lineages={topic.topic: topic.lineage for topic in model.topics},
         drift=abs(shares - [topic.size for topic in model.topics]).sum() / 2,
         novelty=round(counts.novelty / counts.rows, 6),
         memory=MemoryBuckets(count=staged.buckets, rows=buckets) if request.memory else None,

@@ -5,20 +5,18 @@ and another in any other model, so the models that scored are asked for their to
 """
 
 import logging
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 from scaleda.artifact.topic import Topic
 from scaleda.errors import ScaledaError, examples
-from scaleda.inference.group_memory import bucket_file, read_counts
 from scaleda.inference.manifest import ScoresManifest
+from scaleda.nightly.nights import with_lineages
 from scaleda.storage.location import Location
 from scaleda.workflows.models import open_model
 
 log = logging.getLogger(__name__)
-_DISCOVERED = re.compile(r"t\d+")
 
 
 @dataclass(frozen=True)
@@ -74,15 +72,5 @@ def _from_model(manifest: ScoresManifest) -> Sequence[Topic]:
 
 
 def _from_scores(folder: Location, manifest: ScoresManifest) -> Sequence[Topic]:
-    """Without the model, a night's group memory tells the lineages.
-
-    Without that too, a label is the same in every model, and a discovered topic in its own alone.
-    """
-    lineages = {
-        id: manifest.model_fingerprint if _DISCOVERED.fullmatch(id) else ""
-        for id in manifest.topic_shares
-    }
-    for bucket in manifest.memory.rows if manifest.memory else ():
-        pairs = read_counts(folder / bucket_file(bucket)).group_by(["topic", "lineage"])
-        lineages |= {row["topic"]: row["lineage"] for row in pairs.aggregate([]).to_pylist()}
+    lineages = with_lineages(folder, manifest).lineages or {}
     return [Topic(topic=id, name=id, size=0, lineage=lineage) for id, lineage in lineages.items()]

@@ -9,9 +9,11 @@ from functools import cached_property, partial
 from itertools import islice, product
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from scaleda.arrays.dense import contiguous
+from scaleda.arrays.hashing import hash_bytes, splitmix64
 from scaleda.dataset import spellings
 from scaleda.dataset.dataset import Dataset, DatasetManifest
 from scaleda.dataset.sharding import Sharder, ShardResult, shard_count
@@ -25,6 +27,7 @@ from scaleda.readers.chunk import Chunk, Dialect, FileRange, match_name
 from scaleda.readers.files import InputFiles, file_stamp
 from scaleda.readers.hugging_face import class_names
 from scaleda.readers.in_memory import as_chunk
+from scaleda.readers.versioned import above_partitions
 from scaleda.records import fingerprint
 from scaleda.storage.location import Location
 from scaleda.storage.output import OutputFolder
@@ -33,6 +36,7 @@ from scaleda.workflows.catalog import CatalogTable
 
 log = logging.getLogger(__name__)
 _NAMED_FILES = 200  # whose encodings the driver looks at
+_SAMPLED_BYTES = 256 << 20
 _TEXTUAL = "csv", "tsv", "json", "text"
 
 
@@ -57,6 +61,7 @@ class FileTables:
         ranges, columns = self.found.ranges, self.columns
         if others := self.found.ignored:
             log.warning("Not read, being of another kind: %s.", examples(others))
+        self._check_empty_files()
         known = header(ranges[0], columns.required + columns.labels)
         optional = columns.labels + columns.required * (ranges[0].format == "json")
         present = self.present(optional)
@@ -65,6 +70,18 @@ class FileTables:
         _name_encodings(ranges)
         _check_first_rows(ranges[0], columns)
         return ranges
+
+    def _check_empty_files(self) -> None:
+        """Spark and Hive write them for empty partitions: in a marked folder, or with no ending."""
+        for file in (file for file in self.found.empty if "." in file.name):
+            folders = above_partitions(file.parent), file.parent
+            if not (self.skip_errors or any((each / "_SUCCESS").exists() for each in folders)):
+                raise ScaledaError(
+                    f"{file} is empty, as if it was not copied whole. Replace it or remove it, or "
+                    "pass --on-error skip."
+                )
+        if names := [file.name for file in self.found.empty]:
+            log.warning("Not read, being empty: %s.", examples(names))
 
     @property
     def size(self) -> int:
@@ -163,6 +180,27 @@ def shard_table(
     return sharder.publish(
         sharder.shuffle_locally(p for chunk in chunks for p in sharder.route(chunk, None))
     )
+
+
+def shard_sample(
+    tables: FileTables, out: Location, rows: int, vector_length: int, tokeniser: int
+) -> Dataset:
+    """Shard so many rows at random, for scoring. Of a large input, only some ranges are read."""
+    validator = RowValidator(tables.columns, vector_length, tables.skip_errors)
+    kept, size = list[pa.Table](), 0
+    ranges = sorted(
+        tables.checked_ranges, key=lambda r: fingerprint(r.name, r.row_groups, r.members)
+    )
+    for each, chunk in ((r, chunk) for r in ranges for chunk in read(r, validator.reads)):
+        new, _ = validator(chunk, each)
+        both = pa.concat_tables([*kept, new], promote_options="permissive")
+        ranks = splitmix64(hash_bytes(contiguous(both["item_id"])), 1)
+        kept = [both.take(np.sort(np.argsort(ranks)[:rows]))]
+        if (size := size + new.nbytes) > _SAMPLED_BYTES:
+            break
+    output = OutputFolder(out, "sample", is_published=False)
+    sharder = Sharder(validator, 1, output, tokeniser, is_for_scoring=True)
+    return sharder.publish(sharder.shuffle_locally(b for t in kept for b in sharder.route_rows(t)))
 
 
 def _plan(

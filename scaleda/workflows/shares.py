@@ -16,11 +16,10 @@ from scaleda.evaluation.breakdown import NIGHT, column_values, dimensions, find_
 from scaleda.evaluation.dimensions import Dimension, Period
 from scaleda.evaluation.shares import Shares, count_shares
 from scaleda.inference.export import export
-from scaleda.inference.manifest import ScoresManifest
 from scaleda.inference.scored_rows import ScoredRows
 from scaleda.inference.tables import unused_name
 from scaleda.inputs.cells import as_labels, is_list, restore_type, type_name
-from scaleda.nightly.published import night_of, published_nights
+from scaleda.nightly.nights import night_of, scores_in
 from scaleda.storage import home
 from scaleda.storage.location import Location
 from scaleda.workflows.scored_topics import ScoredTopics
@@ -59,7 +58,7 @@ def shares(
     if of not in ("topic", "label"):
         raise ScaledaError(f"Shares are of topic or of label, not of {of!r}.")
     if isinstance(scores, str | os.PathLike):
-        folders = _folders(Location.of(home.input_path(os.fspath(scores))))
+        folders = scores_in(Location.of(home.input_path(os.fspath(scores))))
         parts = [_with_night(ScoredRows.of_folder(*folder)) for folder in folders]
     else:
         tables = (scores.items, scores.groups) if _is_assignment(scores) else (scores,)
@@ -91,14 +90,10 @@ def _is_assignment(scores: Any) -> bool:
     return hasattr(scores, "groups") and not hasattr(scores, "columns")
 
 
-def _folders(folder: Location) -> list[tuple[Location, ScoresManifest]]:
-    return [(own, ScoresManifest.read(own)) for own in published_nights(folder) or [folder]]
-
-
 def _with_night(rows: ScoredRows) -> ScoredRows:
     """pandas and Spark give a night's rows the column `date`, so it goes by that name too."""
     night = night_of(rows.name)
-    return replace(rows, constants={NIGHT: night, "date": night}) if night else rows
+    return replace(rows, constants=dict.fromkeys((NIGHT, "date"), str(night))) if night else rows
 
 
 def _distinct(parts: list[ScoredRows], column: str) -> list[str]:

@@ -90,7 +90,8 @@ def train(request: TrainRequest, listener: ProgressListener) -> TrainResult:
         plan = None if output.is_published else _plan(request, settings, work)
         with _tracked(request, work, is_wanted=bool(plan or request.register)) as run:
             if plan:
-                _fit(request, plan, run, work, listener).save(output)
+                trained = _fit(request, plan, run, work, listener)
+                trained.with_facts(input=request.input.origin).save(output)
             model = SavedModel.load(folder, trust_code=True)
             with _reporting(request, run, plan, model):
                 if run and request.register:
@@ -257,12 +258,12 @@ def _tracked(request: TrainRequest, work: Location, is_wanted: bool) -> Iterator
 def _register(
     model: SavedModel, name: str, run: "Run", folder: Location, origin: dict[str, str]
 ) -> "Version":
-    from scaleda.integrations.mlflow.aliases import record_champion
+    from scaleda.integrations.mlflow.aliases import reconcile
     from scaleda.integrations.mlflow.versions import register
 
     try:
         version = register(model, name, run.id, origin)
-        record_champion(name)
+        reconcile(name)
     except ScaledaError as error:
         raise ScaledaError(
             f"The model is safe at {folder}, but was not registered. Run the same command "

@@ -47,3 +47,14 @@ def test_a_newer_tokeniser_is_refused(tweet_model_folder, cli, tmp_path, monkeyp
     monkeypatch.setattr(tokeniser, "VERSION", 1)
     assert "Upgrade scaleda" in cli("train", "logistic-lda", dataset.folder, status=2).err
     assert "version 2 of the tokeniser" in cli("topics", tweet_model_folder, status=2).err
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [('"alpha": ', '"alpha": 8'), ('"format_version": 3', '"format_version": 2')]
+)
+def test_a_manifest_with_one_digit_changed_is_refused(old, new, tweet_model, tmp_path):
+    tweet_model.save(tmp_path)
+    text = (file := tmp_path / "manifest.json").read_text()
+    file.write_text(text.replace(f"{old}0", old, 1).replace(old, new, 1))
+    with pytest.raises(scaleda.ScaledaError, match=r"manifest\.json was altered"):
+        scaleda.load(tmp_path)

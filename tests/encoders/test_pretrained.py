@@ -2,6 +2,7 @@
 
 import importlib.util
 import io
+import os
 import re
 import sys
 
@@ -260,6 +261,7 @@ def test_8_bit_weights_give_near_vectors_that_depend_on_their_own_text_alone(tmp
     together, exact = vectors(embedder, rows), vectors(Embedder.fetch(network, "text"), rows)
     assert 0 < abs(together - exact).max() < 0.02 * abs(exact).max()
     np.testing.assert_array_equal(vectors(embedder, rows[5:]), together[5:])
+    assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
     assert not any(b"site-packages" in content for content in embedder.files.values())
 
 

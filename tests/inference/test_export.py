@@ -75,3 +75,22 @@ def test_kept_columns_of_any_type_or_name_come_through(tweet_model):
         str(10**19 + 1),
         str(uuid.UUID(int=0)),
     ]
+
+
+@pytest.mark.parametrize("ending", ["csv", "xlsx", "parquet"])
+def test_an_output_that_is_named_as_a_file_is_one(
+    ending, cli, tweet_model, tweet_model_folder, tmp_path
+):
+    rows, out = tweets(8, seed=1).to_pandas(), tmp_path / f"scores.{ending}"
+    rows.assign(author=rows.author.where(rows.index > 0)).to_csv(file := tmp_path / "rows.csv")
+    command = ["score", tweet_model_folder, file, "--on-error", "skip", "--keep", "text", "--out"]
+    assert "rejected rows are in" in cli(*command, out).err
+    found = getattr(pd, f"read_{ending.replace('xlsx', 'excel')}")(out)
+    expected = tweet_model.assign(rows[1:]).rows
+    assert found.text.tolist() == rows.text[1:].tolist()
+    assert (
+        found[["topic", "group_label"]].values.tolist()
+        == expected[["topic", "group_label"]].values.tolist()
+    )
+    assert "--overwrite" in cli(*command, out, status=2).err
+    assert ".csv or" in cli(*command, tmp_path / "scores.json", status=2).err

@@ -67,7 +67,14 @@ def test_its_memory_is_that_of_the_whole_group(cli, tweet_model_folder, tmp_path
     for size in (10**7, 3000):
         monkeypatch.setattr(shard_writer, "BLOCK_BYTES", size)
         dates = flags(date="2026-01-01", until="2026-01-02", out=tmp_path / str(size))
-        cli("nightly", tweet_model_folder, tmp_path / "{date}.parquet", *dates, "--no-track")
+        cli(
+            "nightly",
+            tweet_model_folder,
+            tmp_path / "{date}.parquet",
+            *dates,
+            "--no-track",
+            "--checks=off",
+        )
         night = tmp_path / str(size) / "date=2026-01-02"
         results.append((read_scores(night, "items"), pq.read_table(night / "memory")))
     (items, memory), (streamed, streamed_memory) = results

@@ -2,6 +2,9 @@
 
 import os
 
+import pytest
+
+from scaleda.errors import ScaledaError
 from scaleda.integrations import environment
 
 
@@ -17,3 +20,12 @@ def test_variables_give_way_to_the_users_and_are_undone(monkeypatch):
         ]
         del os.environ["KEPT"]
     assert dict(os.environ) == before
+
+
+def test_the_address_for_jobs_is_refused_with_the_way_out(monkeypatch):
+    from scaleda.integrations.ray import cluster
+
+    monkeypatch.setenv("RAY_ADDRESS", "http://127.0.0.1:8265")
+    monkeypatch.setattr("ray.is_initialized", lambda: False)
+    with pytest.raises(ScaledaError, match="ray job submit"), cluster.connect():
+        pass

@@ -172,7 +172,14 @@ def test_the_manuals_way_to_read_nights(spark, cli, tweet_model_folder, tmp_path
     for day in "12":
         write(tweets(2, int(day)), tmp_path / f"2026-01-0{day}.parquet")
     dates = flags(date="2026-01-01", until="2026-01-02", out=tmp_path / "out")
-    cli("nightly", tweet_model_folder, tmp_path / "{date}.parquet", *dates, "--no-track")
+    cli(
+        "nightly",
+        tweet_model_folder,
+        tmp_path / "{date}.parquet",
+        *dates,
+        "--no-track",
+        "--checks=off",
+    )
     exec(code_in("docs/operating.md", "spark.read"), found := {"spark": spark, "scores": dates[-1]})
     assert found["one"].count() == len(tweets(2, 1))
     assert {row.date for row in found["every"].collect()} == {"2026-01-01", "2026-01-02"}

@@ -17,7 +17,8 @@ def _require(is_met, rule):
 def _check_tags(new, present=()):
     for tag in new:
         _require(not set(tag.key) & set(".,-=/:"), f"Tag name {tag.key} has reserved characters")
-        _require(len(str(tag.value)) <= 1000, "The tag's value is too long")
+        _require(len(str(tag.value)) <= 256, "The tag's value is too long")
+        _require(str(tag.value) == str(tag.value).strip(), "The value has spaces around it")
     _require(len({*present, *(tag.key for tag in new)}) <= 50, "Too many tags")
 
 

@@ -233,11 +233,11 @@ def test_shard_says_what_it_understood(cli, tmp_path):
     for line in (
         "4 short texts of 2.0 words on average",
         "3, of 1.3 rows on average and 2 at most",
-        "3 different ones on 3 groups",
+        "1 different ones on 2 groups",
         "Rejected: 1 rows",
-        "count as different: ['Sports', 'sports']",
+        "are one: 'sports' as 'Sports'",
         "count as different: ['a', 'a ']",
-        "'n/a' counts as a label",
+        "1 labels are 'n/a'",
     ):
         assert line in said
 

@@ -1,6 +1,7 @@
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import pytest
 
@@ -48,3 +49,18 @@ def test_a_held_lease_is_renewed(tmp_path):
         while file.read_text() == first and time.time() < deadline:
             time.sleep(0.05)
         assert json.loads(file.read_text())["expires"] > json.loads(first)["expires"]
+
+
+@pytest.mark.parametrize("is_alive", [False, True])
+def test_a_retry_outwaits_the_lease_of_a_dead_machine_but_not_of_a_live_one(
+    is_alive, tmp_path, monkeypatch
+):
+    def claim(seconds):
+        content = {"host": "pod", "pid": 1, "expires": time.time() + seconds}
+        Location.of(tmp_path / "_lease/other.json").write(json.dumps(content).encode())
+
+    claim(30)
+    monkeypatch.setattr(time, "sleep", lambda seconds: claim(300 if is_alive else -1))
+    refusal = pytest.raises(ScaledaError, match="on pod") if is_alive else nullcontext()
+    with refusal, Lease(Location.of(tmp_path)) as lease:
+        lease.check()

@@ -38,7 +38,15 @@ MODELS = {
     "words": ("logistic-lda", documents, *flags(text="text", id="id"), *DEEP),
 }
 INTERRUPTED = ["train", "logistic-lda", "datasets/texts", "word_dimensions=8", *SMALL]
-NIGHTLY = ["nightly", "models/texts", "new/texts.parquet", "--out", "nights", "--no-track"]
+NIGHTLY = [
+    "nightly",
+    "models/texts",
+    "new/texts.parquet",
+    "--out",
+    "nights",
+    "--no-track",
+    "--checks=off",
+]
 LAST_NIGHT = ["--date", "2026-01-04"]
 
 
@@ -63,7 +71,7 @@ def write_samples():
     command("score", "models/texts", "datasets/texts", "--out", "scores/texts")
     command("score", "models/vectors", "datasets/vectors", "--out", "scores/vectors")
 
-    with mock.patch("scaleda.nightly.archive.SNAPSHOT_NIGHTS", 1):
+    with mock.patch("scaleda.nightly.memory.SNAPSHOT_NIGHTS", 1):
         for day in (1, 2, 3):
             command(*NIGHTLY, "--date", f"2026-01-0{day}")
     command("forget", "nights", "g0")

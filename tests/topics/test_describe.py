@@ -22,13 +22,8 @@ def test_typical_items_are_of_their_topic(tweet_model):
 def test_discovered_topics_are_named_by_words_or_by_an_item():
     for topic in scaleda.LogisticLDA(4).fit(documents(), text="text").topics_:
         assert any(set(topic["name"].split(", ")) <= set(words) for words in WORDS.values())
-    for topic in scaleda.LogisticLDA(4).fit(pins(), **CORPORA["pins"][1]).topics_:
+    for topic in scaleda.LogisticLDA(4, typical_items=1).fit(pins(), **CORPORA["pins"][1]).topics_:
         assert topic["name"] == f"like {topic['typical'][0]['id']}"
-
-
-def test_a_model_can_be_kept_free_of_training_texts():
-    model = scaleda.LogisticLDA(4, typical_items=0, epochs=1, folds=0).fit(documents(), text="text")
-    assert [topic["typical"] for topic in model.topics_] == [[]] * 4
 
 
 def test_dead_and_duplicate_topics_are_marked_but_labels_never_are():

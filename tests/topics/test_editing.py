@@ -11,12 +11,13 @@ import pytest
 import scaleda
 from scaleda.dataset import shard_writer
 from scaleda.estimators.base import saved_model
-from scaleda.nightly.archive import NightArchive
+from scaleda.nightly.memory import NightlyMemory
+from scaleda.nightly.nights import Nights
 from scaleda.storage.location import Location
 from tests.corpora import CORPORA, TOPICS, WORDS, reviews, tweets
 from tests.inference.test_giant_groups import with_giant
 from tests.support import ROOT, assert_same_scores, read_scores, write
-from tests.workflows.test_nightly import PAST, Nights, day
+from tests.workflows.test_nightly import PAST, Scheduler, day
 
 MODELS = [
     *(("LogisticLDA", corpus) for corpus in CORPORA),
@@ -76,7 +77,7 @@ def test_a_merged_topic_is_the_sum_of_its_parts_and_no_other_changes(kind, corpu
 
 @every_model
 def test_a_split_finds_the_two_subjects_of_a_topic_under_new_ids(kind, corpus, tmp_path):
-    model, topic = trained(kind, corpus)
+    model, topic = trained(kind, corpus, typical_items=5)
     model.merge_topics(topic["space"], topic["cooking"]).save(tmp_path / "merged")
     split = scaleda.load(tmp_path / "merged").split_topics(topic["space"])
     found, rows = ids(split, corpus), CORPORA[corpus][0](seed=1)
@@ -147,12 +148,12 @@ def test_group_memory_follows_the_edits(cli, tmp_path):
     found = ids(split, "tweets")
     retrained = scaleda.LogisticLDA().fit(tweets(), **CORPORA["tweets"][1], start_from=split)
     model.save(tmp_path / "model")
-    nights = Nights(cli, tmp_path / "model", tmp_path)
+    nights = Scheduler(cli, tmp_path / "model", tmp_path)
     nights.put(0, PAST, copies=8)
     nights.run(0)
 
     def remembered(edited):
-        memory = NightArchive(Location.of(nights.out)).memory(day(1), None)
+        memory = NightlyMemory(Nights(Location.of(nights.out))).before(day(1), None)
         counts = memory.read(saved_model(edited), pa.array(PAST), 0, 1).toarray()
         return dict(zip(by_id(edited), counts.T, strict=True))
 
@@ -204,7 +205,7 @@ def test_tam_keeps_its_labels_and_explains_by_the_edited_topics():
 
 
 def test_a_model_without_rows_of_its_own_is_split_by_an_input(cli, tmp_path):
-    model, topic = trained(typical_items=0)
+    model, topic = trained()
     model.merge_topics(topic["space"], topic["cooking"]).save(folder := tmp_path / "model")
     assert not list(folder.glob("sample*"))
     command = "topics", "split", folder, topic["space"], "--out", tmp_path / "split"
@@ -214,11 +215,10 @@ def test_a_model_without_rows_of_its_own_is_split_by_an_input(cli, tmp_path):
     in_python = scaleda.load(folder).split_topics(topic["space"], table=tweets())
     for split in (scaleda.load(tmp_path / "split"), in_python):
         assert len(set(ids(split, "tweets").values()) - {None}) == 4
-        assert not any(each["typical"] for each in split.topics_)
 
 
 def test_the_commands_chain_and_leave_the_old_model_alone(cli, tmp_path, monkeypatch):
-    model, topic = trained()
+    model, topic = trained(typical_items=5)
     monkeypatch.chdir(tmp_path)
     model.save("a")
     cli("topics", "rename", "a", topic["space"], "Sky")

@@ -50,7 +50,7 @@ def test_topics_get_names_that_are_marked_and_only_what_was_announced_is_sent(
     monkeypatch.setenv("OPENAI_API_KEY", "meant-for-another-server")
     announced, old = json.loads(name("--dry-run").out), scaleda.load(model).topics_
     assert not server.requests
-    assert f"3 topics and 3 typical texts from the training data to {server.url}" in name().err
+    assert f"3 topics and 3 typical texts to {server.url}" in name().err
     for (path, headers, body), topic in zip(server.requests, old, strict=True):
         assert (path, body["model"]) == ("/v1/chat/completions", "tiny")
         assert "Authorization" not in headers
@@ -213,3 +213,17 @@ def test_a_registered_model_is_named_in_the_registry_and_edited_into_a_folder(
     assert [t["named_by"] for t in scaleda.load("models:/posts/1").topics_] == ["tiny"] * 3
     topics = scaleda.load(tmp_path / "split").topics_
     assert [t["topic"] for t in topics if not t["named_by"]] == ["t3", "t4"]
+
+
+def test_a_prompt_that_is_refused_does_not_block_the_others(name, model, server):
+    refusal, before = (400, {}, "content_filter"), names(model)
+    server.replies = [refusal] * 3
+    assert "content_filter" in name(status=2).err
+    for _ in range(2):
+        server.replies = [refusal]
+        assert "t0 keeps its name" in name().err
+    assert [new == old for new, old in zip(names(model), before, strict=True)] == [
+        True,
+        False,
+        False,
+    ]

@@ -30,7 +30,10 @@ def test_topics_stand_under_their_families_in_few_levels(tweet_model):
         for b in range(4)
         for a in range(25)
     ]
-    tree = [b.public() for b in topic_tree(replace(saved_model(tweet_model), topics=tuple(topics)))]
+    tree = [
+        b.public()
+        for b in topic_tree(replace(saved_model(tweet_model), topics=tuple(topics), novelty=None))
+    ]
     assert sorted(leaf for b in tree for leaf in leaves(b)) == sorted(t.topic for t in topics)
     assert sum(branch["size"] for branch in tree) == pytest.approx(1)
     assert max(map(depth, tree)) == 3

@@ -15,8 +15,8 @@ import pytest
 
 import scaleda
 from scaleda.estimators.base import saved_model
-from scaleda.nightly import archive
-from scaleda.nightly.archive import NightArchive
+from scaleda.nightly.memory import NightlyMemory
+from scaleda.nightly.nights import Nights
 from scaleda.storage.location import Location
 from tests.corpora import WORDS, tweets
 from tests.support import assert_same_scores, before_each_part, flags, read_scores, write
@@ -29,7 +29,7 @@ def day(number):
     return date(2026, 1, 1) + timedelta(number)
 
 
-class Nights:
+class Scheduler:
     def __init__(self, cli, model, folder):
         self.cli, self.model, self.folder, self.out = cli, model, folder, folder / "out"
 
@@ -38,9 +38,18 @@ class Nights:
         table = pa.table(dict(zip(("author", "text"), zip(*rows, strict=True), strict=True)))
         write(table, self.folder / f"{day(number)}.parquet")
 
+    FLAGS = ("--checks", "off")  # these nights repeat a few texts
+
     def command(self, first, last=None):
         dates = flags(date=day(first), until=day(last or first), out=self.out)
-        return ["nightly", self.model, self.folder / "{date}.parquet", *dates, "--no-track"]
+        return [
+            "nightly",
+            self.model,
+            self.folder / "{date}.parquet",
+            *dates,
+            "--no-track",
+            *self.FLAGS,
+        ]
 
     def run(self, first, last=None, *more, status=0):
         return self.cli(*self.command(first, last), *more, status=status)
@@ -54,7 +63,7 @@ class Nights:
 
     def recalled(self, number, half_life=None, model=None):
         """How many items the night would know of each author."""
-        memory = NightArchive(Location.of(self.out)).memory(day(number), half_life)
+        memory = NightlyMemory(Nights(Location.of(self.out))).before(day(number), half_life)
         counts = memory.read(saved_model(model or self.model), pa.array(PAST), 0, 1)
         return pytest.approx(counts.sum(1).tolist(), abs=0.1)
 
@@ -64,7 +73,7 @@ class Nights:
 
 @pytest.fixture
 def nights(cli, tweet_model_folder, tmp_path):
-    nights = Nights(cli, tweet_model_folder, tmp_path)
+    nights = Scheduler(cli, tweet_model_folder, tmp_path)
     nights.put(0, PAST, copies=8)
     nights.put(1, dict.fromkeys(PAST, "great pitch"))
     return nights
@@ -118,8 +127,8 @@ def test_a_backfill_sees_no_later_night_and_joins_the_memory(nights):
 
 @pytest.mark.parametrize("half_life", [None, 3])
 def test_snapshots_in_any_buckets_hold_what_the_nights_do(half_life, nights, monkeypatch):
-    monkeypatch.setattr(archive, "SNAPSHOT_NIGHTS", 2)
-    monkeypatch.setattr(archive, "BUCKET_ROWS", 4)
+    monkeypatch.setattr("scaleda.nightly.memory.SNAPSHOT_NIGHTS", 2)
+    monkeypatch.setattr("scaleda.nightly.memory.BUCKET_ROWS", 4)
     sizes = dict.fromkeys(range(2, 9), 1) | {0: 8, 1: 1}
     for number in range(2, 9):
         nights.put(number, PAST)
@@ -144,7 +153,11 @@ def test_nights_in_different_numbers_of_shards_remember_alike(cli, tweet_model_f
             rows, data = write(tweets(30, number), tmp_path / "rows.parquet"), f"{out}-{number}"
             cli("shard", rows, *flags(**COLUMNS, shards=shards, out=data))
             cli(
-                "nightly", tweet_model_folder, data, *flags(date=day(number), out=out), "--no-track"
+                "nightly",
+                tweet_model_folder,
+                data,
+                *flags(date=day(number), out=out, checks="off"),
+                "--no-track",
             )
         return read_scores(out / f"date={day(1)}", "items")
 
@@ -180,12 +193,14 @@ def test_labels_carry_over_to_any_model_and_discovered_topics_only_to_heirs(nigh
 
 
 def test_a_forgotten_group_is_erased_and_stays_so(nights, cli, monkeypatch):
-    monkeypatch.setattr(archive, "SNAPSHOT_NIGHTS", 1)
+    monkeypatch.setattr("scaleda.nightly.memory.SNAPSHOT_NIGHTS", 1)
     nights.put(2, PAST)
     nights.run(0, 2)
     outcome = cli("forget", nights.out, "fan", "nobody")
     assert "Forgot fan" in outcome.err
     assert "nothing of nobody" in outcome.err
+    assert outcome.err.count("has published scores of 'fan'") == 3
+    assert "holds some of its training rows" not in outcome.err
     kept = [pq.read_table(file)["group_id"] for file in nights.out.rglob("memory/*.parquet")]
     assert len(kept) == 4
     assert {name for ids in kept for name in ids.to_pylist()} == {"founder"}
@@ -230,6 +245,12 @@ def test_a_second_run_is_refused_until_the_first_is_dead(nights):
         finally:
             os.kill(first.pid, signal.SIGKILL)
     nights.run(0)
+
+
+def test_a_run_that_is_terminated_gives_up_its_lease(nights, monkeypatch):
+    before_each_part(monkeypatch, lambda _: os.kill(os.getpid(), signal.SIGTERM))
+    nights.run(0, status=128 + signal.SIGTERM)
+    assert not list(nights.out.rglob("_lease/*"))
 
 
 def test_a_run_whose_lease_ran_out_does_not_publish(nights, monkeypatch):

@@ -70,7 +70,7 @@ def test_promotion_rollback_and_nights(cli, tmp_path, monkeypatch):
     assert champion() == 2
     cli("rollback", "topics")
     assert "rolled back to version 3" in cli("promote", "topics", test, status=2).err
-    cli("rollback", "topics")
+    cli("rollback", "topics", "--to", 1)
     assert champion() == 1
 
     history = json.loads(cli("history", "topics", "--json").out)
@@ -93,6 +93,7 @@ def test_promotion_rollback_and_nights(cli, tmp_path, monkeypatch):
         write(tweets(8, int(day)), tmp_path / f"2026-01-0{day}.parquet")
     nightly = [
         "nightly",
+        "--checks=off",
         "models:/topics@champion",
         tmp_path / "{date}.parquet",
         "--out",

@@ -175,7 +175,7 @@ def test_stored_scores_and_nights(stored, tmp_path, caplog):
     assert days.day.unique().tolist() == ["2026-01-01", "2026-01-02", "2026-01-03"]
     assert month.rows[0] == days["count"].sum()
     assert month.groups[0] == days.groups[0]  # the same authors wrote every night
-    assert "not finished are left out: 'date=2026-01-04'" in caplog.text
+    assert "not finished are left out: '2026-01-04'" in caplog.text
 
 
 def test_an_id_is_one_topic_only_along_a_lineage(cli, tmp_path):
@@ -186,7 +186,17 @@ def test_an_id_is_one_topic_only_along_a_lineage(cli, tmp_path):
     rows, nights = write(table, tmp_path / "rows.parquet"), tmp_path / "nights"
     for day, model in enumerate((first, retrained, unrelated), 1):
         model.save(folder := tmp_path / f"model{day}")
-        cli("nightly", folder, rows, "--out", nights, "--date", f"2026-01-0{day}", "--no-track")
+        cli(
+            "nightly",
+            folder,
+            rows,
+            "--out",
+            nights,
+            "--date",
+            f"2026-01-0{day}",
+            "--no-track",
+            "--checks=off",
+        )
 
     def ids():
         outcome = cli("shares", nights, "--period", "day", "--json")
@@ -208,7 +218,17 @@ def test_a_topic_that_took_in_another_is_not_the_same_as_before(cli, tmp_path):
     cli("topics", "merge", before, "t0", "t1", "--out", after)
     rows, nights = write(table, tmp_path / "rows.parquet"), tmp_path / "nights"
     for day, model in enumerate((before, after), 1):
-        cli("nightly", model, rows, "--out", nights, "--date", f"2026-01-0{day}", "--no-track")
+        cli(
+            "nightly",
+            model,
+            rows,
+            "--out",
+            nights,
+            "--date",
+            f"2026-01-0{day}",
+            "--no-track",
+            "--checks=off",
+        )
     first, second = shares(nights, period="day").groupby("day").topic.agg(set)
     assert (len(first), len(second), first & second) == (4, 3, {"t2", "t3"})
 

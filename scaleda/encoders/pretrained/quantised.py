@@ -1,6 +1,7 @@
 """A network of texts with 8-bit weights, in ONNX Runtime on a CPU."""
 
 import logging
+import os
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -9,12 +10,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
 import torch
 from torch import Tensor, nn
 
 from scaleda.arrays.dense import Array, inverse_permutation
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # which it reads as it starts
+import onnxruntime
+
+onnxruntime.disable_telemetry_events()
 _LARGEST_WEIGHT = 63  # with 7 bits, the sums of processors that lack VNNI cannot overflow
 _TOKENS, _RUNTIME = 256, "com.microsoft"
 

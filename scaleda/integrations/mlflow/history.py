@@ -11,11 +11,12 @@ from pydantic import Field
 
 from scaleda.evaluation.comparison import Comparison
 from scaleda.integrations.mlflow import store
-from scaleda.integrations.mlflow.versions import Version, list_versions
+from scaleda.integrations.mlflow.tags import set_tag, tags_under
+from scaleda.integrations.mlflow.versions import get_model, list_versions
 from scaleda.records import Record
 
 _EVENT, _PROMOTION, _ROLLED_BACK = "scaleda.event.", "promotion.", "rolled_back"
-_MOST_EVENTS = 20  # of a version, which in Unity Catalog may have 50 tags
+_MOST_EVENTS, _IN_UNITY_CATALOG = 20, 15  # of a version, which there may have 50 tags
 _HELD_OUT = "held_out_"
 
 
@@ -38,47 +39,55 @@ def record_promotion(name: str, event: Event, **facts: Any) -> None:
     facts |= {"outcome": event.event, "time": _shown(event), "against_version": other}
     number = str(event.version)
     with store.connect() as client:
-        tags = _append(client, name, event)
+        _append(client, name, event)
         for key, value in (facts | figures).items():
             text = value if isinstance(value, str) else json.dumps(value)
-            client.set_model_version_tag(name, number, store.tag_key(_PROMOTION + key), text)
-        if event.event != "refused" and _ROLLED_BACK in tags:
-            client.delete_model_version_tag(name, number, _ROLLED_BACK)
+            set_tag(client, name, number, _PROMOTION + key, text)
 
 
-def record_rollback(was: Version, now: Version) -> None:
-    """Keep a rollback, and mark the version that lost the alias for readers of MLflow's UI."""
-    event = Event(version=int(was.number), event="rolled back", other_version=int(now.number))
-    with store.connect() as client, store.unless_absent():  # a bad version may have been deleted
-        _append(client, was.name, event)
-        said = f"{_shown(event)}, to version {now.number}"
-        client.set_model_version_tag(was.name, was.number, _ROLLED_BACK, said)
+def record_rollback(client: mlflow.MlflowClient, name: str, was: str, now: str) -> None:
+    """Keep a rollback, and mark the version that it withdraws, also for readers of MLflow's UI."""
+    event = Event(version=int(was), event="rolled back", other_version=int(now))
+    with store.unless_absent():  # a bad version may have been deleted
+        if not is_withdrawn(client, name, was):
+            _append(client, name, event)
+            set_tag(client, name, was, _ROLLED_BACK, f"{_shown(event)}, to version {now}")
+
+
+def is_withdrawn(client: mlflow.MlflowClient, name: str, number: str) -> bool:
+    """Whether a version was rolled back, and has not been the champion since."""
+    return _ROLLED_BACK in client.get_model_version(name, number).tags
+
+
+def reinstate(client: mlflow.MlflowClient, name: str, number: str) -> None:
+    """Take the mark of a rollback off a version."""
+    if is_withdrawn(client, name, number):
+        client.delete_model_version_tag(name, number, _ROLLED_BACK)
 
 
 def _shown(event: Event) -> str:
     return event.time.isoformat(timespec="seconds")
 
 
-def _append(client: mlflow.MlflowClient, name: str, event: Event) -> dict[str, str]:
-    """Store an event, if need be in place of the oldest, and give the version's other tags."""
+def _append(client: mlflow.MlflowClient, name: str, event: Event) -> None:
+    """Store an event, if need be in place of the oldest."""
     version = client.get_model_version(name, str(event.version))
     stored = _stored(version)
     for new in [event] if stored else [*_promotion_from_tags(version), event]:
-        is_full = len(stored) >= _MOST_EVENTS
+        is_full = len(stored) >= (_IN_UNITY_CATALOG if store.is_unity_catalog() else _MOST_EVENTS)
         slot = min(stored, key=lambda slot: stored[slot].time) if is_full else str(len(stored))
         stored[slot], text = new, new.model_dump_json(exclude={"validation"})
-        client.set_model_version_tag(name, version.version, store.tag_key(_EVENT + slot), text)
-    return dict(version.tags)
+        set_tag(client, name, str(version.version), _EVENT + slot, text)
 
 
 def _stored(version: ModelVersion) -> dict[str, Event]:
-    tags = store.tags_under(_EVENT, version.tags)
+    tags = tags_under(_EVENT, version.tags)
     return {slot: Event.model_validate_json(text) for slot, text in tags.items()}
 
 
 def _promotion_from_tags(version: ModelVersion) -> list[Event]:
     """The last promotion of an old version, which has tags for its figures but no events."""
-    if "time" not in (tags := store.tags_under(_PROMOTION, version.tags)):
+    if "time" not in (tags := tags_under(_PROMOTION, version.tags)):
         return []
     facts: dict[str, Any] = {key: value for key, value in tags.items() if value != "null"}
     figures = {key: facts[key] for key in Comparison.model_fields if key in facts}
@@ -96,7 +105,7 @@ def _promotion_from_tags(version: ModelVersion) -> list[Event]:
 def read(name: str) -> tuple[list[Event], dict[str, int]]:
     """A model's events, oldest first, and the version of each of its aliases."""
     with store.connect() as client:
-        aliases = {alias: int(n) for alias, n in client.get_registered_model(name).aliases.items()}
+        aliases = {alias: int(n) for alias, n in get_model(client, name).aliases.items()}
         versions = (client.get_model_version(name, v.version) for v in list_versions(client, name))
         events = [event for version in versions for event in _events(client, version)]
     return sorted(events, key=lambda event: event.time), aliases
@@ -110,6 +119,6 @@ def _events(client: mlflow.MlflowClient, version: ModelVersion) -> Iterator[Even
         time=datetime.fromtimestamp(version.creation_timestamp / 1000, UTC),
         version=int(version.version),
         event="registered",
-        validation=store.tags_under(_HELD_OUT, metrics),
+        validation={k.removeprefix(_HELD_OUT): v for k, v in metrics.items() if _HELD_OUT in k},
     )
     yield from _stored(version).values() or _promotion_from_tags(version)

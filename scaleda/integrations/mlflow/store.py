@@ -4,7 +4,6 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 from urllib.parse import urlsplit
 
 import mlflow
@@ -15,7 +14,6 @@ from scaleda.errors import ScaledaError
 from scaleda.integrations.environment import mlflow_defaults, variables
 from scaleda.storage import home
 
-_T = TypeVar("_T")
 FAILURES = (MlflowException, SQLAlchemyError)
 _VARIABLE, _SQLITE = "MLFLOW_TRACKING_URI", "sqlite:///"
 
@@ -60,16 +58,9 @@ def connect() -> Iterator[mlflow.MlflowClient]:
         raise ScaledaError(f"MLflow at {shown(uri)}: {str(error).splitlines()[0][:300]}") from None
 
 
-def tag_key(key: str) -> str:
-    """A key as the registry takes it, within `connect`. Unity Catalog refuses dots."""
-    is_unity = mlflow.get_registry_uri().startswith("databricks-uc")
-    return key.replace(".", "_") if is_unity else key
-
-
-def tags_under(prefix: str, tags: dict[str, _T]) -> dict[str, _T]:
-    """The tags whose keys start with `prefix`, by the rest of their keys."""
-    start = tag_key(prefix)
-    return {key.removeprefix(start): value for key, value in tags.items() if key.startswith(start)}
+def is_unity_catalog() -> bool:
+    """Whether that is the registry, within `connect`."""
+    return bool(mlflow.get_registry_uri().startswith("databricks-uc"))
 
 
 @contextmanager

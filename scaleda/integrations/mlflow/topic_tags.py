@@ -4,6 +4,7 @@ import json
 
 from scaleda.artifact.topic import Description
 from scaleda.integrations.mlflow import store
+from scaleda.integrations.mlflow.tags import get_tag, set_tag, tags_under
 from scaleda.integrations.mlflow.versions import NEXT_TOPIC, find_model
 from scaleda.records import fingerprint
 
@@ -12,12 +13,12 @@ _NAME, _DESCRIPTION = "scaleda.topic.", "scaleda.description."
 
 def _read(name: str, prefix: str) -> dict[str, str]:
     with store.connect() as client:
-        return store.tags_under(prefix, client.get_registered_model(name).tags)
+        return tags_under(prefix, client.get_registered_model(name).tags)
 
 
 def _write(name: str, key: str, value: str) -> None:
     with store.connect() as client:
-        client.set_registered_model_tag(name, store.tag_key(key), value)
+        set_tag(client, name, None, key, value)
 
 
 def topic_names(name: str) -> dict[str, str]:
@@ -27,7 +28,7 @@ def topic_names(name: str) -> dict[str, str]:
 
 def name_topic(name: str, key: str, title: str) -> None:
     """Store a topic's name. MLflow limits the characters of a tag's key, so that is a hash."""
-    _write(name, _NAME + fingerprint(key), json.dumps([key, title]))
+    _write(name, _NAME + fingerprint(key), json.dumps([key, title], ensure_ascii=False))
 
 
 def descriptions(name: str) -> dict[str, Description]:
@@ -44,4 +45,4 @@ def next_topic(name: str) -> int:
     """A topic number that no version of this model has used, not even one that was rolled back."""
     with store.connect() as client:
         found = find_model(client, name)
-        return int(found.tags.get(store.tag_key(NEXT_TOPIC), 0)) if found else 0
+        return int(get_tag(found.tags, NEXT_TOPIC) or 0) if found else 0

@@ -17,6 +17,7 @@ from scaleda.artifact.saved_model import SavedModel
 from scaleda.errors import ScaledaError
 from scaleda.integrations.mlflow import store
 from scaleda.integrations.mlflow.signature import CONFIG, signature
+from scaleda.integrations.mlflow.tags import get_tag, set_tag, tags_under
 from scaleda.storage.location import Location
 
 CHAMPION, CHALLENGER = "champion", "challenger"
@@ -54,12 +55,11 @@ def register(model: SavedModel, name: str, run_id: str, origin: dict[str, str]) 
         registered = find_model(client, name) or client.create_registered_model(name)
         number = str((made[0] if made else _log(client, model, name, run_id)).version)
         alias = CHAMPION if str(registered.aliases.get(CHAMPION, number)) == number else CHALLENGER
-        key = store.tag_key(NEXT_TOPIC)
-        issued = max(int(registered.tags.get(key, 0)), model.manifest.next_topic)
-        client.set_registered_model_tag(name, key, issued)
+        issued = max(int(get_tag(registered.tags, NEXT_TOPIC) or 0), model.manifest.next_topic)
+        set_tag(client, name, None, NEXT_TOPIC, str(issued))
         client.set_registered_model_alias(name, alias, number)
         for key, value in origin.items():  # last, since they say that all is done
-            client.set_model_version_tag(name, number, store.tag_key(_ORIGIN + key), value)
+            set_tag(client, name, number, _ORIGIN + key, value)
     return Version(name, number, alias)
 
 
@@ -68,6 +68,16 @@ def find_model(client: mlflow.MlflowClient, name: str) -> RegisteredModel | None
     with store.unless_absent():
         return client.get_registered_model(name)
     return None
+
+
+def get_model(client: mlflow.MlflowClient, name: str) -> RegisteredModel:
+    """The registered model of this name, which must exist."""
+    if found := find_model(client, name):
+        return found
+    raise ScaledaError(
+        f"No model is registered as {name!r} in {store.shown(store.tracking_uri())}. "
+        f"Train one with --register {name}, or set MLFLOW_TRACKING_URI to another store."
+    )
 
 
 def list_versions(client: mlflow.MlflowClient, name: str) -> Iterator[ModelVersion]:
@@ -86,7 +96,7 @@ def latest_origins(name: str) -> dict[Version, dict[str, str]]:
             (int(version.version) for version in list_versions(client, name)), reverse=True
         )
         latest = (client.get_model_version(name, str(number)) for number in numbers[:_LATEST])
-        return {Version(name, str(v.version)): store.tags_under(_ORIGIN, v.tags) for v in latest}
+        return {Version(name, str(v.version)): tags_under(_ORIGIN, v.tags) for v in latest}
 
 
 def _log(client: mlflow.MlflowClient, model: SavedModel, name: str, run_id: str) -> ModelVersion:
@@ -128,9 +138,19 @@ def resolve(reference: str) -> Version:
         raise ScaledaError(f"Write {reference} as models:/NAME@ALIAS or models:/NAME/VERSION.")
     name, alias = parts["name"], parts["alias"]
     with store.connect() as client:
-        if alias:
-            return Version(name, str(client.get_model_version_by_alias(name, alias).version), alias)
-        return Version(name, str(client.get_model_version(name, parts["number"]).version))
+        aliases = get_model(client, name).aliases
+        if alias and alias not in aliases:
+            known = ", ".join(f"@{each}" for each in sorted(aliases)) or "none"
+            raise ScaledaError(
+                f"{name} has no @{alias}; its aliases are: {known}. Name a version, which "
+                f"`scaleda history {name}` lists, or set the alias in `scaleda ui`."
+            )
+        with store.unless_absent():
+            found = client.get_model_version(
+                name, str(aliases[alias] if alias else parts["number"])
+            )
+            return Version(name, str(found.version), alias)
+    raise ScaledaError(f"There is no {reference}. `scaleda history {name}` lists the versions.")
 
 
 @contextmanager

@@ -67,14 +67,18 @@ def _start(own_home: dict[str, str], options: dict[str, Any]) -> None:
 
 
 def _join(options: dict[str, Any]) -> None:
+    refusal = f"Cannot join the Ray cluster at RAY_ADDRESS={os.environ['RAY_ADDRESS']}"
+    if os.environ["RAY_ADDRESS"].startswith(("http://", "https://")):
+        raise ScaledaError(
+            f"{refusal}: that is its dashboard, which only takes jobs. Run this command through "
+            "`ray job submit`. Or set RAY_ADDRESS=auto on one of its nodes, or unset it to start "
+            "Ray on this machine."
+        )
     try:
         with captured_stderr():
             ray.init(**options)
-    except (ConnectionError, ray.exceptions.AuthenticationError) as error:
-        address = os.environ["RAY_ADDRESS"]
-        raise ScaledaError(
-            f"Cannot join the Ray cluster at RAY_ADDRESS={address}: {error}"
-        ) from None
+    except (ConnectionError, RuntimeError, ValueError, ray.exceptions.AuthenticationError) as error:
+        raise ScaledaError(f"{refusal}: {error}") from None
 
 
 def is_embedded() -> bool:

@@ -1,6 +1,5 @@
-"""The folder of nightly scores: its published nights, and the group memory that they make."""
+"""The group memory that a folder of nights makes, and the snapshots that keep it fast to read."""
 
-import json
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -9,8 +8,8 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from pydantic import TypeAdapter
 
-from scaleda.inference import row_hashes
 from scaleda.inference.group_memory import (
     GroupMemory,
     MemoryBuckets,
@@ -20,10 +19,9 @@ from scaleda.inference.group_memory import (
     read_counts,
     write_counts,
 )
-from scaleda.inference.manifest import ScoresManifest
-from scaleda.nightly.checks import RECENT_NIGHTS, Night
-from scaleda.nightly.published import night_of
+from scaleda.nightly.nights import Nights
 from scaleda.records import fingerprint
+from scaleda.storage.json_file import JsonFile
 from scaleda.storage.location import Location
 from scaleda.storage.manifest import Manifest, damaged_files
 from scaleda.storage.output import OutputFolder
@@ -31,6 +29,8 @@ from scaleda.storage.output import OutputFolder
 SNAPSHOT_NIGHTS = 7
 BUCKET_ROWS = 2_000_000
 _KEPT_SNAPSHOTS = 2
+# By a group's key, the last night that must not count it.
+_FORGOTTEN = JsonFile("_memory/forgotten.json", TypeAdapter(dict[str, date]))
 MapBuckets = Callable[[Any, int], Iterable[tuple[int, int]]]  # runs a task on each of n buckets
 
 
@@ -57,53 +57,26 @@ class _MergeBucket:
         return number, write_counts(self.output.file(bucket_file(number)), counts)
 
 
-class NightArchive:
-    """The `--out` folder of `scaleda nightly`. Only the holder of its lease may change it."""
+class NightlyMemory:
+    """The topic counts of the `nights` that count. Only the holder of their lease may change it."""
 
-    def __init__(self, folder: Location) -> None:
-        self.folder = folder
-        self._forgotten = folder / "_memory/forgotten.json"  # the last night of each group's key
-        self._dropped = folder / "_memory/forgotten-nights.json"  # the content of each date
-        self.nights = {
-            date.fromisoformat(night): ScoresManifest.read(folder / name)
-            for name in folder.listing(recursive=False)
-            if (night := night_of(name)) and ScoresManifest.is_at(folder / name)
-        }
+    def __init__(self, nights: Nights) -> None:
+        self._nights, self._folder = nights, nights.folder
 
-    @classmethod
-    def recovered(cls, folder: Location) -> "NightArchive":
-        """The archive, once what a killed run left has been finished or removed."""
-        for name in filter(night_of, folder.listing(recursive=False)):
-            OutputFolder.recover(folder / name)
-        archive, root = cls(folder), folder / "_memory"
-        whole = archive._snapshots()
+    def remove_unfinished(self) -> None:
+        """Remove the snapshots that a killed run left."""
+        root, whole = self._folder / "_memory", self._snapshots()
         for name in root.listing(recursive=False):
             if name.startswith("snapshot-") and root / name not in whole:
                 (root / name).delete_folder()
-        return archive
-
-    def night(self, day: date) -> Location:
-        """The folder of one date's scores."""
-        return self.folder / f"date={day}"
-
-    def abandon(self, day: date) -> None:
-        """Remove what an attempt at a night has staged. Any published scores stay."""
-        OutputFolder.abandon(self.night(day))
-        self.night(day).delete_if_empty()
-
-    def recent(self, day: date) -> list[Night]:
-        """The last nights before `day` that were not forgotten, oldest first."""
-        days = [night for night in self._counted() if night < day][-RECENT_NIGHTS:]
-        files = {night: self.night(night) / row_hashes.FILE for night in days}
-        return [Night(self.nights[night], row_hashes.read(file)) for night, file in files.items()]
 
     def history(self, day: date, half_life: float | None) -> str:
         """A fingerprint of the group memory of all nights up to and including `day`."""
         parts = self._stored_counts(day)
-        nights = [(str(part.day), self.nights[part.day].request) for part in parts]
+        nights = [(str(part.day), self._nights.published[part.day].request) for part in parts]
         return fingerprint(nights, half_life)
 
-    def memory(
+    def before(
         self, day: date, half_life: float | None, map_buckets: MapBuckets | None = None
     ) -> GroupMemory:
         """The group memory of the nights before `day`.
@@ -116,15 +89,17 @@ class NightArchive:
             parts = [
                 self._snapshot(GroupMemory(parts[-1].day, half_life, tuple(parts)), map_buckets)
             ]
-        keys = [int(key) for key, until in _read_dict(self._forgotten).items() if str(day) <= until]
+        keys = [int(key) for key, until in _FORGOTTEN.read(self._folder).items() if day <= until]
         return GroupMemory(day, half_life, tuple(parts), tuple(keys))
 
-    def latest_memory(self, half_life: float | None) -> GroupMemory:
+    def latest(self, half_life: float | None) -> GroupMemory:
         """The group memory that the next night would have. Reading it needs no lease."""
-        day = max(self.nights) + timedelta(1)
+        day = max(self._nights.published) + timedelta(1)
+        self._nights.require_whole_before(date.max)
         return GroupMemory(day, half_life, tuple(self._parts_before(day, half_life)))
 
     def _parts_before(self, day: date, half_life: float | None) -> list[StoredCounts]:
+        self._nights.require_whole_before(day)
         parts = [part for part in self._stored_counts(day) if part.day < day]
         sound = [
             StoredCounts(folder, manifest.day, manifest.buckets)
@@ -137,43 +112,38 @@ class NightArchive:
 
     def forget(self, group_ids: Sequence[str]) -> list[str]:
         """Erase these groups' counts, and return those that had any. Safe to repeat."""
-        ids, found = pa.array(group_ids, pa.string()), set()
-        keys, until = keys_of(ids), max(self.nights)
-        forgotten = _read_dict(self._forgotten) | dict.fromkeys(map(str, keys), str(until))
-        self._forgotten.write(json.dumps(forgotten).encode())
+        nights, ids, found = self._nights, pa.array(group_ids, pa.string()), set()
+        keys = keys_of(ids)
+        _FORGOTTEN.update(self._folder, dict.fromkeys(map(str, keys), max(nights.days)))
         snapshots = [StoredCounts(at, m.day, m.buckets) for at, m in self._snapshots().items()]
-        for part in [*snapshots, *self._counts_of(self.nights)]:
-            for file in part.files_of(keys):
-                counts = read_counts(file)
-                is_theirs = pc.is_in(counts["group_id"], ids)
-                if pc.any(is_theirs).as_py():
-                    found.update(pc.unique(counts["group_id"].filter(is_theirs)).to_pylist())
-                    write_counts(file, counts.filter(pc.invert(is_theirs)))
-        for name in self.folder.listing(recursive=False):  # unfinished nights hold counts too
-            if name.startswith("date="):
-                OutputFolder.abandon(self.folder / name)
+        parts = [*snapshots, *self._counts_of(nights.published)]
+        files = [file for part in parts for file in part.files_of(keys)]
+        for day in filter(nights.is_damaged, nights.days):
+            files += [file for file in nights.own_files(day) if file.parent.name == "memory"]
+        for file in files:
+            counts = read_counts(file)
+            is_theirs = pc.is_in(counts["group_id"], ids)
+            if pc.any(is_theirs).as_py():
+                found.update(pc.unique(counts["group_id"].filter(is_theirs)).to_pylist())
+                write_counts(file, counts.filter(pc.invert(is_theirs)))
+        for day in nights.days:  # unfinished nights hold counts too
+            OutputFolder.abandon(nights.night(day))
         return sorted(found)
 
-    def forget_night(self, day: date) -> None:
-        """Leave a published night out of the memory and the checks, until it gets other rows."""
-        dropped = _read_dict(self._dropped) | {str(day): self.nights[day].dataset_content}
-        self._dropped.write(json.dumps(dropped).encode())
-
-    def _counted(self) -> list[date]:
-        dropped = _read_dict(self._dropped)
-        return sorted(d for d, m in self.nights.items() if dropped.get(str(d)) != m.dataset_content)
-
     def _stored_counts(self, until: date) -> list[StoredCounts]:
-        return self._counts_of(day for day in self._counted() if day <= until)
+        return self._counts_of(day for day in self._nights.counted if day <= until)
 
     def _counts_of(self, days: Iterable[date]) -> list[StoredCounts]:
-        buckets = {day: self.nights[day].memory for day in days}
-        return [StoredCounts(self.night(day), day, own) for day, own in buckets.items() if own]
+        buckets = {day: self._nights.published[day].memory for day in days}
+        return [
+            StoredCounts(self._nights.night(day), day, own) for day, own in buckets.items() if own
+        ]
 
     def _snapshots(self) -> dict[Location, SnapshotManifest]:
         """Those that are whole."""
         folders = (
-            self.folder / f"_memory/{n}" for n in (self.folder / "_memory").listing(recursive=False)
+            self._folder / f"_memory/{n}"
+            for n in (self._folder / "_memory").listing(recursive=False)
         )
         whole = (
             each for each in folders if SnapshotManifest.is_at(each) and not damaged_files(each)
@@ -183,7 +153,7 @@ class NightArchive:
     def _snapshot(self, summed: GroupMemory, map_buckets: MapBuckets | None) -> StoredCounts:
         older = sorted(self._snapshots().items(), key=lambda pair: pair[1].day, reverse=True)
         request = self.history(summed.day, summed.half_life)
-        folder = self.folder / f"_memory/snapshot-{summed.day}-{request}"
+        folder = self._folder / f"_memory/snapshot-{summed.day}-{request}"
         rows = sum(sum(part.buckets.rows.values()) for part in summed.parts)
         count = 2 ** math.ceil(math.log2(max(1, rows / BUCKET_ROWS)))
         with OutputFolder.claim(folder, SnapshotManifest, request, overwrite=True) as output:
@@ -198,7 +168,3 @@ class NightArchive:
             (stale / "manifest.json").delete()
             stale.delete_folder()
         return StoredCounts(folder, summed.day, buckets)
-
-
-def _read_dict(file: Location) -> dict[str, str]:
-    return dict(json.loads(file.read())) if file.exists() else {}
