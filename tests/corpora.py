@@ -96,3 +96,23 @@ CORPORA = {
     "tweets": (tweets, {"text": "text", "group": "author", "id": "id"}),
     "pins": (pins, {"vector": "vector", "group": "author", "id": "id"}),
 }
+
+
+def conversations(groups=60, seed=0, size=16, subjects=3):
+    """Runs of turns on one topic. Every other one is small talk, which only its place explains."""
+    random, rows = np.random.default_rng(seed), []
+    for group in range(groups):
+        topics = random.permutation(TOPICS)[:subjects].tolist()
+        for position in range(size):
+            topic = topics[position * subjects // size]
+            text = " ".join(random.choice(COMMON, 7)) if position % 2 else sentence(random, topic)
+            rows.append(
+                {
+                    "group": f"g{group}",
+                    "position": position,
+                    "text": text,
+                    "topic": topic,
+                    "main": topics[0],
+                }
+            )
+    return pd.DataFrame(rows).rename_axis("id").reset_index()

@@ -33,7 +33,8 @@ def _columns(
         role: name if name and match_name(name, known) else None for role, name in optional.items()
     }
     unread = {} if labels else {"label": None, "item_label": None}
-    columns = trained.replace(**present | {"keep": ()} | dict(given) | unread)
+    columns = trained.replace(**present | {"keep": (), "weight": None} | dict(given) | unread)
+    columns = columns if columns.group else columns.replace(order=None)
     _check_roles(trained, reads_documents, columns)
     return columns
 
@@ -52,6 +53,12 @@ def _check_roles(trained: Columns, reads_documents: bool, columns: Columns) -> N
         raise ScaledaError(
             f"The model reads {_content(trained)}, but the input has {_content(columns)}."
         )
+    if columns.split != trained.split:
+        raise ScaledaError(
+            f"The model was trained with split={trained.split}, so leave it at that."
+        )
+    if trained.order and columns.group and not columns.order:
+        raise ScaledaError("The model reads each group in an order. Name that with --order.")
     if reads_documents and columns.group:
         raise ScaledaError(
             "The model was trained on whole documents, so it cannot score texts in groups. "

@@ -9,6 +9,7 @@ from scaleda.artifact.validation import Imitation, Trial, ValidationFigures
 from scaleda.dataset.splits import Split
 from scaleda.dataset.stats import DatasetStats
 from scaleda.inputs.columns import Columns
+from scaleda.models.logistic_lda.group_layer import GroupLayer
 from scaleda.readers.chunk import Dialect
 from scaleda.records import Record
 from scaleda.storage.blocks import ByteRange
@@ -50,6 +51,7 @@ class ModelManifest(Manifest):
     validation: ValidationFigures | None = None
     trials: tuple[Trial, ...] = ()  # none if there was nothing to tune
     imitation: Imitation | None = None  # if it was distilled
+    group_layer: GroupLayer | None = None  # without one, the model's own updates hold
     input: TrainingInput | None = None  # none if the rows were in memory
     checksums: dict[str, ByteRange] = Field({})
 

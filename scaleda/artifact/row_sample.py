@@ -46,6 +46,7 @@ class RowSample:
         columns = {"key": np.arange(len(self)), "label": unknown, "item_label": unknown}
         if length := self.vectors.shape[1]:
             columns["vector"] = pa.FixedSizeListArray.from_arrays(self.vectors.ravel(), length)
+        columns |= {f"feature_{n}": unknown for n in range(len(featuriser.stats.features))}
         rows = pa.table(dict(zip(self.rows.column_names, self.rows.columns, strict=True)) | columns)
         return featuriser.whole(rows, np.arange(len(self) + 1))
 

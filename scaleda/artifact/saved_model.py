@@ -2,10 +2,12 @@
 
 import json
 import os
+from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import safetensors.numpy
 from pydantic import TypeAdapter
@@ -23,6 +25,7 @@ from scaleda.errors import ScaledaError, suggest
 from scaleda.inputs.cells import restore_type
 from scaleda.models.edited.edits import Edit
 from scaleda.models.edited.model import EditedModel
+from scaleda.models.logistic_lda.layered import with_layer
 from scaleda.models.novelty import Novelty
 from scaleda.models.scorer import Scorer
 from scaleda.records import fingerprint
@@ -90,7 +93,8 @@ class SavedModel:
     @cached_property
     def scorer(self) -> Scorer:
         """The object that answers for batches, with any edits of the topics."""
-        trained, ids = self.weights.scorer, (topic.topic for topic in self.topics)
+        trained = with_layer(self.weights.scorer, self.manifest.group_layer)
+        ids = (topic.topic for topic in self.topics)
         return EditedModel(trained, self.edits, ids) if self.edits else trained
 
     def __getstate__(self) -> dict[str, Any]:
@@ -140,6 +144,18 @@ class SavedModel:
         return self.manifest.stats.words_are_items
 
     @property
+    def explains_items(self) -> bool:
+        """Whether `--explain` can tell what an item owes to its words and to its group."""
+        return self.scorer.LABELS_ARE_TOPICS and not self.manifest.stats.rows_are_groups
+
+    @cached_property
+    def explains_groups(self) -> bool:
+        """Whether it can tell the words that weighed most in a group's answer."""
+        with suppress(ScaledaError):
+            return bool(self.scorer.attend(self.featuriser.collate([], np.zeros(0, np.int64))))
+        return False
+
+    @property
     def uncalibrated(self) -> tuple[str, ...]:
         """The tables of scores whose confidence is blank, or only the model's own probability."""
         curves = self.manifest.calibration
@@ -178,7 +194,10 @@ class SavedModel:
             n: ByteRange.of(pa.py_buffer(c)) for n, c in self._files().items()
         }
         calibration = self.manifest.calibration  # which only `scaleda calibrate` changes by itself
-        return fingerprint(self.manifest.settings, files, *[calibration] * bool(calibration.mix))
+        others = [calibration] * bool(calibration.mix) + list(
+            filter(None, [self.manifest.group_layer])
+        )
+        return fingerprint(self.manifest.settings, files, *others)
 
     def _files(self) -> dict[str, bytes]:
         shared = self._without_private_rows()

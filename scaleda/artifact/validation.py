@@ -5,6 +5,15 @@ from typing import Any, Literal
 from scaleda.records import Record
 
 
+class GroupGain(Record):
+    """What the groups add to the accuracy on held-out labels of one level."""
+
+    level: Literal["groups", "items"]
+    alone: float  # of each item by itself, on its own label or on its group's
+    in_groups: float
+    uses_order: bool
+
+
 class ValidationFigures(Record):
     """Figures on labelled groups or items that were held out of training, beside two baselines."""
 
@@ -16,6 +25,7 @@ class ValidationFigures(Record):
     linear_share: float = 1.0  # of the model's training labels that the linear baseline had
     constant: dict[str, float]  # of always giving the commonest label, or the mean
     never_predicted: tuple[str, ...] = ()
+    group_gain: GroupGain | None = None
 
 
 class Trial(Record):

@@ -30,6 +30,7 @@ class Batch:
     inputs: dict[str, Any]  # by name, each with one list, bag or vector for each row
     targets: Array  # the label of each group, in the form that its task gives it
     is_judged: Array  # (N,) whether the figures of validation may rest on a row
+    importance: Array  # (N,) the weight that the user gave to a row, for the loss and validation
     memory: Array | None = None  # (G, K) each group's counts of topics from earlier nights
     parent_topics: Array | None = None  # (N,) for the start of a retraining, the old model's topics
     continues: bool = False  # it is a later piece of the one group of the batch before
@@ -102,6 +103,7 @@ class Batch:
             inputs,
             self.targets[groups],
             self.is_judged[rows],
+            self.importance[rows],
         )
 
     def apart(self, size: int = 1) -> "Batch":
@@ -110,6 +112,23 @@ class Batch:
         labels, targets = self.labels[self.groups[starts]], self.targets[self.groups[starts]]
         offsets = np.append(starts, len(self.keys))
         return replace(self, offsets=offsets, labels=labels, targets=targets)
+
+    def joined(self) -> "Batch":
+        """Each group as one row, with its rows' words end to end and the mean of their numbers."""
+        sizes, firsts = np.diff(self.offsets).clip(1), self.offsets[:-1]
+
+        def mean(values: Array) -> Array:
+            return np.asarray((np.add.reduceat(values, firsts).T / sizes).T, np.float32)
+
+        inputs = {
+            name: Ragged(v.offsets[self.offsets], v.values) if isinstance(v, Ragged) else mean(v)
+            for name, v in self.inputs.items()
+        }
+        weights, unknown = (mean(self.weights) > 0).astype(np.float32), np.full(len(self), UNKNOWN)
+        rest = self.labels, unknown, inputs, self.targets, self.is_judged[firsts]
+        return Batch(
+            np.arange(len(self) + 1), self.group_keys, weights, *rest, mean(self.importance)
+        )
 
     def labelled_items(self) -> "Batch":
         """Each item that has a label of its own, as a group."""
@@ -136,7 +155,7 @@ class Batch:
 
         if len(batches) == 1:
             return batches[0]
-        names = "keys", "weights", "labels", "item_labels", "targets", "is_judged"
+        names = "keys", "weights", "labels", "item_labels", "targets", "is_judged", "importance"
         return cls(
             offsets=offsets_from_lengths(joined([np.diff(batch.offsets) for batch in batches])),
             inputs={name: joined([b.inputs[name] for b in batches]) for name in batches[0].inputs},

@@ -15,8 +15,9 @@ from scaleda.arrays.hashing import splitmix64
 from scaleda.arrays.ragged import NO_LISTS, Ragged, offsets_from_lengths
 from scaleda.batching.batch import Batch, Input
 from scaleda.dataset.stats import DatasetStats
-from scaleda.dataset.validation import EMBEDDING, IS_JUDGED, SOFT_TARGETS
+from scaleda.dataset.validation import EMBEDDING, IS_JUDGED, SOFT_TARGETS, WEIGHT
 from scaleda.inputs import input_kind
+from scaleda.inputs.feature import feature_columns
 from scaleda.inputs.text import text_columns
 from scaleda.text.tokeniser import Tokens, tokenise_visible, visible_text
 from scaleda.text.vocabulary import Vocabulary
@@ -28,6 +29,7 @@ _FLAT = {
     "item_labels": np.int64,
     "evidence": np.bool_,
     "is_judged": np.bool_,
+    "importance": np.float32,
 }
 _TEXT_EMBEDDING = f"{EMBEDDING}text"  # whether a text is evidence follows from its words
 
@@ -49,6 +51,7 @@ class FeaturisedRows:
     item_labels: Array
     evidence: Array  # whether each row has anything that a model can go by
     is_judged: Array
+    importance: Array
     inputs: dict[str, Input]  # vectors may still lie in the shard's file
     targets: Ragged
 
@@ -124,6 +127,11 @@ class Featuriser:
             inputs["vector"] = np.hstack(vectors) if len(vectors) > 1 else vectors[0]
             for part in (v for name, v in parts.items() if name != _TEXT_EMBEDDING):
                 evidence |= part.any(1) if "+" in self.stats.kind else True  # zeros are a blank
+        if self.stats.feature_width:
+            columns = (contiguous(rows[name]) for name in feature_columns(rows))
+            inputs["features"] = np.hstack(
+                [code(c) for code, c in zip(self.stats.features, columns, strict=True)]
+            )
         if width := self.soft_targets:  # the vocabulary is chosen before those are made
             has_answers = SOFT_TARGETS in rows.column_names
             inputs[SOFT_TARGETS] = (
@@ -137,7 +145,11 @@ class Featuriser:
         is_judged = np.ones(len(rows), bool)
         if IS_JUDGED in rows.column_names:
             is_judged = to_mask(contiguous(rows[IS_JUDGED]))
-        return FeaturisedRows(keys, labels, item_labels, evidence, is_judged, inputs, targets)
+        importance = np.ones(len(rows), np.float32)
+        if WEIGHT in rows.column_names:
+            importance = rows[WEIGHT].to_numpy()
+        flat = keys, labels, item_labels, evidence, is_judged, importance
+        return FeaturisedRows(*flat, inputs, targets)
 
     def batches(
         self, rows: pa.Table, sizes: Array, texts: list[TextColumn] | None = None
@@ -188,6 +200,7 @@ class Featuriser:
             inputs={name: rows.inputs[name] for name in self._empty_inputs},
             targets=self.task.targets(labels, rows.targets, offsets[:-1]),
             is_judged=rows.is_judged,
+            importance=rows.importance,
         )
 
     @cached_property
@@ -198,7 +211,11 @@ class Featuriser:
         inputs |= {"terms": NO_LISTS} if stats.terms else {}
         inputs |= dict.fromkeys(self.raw, Ragged(NO_LISTS.offsets, np.zeros(0, np.uint8)))
         length = stats.vector_length - sum(stats.vector_parts[kind] for kind in self.raw)
-        widths = {"vector": length, SOFT_TARGETS: self.soft_targets}
+        widths = {
+            "vector": length,
+            "features": stats.feature_width,
+            SOFT_TARGETS: self.soft_targets,
+        }
         return inputs | {name: np.zeros((0, n), np.float32) for name, n in widths.items() if n}
 
     @cached_property

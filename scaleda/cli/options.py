@@ -59,6 +59,12 @@ class ReadOptions(_InputFlags):  # type: ignore[misc]
     group: Annotated[
         str | None, _reading("The author or board. Without it, each row is a group.")
     ] = None
+    order: Annotated[str | None, _reading("A position or time within the group.")] = None
+    split: Annotated[
+        Literal["sentences", "paragraphs"] | None,
+        _reading("Makes each row a group of these.", None),
+    ] = None
+    weight: Annotated[str | None, _reading("The row's weight in training.")] = None
     id: Annotated[str | None, _reading("Names each row. By default, path:row.")] = None
     label: Annotated[str | None, _reading("The group's class, tags or number, or blank.")] = None
     item_label: Annotated[str | None, _reading("The row's own label. May be blank on any row.")] = (

@@ -144,7 +144,20 @@ def validation(held: dict[str, Any]) -> str:
     }
     width = max(map(len, rows))
     lines = (f"  {name:<{width}}  {figures_line(row)}" for name, row in rows.items() if row)
-    return "\n".join([f"By {held['method']} on {held['count']:,} {held['level']}:", *lines])
+    heading = f"By {held['method']} on {held['count']:,} {held['level']}:"
+    return "\n".join([heading, *lines, *map(_group_gain, filter(None, [held.get("group_gain")]))])
+
+
+def _group_gain(gain: dict[str, Any]) -> str:
+    heard = "with their groups" + ", in order" * gain["uses_order"]
+    if gain["level"] == "items":
+        return (
+            f"Items are right on {gain['alone']:.1%} alone, and on {gain['in_groups']:.1%} {heard}."
+        )
+    return (
+        f"An item alone gives its group's label in {gain['alone']:.1%} of cases, and the whole "
+        f"group in {gain['in_groups']:.1%}."
+    )
 
 
 def _imitation(found: "Imitation", is_number: bool) -> None:

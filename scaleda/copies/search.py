@@ -68,7 +68,7 @@ class Copies:
         facts = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         keys, labels, of_item = facts["key"], facts["label"], facts["has_item_label"]
         clusters = _clusters(facts["signature"])
-        has_groups = bool(dataset.manifest.columns.group)
+        has_groups = dataset.manifest.columns.has_groups
         firsts, originals, is_kept = _thin(clusters, keys, labels, of_item, has_groups)
         if has_groups:
             kept = np.bincount(clusters, is_kept)[clusters]
@@ -132,11 +132,11 @@ def _read_shard(
             "signature": signatures,
             "row": first + np.arange(len(rows)),
             "key": keys,
-            "content": content_hashes(rows) if columns.group else keys,
+            "content": content_hashes(rows) if columns.has_groups else keys,
             "label": np.where(own != 0, own, _label_hashes(rows["label"])),
             "has_item_label": own != 0,
         }
-        if columns.group and not columns.id:
+        if columns.group and not (columns.id or columns.order):
             groups = np.cumsum(keys != np.roll(keys, 1))
             order = np.lexsort((own, facts["content"], groups))
             facts = {name: values[order] for name, values in facts.items()}

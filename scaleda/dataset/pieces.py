@@ -34,7 +34,7 @@ def in_order(tables: Iterable[pa.Table], columns: Columns, size: int) -> Iterato
     That they share none is certain only at the end, so either error may come at any time.
     """
     with _distinct(OutOfOrderError) as groups:
-        for piece in _checked(_cut(_alike(tables), bool(columns.group), size), columns):
+        for piece in _checked(_cut(_alike(tables), columns.has_groups, size), columns):
             if columns.group:
                 groups.add(_key_counts(piece)[0])
             yield piece
@@ -65,7 +65,7 @@ def _alike(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
 def _checked(pieces: Iterable[pa.Table], columns: Columns) -> Iterator[pa.Table]:
     with _distinct(NeedsShardsError) as ids:
         for piece in pieces:
-            if columns.group and piece.nbytes > shard_writer.BLOCK_BYTES:
+            if columns.has_groups and piece.nbytes > shard_writer.BLOCK_BYTES:
                 largest = _key_counts(piece)[1].max()
                 if largest * piece.nbytes > len(piece) * shard_writer.BLOCK_BYTES:
                     raise NeedsShardsError  # which read a very large group a block at a time

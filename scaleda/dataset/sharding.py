@@ -117,7 +117,7 @@ class Sharder:
         )
         if not tables["rows"]:
             return result
-        rows, has_groups = _concat(_alike(tables["rows"])), self.validator.columns.group
+        rows, has_groups = _concat(_alike(tables["rows"])), self.validator.columns.has_groups
         is_filled = {
             n: pc.any(pc.match_substring_regex(rows[n], r"\S")) for n in text_columns(rows)
         }

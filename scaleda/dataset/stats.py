@@ -14,13 +14,14 @@ from pydantic import Field
 
 from scaleda.dataset import spellings
 from scaleda.dataset.dataset import Dataset
+from scaleda.dataset.features import FeatureCoding
 from scaleda.dataset.id_types import merge_types
 from scaleda.dataset.label_files import LabelFile, LabelFiles
 from scaleda.dataset.labels import find_respelling
 from scaleda.dataset.splits import EVERYTHING, Split
 from scaleda.errors import examples
 from scaleda.limits import Limits
-from scaleda.records import Record
+from scaleda.records import Record, is_empty
 
 log = logging.getLogger(__name__)
 TaskName = Literal["multiclass", "multilabel", "regression"]
@@ -48,6 +49,14 @@ class DatasetStats(Record):
     label_type: str = "string"  # in which they came
     labelled_groups: int = 0
     labelled_items: int = 0
+    features: tuple[FeatureCoding, ...] = Field((), exclude_if=is_empty)
+    has_order: bool = Field(False, exclude_if=is_empty)  # the rows of a group
+    has_passages: bool = Field(False, exclude_if=is_empty)  # the rows are parts of a group's text
+
+    @property
+    def feature_width(self) -> int:
+        """How many numbers the features of a row make."""
+        return sum(coding.width for coding in self.features)
 
     @property
     def words_are_items(self) -> bool:
@@ -68,6 +77,11 @@ class DatasetStats(Record):
     def groups_with_labels(self) -> int:
         """About how many groups have a label of their own, or an item that has one."""
         return max(self.labelled_groups, min(self.groups, self.labelled_items))
+
+    @property
+    def items_lead(self) -> bool:
+        """Whether more items have labels than groups do."""
+        return self.labelled_items > self.labelled_groups
 
     @property
     def has_long_texts(self) -> bool:
@@ -167,7 +181,9 @@ def compute_stats(
             for name, kind in manifest.columns.kinds.items()
             if kind.stores_vectors
         },
-        rows_are_groups=not manifest.columns.group,
+        rows_are_groups=not manifest.columns.has_groups,
+        has_order=manifest.columns.has_order,
+        has_passages=bool(manifest.columns.split),
         classes=classes,
         class_counts=[counts[name] for name in classes],
         label_type=merge_types([{"label": name} for name in types]).get("label", "string"),

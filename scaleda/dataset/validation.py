@@ -15,10 +15,11 @@ from scaleda.errors import ScaledaError
 from scaleda.inputs import cells, input_kind
 from scaleda.inputs.base import ReadContext, RowErrors
 from scaleda.inputs.columns import Columns
-from scaleda.inputs.dates import as_dates
+from scaleda.inputs.dates import as_dates, as_positions
 from scaleda.inputs.python_values import as_stored
 from scaleda.limits import Limits
 from scaleda.readers.chunk import Chunk, FileRange
+from scaleda.text.passages import find_passages
 
 KEEP = "keep:"  # before the names of the user's own columns
 EMBEDDING = "embedding:"  # before the name of a kind of input, once a row has been embedded
@@ -26,7 +27,11 @@ SOFT_TARGETS = "soft_targets"  # the column of logits that a model is to learn f
 COPIES = "copies"  # the column of the number of rows that each stands for, once copies are known
 IS_JUDGED = "is_judged"  # and that of whether the figures of validation may rest on it
 IS_SEEN = "is_seen"  # and that of whether a model has learned from it
+ORDER, WEIGHT, SPAN = "order", "weight", ("start", "end")  # the last, of a passage in its text
 _ABOUT = (
+    ORDER,
+    WEIGHT,
+    *SPAN,
     SOFT_TARGETS,
     IS_SEEN,
     COPIES,
@@ -105,11 +110,27 @@ class RowValidator:
         named = self.columns.group or self.columns.id
         key = hash_rows([ids["group_id"]] if named else content.values()).view(np.int64)
         kept = {KEEP + name: as_stored(given[name]) for name in self.columns.keep}
+        numbers, number_faults = self._numbers(given)
         rows = pa.table(
-            ids | {"key": key} | labels | content | kept,
+            ids | {"key": key} | labels | numbers | content | kept,
             metadata={"types": json.dumps(id_types | label_types)},
         )
-        return self._reject(rows, id_faults | content_faults, chunk, file_range)
+        faults = id_faults | content_faults | number_faults
+        rows, rejected = self._reject(rows, faults, chunk, file_range)
+        return _as_passages(rows, self.columns.split) if self.columns.split else rows, rejected
+
+    def _numbers(self, given: dict[str, pa.Array]) -> tuple[dict[str, Array], RowErrors]:
+        """Each row's order and weight, as far as those are named."""
+        numbers, faults = {}, RowErrors()
+        if name := self.columns.order:
+            numbers[ORDER] = as_positions(given[name], name)
+            reason = f"{name!r} is neither a number nor a time such as 2026-01-31 23:30:00"
+            faults[reason] = np.isnan(numbers[ORDER])
+        if name := self.columns.weight:
+            weights = cells.as_numbers(cells.as_labels(given[name], name).fill_null("1"))
+            numbers[WEIGHT] = weights.astype(np.float32)
+            faults[f"{name!r} is not a weight from 0 up"] = ~(weights >= 0)
+        return numbers, faults
 
     def _ids(
         self, given: dict[str, pa.Array], chunk: Chunk, file_range: FileRange | None
@@ -187,6 +208,23 @@ class RowValidator:
         ids = [None] * len(chunk.broken) + rows["item_id"].take(bad).to_pylist()
         rejected = pa.table([files, numbers, ids, reasons], REJECTED.names).cast(REJECTED)
         return rows.take(np.delete(np.arange(len(rows)), bad)), rejected
+
+
+def _as_passages(rows: pa.Table, unit: str) -> pa.Table:
+    """A row for each passage, which is called `ID:NUMBER` and has its row's id as its group."""
+    spans, texts = find_passages(contiguous(rows["text_0"]), unit)
+    owners = spans[:, 0]
+    numbers, rows = (
+        np.arange(len(owners)) - owners.searchsorted(owners),
+        rows.drop_columns("text_0").take(owners),
+    )
+    ids = pc.binary_join_element_wise(rows["item_id"], pa.array(numbers).cast(pa.string()), ":")
+    types = json.loads(rows.schema.metadata[b"types"]) | {"item_id": "string"}
+    own = {"item_id": ids, ORDER: numbers.astype(float), "text_0": texts}
+    columns = dict(zip(rows.column_names, rows.columns, strict=True)) | own
+    return pa.table(
+        columns | dict(zip(SPAN, spans.T[1:], strict=True)), metadata={"types": json.dumps(types)}
+    )
 
 
 @cache

@@ -4,11 +4,17 @@ from typing import Any
 
 from scaleda.dataset.stats import DatasetStats
 from scaleda.encoders.base import Encoder
+from scaleda.encoders.features import FeatureEncoder
 from scaleda.encoders.ngrams import NgramEncoder
 from scaleda.encoders.vectors import VectorEncoder
 from scaleda.encoders.words import WordEncoder
 
-ENCODERS: list[type[Encoder]] = [WordEncoder, NgramEncoder, VectorEncoder]  # texts come first
+ENCODERS: list[type[Encoder]] = [
+    WordEncoder,
+    NgramEncoder,
+    VectorEncoder,
+    FeatureEncoder,
+]  # texts come first
 
 
 def build_encoders(settings: Any, stats: DatasetStats) -> dict[str, Encoder]:

@@ -61,3 +61,10 @@ def import_class(path: str) -> Any:
     """The class or function that `module:Name` or `module.Name` names."""
     module, _, name = path.rpartition(":" if ":" in path else ".")
     return getattr(importlib.import_module(module), name)
+
+
+class FeatureSettings(SettingsRecord):
+    """The settings of the encoder of categories and numbers."""
+
+    feature_weight: float = Field(6.0, gt=0)
+    """The factor of the columns of `--feature`, with which they are learned faster."""

@@ -33,7 +33,7 @@ from scaleda.inference.pipeline import score_table
 from scaleda.inference.predictor import Predictor
 from scaleda.inference.tables import Scores
 from scaleda.inputs.cells import as_labels
-from scaleda.inputs.columns import Columns
+from scaleda.inputs.columns import Columns, with_role_names
 from scaleda.inputs.python_values import as_arrow
 from scaleda.models import AUTO, model_spec
 from scaleda.nightly.online import open_memory
@@ -126,7 +126,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             start_from: An earlier model, whose topics keep their ids and names.
             **columns: The names of the columns, as `text`, `vector` or `image`, and `group`, `id`,
                 `label` and `item_label`. `label_separator` splits a text into tags, and `missing`
-                lists the groups and labels that mean unknown.
+                lists the groups and labels that mean unknown. `order` is a position within the
+                group, `features` are categories and numbers, and `sample_weight` weights the rows.
+                `split="sentences"` or `"paragraphs"` makes each row a group of its passages.
         """
         from scaleda.workflows.fit import fit_table
 
@@ -184,7 +186,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             table: The rows to score. Bare texts or vectors are each scored alone.
             top: How many topics to list for each row, or "all".
             words: For documents, whether `items` lists their words. Otherwise it is empty.
-            explain: For TAM and for whole rows, whether to add the words that weighed most.
+            explain: Whether to add the words and the items that weighed most.
             min_confidence: Answers with less confidence get the status `low_confidence`.
             precision: Or so many get it that this share of the others is right.
             memory: What is known of the groups already: the folder of `scaleda nightly`, a table
@@ -203,7 +205,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         by_row = replace(scores, items=None) if model.reads_documents else scores
         items = pa.table({}) if scores.items is None else scores.items
         return Assignment(
-            convert_like(table, items, keep_index=not model.reads_documents),
+            convert_like(
+                table, items, keep_index=not (model.reads_documents or scores.has_passages)
+            ),
             convert_like(table, scores.groups, keep_index=not is_grouped),
             partial(_joined, table, by_row),
         )
@@ -368,7 +372,10 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     @property
     def _predicts_for_groups(self) -> bool:
         task = self._model.manifest.stats.task
-        return bool(task) and not (task == "multiclass" and self._model.scorer.LABELS_ARE_TOPICS)
+        has_items = (
+            self._model.scorer.LABELS_ARE_TOPICS and not self._model.manifest.stats.has_passages
+        )
+        return bool(task) and not (task == "multiclass" and has_items)
 
     @property
     def _is_regressor(self) -> bool:
@@ -394,7 +401,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         self, table: Any, columns: dict[str, Any], y: Any = None
     ) -> tuple[Any, dict[str, Any]]:
         """The input as a table, and its columns. Bare texts and vectors have no group."""
-        if columns:
+        if columns := with_role_names(columns):
             Columns.from_arguments(columns)
         table, implied = as_table(table, y, self._model.manifest.columns.content[0])
         label = {"label": implied.pop("label")} if y is not None else {}

@@ -83,10 +83,22 @@ def flatten(table: pa.Table, by_name: bool) -> pa.Table:
     columns: dict[str, pa.Array] = {}
     for name in table.column_names:
         values = contiguous(table[name])
-        is_ranked = name in ("topics", "labels") and _fields(values.type) in _RANKED
-        for key, flat in _spread(values, by_name) if is_ranked else [(name, _plain(values))]:
+        for key, flat in _flat_columns(name, values, by_name):
             columns[unused_name(key, columns)] = flat
     return pa.table(columns)
+
+
+def _flat_columns(name: str, values: pa.Array, by_name: bool) -> Iterable[tuple[str, pa.Array]]:
+    """An explanation gives its words or ids in one column, and their weights in the next."""
+    fields = _fields(values.type)
+    if name in ("topics", "labels") and fields in _RANKED:
+        return _spread(values, by_name)
+    if fields[:1] not in (["word"], ["item_id"]) or "weight" not in fields:
+        return [(name, _plain(values))]
+    weights = pc.round(values.values.field("weight").cast(pa.float64()), 3)
+    parts = {name: values.values.field(0), f"{name}_weights": weights}
+    lists = (pa.ListArray.from_arrays(values.offsets, v.cast(pa.string())) for v in parts.values())
+    return zip(parts, map(_plain, lists), strict=True)
 
 
 def _fields(kind: pa.DataType) -> list[str]:
@@ -110,10 +122,8 @@ def _spread(lists: pa.Array, by_name: bool) -> Iterator[tuple[str, pa.Array]]:
 
 
 def _plain(values: pa.Array) -> pa.Array:
-    """Tags, and an explanation's words, joined by `|`; other nested values as JSON."""
+    """Lists of texts joined by `|`; other nested values as JSON."""
     kind = values.type
-    if _fields(kind)[:1] == ["word"]:
-        return _plain(pa.ListArray.from_arrays(values.offsets, values.values.field("word")))
     if pa.types.is_list(kind) and (
         is_text(kind.value_type) or pa.types.is_integer(kind.value_type)
     ):

@@ -35,8 +35,14 @@ class ScoreOptions(Record):
         """Check a user's arguments against the model, before any input is read."""
         if top != "all" and (not str(top).isdigit() or int(top) < 1):
             raise ScaledaError(f"`top` must be a whole number above 0, or all, not {top!r}.")
-        if explain:  # a model with no attention refuses
-            model.scorer.attend(model.featuriser.collate([], np.zeros(0, np.int64)))
+        if explain and not (model.explains_items or model.explains_groups):
+            advice = " For each word's topic, use --words." * model.reads_documents
+            raise ScaledaError(f"This model cannot explain its answers.{advice}")
+        if words and not model.reads_documents:
+            raise ScaledaError(
+                "--words lists the words of documents, and this model's items are whole rows. For "
+                "the words that weighed most, use --explain."
+            )
         _check_doubt(model, min_confidence, precision)
         most = None if top == "all" else int(top)
         limits = {"min_confidence": min_confidence, "precision": precision}

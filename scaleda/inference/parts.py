@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from typing import Literal
 
@@ -111,7 +111,7 @@ class PartWriter:
     def _one_table(self, scores: Scores) -> pa.Table:
         """Items get their groups' labels. A row that is a group has that group's columns."""
         groups, items = scores.groups, scores.items
-        if items is None or self.model.reads_documents:
+        if items is None or self.model.reads_documents or scores.has_passages:
             return groups if items is None else items
         if self.columns.group:
             own = ["label", "confidence"] * bool(self.model.manifest.stats.task)
@@ -143,7 +143,7 @@ class PartWriter:
         if not self.columns.group:
             groups = dated(groups, "group_id")
             items = None if items is None else dated(items, "group_id")
-        return Scores(groups, items, scores.kept)
+        return replace(scores, groups=groups, items=items)
 
 
 def _statuses(rows: pa.Table) -> Counter[str]:

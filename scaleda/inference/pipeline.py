@@ -90,7 +90,10 @@ def probabilities(
         for _, batch in run.batches():
             result = model.scorer.infer(batch, not (of_labels or model.reads_documents))
             by_group = result.labels if of_labels and result.labels is not None else result.shares
-            yield by_group[batch.groups] if result.items is None else result.items
+            if model.manifest.stats.has_passages:
+                yield by_group
+            else:
+                yield by_group[batch.groups] if result.items is None else result.items
 
     source = TableSource.of_table(model, table, columns)
     found = np.concatenate(list(predictor.over_runs(by_row, source, True)))

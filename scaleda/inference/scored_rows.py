@@ -27,6 +27,7 @@ from scaleda.storage.manifest import damaged_files
 
 OWN_COLUMNS = {
     *"item_id group_id n_items label confidence topic topics status labels explanation".split(),
+    *"from_group key_items key_items_weights explanation_weights".split(),
     *NOVELTY,
 }
 _WORD_COLUMNS = ["item_id", "group_id", "topic", "confidence", "status", "count"]

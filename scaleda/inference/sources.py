@@ -72,7 +72,7 @@ class TableSource(Part):
     def __init__(self, model: SavedModel, rows: pa.Table, columns: Columns, name: str = "") -> None:
         """Only a table that has a `name` counts its words."""
         self._model, self.name, self.types = model, name, types_of(rows)
-        self._words, self.has_groups = Counter[str](), bool(columns.group)
+        self._words, self.has_groups = Counter[str](), columns.has_groups
         self.order, sizes = np.arange(len(rows)), np.ones(len(rows), np.int64)
         if self.has_groups and len(rows) > 1:  # TAM reads a group's texts in the order of their ids
             self.order, sizes = arrival_order(rows, bool(columns.id or model.max_words))

@@ -10,13 +10,13 @@ import pyarrow.compute as pc
 from scaleda.arrays.dense import Array, contiguous, sigmoid
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.batching.batch import Batch
-from scaleda.dataset.validation import KEEP
-from scaleda.inference.explanations import top_attention_words
+from scaleda.dataset.validation import KEEP, SPAN
+from scaleda.inference.explanations import explain_items, key_items, top_attention_words
 from scaleda.inference.options import ScoreOptions
 from scaleda.inputs.cells import restore_type
 from scaleda.models.scorer import Inference
 from scaleda.ops.cpu.ranking import Ranking
-from scaleda.tasks.calibration import Level
+from scaleda.tasks.calibration import Calibration, Level
 
 NOVELTY = "novelty", "model_novelty"  # the second, if the user keeps a column of the first name
 _OF_ITEMS = "topic", "confidence", "topics", "status", "parent", *NOVELTY
@@ -31,6 +31,7 @@ class Scores:
     groups: pa.Table
     items: pa.Table | None  # a document's words are listed only on request
     kept: tuple[str, ...] = ()  # the user's own columns among those of `groups`
+    has_passages: bool = False  # the items are parts of the input's rows, which are the groups
 
     @classmethod
     def join(cls, parts: "list[Scores]") -> "Scores":
@@ -41,7 +42,7 @@ class Scores:
     def one_row_per_input(self) -> pa.Table:
         """Each row's own columns, and its group's as `group_*`. A document is its own item."""
         groups, items = self.groups, self.items
-        if items is None:
+        if items is None or self.has_passages:
             own = [n for n in _OF_ITEMS if n in groups.column_names and n not in self.kept]
             items = groups.select(["group_id", "group_id", *own])
             items = items.rename_columns(["item_id", *items.column_names[1:]])
@@ -84,10 +85,23 @@ class TableBuilder:
         heard = sizes if batch.memory is None else sizes + batch.memory.sum(1)
         groups |= {"n_items": sizes} | self._groups(inference, batch, evidence, heard)
         if not self.model.reads_documents:
-            items = _table(
-                ids | self._items(inference, batch.weights, heard[batch.groups]), kept, novelty
+            items = ids | {
+                name: contiguous(rows[name]) for name in SPAN if name in rows.column_names
+            }
+            items |= self._items(inference, batch.weights, heard[batch.groups])
+            items |= self._item_tags(inference)
+            if self.options.explain and self.model.explains_items:
+                items |= explain_items(self.model, batch, inference)
+                groups["key_items"] = key_items(self.model, batch, inference, ids["item_id"])
+            is_split = self.model.manifest.stats.has_passages
+            own = {name: v.take(batch.offsets[:-1]) for name, v in kept.items() if is_split}
+            table = _table(groups, own, (novel / weight).astype(np.float32))
+            return Scores(
+                table,
+                _table(items, kept, novelty),
+                tuple(table.column_names[len(groups) : -1]),
+                is_split,
             )
-            return Scores(_table(groups, {}, (novel / weight).astype(np.float32)), items)
         table, words = _table(groups, kept, novelty), None
         if self.options.words:
             words = self._words(inference, ids["group_id"], batch, novelty)
@@ -124,7 +138,7 @@ class TableBuilder:
             columns |= self.model.task.decode(
                 predictions, self.model.classes, calibration, self.options.top
             )
-        if self.options.explain:
+        if self.options.explain and self.model.explains_groups:
             columns["explanation"] = top_attention_words(self.model, batch, inference.shares)
         return self._with_status("groups", columns, evidence, sizes) | self._parent(shares)
 
@@ -137,6 +151,18 @@ class TableBuilder:
             "topics": ranking.listed(self.model.topic_ids, ("topic", "share")),
         }
         return self._with_status("items", columns, evidence, sizes) | self._parent(ranking)
+
+    def _item_tags(self, inference: Inference) -> _Columns:
+        """Each item's own tags, as `label`. Unlike a group, it may have none."""
+        model = self.model
+        if inference.item_tags is None or "group_label" not in model.manifest.settings:
+            return {}  # the scores of an earlier release's model keep their columns
+        calibration = model.manifest.calibration
+        tags = calibration.tags.model_copy(update={"at_least_one": False})
+        found = model.task.decode(
+            inference.item_tags, model.classes, Calibration(tags=tags), self.options.top
+        )
+        return {name: found[name] for name in ("label", "labels")}
 
     def _with_status(
         self, level: Level, columns: _Columns, evidence: Array, sizes: Array

@@ -1,6 +1,6 @@
 """Which of the user's columns holds the text, the group, the label and so on."""
 
-from typing import Any
+from typing import Any, Literal
 
 import pyarrow as pa
 from pydantic import ConfigDict, Field, field_validator
@@ -19,7 +19,11 @@ class Columns(Record):
     text: tuple[str, ...] = ()
     vector: str | None = None
     image: str | None = None
+    feature: tuple[str, ...] = Field((), exclude_if=is_empty)
     group: str | None = None
+    order: str | None = Field(None, exclude_if=is_empty)  # a position or time within the group
+    split: Literal["sentences", "paragraphs"] | None = Field(None, exclude_if=is_empty)
+    weight: str | None = Field(None, exclude_if=is_empty)  # only training reads it
     id: str | None = None
     label: str | None = None
     item_label: str | None = None
@@ -33,7 +37,7 @@ class Columns(Record):
         several = values if isinstance(values, list | tuple) else [values] * (values is not None)
         return tuple(str(value).strip() for value in several)
 
-    @field_validator("text", "keep", mode="before")
+    @field_validator("text", "feature", "keep", mode="before")
     @classmethod
     def _one_or_many(cls, names: Any) -> Any:
         return (names,) if isinstance(names, str) else names or ()
@@ -41,7 +45,9 @@ class Columns(Record):
     @classmethod
     def from_arguments(cls, roles: dict[str, Any]) -> "Columns":
         """Check a user's keyword arguments, such as `text="body"`, and build the columns."""
-        known = {*cls.model_fields, *KINDS}
+        known, roles = {*cls.model_fields, *KINDS}, with_role_names(roles)
+        if roles.get("split") not in (None, "sentences", "paragraphs"):
+            raise ScaledaError("`split` must be sentences or paragraphs.")
         for role, names in roles.items():
             if role not in known:
                 raise ScaledaError(f"There is no argument {role!r}. {suggest(role, known)}")
@@ -60,6 +66,23 @@ class Columns(Record):
                 "Without --group each text is a document, whose items are its words. "
                 "Give its label with --label, not --item-label."
             )
+        if self.split and (self.group or self.order or self.item_label or len(self.text) != 1):
+            raise ScaledaError(
+                "--split makes each row a group of the passages of one --text, so it goes with "
+                "none of --group, --order and --item-label."
+            )
+        if self.order and not self.group:
+            raise ScaledaError("--order is the order within a group, so it needs --group.")
+
+    @property
+    def has_groups(self) -> bool:
+        """Whether a group may have several stored rows."""
+        return bool(self.group or self.split)
+
+    @property
+    def has_order(self) -> bool:
+        """Whether the rows of a group have an order."""
+        return bool(self.order or self.split)
 
     @property
     def given(self) -> dict[str, Any]:
@@ -78,11 +101,13 @@ class Columns(Record):
     @property
     def item_kind(self) -> str:
         """The kinds of input, such as "text+image", or "document" for texts alone with no group."""
-        if not self.inputs:
-            *others, last = (f"--{kind}" for kind in KINDS)
+        if not self.inputs.keys() - {"feature"}:
+            *others, last = (f"--{kind}" for kind in KINDS if kind != "feature")
             raise ScaledaError(f"Name the items with {', '.join(others)} or {last}.")
         return (
-            "document" if [*self.inputs] == ["text"] and not self.group else "+".join(self.inputs)
+            "document"
+            if [*self.inputs] == ["text"] and not self.has_groups
+            else "+".join(self.inputs)
         )
 
     @property
@@ -110,7 +135,7 @@ class Columns(Record):
     @property
     def required(self) -> list[str]:
         """The columns that every file must have. A file may lack the label columns."""
-        names = (*self.content, self.group, self.id, *self.keep)
+        names = (*self.content, self.group, self.id, self.order, self.weight, *self.keep)
         return list(dict.fromkeys(name for name in names if name))
 
     @property
@@ -121,3 +146,9 @@ class Columns(Record):
     def replace(self, **roles: Any) -> "Columns":
         """A copy with other columns for these roles. None removes a role."""
         return Columns(**self.given | roles)
+
+
+def with_role_names(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Python's keywords `features` and `sample_weight`, under the names of their roles."""
+    roles = {"features": "feature", "sample_weight": "weight"}
+    return {roles.get(name, name): value for name, value in arguments.items()}

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -13,6 +13,7 @@ from scaleda.arrays.dense import Array
 from scaleda.batching.batch import Batch
 from scaleda.dataset.stats import DatasetStats, TaskName
 from scaleda.models.scorer import Scorer
+from scaleda.ops.base import Ops
 from scaleda.ops.module import Dense, Module
 from scaleda.ops.torch.tensors import TorchOps
 from scaleda.records import Record
@@ -41,7 +42,7 @@ class Trainable(Module, ABC):
     """What the training loop needs. It is written as if for one device, and takes empty batches."""
 
     ops: TorchOps  # once it is initialised
-    PREPARES_ROWS: ClassVar[bool] = False  # `prepare` only changes `inputs`, whatever the step
+    PREPARES_ROWS: bool = False  # `prepare` only changes `inputs`, whatever the step
 
     @property
     def inner(self) -> "TopicModel":
@@ -116,6 +117,7 @@ class ModelSpec:
     tasks: tuple[TaskName, ...]  # that it can learn; none if it reads no labels
     labels_are_topics: bool = False  # so that items may have labels too
     asks_about_labels: bool = False  # such as 1 to 5, instead of taking them as classes
+    reads_other_columns: bool = False  # those of --feature and --weight
 
     def create(self, settings: Any, stats: DatasetStats, seed: int) -> TopicModel:
         """A new model whose random weights depend on the `seed` alone."""
@@ -139,6 +141,13 @@ def log_prior(stats: DatasetStats, width: int) -> Array:
         logs = np.log(np.maximum(stats.class_counts, 1))
         prior[: len(logs)] = logs - logs.mean()
     return prior
+
+
+def group_importance(ops: Ops, batch: Any) -> Tensor:
+    """(G,) the mean of the weights that the user gave to each group's rows."""
+    owners, sizes = ops.owners(batch.offsets, len(batch.importance)), batch.offsets.diff()
+    means: Tensor = ops.bincount(owners, batch.importance, len(sizes)) / sizes.clamp(min=1)
+    return means
 
 
 def weighted_mean(losses: Tensor, weights: Tensor, context: StepContext) -> Tensor:

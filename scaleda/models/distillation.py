@@ -46,7 +46,7 @@ class Distillation(Trainable):
         start_features(self.student.encoder, sample, vocabulary, memberships, seed)
 
     def prepare(self, batch: Batch, seed: int | None) -> Batch:
-        inputs = self.student.prepare(batch, seed).inputs
+        inputs = self.student.encoder.prepare(batch).inputs
         return batch.with_inputs(inputs | {SOFT_TARGETS: batch.inputs[SOFT_TARGETS]})
 
     def loss(self, batch: Any, context: StepContext) -> Tensor:

@@ -30,6 +30,7 @@ class Inference:
     items: Array | None  # (N, K); for documents, one row for each entry of `words`
     words: BagsOfWords | None = None
     counts: Array | None = None  # (G, K) of the batch's own items, as if there were no memory
+    item_tags: Array | None = None  # (N, C) the probability of each tag, for the rows of groups
 
     @property
     def of_rows(self) -> Array:
@@ -66,7 +67,8 @@ class Scorer(Module, ABC):
     def move_to(self, device: str) -> None:
         """Score on this device from now on, such as "cpu" or "cuda"."""
         with _MOVING:
-            if self.ops is not (ops := backend(device, self.needs_torch)):
+            ops, parts = backend(device, self.needs_torch), [self, *vars(self).values()]
+            if any(each.ops is not ops for each in parts if isinstance(each, Scorer)):  # if shared
                 self.to(ops)
 
     def compute(self, function: Callable[..., Any], *arguments: Any) -> Any:
@@ -94,9 +96,11 @@ class Scorer(Module, ABC):
 
     def attend(self, batch: Batch) -> AttentionWeights:
         """The attention over a batch's words. A model that has none refuses."""
-        raise ScaledaError(
-            "This model cannot explain its answers. For each word's topic, use --words."
-        )
+        raise ScaledaError("This model has no attention, so it cannot explain a group by words.")
+
+    def attend_rows(self, batch: Batch, shares: Array) -> AttentionWeights | None:
+        """The weight of each row's words for its `shares` (N, K); None if it cannot tell those."""
+        return None
 
     def row_outputs(self, batch: Batch) -> Array:
         """(N, outputs) the logits of each row before its group is heard, which a student learns."""

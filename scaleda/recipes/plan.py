@@ -7,6 +7,7 @@ from typing import Any
 
 from scaleda.copies.search import Copies
 from scaleda.dataset.dataset import Dataset
+from scaleda.dataset.features import fit_codings
 from scaleda.dataset.label_files import LabelFiles
 from scaleda.dataset.labels import find_respelling
 from scaleda.dataset.splits import Split, training_split
@@ -66,6 +67,10 @@ def make_plan(
     if parent and parent.model.manifest.model == model:
         given = parent.settings | given
     allowed = allowed_models(model, given)
+    if (columns := dataset.manifest.columns).feature or columns.weight:
+        allowed = [name for name in allowed if model_spec(name).reads_other_columns]
+    if not allowed:
+        raise ScaledaError("Only logistic-lda reads --feature and --weight.")
     spec = model_spec(allowed[0])
     asked = Settings.parse(spec, given)
     if files.items and not spec.labels_are_topics:
@@ -171,6 +176,7 @@ def _count(dataset: Dataset, files: LabelFiles, spec: ModelSpec, asked: Settings
     """The stats with their task, and with the classes that the `asked` settings add."""
     split, model = training_split(asked.training.holdout), asked.model
     stats = compute_stats(dataset, files, split, spec.labels_are_topics)
+    stats = stats.model_copy(update={"features": fit_codings(dataset)})
     task, taxonomy = getattr(model, "task", None), getattr(model, "taxonomy", ())
     if taxonomy and not (task or is_tags(stats.label_type)):
         task = "multiclass"  # even if the topics have codes such as 1.2

@@ -23,6 +23,7 @@ from scaleda.engine import Engine
 from scaleda.errors import ScaledaError
 from scaleda.evaluation.imitation import compare, speed_up
 from scaleda.models.distillation import Distillation
+from scaleda.models.logistic_lda.layered import with_layer
 from scaleda.models.logistic_lda.model import SPEC
 from scaleda.models.logistic_lda.pooled import PooledModel
 from scaleda.models.scorer import Scorer
@@ -40,8 +41,8 @@ from scaleda.training.job import TrainingJob
 from scaleda.training.tuning import Tuner
 
 _KEPT = """
-    alpha group_pull iterations label_weight margin pooling seed_words stop_words task taxonomy
-    topics
+    alpha background group_label group_pull iterations label_weight margin pooling seed_words
+    stop_words task taxonomy topics
 """.split()  # the teacher's settings that make its topics, and its answers for groups
 _FORM = "ngrams", "spread", "other", "embedder", "finetune", "quantise", "encoder"
 _HISTORY = "types", "dataset", "dataset_content", "trained_on", "next_topic"  # of the manifest
@@ -70,7 +71,7 @@ def plan_student(
     split = training_split(Settings.parse(SPEC, given).training.holdout)
     counted = compute_stats(dataset, LabelFiles(), split, item_labels=False)
     sizes = {key: getattr(counted, key) for key in ("groups", "rows", "words")}
-    texts = {"kind": "text", "vector_length": 0, "vector_parts": {}, "terms": 0}
+    texts = {"kind": "text", "vector_length": 0, "vector_parts": {}, "terms": 0, "features": ()}
     stats = teacher.manifest.stats.model_copy(update=sizes | texts)
     settings = _student_settings(teacher, stats, given)
     width = 1 if stats.task == "regression" else len(teacher.topics)
@@ -116,11 +117,14 @@ class TeacherTargets(Targets):
             (batch, model.featuriser.whole(rows, batch.offsets))
             for rows, batch in source.sample(split, _COMPARED_ROWS)
         )
-        agreement, calibration, groups = compare(teacher, trained.network(before_refit=True), pairs)
+        layer = None if teacher.edits else old.group_layer
+        student = with_layer(trained.network(before_refit=True), layer)
+        agreement, calibration, groups = compare(teacher, student, pairs)
         model = replace(model, topics=teacher.topics, seen=teacher.seen).with_facts(
             **{key: getattr(old, key) for key in _HISTORY},
             columns=old.columns.replace(**dict.fromkeys(old.columns.inputs.keys() - {"text"})),
             parent=self.name,
+            group_layer=layer,
         )
         imitation = Imitation(
             teacher=self.name,

@@ -19,7 +19,10 @@ from scaleda.dataset.stats import DatasetStats
 from scaleda.dataset.validation import EMBEDDING, RowValidator
 from scaleda.encoders.pretrained.embedder import Embedder
 from scaleda.engine import Engine
+from scaleda.inputs.columns import Columns
+from scaleda.models.logistic_lda.group_layer import GroupLayer
 from scaleda.models.logistic_lda.settings import NamedTopic
+from scaleda.models.scorer import Scorer
 from scaleda.models.spreading.batches import Spreading, most_points, spreads_to_items
 from scaleda.models.spreading.seeds import MOST_LABELS
 from scaleda.readers.in_memory import as_chunk
@@ -28,6 +31,7 @@ from scaleda.recipes.trained import Trained
 from scaleda.storage.location import Location
 from scaleda.topics.describe import describe
 from scaleda.training.baselines import validate
+from scaleda.training.group_layer import LayerFit, can_have_layer, default_layer
 from scaleda.training.job import TrainingJob
 from scaleda.training.tuning import Tuner
 
@@ -53,20 +57,34 @@ class Targets:
     def calibrate(self, trained: Trained, model: SavedModel, engine: Engine) -> SavedModel:
         """The model with its figures and its confidence, from labels that it did not learn from."""
         job, result = trained.job, trained.result
-        calibration, figures = result.calibration, result.validation
+        calibration, figures, layer = result.calibration, result.validation, result.layer
         if job.stats.task and job.settings.validation and not figures:
             network = trained.network(before_refit=True)
             network.move_to(engine.device)
-            calibration, figures = validate(network, job, trained.metric == "macro_f1")
+            calibration, figures, layer = validate(network, job, trained.metric == "macro_f1")
+        if not figures:
+            layer = _layer_without_validation(model.weights.scorer, job)
         has_items = model.scorer.LABELS_ARE_TOPICS and not job.stats.rows_are_groups
         if has_items and job.stats.labelled_groups and not calibration.items:
             calibration = calibration.model_copy(update={"hides_items": True})
-        return model.with_facts(calibration=calibration, validation=figures)
+        return model.with_facts(calibration=calibration, validation=figures, group_layer=layer)
 
     def describe(self, trained: Trained, model: SavedModel, engine: Engine) -> SavedModel:
         """The model with its topics' names, words and examples."""
         model.scorer.move_to(engine.device)
         return describe(model, trained.job.source)
+
+
+def _layer_without_validation(network: Scorer, job: TrainingJob) -> GroupLayer | None:
+    """The training rows can still tell how long a topic lasts, if their labels are not read."""
+    if not (job.stats.has_order and can_have_layer(network)):
+        return default_layer(network)
+    sample = job.sample(job.training(refit=True))
+    unknown = {
+        name: np.full_like(getattr(sample, name), UNKNOWN) for name in ("labels", "item_labels")
+    }
+    fits = LayerFit.choices(network, sample := replace(sample, **unknown))
+    return next((GroupLayer.mean([fit(sample)]) for fit in fits if fit), None)
 
 
 def _join(examples: pa.Table, job: TrainingJob, sample: Batch) -> Batch:
@@ -121,7 +139,7 @@ def _example_rows(
     topics, contents, places = map(np.array, zip(*found, strict=True))
     table = {name: pa.nulls(len(found)) for name in data.columns.content}
     table |= {name: pa.array(contents, mask=places != name) for name in texts}
-    columns = data.columns.replace(group=None, id=None, label=None, item_label=None, keep=())
+    columns = Columns(**{kind: getattr(data.columns, kind) for kind in data.columns.inputs})
     rows, _ = RowValidator(columns, data.vector_length)(as_chunk(table, columns))
     rows = rows.set_column(rows.column_names.index("label"), "label", pa.array(topics))
     for kind, embedder in embedders.items():

@@ -49,7 +49,7 @@ class Head(Dense, ABC):
 
     def validation_sums(self, outputs: Values, targets: Values, known: Values) -> dict[str, Values]:
         """Those sums and their `count`, over the groups that are `known` to have a label."""
-        terms = self.metric_terms(outputs, targets) | {"count": known}
+        terms = self.metric_terms(outputs, targets) | {"count": 1}
         return {name: (values * known).sum() for name, values in terms.items()}
 
 

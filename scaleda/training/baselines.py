@@ -9,13 +9,14 @@ import scipy.sparse
 
 from scaleda.arrays.bags import BagsOfWords
 from scaleda.arrays.dense import Array, one_hot, unit_rows
-from scaleda.artifact.validation import ValidationFigures
+from scaleda.artifact.validation import GroupGain, ValidationFigures
 from scaleda.batching.batch import Batch
 from scaleda.models.base import TopicModel
+from scaleda.models.logistic_lda.group_layer import GroupLayer
 from scaleda.tasks.base import Task
 from scaleda.tasks.calibration import Calibration, Level
 from scaleda.text.vocabulary import Vocabulary
-from scaleda.training.held_out import HeldOut, labels_of
+from scaleda.training.held_out import FINE_PICKS, HeldOut, labels_of
 from scaleda.training.job import TrainingJob
 
 _MOST_WORK = 100_000_000  # the features of all rows, times the classes
@@ -25,17 +26,17 @@ _LEAST_MISSES = 2  # a class that was held out only once is too easily missed by
 
 def validate(
     network: TopicModel, job: TrainingJob, macro: bool
-) -> tuple[Calibration, ValidationFigures | None]:
-    """The calibration and the figures of a network on its job's validation groups."""
+) -> tuple[Calibration, ValidationFigures | None, GroupLayer | None]:
+    """The calibration, the figures and any group layer that a job's validation groups give."""
     known = job.sample(job.training(False), labelled=True)
     new = job.sample(job.validation, labelled=True).judged()
-    if not len(held := HeldOut.predict(network, new, macro)):
-        return Calibration(), None
+    if not len(held := HeldOut.predict(network, new, macro).best()):
+        return Calibration(), None, None
     expected = job.stats.groups_with_labels * (1 - job.settings.validation)
     share, vocabulary = min(1, known.has_labels.sum() / expected), job.source.featuriser.vocabulary
     figures = validation_figures(held, [(known, new)], vocabulary, "validation", share)
     held = held.as_if_refitted(job, job.settings.validation * job.settings.refit)
-    return held.calibration(), figures
+    return held.calibration(), figures, held.layer
 
 
 def validation_figures(
@@ -51,7 +52,7 @@ def validation_figures(
     """
     task, level = held.task, held.level
     answers, targets = held.answers(level)
-    linear, shares = [], []
+    linear, shares, picks = [], [], held.picks(level, FINE_PICKS)
     for known, new in folds:
         if level in labels_of(new):
             (x, y), (new_x, new_y) = (_examples(batch, level, vocabulary) for batch in (known, new))
@@ -59,17 +60,31 @@ def validation_figures(
             some = np.random.default_rng(0).permutation(len(y))[:size]
             linear.append(_linear_answers(task, x[some], y[some], new_x) if size else new_y)
             shares.append(size / max(1, len(y)))
+    constant = np.broadcast_to(task.constant_answer(targets[picks]), targets[picks].shape)
     return ValidationFigures(
         level=level,
         method=method,
         count=len(targets),
-        model=task.scores(answers, targets),
-        linear=task.scores(np.concatenate(linear), targets) if min(shares) else None,
+        model=task.scores(answers[picks], targets[picks]),
+        linear=task.scores(np.concatenate(linear)[picks], targets[picks]) if min(shares) else None,
         linear_share=share * min(shares),
-        constant=task.scores(
-            np.broadcast_to(task.constant_answer(targets), targets.shape), targets
-        ),
+        constant=task.scores(constant, targets[picks]),
         never_predicted=_never_predicted(task, answers, targets),
+        group_gain=_group_gain(held),
+    )
+
+
+def _group_gain(held: HeldOut) -> GroupGain | None:
+    if not len(held.alone):
+        return None
+    level: Level = "items" if "items" in held.levels else "groups"
+    answers, targets = held.answers(level)
+    layer = held.layer
+    return GroupGain(
+        level=level,
+        alone=held.alone.mean(),
+        in_groups=np.mean(answers == targets),
+        uses_order=bool(layer and layer.uses_order),
     )
 
 

@@ -15,7 +15,7 @@ def sample_shares(stats: DatasetStats) -> tuple[float, float]:
     """The shares of the labelled and of the other groups that tuning uses."""
     most = stats.groups * min(
         _SAMPLE_GROUPS / stats.groups,
-        _SAMPLE_ROWS / stats.rows,
+        _SAMPLE_ROWS / (stats.groups if stats.has_passages else stats.rows),
         _SAMPLE_WORDS / max(1, stats.words),
     )
     if stats.labelled_items:  # the groups that have those cannot be picked out
@@ -48,7 +48,7 @@ class Folds:
         order = np.lexsort((keys, judged.labels, ~judged.has_labels))
         is_dealt = (inverse_permutation(order) % self.count == fold) & judged.has_labels
         is_held = np.isin(keys, keys[is_dealt])  # copies with other labels have the same key
-        return sample.take(order[~is_held[order]]), judged.take(order[is_dealt[order]])
+        return sample.take(order[~is_held[order]]), judged.take(np.flatnonzero(is_dealt))
 
     def _sample(self, job: TrainingJob, split: Split, labelled: bool) -> Batch:
         if (key := (id(job.source), split, labelled)) not in self._samples:

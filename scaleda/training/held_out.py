@@ -7,12 +7,16 @@ import numpy as np
 
 from scaleda.arrays.dense import UNKNOWN, Array
 from scaleda.batching.batch import Batch
-from scaleda.models.base import TopicModel
+from scaleda.models.logistic_lda.group_layer import GroupLayer
+from scaleda.models.logistic_lda.layered import LayeredScorer, with_layer
+from scaleda.models.scorer import Scorer
 from scaleda.tasks.base import Task
 from scaleda.tasks.calibration import Calibration, Level, fit_curve
+from scaleda.training.group_layer import LayerFit, can_have_layer
 from scaleda.training.job import TrainingJob
 from scaleda.training.small_groups import SmallGroups
 
+FINE_PICKS = 20  # times the predictions, so that weights count to within a twentieth
 _ODDS_EXPONENT = 0.8  # from five sets of short texts, with 300 to 4,000 labels
 
 
@@ -25,10 +29,32 @@ class HeldOut:
     levels: dict[Level, tuple[Array, Array]]
     small: SmallGroups = field(default_factory=SmallGroups)
     owners: Array = field(default_factory=lambda: np.zeros(0, np.uint64))  # of the labelled items
+    importance: dict[Level, Array] = field(default_factory=dict)  # the user's weights
+    alone: Array = field(default_factory=lambda: np.zeros(0))  # see `_right_alone`
+    layers: tuple[GroupLayer, ...] = ()  # that made these predictions
+    rivals: "tuple[HeldOut, ...]" = ()  # those of other ways to hear the groups
 
     @classmethod
-    def predict(cls, network: TopicModel, sample: Batch, macro: bool) -> Self:
-        """Score a sample with a `network` that has not trained on it."""
+    def predict(cls, network: Scorer, sample: Batch, macro: bool) -> "HeldOut":
+        """Score a sample with a `network` that has not trained on it.
+
+        Each half of the groups is scored with group layers that are fitted on the other half.
+        """
+        if not (fits := LayerFit.choices(network, sample)):
+            return cls._predict(network, sample, macro)
+        first, second = map(sample.take, np.array_split(np.arange(len(sample)), 2))
+        pairs = ((first, second), (second, first))[: len(sample)]
+
+        def predict(fit: LayerFit | None, own: Batch, other: Batch) -> HeldOut:
+            layer = (fit(other) if len(other) else fit.start) if fit else None
+            found = cls._predict(with_layer(network, layer), own, macro)
+            return replace(found, layers=(layer,) if layer else ())
+
+        plain, *rivals = (HeldOut.join([predict(fit, *pair) for pair in pairs]) for fit in fits)
+        return replace(plain, rivals=tuple(rivals))
+
+    @classmethod
+    def _predict(cls, network: Scorer, sample: Batch, macro: bool) -> Self:
         task, parts = network.task, []
         if _items_are_groups(network):
             own = np.where(sample.item_labels == UNKNOWN, sample.labels, sample.item_labels)
@@ -42,7 +68,15 @@ class HeldOut:
                 if (values := outputs[level]) is not None
             }
             owners = batch.group_keys[batch.groups[batch.item_labels != UNKNOWN]]
-            parts.append(cls(task, macro, levels, SmallGroups.predict(network, batch), owners))
+            weights: dict[Level, Array] = {
+                "groups": batch.joined().importance,
+                "items": batch.importance,
+            }
+            importance = {
+                level: weights[level][known] for level, (known, _) in labels_of(batch).items()
+            }
+            small, alone = SmallGroups.predict(network, batch), _right_alone(network, batch)
+            parts.append(cls(task, macro, levels, small, owners, importance, alone))
         return cls.join(parts)
 
     @classmethod
@@ -56,7 +90,38 @@ class HeldOut:
             levels[level] = np.concatenate(summaries), np.concatenate(targets)
         small = sum((part.small for part in parts), SmallGroups())
         owners = np.concatenate([part.owners for part in parts])
-        return cls(parts[0].task, parts[0].macro, levels, small, owners)
+        importance = {
+            level: np.concatenate([p.importance[level] for p in parts if level in p.levels])
+            for level in levels
+        }
+        alone, layers = np.concatenate([p.alone for p in parts]), sum((p.layers for p in parts), ())
+        rivals = tuple(
+            HeldOut.join([p.rivals[n] if n < len(p.rivals) else p for p in parts])
+            for n in range(max(len(p.rivals) for p in parts))
+        )
+        rest = small, owners, importance, alone, layers, rivals
+        return cls(parts[0].task, parts[0].macro, levels, *rest)
+
+    def best(self) -> "HeldOut":
+        """These predictions, unless those of a rival are better."""
+        return (
+            max([self, *self.rivals], key=lambda each: each.scores(0)[0]) if self.rivals else self
+        )
+
+    @property
+    def layer(self) -> GroupLayer | None:
+        """The group layer for new rows, if these predictions were made with any."""
+        return GroupLayer.mean(list(self.layers)) if self.layers else None
+
+    def picks(self, level: Level, times: int = 1) -> Array:
+        """The places of a level's predictions, each as often as its weight says, `times` over."""
+        weights = self.importance[level].astype(float)
+        if not np.ptp(weights):
+            return np.arange(len(weights))
+        count = times * len(weights)
+        return np.asarray(
+            weights.cumsum().searchsorted((np.arange(count) + 0.5) / count * weights.sum())
+        )
 
     @property
     def level(self) -> Level:
@@ -77,9 +142,10 @@ class HeldOut:
         """
         metric = "macro_f1" if self.macro else self.task.METRIC
         by_level = []
-        for answers, targets in map(self.answers, self.levels):
-            draws = np.random.default_rng(0).integers(len(targets), size=(resamples, len(targets)))
-            picks = [np.arange(len(targets)), *draws]
+        for level in self.levels:
+            (answers, targets), places = self.answers(level), self.picks(level, FINE_PICKS)
+            draws = np.random.default_rng(0).integers(len(places), size=(resamples, len(targets)))
+            picks = [places, *places[draws]]
             by_level.append([self.task.scores(answers[p], targets[p])[metric] for p in picks])
         return np.asarray(np.mean(by_level, 0))
 
@@ -102,14 +168,25 @@ class HeldOut:
         """The tag thresholds and confidence curves that fit these predictions."""
         fit, curves = Calibration(), self.small.curves()
         if "groups" in self.levels:
-            fit = self.task.calibrate(*self.levels["groups"], self.macro)
+            summaries, targets = (v[self.picks("groups")] for v in self.levels["groups"])
+            fit = self.task.calibrate(summaries, targets, self.macro)
         if "items" in self.levels:
-            summaries, targets = self.levels["items"]
-            curves["items"] = fit_curve(summaries[:, 1], summaries[:, 0] == targets, self.owners)
+            summaries, targets, owners = (
+                v[self.picks("items")] for v in (*self.levels["items"], self.owners)
+            )
+            curves["items"] = fit_curve(summaries[:, 1], summaries[:, 0] == targets, owners)
         return fit.model_copy(update=curves)
 
 
-def _items_are_groups(network: TopicModel) -> bool:
+def _right_alone(network: Scorer, batch: Batch) -> Array:
+    """Whether each row's own logits give its label or, if no item has one, that of its group."""
+    if not can_have_layer(network.trained if isinstance(network, LayeredScorer) else network):
+        return np.zeros(0)
+    labels = batch.item_labels if network.stats.labelled_items else batch.labels[batch.groups]
+    return np.asarray((network.row_outputs(batch).argmax(1) == labels)[labels != UNKNOWN])
+
+
+def _items_are_groups(network: Scorer) -> bool:
     """Whether each group is one item, so that its class is that item's too."""
     stats = network.stats
     is_alone = stats.rows_are_groups and not stats.words_are_items

@@ -13,6 +13,7 @@ from scaleda.arrays.dense import Array
 from scaleda.artifact.validation import Trial, ValidationFigures
 from scaleda.dataset.embeddings import Embeddings
 from scaleda.models.base import TopicModel
+from scaleda.models.logistic_lda.group_layer import GroupLayer
 from scaleda.records import Record
 from scaleda.storage.location import Location
 from scaleda.tasks import build_task
@@ -55,6 +56,7 @@ class TuningResult(Record):
     trials: tuple[Trial, ...] = ()
     calibration: Calibration = Calibration()
     validation: ValidationFigures | None = None
+    layer: GroupLayer | None = None
     is_without_copies: bool = False  # false in formats 1 and 2, whose runs resume with the copies
 
 
@@ -136,7 +138,7 @@ class Tuner:
             for results in comm.all_gather_objects(mine):
                 for c, predictions in results.items():
                     held[c].append(predictions)
-            pooled = {c: HeldOut.join(held[c]) for c in alive}
+            pooled = {c: HeldOut.join(held[c]).best() for c in alive}
             if not (count := len(pooled[alive[0]])):
                 continue
             scores = {
@@ -147,7 +149,7 @@ class Tuner:
             alive = survivors(scores, is_final=count >= _DECISIVE_LABELS or fold + 1 == folds.count)
             if len(alive) == 1 and (count >= ENOUGH_LABELS or not self._needs_more_folds(alive[0])):
                 break
-        winner, predictions = self.candidates[alive[0]], HeldOut.join(held[alive[0]])
+        winner, predictions = self.candidates[alive[0]], HeldOut.join(held[alive[0]]).best()
         trials = [
             Trial(
                 model=each.model, settings=each.choices, scores=history[c], is_chosen=each is winner
@@ -169,7 +171,9 @@ class Tuner:
             predictions, pairs, winner.job.source.featuriser.vocabulary, "cross-validation"
         )
         calibration = predictions.as_if_refitted(winner.job, 1 / folds.count).calibration()
-        return result.model_copy(update={"calibration": calibration, "validation": figures})
+        return result.model_copy(
+            update={"calibration": calibration, "validation": figures, "layer": predictions.layer}
+        )
 
     def _needs_more_folds(self, winner: int) -> bool:
         """Whether to go on for the sake of calibration, once the race is decided."""

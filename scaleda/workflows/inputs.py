@@ -122,6 +122,10 @@ class InputSpec:
         if self.dataset():
             return self
         columns = self.tables_for(model, labels).columns
+        weight = self.tables(columns).present(
+            [name for name in [model.manifest.columns.weight] if name]
+        )
+        columns = columns.replace(weight=columns.weight or next(iter(weight), None))
         absent = dict.fromkeys(model.manifest.columns.given.keys() - columns.given.keys())
         return replace(self, columns=absent | columns.given)
 

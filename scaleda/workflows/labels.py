@@ -38,7 +38,7 @@ def label_next(
     """The unlabelled groups or items that are most worth labelling."""
     stats = model.manifest.stats
     has_items = model.scorer.LABELS_ARE_TOPICS and stats.task in (None, "multiclass")
-    has_items &= bool(dataset.manifest.columns.group)
+    has_items &= dataset.manifest.columns.has_groups
     prefers_items = has_items and (stats.labelled_items or not stats.labelled_groups)
     level = _checked(count, level) or ("items" if prefers_items else "groups")
     if level == "items" and not has_items:

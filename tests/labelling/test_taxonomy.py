@@ -162,7 +162,7 @@ def test_a_taxonomy_file_as_people_save_it(content, cli, tmp_path):
         ({"taxonomy": pa.table({"name": ["a"]})}, None, "has no column 'topic'"),
         ({"taxonomy": ["oven", "orbit", "oven"]}, None, "lists 'oven' more than once"),
         ({"taxonomy": {"topic": [None], "keywords": ["a"]}}, None, "must name a topic in each row"),
-        ({"taxonomy": TAXONOMY}, {"d0": "Space"}, "not in the taxonomy.*Did you mean 'space'"),
+        ({"taxonomy": TAXONOMY}, {"d0": "spaec"}, "not in the taxonomy.*Did you mean 'space'"),
         ({"taxonomy": TAXONOMY, "topics": 3}, None, "fewer than the 4"),
         ({"taxonomy": TAXONOMY, "topics": "auto"}, None, "Give a number"),
         ({"taxonomy": TAXONOMY, "items": "words"}, None, "leave out items=words"),

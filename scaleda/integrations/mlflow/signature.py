@@ -32,10 +32,13 @@ def signature(model: SavedModel) -> ModelSignature:
         len(columns.inputs) == 1,
     )
     inputs |= {name: ColSpec(AnyType(), name, required=is_alone) for name in others}
-    for key in filter(None, (columns.group, columns.id, MEMORY * _has_memory_column(model))):
+    for key in filter(
+        None, (columns.group, columns.id, columns.order, MEMORY * _has_memory_column(model))
+    ):
         inputs.setdefault(key, ColSpec(AnyType(), key, required=False))
 
     empty = {name: pa.array([], pa.string()) for name in columns.content}
+    empty |= {columns.order: pa.array([], pa.int64())} if columns.order else {}
     for name, part in ((columns.id, "item_id"), (columns.group, "group_id")):
         if name:
             empty[name] = pa.array([], pa.type_for_alias(types[part]))

@@ -26,7 +26,7 @@ _ORIGIN, _LATEST = "scaleda.origin.", 30
 _FOLDER = "scaleda-model"
 _NEEDED = """
     chardet ijson numba numpy pandas pyarrow pydantic pyzstd regex rich safetensors scikit-learn
-    scipy stopwordsiso threadpoolctl urllib3 zlib-ng
+    scipy sentencex stopwordsiso threadpoolctl urllib3 zlib-ng
 """.split()
 _REFERENCE = re.compile(r"models:/(?P<name>[^@/]+)(?:@(?P<alias>[\w-]+)|/(?P<number>\d+))")
 

@@ -58,7 +58,15 @@ class EditedModel(Scorer):
         return partial(answer, flows)
 
     def attend(self, batch: Batch) -> AttentionWeights:
-        attention = self.trained.attend(batch)
+        return self._in_edited_topics(self.trained.attend(batch))
+
+    def attend_rows(self, batch: Batch, shares: Array) -> AttentionWeights | None:
+        for origins in reversed(self._origins):
+            shares = shares @ origins
+        attention = self.trained.attend_rows(batch, shares)
+        return attention and self._in_edited_topics(attention)
+
+    def _in_edited_topics(self, attention: AttentionWeights) -> AttentionWeights:
         by_topic = attention.by_topic
         for origins in self._origins:
             by_topic = by_topic @ origins.T

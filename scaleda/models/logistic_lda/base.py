@@ -10,7 +10,7 @@ from torch.distributions import Dirichlet, kl_divergence
 
 from scaleda.arrays.dense import UNKNOWN
 from scaleda.batching.batch import Batch
-from scaleda.models.base import TopicModel
+from scaleda.models.base import TopicModel, group_importance
 from scaleda.models.logistic_lda.dirichlet import DirichletScorer
 from scaleda.models.logistic_lda.items import Items
 from scaleda.ops.base import Groups, Ops
@@ -41,9 +41,15 @@ class DirichletModel(DirichletScorer, TopicModel):
             return self._bound(items, groups)
         a = self.ops.update_groups(items.logits, groups, self.settings.iterations)
         psi = self.ops.digamma(a)
-        totals = {"accuracy": _hits(psi[:, : len(self.stats.classes)], batch.labels)}
+        totals = {
+            "accuracy": _hits(
+                psi[:, : len(self.stats.classes)], batch.labels, group_importance(self.ops, batch)
+            )
+        }
         if self.stats.labelled_items:
-            totals["item_accuracy"] = _hits(self._item_probabilities(items, psi), batch.item_labels)
+            totals["item_accuracy"] = _hits(
+                self._item_probabilities(items, psi), batch.item_labels, batch.importance
+            )
         return totals
 
     def validation_metrics(self, totals: dict[str, Tensor]) -> dict[str, float]:
@@ -92,6 +98,6 @@ def hold_labels(ops: Ops, groups: Groups, labels: Tensor, item_labels: Tensor) -
     )
 
 
-def _hits(answers: Tensor, labels: Tensor) -> Tensor:
+def _hits(answers: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
     """The number of rows whose largest answer is their label, and of those that have a label."""
-    return torch.stack([answers.argmax(1) == labels, labels != UNKNOWN]).sum(1)
+    return (torch.stack([answers.argmax(1) == labels, labels != UNKNOWN]) * weights).sum(1)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from scaleda.dataset.stats import DatasetStats
-from scaleda.errors import ScaledaError
+from scaleda.errors import ScaledaError, suggest
 from scaleda.models.logistic_lda.settings import Settings, check_topics
 
 
@@ -57,3 +57,18 @@ def check_encoder(stats: DatasetStats, asked: Settings, values: dict[str, Any]) 
         raise ScaledaError(
             "Seed words need texts alone, with no embedder. Label a few items instead."
         )
+
+
+def check_pooling(stats: DatasetStats, asked: Settings) -> None:
+    """Refuse features, and ways of pooling a group, that the labels leave no use for."""
+    if stats.features and not stats.groups_with_labels:
+        raise ScaledaError("--feature needs labels, from which its worth is learned.")
+    if asked.group_label != "main" and (stats.rows_are_groups or not stats.task):
+        raise ScaledaError(f"group_label={asked.group_label} needs labels, and --group or --split.")
+    if asked.group_label == "any" and stats.task == "regression":
+        raise ScaledaError("group_label=any is for classes and tags, not for numbers.")
+    if asked.group_label == "joined" and (stats.labelled_items or not stats.has_text):
+        raise ScaledaError("group_label=joined is for texts whose items have no labels.")
+    if asked.background and asked.background not in stats.classes:
+        advice = suggest(asked.background, stats.classes)
+        raise ScaledaError(f"background={asked.background} is not one of the classes. {advice}")

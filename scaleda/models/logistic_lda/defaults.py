@@ -1,7 +1,8 @@
 """Logistic LDA's default settings, and the candidates that tuning compares, as tables of rules.
 
 Every rule of `DEFAULTS` that applies adds its settings, over those of the rules above it. Of
-`CANDIDATES`, the first rule that applies gives the list. The values were chosen on validation data.
+`CANDIDATES`, the first rule that applies gives the list, to which `POOLED` adds. The
+values were chosen on validation data.
 """
 
 from collections.abc import Callable
@@ -10,7 +11,12 @@ from typing import Any, Generic, Literal, TypeVar
 
 from scaleda.dataset.stats import DatasetStats
 from scaleda.errors import ScaledaError
-from scaleda.models.logistic_lda.checks import check_encoder, check_labelled, check_named
+from scaleda.models.logistic_lda.checks import (
+    check_encoder,
+    check_labelled,
+    check_named,
+    check_pooling,
+)
 from scaleda.models.logistic_lda.settings import (
     Settings,
     check_topics,
@@ -24,6 +30,7 @@ from scaleda.models.spreading.seeds import MOST_LABELS
 _Case = TypeVar("_Case")
 _Value = TypeVar("_Value")
 Choices = dict[str, Any]
+_NO_FLAG = {"0", "false", "no", "none", "nothing", "ok", "normal", "clean", "other"}
 
 
 @dataclass(frozen=True)
@@ -55,9 +62,23 @@ class Form:
         return self.topics > len(self.stats.classes) and not self.is_pooled
 
     @property
+    def examples(self) -> tuple[int, float]:
+        """How many labelled examples the loss has, and the items that a step reads for each."""
+        stats = self.stats
+        if self.is_pooled and stats.items_lead:
+            return stats.labelled_items, stats.rows / stats.labelled_items
+        return stats.groups_with_labels, stats.items / stats.groups
+
+    @property
     def ngram_groups(self) -> int:
-        """The groups in a step, so that 6 epochs make 48 steps."""
-        return min(2048, max(1, self.stats.groups_with_labels // 8))
+        """The examples in a step, so that 6 epochs make 48 steps."""
+        return min(2048, max(1, self.examples[0] // 8))
+
+    @property
+    def text_length(self) -> float:
+        """The mean number of words that the encoder reads at once."""
+        is_joined = self.asked.group_label == "joined"
+        return self.stats.words / (self.stats.groups if is_joined else self.stats.rows)
 
 
 DEFAULTS: list[Rule[Form, Choices]] = [
@@ -139,7 +160,7 @@ DEFAULTS: list[Rule[Form, Choices]] = [
             "unlabelled_weight": 0.0,
             "epochs": 6,
             "least_steps": 0,
-            "batch_items": max(1, round(form.ngram_groups * form.stats.items / form.stats.groups)),
+            "batch_items": max(1, round(form.ngram_groups * form.examples[1])),
             "word_epsilon": 1 / form.ngram_groups,
             "learning_rate": 0.02,
             "word_learning_rate": 2.0,
@@ -157,7 +178,7 @@ DEFAULTS: list[Rule[Form, Choices]] = [
     Rule(
         "A long text has many rare n-grams, by which it could be learned by heart.",
         lambda form: form.asked.ngrams,
-        lambda form: {"focus_smoothing": round(max(1, form.stats.words / form.stats.rows / 20), 1)},
+        lambda form: {"focus_smoothing": round(max(1, form.text_length / 20), 1)},
     ),
     Rule(
         "If most groups have no label, they join once the labels have given the topics a start.",
@@ -239,6 +260,11 @@ DEFAULTS: list[Rule[Form, Choices]] = [
         lambda form: {"word_dimensions": form.topics},
     ),
     Rule(
+        "A group is flagged for one of its items, so most items are of the class that is no flag.",
+        lambda form: form.asked.group_label == "any" and form.stats.task == "multiclass",
+        lambda form: {"background": background(form.stats)},
+    ),
+    Rule(
         "A table of words by thousands of topics must fit in memory.",
         lambda form: form.items == "words" and form.asked.word_logits,
         lambda form: vocabulary_limit(form.topics),
@@ -249,6 +275,7 @@ DEFAULTS: list[Rule[Form, Choices]] = [
 def defaults(stats: DatasetStats, asked: Settings) -> Choices:
     """The settings that suit a dataset, given those that the user or a candidate `asked` for."""
     check_named(stats, asked)
+    check_pooling(stats, asked)
     if not asked.spread:
         return _apply_rules(stats, asked)
     # Once labels are spread, it is a classifier of all the topics whose every row has a label.
@@ -292,6 +319,12 @@ def reads_words(stats: DatasetStats, given: dict[str, Any]) -> bool:
         return stats.has_text and bool(given.get("ngrams") or given.get("word_dimensions"))
     is_useful = stats.task or given.get("clustering") == "items"
     return "text" not in stats.vector_parts or bool(is_useful and not given.get("encoder"))
+
+
+def background(stats: DatasetStats) -> str:
+    """The class that says "none of the others": by its name, or else the commonest."""
+    counts = dict(zip(stats.classes, stats.class_counts, strict=True))
+    return max(counts, key=lambda name: (name.lower() in _NO_FLAG, counts[name]))
 
 
 def has_few_labels(stats: DatasetStats) -> bool:
@@ -348,6 +381,26 @@ class Request:
         return self.stats.rows_are_groups and not self.stats.labelled_items
 
     @property
+    def may_choose_pooling(self) -> bool:
+        """Whether labelled groups of texts may be read in other ways than by the updates."""
+        stats, is_open = (
+            self.stats,
+            not self.given.keys() & {"group_label", "pooling", "seed_words"},
+        )
+        is_plain = stats.task and stats.has_text and not (self.has_more_topics or self.is_named)
+        return bool(is_open and is_plain and self.allows_ngrams and not stats.rows_are_groups)
+
+    @property
+    def may_be_flags(self) -> bool:
+        """Whether the labels are tags, or classes of which one may mean "none of the others"."""
+        stats = self.stats
+        if stats.task != "multiclass":
+            return stats.task == "multilabel"
+        return background(stats).lower() in _NO_FLAG or 2 * max(stats.class_counts) >= sum(
+            stats.class_counts
+        )
+
+    @property
     def ngrams(self) -> list[Choices]:
         """With so few passes, the learning rate is the strength of regularisation.
 
@@ -365,6 +418,8 @@ class Request:
                 {"word_learning_rate": 0.4, "label_focus": 0.25},
             ],
         }[str(self.stats.task)]
+        if self.stats.features:  # which learn through the layer that a linear model lacks
+            variants = [variants[0], {"feature_weight": 20.0}, {"feature_weight": 1.5}]
         return [{"ngrams": True} | each for each in [{}, *variants]]
 
 
@@ -426,6 +481,21 @@ CANDIDATES: list[Rule[Request, list[Choices]]] = [
     ),
     Rule("The user's settings leave one form.", lambda r: not r.allows_ngrams, [{}]),
     Rule(
+        "No one balance between n-grams and features wins on all data.",
+        lambda r: r.stats.features and r.is_alone,
+        lambda r: [{"pooling": True} | each for each in r.ngrams],
+    ),
+    Rule(
+        "The passages of a text are read best as that text.",
+        lambda r: r.stats.has_passages and not r.given.keys() & {"group_label", "pooling"},
+        lambda r: [{"group_label": "joined"} | each for each in r.ngrams],
+    ),
+    Rule(
+        "The user has chosen how a group is pooled.",
+        lambda r: r.given.get("group_label", "main") != "main",
+        lambda r: r.ngrams,
+    ),
+    Rule(
         "Word vectors need many groups of each class to be learned from.",
         lambda r: (
             r.stats.task == "multiclass" and not (r.given.get("ngrams") or r.stats.words_are_items)
@@ -452,6 +522,31 @@ CANDIDATES: list[Rule[Request, list[Choices]]] = [
         lambda r: [*r.ngrams, _WORDS],
     ),
     Rule("On short texts, n-grams always win.", lambda r: True, lambda r: r.ngrams),
+]
+
+
+POOLED: list[Rule[Request, list[Choices]]] = [
+    Rule(
+        "Labelled items also train as they would without groups, so that those never do harm.",
+        lambda r: r.stats.items_lead,
+        lambda r: [
+            {"pooling": True} | each
+            for each in ([_NGRAMS_AND_VECTORS] if r.stats.vector_length else r.ngrams)
+        ],
+    ),
+    Rule(
+        "A tag, or a class beside one that most groups have, may be there for a single item.",
+        lambda r: not r.stats.labelled_items and r.may_be_flags,
+        lambda r: [{"group_label": "any"} | each for each in r.ngrams[:1]],
+    ),
+    Rule(
+        "A few labels say more about whole groups than about each of their items.",
+        lambda r: (
+            not (r.stats.labelled_items or r.stats.vector_length or r.stats.has_passages)
+            and r.stats.labelled_groups < 50 * max(2, len(r.stats.classes))
+        ),
+        lambda r: [{"group_label": "joined"} | each for each in r.ngrams[::2]],
+    ),
 ]
 
 
@@ -485,7 +580,12 @@ def candidates(stats: DatasetStats, given: Choices) -> list[Choices]:
 
 
 def _forms(request: Request) -> list[Choices]:
-    return next(rule.value(request) for rule in CANDIDATES if rule.applies(request))
+    forms = next(rule.value(request) for rule in CANDIDATES if rule.applies(request))
+    if request.may_choose_pooling:
+        forms = forms + [
+            form for rule in POOLED if rule.applies(request) for form in rule.value(request)
+        ]
+    return forms
 
 
 def _spreading(request: Request) -> Choices:

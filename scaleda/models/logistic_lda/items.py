@@ -4,6 +4,7 @@ Shapes: G groups, N items, K topics, M entries of the rows' bags of words, U dis
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self, cast
 
@@ -19,6 +20,7 @@ from scaleda.encoders.registry import build_encoders
 from scaleda.encoders.words import WordEncoder
 from scaleda.models.logistic_lda.settings import Settings
 from scaleda.models.novelty import OTHER, Novelty
+from scaleda.models.scorer import AttentionWeights
 from scaleda.ops.base import Values
 from scaleda.ops.module import Module, copy_weights
 from scaleda.ops.word_table import WordTable
@@ -122,6 +124,21 @@ class RowLogits(ItemEncoder):
         assert self.text is not None
         blank = self.ops.full((len(words), self.width - self.text.width), 0)
         return self.network(self.ops.xp.hstack([self.text.word_features(words), blank]), None, None)
+
+    def entry_logits(self, bags: BagsOfWords) -> Values:
+        """(M, K) the `word_logits` of each entry of some bags."""
+        words, places = self.ops.distinct(bags.ids, self.stats.vocabulary_size)
+        return self.ops.take(self.word_logits(words), places)
+
+    def attend(
+        self, logits_of: Callable[[BagsOfWords], Values], bags: BagsOfWords, shares: Values
+    ) -> AttentionWeights:
+        """A word weighs as much as its logits favour its bag's `shares` over the other topics."""
+        assert self.text is not None
+        ops, logits = self.ops, logits_of(bags) * self.text.word_weights(bags)[:, None]
+        shares = ops.take(shares, ops.owners(bags.offsets, len(bags.ids)))
+        lead = ((logits - logits.mean(1)[:, None]) * shares).sum(1)
+        return AttentionWeights(bags.lists, ops.softmax(logits), lead.clip(0))
 
     def item_labels(self, batch: Batch, noise: "Noise | None") -> Values:
         """(N,) each row's own label, or else the one topic that has the most seed words in it."""

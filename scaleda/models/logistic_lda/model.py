@@ -1,7 +1,7 @@
 """Logistic LDA (Korshunova, Xiong, Fedoryszak and Theis, 2019). docs/models.md has the maths."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import torch
 from torch import Tensor
@@ -10,7 +10,14 @@ from torch.nn import functional
 from scaleda.arrays.dense import UNKNOWN
 from scaleda.batching.batch import Batch
 from scaleda.dataset.stats import DatasetStats
-from scaleda.models.base import IdMaps, ModelSpec, StepContext, TopicModel, log_prior
+from scaleda.models.base import (
+    IdMaps,
+    ModelSpec,
+    StepContext,
+    TopicModel,
+    group_importance,
+    log_prior,
+)
 from scaleda.models.initialisation import MIN_UNLABELLED_SHARE
 from scaleda.models.logistic_lda.base import DirichletModel
 from scaleda.models.logistic_lda.defaults import candidates, defaults
@@ -63,19 +70,22 @@ class LogisticLDA(LogisticScorer, DirichletModel):
         if settings.balance_classes:
             items = replace(items, logits=items.logits + self._log_prior)
         owners, terms = ops.owners(items.offsets, len(items.weights)), []
+        weights = items.weights * self._importance(batch, items)
         if settings.item_loss:
             labels = items.labels.where(items.labels != UNKNOWN, ops.take(batch.labels, owners))
             taught = labels.clamp(min=0)
             a, losses = ops.update_with_losses(items.logits, groups, settings.iterations, taught)
-            terms.append(_over_labelled(settings.item_loss * losses, labels, items.weights))
+            terms.append(_over_labelled(settings.item_loss * losses, labels, weights))
         else:
             a = ops.update_groups(items.logits, groups, settings.iterations)
         psi = ops.digamma(a)
-        terms.append(_cross_entropy(settings.label_weight * psi, batch.labels, 1.0))
+        terms.append(
+            _cross_entropy(settings.label_weight * psi, batch.labels, group_importance(ops, batch))
+        )
         # `other` is large in every group, so the logits must learn to allow for its pull.
         if self.stats.labelled_items or (settings.other and settings.spread):
             shifts = ops.take(pull(ops, psi, settings.group_pull), owners)
-            terms.append(_cross_entropy(items.logits + shifts, items.labels, items.weights))
+            terms.append(_cross_entropy(items.logits + shifts, items.labels, weights))
         totals, counts = (torch.stack(column) for column in zip(*terms, strict=True))
         return (totals / context.all_reduce_sum(counts).clamp(min=1e-9)).sum()
 
@@ -89,7 +99,7 @@ class LogisticLDA(LogisticScorer, DirichletModel):
         settings, sizes, logits = self.settings, self.encoder.target_sizes, items.logits
         if items.words and settings.clustering:  # else a large topic would count twice in a text
             logits = logits + self.encoder.sizes.log()
-        g, w = self._log_g(logits), weights[:, None]
+        g, w = self._log_g(logits), (weights * self._importance(batch, items))[:, None]
         with torch.no_grad():
             # Targets that are free of dropout are better. A document's items are its kept words.
             is_noisy = (settings.dropout or settings.word_dropout) and items.words is None
@@ -102,6 +112,13 @@ class LogisticLDA(LogisticScorer, DirichletModel):
             r[:, :first].zero_()
         loss: Tensor = -(w * (p + settings.gamma * r) * g).sum() / usage.sum()
         return loss
+
+    def _importance(self, batch: Any, items: Items) -> Tensor:
+        """(N,) the weight that the user gave to each item's row."""
+        if not items.words:
+            return cast(Tensor, batch.importance)
+        offsets: Any = items.words.offsets
+        return self.ops.take(batch.importance, self.ops.owners(offsets, len(items.weights)))
 
     def _log_g(self, logits: Tensor) -> Tensor:
         return logits.log_softmax(1)
@@ -139,4 +156,5 @@ SPEC = ModelSpec(
     uses_unlabelled=uses_unlabelled,
     tasks=tuple(TASKS),
     labels_are_topics=True,
+    reads_other_columns=True,
 )

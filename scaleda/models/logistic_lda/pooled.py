@@ -8,8 +8,16 @@ from torch import Tensor
 from scaleda.arrays.dense import UNKNOWN
 from scaleda.batching.batch import Batch
 from scaleda.dataset.stats import DatasetStats
-from scaleda.models.base import IdMaps, StepContext, TopicModel, log_prior, weighted_mean
+from scaleda.models.base import (
+    IdMaps,
+    StepContext,
+    TopicModel,
+    group_importance,
+    log_prior,
+    weighted_mean,
+)
 from scaleda.models.logistic_lda.pooling import PooledScorer
+from scaleda.models.logistic_lda.pools import AnyPool
 from scaleda.models.logistic_lda.settings import Settings
 from scaleda.models.logistic_lda.start import start
 from scaleda.ops.module import copy_weights
@@ -18,17 +26,31 @@ from scaleda.text.vocabulary import Vocabulary
 
 
 class PooledModel(PooledScorer, TopicModel):
-    """An encoder and a task's output layer, which learn from the mean logits of each group."""
+    """An encoder and a task's output layer, which learn from the pooled logits of each group.
 
-    PREPARES_ROWS = True
+    If most labels are of items, each row learns as it would without its group.
+    """
 
     def __init__(self, settings: Settings, stats: DatasetStats) -> None:
         super().__init__(settings, stats)
         self._log_prior: Any = log_prior(stats, len(self.encoder.topics))
+        self.PREPARES_ROWS = settings.group_label != "joined"
 
     def initialise(self, sample: Batch, vocabulary: Vocabulary | None, seed: int) -> None:
-        start(self.encoder, sample, vocabulary, seed)
+        settings, stats = self.settings, self.stats
+        start(
+            self.encoder,
+            sample.joined() if settings.group_label == "joined" else sample,
+            vocabulary,
+            seed,
+        )
         self.head.initialise(sample.targets[sample.labels != UNKNOWN])
+        if isinstance(self.pool, AnyPool) and not stats.items_lead:  # as rare as in the labels
+            odds = self.head.bias + log_prior(stats, len(self.topics))
+            is_rare = np.arange(len(odds)) != self.pool.background
+            self.head.bias[:] = self._temperature * (
+                odds - is_rare * np.log(stats.rows / stats.groups)
+            )
 
     def inherit(self, old: Self, maps: IdMaps) -> None:
         outputs = maps.topics if self.stats.classes else np.zeros(1, np.int64)
@@ -36,26 +58,24 @@ class PooledModel(PooledScorer, TopicModel):
         if isinstance(old, PooledModel):
             copy_weights(self.head.bias, old.head.bias, outputs)
 
-    def prepare(self, batch: Batch, seed: int | None) -> Batch:
-        return self.encoder.prepare(batch)
-
     def loss(self, batch: Any, context: StepContext) -> Tensor:
-        outputs = self._outputs(batch, self.ops.noise(context.seed))
+        outputs, targets, weights = self._examples(batch, self.ops.noise(context.seed))
         if self.settings.balance_classes:
             outputs = outputs + self._temperature * self._log_prior
-        outputs = self.head.with_margin(outputs, batch.targets, self.settings.margin)
-        losses = self.head.losses(outputs, batch.targets)
-        return weighted_mean(losses, (batch.labels != UNKNOWN).float(), context)
+        outputs = self.head.with_margin(outputs, targets, self.settings.margin)
+        return weighted_mean(self.head.losses(outputs, targets), weights, context)
 
     def validation_sums(self, batch: Any) -> dict[str, Tensor]:
-        outputs, known = self._outputs(batch, None), batch.labels != UNKNOWN
-        return self.head.validation_sums(outputs, batch.targets, known)
+        return self.head.validation_sums(*self._examples(batch, None))
 
     def validation_metrics(self, totals: dict[str, Tensor]) -> dict[str, float]:
         score = self.task.metric({name: float(total) for name, total in totals.items()})
         return dict.fromkeys((self.task.METRIC, "score"), float(score))
 
-    def _outputs(self, batch: Batch, noise: Noise | None) -> Tensor:
-        """(G, outputs) each group's logits, before the temperature."""
-        outputs: Tensor = self._means(self.head(self.encoder(batch, noise).logits), batch)
-        return outputs
+    def _examples(self, batch: Any, noise: Noise | None) -> tuple[Tensor, Tensor, Tensor]:
+        """The logits before the temperature, the targets and the weights of groups or of items."""
+        if self.stats.items_lead:
+            outputs = self.head(self.encoder(batch, noise).logits)
+            return outputs, batch.item_labels, batch.importance * (batch.item_labels != UNKNOWN)
+        weights = group_importance(self.ops, batch) * (batch.labels != UNKNOWN)
+        return self._temperature * self.group_logits(batch, noise), batch.targets, weights

@@ -7,7 +7,12 @@ from typing import Any, Literal
 from pydantic import Field, field_validator
 
 from scaleda.dataset.stats import DatasetStats, TaskName
-from scaleda.encoders.settings import NetworkSettings, NgramSettings, VectorSettings
+from scaleda.encoders.settings import (
+    FeatureSettings,
+    NetworkSettings,
+    NgramSettings,
+    VectorSettings,
+)
 from scaleda.errors import ScaledaError
 from scaleda.records import Record, SettingsRecord
 
@@ -40,13 +45,18 @@ class NamedTopic(Record):
     parent: str | None = None  # a broader topic
 
 
-class Settings(NetworkSettings, VectorSettings, NgramSettings, DirichletSettings):
+class Settings(NetworkSettings, FeatureSettings, VectorSettings, NgramSettings, DirichletSettings):
     """The settings of logistic LDA."""
 
     items: Literal["words", "rows"] = "words"
     """For labelled texts without a group, whether each word is an item or the whole row is one."""
     pooling: bool = False
     """Whether a labelled group's logits are the mean of its rows', with no variational updates."""
+    group_label: Literal["main", "any", "joined"] = "main"
+    """Whether a group's label is the `main` topic of its items, that of `any` of them, or that of
+    their `joined` texts."""
+    background: str | None = None
+    """With `group_label=any`, the class of the items that carry no label, such as `none`."""
     margin: float = Field(0.0, ge=0)
     """For whole rows and for tags, the logits by which training wants the right answer to lead."""
     balance_classes: bool = False
@@ -76,6 +86,17 @@ class Settings(NetworkSettings, VectorSettings, NgramSettings, DirichletSettings
     word_logits: bool = True
     """For documents, whether each word has a trainable logit for each topic."""
 
+    @field_validator("background", mode="before")
+    @classmethod
+    def _as_text(cls, label: Any) -> Any:
+        return (
+            str(label).lower()
+            if isinstance(label, bool)
+            else label
+            if label is None
+            else str(label)
+        )
+
     @field_validator("seed_words", mode="before")
     @classmethod
     def _as_lists(cls, seeds: Any) -> Any:
@@ -87,7 +108,7 @@ class Settings(NetworkSettings, VectorSettings, NgramSettings, DirichletSettings
 def is_pooled(settings: Settings, stats: DatasetStats) -> bool:
     """Whether a group's answer follows straight from its rows' logits, with no updates."""
     has_rows = settings.items == "rows" if stats.words_are_items else settings.pooling
-    return has_rows or stats.task in ("multilabel", "regression")
+    return has_rows or settings.group_label != "main" or stats.task in ("multilabel", "regression")
 
 
 def uses_unlabelled(settings: Settings, stats: DatasetStats) -> bool:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 
 from scaleda.arrays.bags import BagsOfWords
 from scaleda.arrays.dense import UNKNOWN, Array, one_hot
@@ -110,4 +111,5 @@ def _memberships(encoder: RowLogits, sample: Batch) -> Any:
     owners = np.where(sample.item_labels == UNKNOWN, places[sample.groups], UNKNOWN)
     of_groups = build_task(encoder.stats).memberships(sample.targets[known])
     inherited = one_hot(owners, len(known)) @ of_groups
-    return inherited + one_hot(sample.item_labels, inherited.shape[1])
+    both = inherited + one_hot(sample.item_labels, inherited.shape[1])
+    return scipy.sparse.diags_array(sample.importance / sample.importance.mean().clip(1e-9)) @ both
