@@ -98,7 +98,9 @@ def columns(name, schema):
 
 def outputs(name):
     estimator, make, named, settings = MODELS[name]
-    model = getattr(scaleda, estimator)(epochs=1, **settings).fit(make(40), **named)
+    model = getattr(scaleda, estimator)(epochs=1, typical_items=5, **settings).fit(
+        make(40), **named
+    )
     model.save(name)
     yield from (f"{estimator} has the setting {key}" for key in scaleda.load(name).get_params())
     new = make(8, seed=1)

@@ -20,7 +20,8 @@ from scaleda.models.base import (
 )
 from scaleda.models.initialisation import MIN_UNLABELLED_SHARE
 from scaleda.models.logistic_lda.base import DirichletModel
-from scaleda.models.logistic_lda.defaults import candidates, defaults
+from scaleda.models.logistic_lda.candidates import candidates
+from scaleda.models.logistic_lda.defaults import defaults
 from scaleda.models.logistic_lda.dirichlet import pull
 from scaleda.models.logistic_lda.items import Items
 from scaleda.models.logistic_lda.pooled import PooledModel
