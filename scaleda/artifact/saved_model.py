@@ -18,10 +18,11 @@ from scaleda.artifact.migrations import migrate_tensors
 from scaleda.artifact.row_sample import RowSample
 from scaleda.artifact.seen_rows import SeenRows
 from scaleda.artifact.topic import Description, Topic
+from scaleda.artifact.topic_names import find_topic
 from scaleda.artifact.weights import Weights
 from scaleda.batching.featuriser import Featuriser
 from scaleda.encoders.pretrained.embedder import Embedder
-from scaleda.errors import ScaledaError, suggest
+from scaleda.errors import ScaledaError
 from scaleda.inputs.cells import restore_type
 from scaleda.models.edited.edits import Edit
 from scaleda.models.edited.model import EditedModel
@@ -68,11 +69,8 @@ class SavedModel:
         return replace(self, manifest=self.manifest.model_copy(update=fields))
 
     def position(self, topic: str) -> int:
-        """The position of the topic with this id. An unknown id is refused."""
-        ids = [known.topic for known in self.topics]
-        if topic not in ids:
-            raise ScaledaError(f"The model has no topic {topic!r}. {suggest(topic, ids)}")
-        return ids.index(topic)
+        """The position of the topic with this id or name. An unknown one is refused."""
+        return find_topic(topic, [t.topic for t in self.topics], [t.name for t in self.topics])
 
     def described(self, descriptions: dict[str, Description]) -> "SavedModel":
         """A copy with a language model's `descriptions`, which are listed by `Topic.subject`."""
@@ -166,7 +164,7 @@ class SavedModel:
     @cached_property
     def stop_words(self) -> pa.Array:
         """The words that are no evidence on their own."""
-        settings = VocabularySettings(stop_words=self.manifest.settings["stop_words"])
+        settings = VocabularySettings.among(self.manifest.settings)
         return pa.array(stop_words(settings), pa.string())
 
     @property

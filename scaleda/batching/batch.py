@@ -33,6 +33,7 @@ class Batch:
     importance: Array  # (N,) the weight that the user gave to a row, for the loss and validation
     memory: Array | None = None  # (G, K) each group's counts of topics from earlier nights
     parent_topics: Array | None = None  # (N,) for the start of a retraining, the old model's topics
+    kept_topics: tuple[int, ...] = ()  # those of them that must stay, even if no row has them
     continues: bool = False  # it is a later piece of the one group of the batch before
 
     def __len__(self) -> int:

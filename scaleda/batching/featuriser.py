@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from scaleda.arrays.dense import Array, contiguous, to_mask
-from scaleda.arrays.hashing import splitmix64
+from scaleda.arrays.hashing import hash_bytes, splitmix64
 from scaleda.arrays.ragged import NO_LISTS, Ragged, offsets_from_lengths
 from scaleda.batching.batch import Batch, Input
 from scaleda.dataset.stats import DatasetStats
@@ -73,6 +73,7 @@ class TokenLookup(NamedTuple):
 
     ids: Array  # of words
     terms: Ragged | None  # if the model reads n-grams
+    hashes: Array | None  # if it passes over boilerplate
 
 
 class TextColumn(NamedTuple):
@@ -101,7 +102,8 @@ class Featuriser:
         """The model's ids for every token in the dictionary of one text column."""
         assert self.vocabulary is not None
         ids, ngrams = self.vocabulary.lookup(column, dictionary), self.vocabulary.ngrams
-        return TokenLookup(ids, ngrams.of_tokens(dictionary, ids) if ngrams else None)
+        hashes = hash_bytes(dictionary) if self.vocabulary.boilerplate else None
+        return TokenLookup(ids, ngrams.of_tokens(dictionary, ids) if ngrams else None, hashes)
 
     def tokenise(self, rows: pa.Table) -> list[TextColumn]:
         """The text columns that the model reads, for rows that have no stored tokens."""
@@ -231,7 +233,7 @@ class Featuriser:
     ) -> tuple[dict[str, Input], Array]:
         """Each row's known words and terms, and whether it has any evidence."""
         assert self.vocabulary is not None
-        columns = [(text.tokens.indices, text.lookup) for text in texts]
+        columns = [(_own_tokens(text, self.vocabulary), text.lookup) for text in texts]
         words = Ragged.join([Ragged(c.offsets, found.ids.take(c.values)) for c, found in columns])
         offsets, known, evidence = _drop_unknown(words.offsets, words.values, self._is_evidence)
         unknown = (words.lengths - (offsets[1:] - offsets[:-1])).astype(np.float32)[:, None]
@@ -245,6 +247,16 @@ class Featuriser:
                 visible = visible_text(contiguous(rows[name]), self.vocabulary.version)
             terms.append(ngrams.of_text(visible))
         return inputs | {"terms": Ragged.join([*terms, ngrams.of_words(words)])}, evidence
+
+
+def _own_tokens(text: TextColumn, vocabulary: Vocabulary) -> Ragged:
+    """Each row's tokens, without those of any boilerplate."""
+    tokens, hashes = text.tokens.indices, text.lookup.hashes
+    if hashes is None or not vocabulary.boilerplate:
+        return tokens
+    return tokens.filter(
+        ~vocabulary.boilerplate.covers(Ragged(tokens.offsets, hashes[tokens.values]))
+    )
 
 
 def _vector_parts(rows: pa.Table) -> dict[str, Array]:

@@ -34,6 +34,7 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier outpu
 TrustCode = Annotated[bool, Option("--trust-code", help="Let the model import its own encoder.")]
 Track = Annotated[bool, Option(help="Record the run in MLflow.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+DATE_FORMAT = "Such as %d/%m/%Y, where day and month cannot be told apart."
 
 
 def _reading(help: str, metavar: str | None = "COL") -> Any:
@@ -71,6 +72,7 @@ class ReadOptions(_InputFlags):  # type: ignore[misc]
         None
     )
     label_separator: Annotated[str | None, _reading("Between the tags of a label.", "TEXT")] = None
+    date_format: Annotated[str | None, _reading(DATE_FORMAT, "PATTERN")] = None
     keep: Annotated[list[str] | None, _reading("Carry these through to the scores.", "COL,COL")] = (
         None
     )

@@ -187,10 +187,11 @@ def scores(manifest: "ScoresManifest", folder: "Location") -> None:
     print_result(folder)
 
 
-def score_counts(manifest: "ScoresManifest") -> None:
+def score_counts(manifest: "ScoresManifest", prefix: str = "") -> None:
     """Say how many rows were scored, and how many of them were marked."""
     say(
-        f"Scored {manifest.rows:,} rows in {manifest.groups:,} groups with {manifest.model}: "
+        f"{prefix}Scored {manifest.rows:,} rows in {manifest.groups:,} groups with "
+        f"{manifest.model}: "
         f"{manifest.no_evidence:,} had no evidence, {manifest.rejected:,} more were rejected."
     )
     if manifest.low_confidence:

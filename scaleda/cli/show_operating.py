@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.cli import show
 from scaleda.cli.console import print_result, say
+from scaleda.cli.show_subjects import subject_line
 from scaleda.evaluation.comparison import Comparison
 from scaleda.nightly.checks import drift_since_calibration
 from scaleda.nightly.nights import HOW_TO_ACCEPT
@@ -31,8 +32,9 @@ def nights(
         for night in results:
             own = model if night.manifest.model_fingerprint == model.fingerprint else None
             ended.append((night, summary := _summary(night, own)))
-            show.score_counts(night.manifest)
+            show.score_counts(night.manifest, f"{night.day}: ")
             _say_changes(summary)
+            _say_emerging(night)
             _say_checks(summary)
             if night.folder and not is_json:
                 print_result(night.folder)
@@ -57,6 +59,9 @@ def _summary(night: "NightResult", model: "SavedModel | None") -> dict[str, Any]
         "moved": [
             {"topic": topic, "name": names.get(topic, topic), "change": change}
             for topic, change in (checks.moved.items() if checks else ())
+        ],
+        "emerging": [
+            each.model_dump(exclude={"typical"}) for each in night.manifest.emerging or ()
         ],
         "figures": checks.figures if checks else {},
         "lost": checks.lost if checks else 0,
@@ -85,6 +90,14 @@ def _say_changes(night: dict[str, Any]) -> None:
             "with --from keeps them.",
             100 * night["lost"],
         )
+
+
+def _say_emerging(night: "NightResult") -> None:
+    if found := night.manifest.emerging:
+        lines = "".join(f"\n  {subject_line(subject)}" for subject in found)
+        say(f"On {night.day}, these subjects are new since training, or have surged:{lines}")
+    elif found is not None:
+        say(f"On {night.day}, no subject is new since training.")
 
 
 def _say_checks(night: dict[str, Any]) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.artifact.topic import Topic
 from scaleda.cli import show
-from scaleda.cli.console import print_result
+from scaleda.cli.console import print_result, say
 from scaleda.topics.tree import Branch, topic_tree
 
 
@@ -40,6 +40,20 @@ def found(topics: Sequence[dict[str, Any]]) -> None:
                 " ".join(t["words"][:10]),
             ]
             for t in topics
+        ),
+    )
+
+
+def groups(found: Sequence[dict[str, Any]]) -> None:
+    """Print the result of `scaleda groups`."""
+    if not found:
+        say("No group has any such row.")
+        return
+    show.table(
+        [name.replace("_", " ") for name in found[0]],
+        (
+            [f"{v:.1%}" if isinstance(v, float) else str(v) for v in group.values()]
+            for group in found
         ),
     )
 

@@ -52,6 +52,13 @@ class Subset(Dataset):
         manifest = whole.manifest.model_copy(update={"shards": tuple(infos)})
         return cls(whole.folder, manifest, whole, tuple(kept))
 
+    @classmethod
+    def sample(cls, dataset: Dataset, rows: int) -> "Subset":
+        """At most so many rows at random, from the first shards, which hold random groups."""
+        ends = np.cumsum([shard.rows for shard in dataset.manifest.shards])
+        order = np.random.default_rng(0).permutation(ends[ends[:-1].searchsorted(rows)])
+        return cls.of(dataset, np.sort(order[:rows]))
+
     @property
     def whole(self) -> Dataset:
         return self.stored

@@ -15,7 +15,8 @@ from scaleda.errors import ScaledaError
 from scaleda.inputs import cells, input_kind
 from scaleda.inputs.base import ReadContext, RowErrors
 from scaleda.inputs.columns import Columns
-from scaleda.inputs.dates import as_dates, as_positions
+from scaleda.inputs.date_formats import ISO
+from scaleda.inputs.dates import as_dates, as_positions, date_format
 from scaleda.inputs.python_values import as_stored
 from scaleda.limits import Limits
 from scaleda.readers.chunk import Chunk, FileRange
@@ -49,17 +50,24 @@ REJECTED = pa.schema(
 
 @dataclass(frozen=True)
 class DateFilter:
-    """Chooses the rows whose `column` falls on a date."""
+    """Chooses the rows whose `column` falls on a date from `first` to `last`."""
 
     column: str
-    date: date
+    first: date
+    last: date
+    form: str | None = None  # without one, each chunk must show its own
 
     def apply(self, chunk: Chunk) -> Chunk:
-        """The chunk's rows of that date. Those that have no date are marked as broken."""
-        dates = as_dates(decode_column(chunk.table[self.column]), self.column)
+        """The chunk's rows of those dates. Those that have no date are marked as broken."""
+        values = decode_column(chunk.table[self.column])
+        dates = as_dates(
+            values, self.column, self.form or date_format([values], self.column) or ISO
+        )
         reason = f"{self.column!r} is not a date such as 2026-01-31 or 2026-01-31T23:30+01:00"
         undated = dict.fromkeys(chunk.rows[to_mask(dates.is_null())].tolist(), reason)
-        chosen = to_mask(pc.equal(dates, self.date))
+        chosen = to_mask(
+            pc.and_(pc.greater_equal(dates, self.first), pc.less_equal(dates, self.last))
+        )
         table, rows = chunk.table.filter(chosen), chunk.rows[chosen]
         return replace(chunk, table=table, rows=rows, broken=chunk.broken | undated)
 
@@ -123,7 +131,7 @@ class RowValidator:
         """Each row's order and weight, as far as those are named."""
         numbers, faults = {}, RowErrors()
         if name := self.columns.order:
-            numbers[ORDER] = as_positions(given[name], name)
+            numbers[ORDER] = as_positions(given[name], name, self.columns.date_format)
             reason = f"{name!r} is neither a number nor a time such as 2026-01-31 23:30:00"
             faults[reason] = np.isnan(numbers[ORDER])
         if name := self.columns.weight:

@@ -55,6 +55,15 @@ class Graph:
         members = one_hot(clusters, count)
         return np.asarray((members.T @ self.weights @ members).toarray(), float)
 
+    def assortativity(self, clusters: Array, count: int) -> float:
+        """The share of the links within clusters, on a scale from 0 for chance to 1 for all.
+
+        Unlike modularity, it does not favour clusters of equal size.
+        """
+        links = self.links(clusters, count) / self.degrees.sum()
+        chance = links.sum(1) @ links.sum(1)
+        return float((np.trace(links) - chance) / max(1 - chance, 1e-9))
+
     def ties(self, clusters: Array, count: int) -> Array:
         """(K, K) the normalised cut between each two clusters, which is high for duplicates."""
         links = self.links(clusters, count)

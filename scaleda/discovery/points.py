@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import pyarrow.compute as pc
 import scipy.sparse
 
 from scaleda.arrays.bags import BagsOfWords
@@ -13,6 +14,7 @@ from scaleda.encoders.word_vectors import CLUSTERING_DIMENSIONS, right_vectors
 from scaleda.text.vocabulary import Vocabulary
 
 _SHARED, _SHARED_RANGE = 1 / 8, (2.5, 20)  # of the groups, and in groups: a word that many share
+_STEM_LETTERS = 5
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class Points:
     words: scipy.sparse.csr_array  # (N, V) TF-IDF, of length 1 or 0
     vectors: Array  # (N, D) centred
     word_weights: Array  # (V,) the factors that `words` has besides IDF
+    stems: Array | None = None  # (V,) a number that is equal for words which start alike
 
     @classmethod
     def of(cls, sample: Batch, vocabulary: Vocabulary | None, vectors: Array) -> Self:
@@ -31,7 +34,8 @@ class Points:
         bags = BagsOfWords.of(sample.words)
         words = bags.matrix(bags.tfidf(vocabulary.idf), len(vocabulary))
         weights = ~vocabulary.is_stop & (np.bincount(bags.ids, minlength=len(vocabulary)) > 1)
-        return cls(unit_sparse_rows(words * weights), vectors, weights)
+        starts = pc.utf8_slice_codeunits(vocabulary.words, 0, _STEM_LETTERS).dictionary_encode()
+        return cls(unit_sparse_rows(words * weights), vectors, weights, starts.indices.to_numpy())
 
     def __len__(self) -> int:
         return len(self.vectors)

@@ -21,7 +21,9 @@ def cluster_groups(
     earlier = sample.parent_topics
     if earlier is not None:
         earlier = (one_hot(sample.groups, len(sample)).T @ one_hot(earlier, count)).argmax(1)
-    return np.asarray(find_clusters(points, count, earlier, seed)[sample.groups])
+    return np.asarray(
+        find_clusters(points, count, earlier, seed, sample.kept_topics)[sample.groups]
+    )
 
 
 def sizes_of_groups(topics: Array, count: int) -> Array:

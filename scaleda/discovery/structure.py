@@ -6,10 +6,11 @@ from scaleda.arrays.dense import Array, one_hot
 from scaleda.discovery.clusters import cluster
 from scaleda.discovery.graph import Graph
 from scaleda.discovery.points import Points
-from scaleda.discovery.search import MOST_POINTS, k_means
+from scaleda.discovery.search import MOST_POINTS, k_means, smoothed
 
 _PROBE_POINTS, _PROBE_CLUSTERS = 10_000, 10
-_MOST_TOPICS, _POINTS_PER_TOPIC, _NEIGHBOURS = 200, 10, 20
+_MOST_TOPICS, _NEIGHBOURS = 200, 20
+_POINTS_PER_TOPIC = (30, 100), (3, 10)  # the least, for so many points in all
 NEARLY_BEST = 0.98  # of the highest modularity
 
 
@@ -43,10 +44,14 @@ def count_topics(points: Points, seed: int) -> int:
     share of the links that stay within clusters, less the share that chance would give.
     """
     points = points.take(points.choose(MOST_POINTS // 2, seed))
-    if (most := min(_MOST_TOPICS, len(points) // _POINTS_PER_TOPIC)) <= 2:
+    parts = len(points) // int(np.interp(len(points), *_POINTS_PER_TOPIC))
+    if (most := min(_MOST_TOPICS, parts)) <= 2:
         return 2
-    graph = Graph.of(points, min(_NEIGHBOURS, len(points) // _POINTS_PER_TOPIC))
-    links, modularity = graph.links(k_means(points, graph, most, seed), most), {2: 0.0}
+    graph = Graph.of(points, min(_NEIGHBOURS, parts))
+    links, modularity = (
+        graph.links(k_means(smoothed(points, graph, seed), most, seed), most),
+        {2: 0.0},
+    )
     links = links[links.any(1)][:, links.any(0)] / max(links.sum(), 1e-9)
     while len(links) > 1:
         volumes = links.sum(1)

@@ -238,7 +238,14 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         keep = list(dict.fromkeys([*by, date_column] if date_column else by))
         names = {topic.topic: topic.name for topic in self._model.topics}
         scores = self.assign(table, keep=keep, **columns)
-        return shares(scores, by, period=period, date_column=date_column, names=names)
+        return shares(
+            scores,
+            by,
+            period=period,
+            date_column=date_column,
+            date_format=columns.get("date_format"),
+            names=names,
+        )
 
     def transform(self, table: Any, **columns: Any) -> Array:
         """(rows, topics) each row's probability of each topic, in the order of `topics_`."""

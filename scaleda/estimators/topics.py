@@ -10,6 +10,7 @@ from scaleda.topics.chat import ChatServer
 from scaleda.topics.llm_names import describe_topics
 from scaleda.topics.search import FOUND, find_topics
 from scaleda.topics.tree import topic_tree
+from scaleda.workflows.emerging import emerging
 from scaleda.workflows.examples import Rows, with_typical_items
 from scaleda.workflows.models import LoadedModel, checked_name
 
@@ -35,6 +36,11 @@ class TopicMethods(Estimator):
         """The `top` entries of `topics_` that are nearest to a text, with their `probability`."""
         return find_topics(self._model, text, top)
 
+    def emerging(self, table: Any, **columns: Any) -> list[dict[str, Any]]:
+        """The subjects in the rows that are new since training, as in `scaleda emerging --json`."""
+        with self._labelled(table, columns) as (dataset, _):
+            return [subject.public() for subject in emerging(self._model, dataset)]
+
     def merge_topics(self, *topics: str) -> Self:
         """A new model in which these topics are one, with the id of the first.
 
@@ -54,11 +60,11 @@ class TopicMethods(Estimator):
             return self._edited("split", topics, rows)
 
     def drop_topics(self, *topics: str) -> Self:
-        """A new model without these topics, whose items go to their next likeliest ones."""
+        """A new model without these topics, whose items get the topic `other`."""
         return self._edited("drop", topics)
 
     def rename_topic(self, topic: str, name: str) -> Self:
-        """A new model in which the topic with this id has this name."""
+        """A new model in which this topic, given by its id or its name, has a new name."""
         return self._with(self._model.renamed(dict([checked_name(self._model, topic, name)])))
 
     def name_topics(

@@ -1,22 +1,31 @@
 """Finding the columns that `--by`, `--period` and `--date-column` mean in some scored rows."""
 
 import logging
+import re
 from collections.abc import Iterator, Sequence
 from typing import get_args
 
 import pyarrow as pa
 
 from scaleda.errors import ScaledaError, examples, suggest
-from scaleda.evaluation.dimensions import Dimension, Period, finest_period
+from scaleda.evaluation.dimensions import Dimension, Period, how_dated
 from scaleda.inference.scored_rows import OWN_COLUMNS, ScoredRows
+from scaleda.inputs.date_formats import NUMBER
 from scaleda.readers.chunk import match_name
 
 log = logging.getLogger(__name__)
 NIGHT = "night"  # the column that nightly scores get from their folder's name
+_TIME = re.compile(
+    r"(?i)date|time|day|created|sent|posted|when|_at$|^ts$"
+)  # and not an id or price
 
 
 def dimensions(
-    parts: Sequence[ScoredRows], by: Sequence[str], period: Period | None, date_column: str | None
+    parts: Sequence[ScoredRows],
+    by: Sequence[str],
+    period: Period | None,
+    date_column: str | None,
+    date_format: str | None = None,
 ) -> list[Dimension]:
     """The period, if there is one, and then each column of `by` that does not give its dates."""
     if period not in (None, *get_args(Period)):
@@ -26,9 +35,15 @@ def dimensions(
     columns = list(dict.fromkeys(find_column(parts, name) for name in by))
     found = []
     if period:
-        dated = find_column(parts, date_column) if date_column else _dated_column(parts, columns)
-        _check_dates(parts, dated, period)
-        found, columns = [Dimension(dated, period)], [name for name in columns if name != dated]
+        dated = (
+            find_column(parts, date_column)
+            if date_column
+            else _dated_column(parts, columns, date_format)
+        )
+        found = [
+            Dimension(dated, period, date_format=_checked_format(parts, dated, period, date_format))
+        ]
+        columns = [name for name in columns if name != dated]
     return found + [Dimension.of_values(name, column_values(parts, name)) for name in columns]
 
 
@@ -55,11 +70,12 @@ def _columns(parts: Sequence[ScoredRows]) -> list[str]:
     return list(dict.fromkeys(column for part in parts for column in part.columns))
 
 
-def _dated_column(parts: Sequence[ScoredRows], by: list[str]) -> str:
+def _dated_column(parts: Sequence[ScoredRows], by: list[str], given: str | None) -> str:
     """The column of dates in `by`, or else the night, or else the one kept column of dates."""
     known = _columns(parts)
     for columns in (by, {NIGHT} & set(known), [c for c in known if c not in OWN_COLUMNS]):
-        dated = [name for name in columns if finest_period(name, column_values(parts, name))]
+        forms = {name: found[1] for name in columns if (found := dating(parts, name, given))}
+        dated = [name for name in forms if forms[name] != NUMBER or _TIME.search(name)]
         if len(dated) > 1:
             raise ScaledaError(f"{examples(dated)} hold dates. Choose one with --date-column.")
         if dated:
@@ -70,11 +86,22 @@ def _dated_column(parts: Sequence[ScoredRows], by: list[str]) -> str:
     )
 
 
-def _check_dates(parts: Sequence[ScoredRows], column: str, period: Period) -> None:
-    finest = finest_period(column, column_values(parts, column))
-    if not finest:
+def dating(
+    parts: Sequence[ScoredRows], column: str, given: str | None
+) -> tuple[Period, str] | None:
+    """The finest period of a column of dates, and its format; None for any other column."""
+    is_folder = any(column in part.constants for part in parts)
+    return how_dated(column, column_values(parts, column), None if is_folder else given)
+
+
+def _checked_format(
+    parts: Sequence[ScoredRows], column: str, period: Period, given: str | None
+) -> str:
+    if not (found := dating(parts, column, given)):
         raise ScaledaError(
-            f"Column {column!r} does not hold dates such as 2026-01-31 or 2026-01-31T23:30+01:00."
+            f"Column {column!r} does not hold dates such as {given or '2026-01-31'}. "
+            "If they have another form, give it with --date-format."
         )
-    if finest == "month" != period:
+    if found[0] == "month" != period:
         raise ScaledaError(f"Column {column!r} holds only months. Give --period month.")
+    return found[1]

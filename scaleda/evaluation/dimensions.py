@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain
 from typing import Literal
 
 import numpy as np
@@ -9,8 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scaleda.arrays.dense import Array, to_mask
-from scaleda.inputs.cells import as_labels, as_numbers, is_list, is_text
-from scaleda.inputs.dates import as_dates
+from scaleda.inputs.cells import as_labels, as_numbers, as_text, is_list, is_text
+from scaleda.inputs.date_formats import ISO
+from scaleda.inputs.dates import as_dates, date_format
 
 Period = Literal["day", "week", "month"]
 BLANK = "(blank)"  # how a value that is missing is shown to people
@@ -26,6 +28,7 @@ class Dimension:
     period: Period | None = None
     step: float | None = None  # the width of a range
     last: float = np.inf  # the number of the last range, which holds its upper end too
+    date_format: str = ISO
 
     @classmethod
     def of_values(cls, column: str, batches: Iterable[pa.Array]) -> "Dimension":
@@ -51,7 +54,9 @@ class Dimension:
         A period is its month or its first day, and a range is its number of steps from 0.
         """
         if self.period:
-            days = pc.floor_temporal(read_dates(values, self.column), unit=self.period)
+            days = pc.floor_temporal(
+                read_dates(values, self.column, self.date_format), unit=self.period
+            )
             texts = days.cast(pa.string())
             return pc.utf8_slice_codeunits(texts, 0, 7) if self.period == "month" else texts
         labels = as_labels(values, self.column)
@@ -82,23 +87,32 @@ def _round_step(width: float, steps: int) -> float:
     return float(choices[np.argmax(choices >= width / steps)])
 
 
-def read_dates(values: pa.Array, column: str) -> pa.Array:
+def read_dates(values: pa.Array, column: str, form: str) -> pa.Array:
     """Each value's date, or null. A month such as 2026-01 counts as its first day."""
-    if pa.types.is_timestamp(values.type):
-        return as_dates(values, column)
-    texts = as_labels(values, column).dictionary_encode()  # far fewer dates than rows to parse
-    days = pc.replace_substring_regex(texts.dictionary, _MONTH, r"\1-01")
-    return as_dates(days, column).take(texts.indices)
+    return as_dates(_with_days(values), column, form)
 
 
-def finest_period(column: str, batches: Iterable[pa.Array]) -> Period | None:
-    """Whether a column holds days, only months, or no dates, by the first batch with values."""
-    for values in batches:
-        if pa.types.is_timestamp(values.type) or pa.types.is_date(values.type):
-            return "day"
-        if is_text(values.type) and len(texts := as_labels(values, column).drop_null()):
-            if read_dates(texts, column).null_count > len(texts) / 2:
-                return None
-            is_month = to_mask(pc.match_substring_regex(texts, _MONTH))
-            return "month" if is_month.mean() > 0.5 else "day"
-    return None
+def how_dated(
+    column: str, batches: Iterable[pa.Array], given: str | None
+) -> tuple[Period, str] | None:
+    """Whether a column holds days or only months, and their format; None if it holds no dates."""
+    filled = (values for values in batches if values.null_count < len(values))
+    if (
+        (first := next(filled, None)) is None
+        or pa.types.is_nested(first.type)
+        or pa.types.is_binary(first.type)
+    ):
+        return None
+    form = given or date_format(map(_with_days, chain([first], filled)), column)
+    texts = as_labels(as_text(first, column), column).drop_null()
+    if (
+        not form
+        or read_dates(texts, column, ISO if pa.types.is_temporal(first.type) else form).null_count
+        > len(texts) / 2
+    ):
+        return None
+    return "month" if to_mask(pc.match_substring_regex(texts, _MONTH)).mean() > 0.5 else "day", form
+
+
+def _with_days(values: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(values, _MONTH, r"\1-01") if is_text(values.type) else values

@@ -5,6 +5,7 @@ from pydantic import Field
 
 from scaleda.inference.group_memory import MemoryBuckets
 from scaleda.inference.row_hashes import RowHashes
+from scaleda.inference.subject import Subject
 from scaleda.records import Record, is_empty
 from scaleda.storage.manifest import Manifest
 
@@ -86,6 +87,7 @@ class ScoresManifest(Manifest):
     memory: MemoryBuckets | None
     novelty: float | None = None  # the mean of the rows
     checks: NightChecks | None = None
+    emerging: tuple[Subject, ...] | None = Field(None, exclude_if=lambda found: found is None)
     lineages: dict[str, str] | None = None  # as `Topic.lineage`, by id; earlier releases wrote none
 
     @property

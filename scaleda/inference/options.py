@@ -39,10 +39,11 @@ class ScoreOptions(Record):
             advice = " For each word's topic, use --words." * model.reads_documents
             raise ScaledaError(f"This model cannot explain its answers.{advice}")
         if words and not model.reads_documents:
-            raise ScaledaError(
+            log.warning(
                 "--words lists the words of documents, and this model's items are whole rows. For "
                 "the words that weighed most, use --explain."
             )
+            words = False
         _check_doubt(model, min_confidence, precision)
         most = None if top == "all" else int(top)
         limits = {"min_confidence": min_confidence, "precision": precision}

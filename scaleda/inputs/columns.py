@@ -29,6 +29,7 @@ class Columns(Record):
     item_label: str | None = None
     keep: tuple[str, ...] = ()
     label_separator: str | None = None  # between the tags in a cell of `label`
+    date_format: str | None = Field(None, exclude_if=is_empty)  # of `order`, and of any date column
     missing: tuple[str, ...] = Field((), exclude_if=is_empty)  # groups and labels that are unknown
 
     @field_validator("missing", mode="before")

@@ -1,11 +1,14 @@
 """The date, the time or the position of each row, from a column of those or of text."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from scaleda.arrays.dense import Array, to_mask
 from scaleda.inputs.cells import as_labels, as_numbers, as_text
+from scaleda.inputs.date_formats import ISO, as_iso, find_format
 
 _DAY = 86_400
 _DATE_AND_TIME = (
@@ -17,15 +20,23 @@ _DATE_AND_TIME = (
 )
 
 
-def as_dates(values: pa.Array, column: str) -> pa.Array:
-    """Each value's date, or null if it has none. A time with a zone counts in UTC."""
+def as_dates(values: pa.Array, column: str, form: str = ISO) -> pa.Array:
+    """Each value's date in this `form`, or else null. A time with a zone counts in UTC."""
     if pa.types.is_timestamp(values.type):
         return values.cast(pa.timestamp(values.type.unit)).cast(pa.date32())
-    days = _seconds(as_text(values, column)) // _DAY
-    return pa.array(days, from_pandas=True).cast(pa.int32()).cast(pa.date32())
+    texts = as_text(values, column).dictionary_encode()  # often far fewer dates than rows
+    days = (
+        _seconds(as_iso(texts.dictionary, ISO if pa.types.is_date(values.type) else form)) // _DAY
+    )
+    return pa.array(days, from_pandas=True).cast(pa.int32()).cast(pa.date32()).take(texts.indices)
 
 
-def as_positions(values: pa.Array, column: str) -> Array:
+def date_format(batches: Iterable[pa.Array], column: str) -> str | None:
+    """The `form` in which a column holds dates, if it does."""
+    return find_format((as_labels(as_text(values, column), column) for values in batches), column)
+
+
+def as_positions(values: pa.Array, column: str, form: str | None = None) -> Array:
     """A number to sort by for each number, date or time, such as 00:12:30; NaN for any other."""
     if pa.types.is_temporal(values.type):
         values = values.view(pa.int32() if values.type.bit_width == 32 else pa.int64())
@@ -35,6 +46,7 @@ def as_positions(values: pa.Array, column: str) -> Array:
     if not np.isnan(numbers := as_numbers(texts)).any():
         return numbers
     times = pc.replace_substring_regex(texts, r"^(\d\d?:\d\d)", r"1970-01-01 \1")
+    times = as_iso(times, form or date_format([times], column) or ISO)
     return np.where(np.isnan(numbers), _seconds(times), numbers)
 
 

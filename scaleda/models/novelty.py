@@ -1,7 +1,9 @@
 """How unlike every known topic a row is. Shapes: N rows, K topics, V words, D numbers.
 
 A row fits a topic if its vector is near the topic's mean, and if its words are typical of the
-topic. This needs nothing of a model but the topics that it gave to its training rows.
+topic. Nearness counts most along the directions in which topics differ, as in the relative
+Mahalanobis distance of Ren and others (2021). This needs nothing of a model but the topics that
+it gave to its training rows.
 """
 
 from dataclasses import dataclass, replace
@@ -25,6 +27,8 @@ _FOLDS, _LEAST_GROUPS = 5, 50
 _NOVEL_SHARE, _MEDIAN_LOGIT = 0.05, 3.0  # of held-out rows, which fix the scale
 _LEAST_SPREAD, _LEAST_GAP = 0.02, 0.5
 _NEVER = -1e9
+_RIDGE, _MOST_NUMBERS = 0.1, 1536  # of the mean variance; in a vector that gets a relative distance
+_RELATIVE_WEIGHT = (10, 50), (0, 3)  # beside the plain distance, by the number of topics
 _OTHER_LEAD = 2.0  # over the best topic, for each logit of novelty
 _SPREAD_SLACK = 1.5  # spreading keeps only the surest rows, beside which too many others are novel
 
@@ -33,13 +37,14 @@ _SPREAD_SLACK = 1.5  # spreading keeps only the surest rows, beside which too ma
 class Novelty(Module):
     """Gives each row a logit, which is above 0 for 1 in 20 new rows like the training rows."""
 
-    ON_HOST = "typicality", "idf", "middle", "scale", "centres", "bias", "line"
+    ON_HOST = "typicality", "idf", "middle", "scale", "centres", "axes", "bias", "line"
 
     typicality: Array  # (V, K)
     idf: Array  # (V + 1,) the last is that of any other word
     middle: Array  # (D,)
     scale: Array  # (D,)
     centres: Array  # (D, K)
+    axes: Array  # (D, K) along which a distance counts again
     bias: Array  # (K,)
     line: Array  # the factors of words and vector, and the intercept
 
@@ -53,6 +58,7 @@ class Novelty(Module):
             middle=np.zeros(length, np.float32),
             scale=np.ones(length, np.float32),
             centres=np.zeros((length, topics), np.float32),
+            axes=np.zeros((length, topics), np.float32),
             bias=np.zeros(topics, np.float32),
             line=np.zeros(3, np.float32),
         )
@@ -93,15 +99,21 @@ class Novelty(Module):
         if len(self.typicality):
             self.typicality = _typicality(sample, members, len(self.typicality))
         means = members.T @ sample.vectors / sizes.clip(1)[:, None]
+        known = np.flatnonzero(topics != UNKNOWN)
+        vectors = sample.vectors[known]
         if means.size and not keeps_scale:
-            known = np.flatnonzero(topics != UNKNOWN)
-            vectors = sample.vectors[known]
             variance = ((vectors - means[topics[known]]) ** 2).mean(0) + 0.05 * vectors.var(0)
             self.middle = vectors.mean(0)
             self.scale = (variance + 0.01 * variance.mean() + 1e-20) ** -0.5
         centres = (means - self.middle) * self.scale
-        self.centres = np.ascontiguousarray(2 * centres.T, np.float32)
-        self.bias = np.where(sizes > 0, -(centres**2).sum(1), _NEVER).astype(np.float32)
+        pulls = centres
+        if 0 < len(self.scale) <= _MOST_NUMBERS:
+            axes, more = _relative_distance(
+                (vectors - self.middle) * self.scale, centres, topics[known]
+            )
+            self.axes, pulls = np.ascontiguousarray(axes, np.float32), centres + more
+        self.centres = np.ascontiguousarray(2 * pulls.T, np.float32)
+        self.bias = np.where(sizes > 0, -(centres * pulls).sum(1), _NEVER).astype(np.float32)
 
     def _calibrate(self, held: Batch) -> None:
         """Bring words and vectors to one scale, and put the threshold among the `held` rows."""
@@ -122,13 +134,34 @@ class Novelty(Module):
         if len(self.scale):
             vectors = (batch.vectors - self.middle) * self.scale
             nearness = vectors @ self.centres + self.bias
-            lengths = np.einsum("nd,nd->n", vectors, vectors)
+            lengths = sum(
+                np.einsum("nd,nd->n", each, each) for each in (vectors, vectors @ self.axes)
+            )
         if len(table):
             texts = batch.words.offsets, batch.words.values, batch.unknown_words
             _best_sums(*texts, self.idf, table, words / _LEVELS, nearness, vector, fits)
         else:
             fits[:] = vector * nearness.max(1)
         return np.asarray(fits - np.float32(vector) * lengths)
+
+
+def _relative_distance(vectors: Array, centres: Array, topics: Array) -> tuple[Array, Array]:
+    """`axes` (D, K) and `pulls` (K, D), by which a row x is at the following distance from topic k.
+
+    |x axes|² - 2 x pulls[k] + centres[k] pulls[k] is its Mahalanobis distance from the topic, less
+    that from all rows. A few topics differ in few directions, so then it weighs less.
+    """
+    residuals, count = vectors - centres[topics], len(centres)
+    within = residuals.T.astype(float) @ residuals / len(vectors)
+    within += (_RIDGE * within.diagonal().mean() + 1e-6) * np.eye(len(within))
+    shares = np.bincount(topics, minlength=count) / len(topics)
+    spreads, directions = scipy.linalg.eigh(centres.T * shares @ centres, within)
+    spreads, directions = spreads[-count:].clip(0), directions[:, -count:]
+    axes, pulls = directions * np.sqrt(spreads / (1 + spreads)), centres @ directions @ directions.T
+    relative = ((vectors @ axes) ** 2).sum(1) - ((vectors + residuals) * pulls[topics]).sum(1)
+    weight = (residuals**2).sum(1).std() / max(relative.std(), 1e-3)
+    weight *= np.interp(np.count_nonzero(shares), *_RELATIVE_WEIGHT)
+    return np.sqrt(weight) * np.pad(axes, ((0, 0), (0, count - axes.shape[1]))), weight * pulls
 
 
 def _typicality(sample: Batch, members: "scipy.sparse.csr_array", size: int) -> Array:

@@ -8,7 +8,7 @@ from scaleda.batching.source import DataSource
 from scaleda.dataset.dataset import Dataset
 from scaleda.dataset.label_files import LabelFiles
 from scaleda.dataset.stats import DatasetStats
-from scaleda.dataset.word_counts import build_vocabulary
+from scaleda.dataset.word_counts import build_vocabulary, without_boilerplate
 from scaleda.encoders.ngrams import most_ngrams
 from scaleda.models import model_spec
 from scaleda.models.base import ModelSpec
@@ -58,7 +58,7 @@ class CandidateBuilder:
         reads_all = has_ngrams and spec.uses_unlabelled(settings.model, stats)
         key = fingerprint(settings.vocabulary, has_ngrams, reads_all, stats, topics)
         if key not in self._sources:
-            source = self._with_vocabulary(self._words(settings), stats, topics)
+            source = self._with_vocabulary(self._words(settings, stats), stats, topics)
             if has_ngrams and (words := source.featuriser.vocabulary):
                 texts = stats.model_copy(update={"vector_length": 0})  # nothing is embedded yet
                 source = self._with_vocabulary(words, texts, topics)
@@ -70,10 +70,12 @@ class CandidateBuilder:
             self._sources[key] = source
         return self._sources[key]
 
-    def _words(self, settings: Settings) -> Vocabulary | None:
+    def _words(self, settings: Settings, stats: DatasetStats) -> Vocabulary | None:
         if not self.dataset.manifest.columns.text:
             return None
         vocabulary = build_vocabulary(self.dataset, settings.vocabulary, settings.training.holdout)
+        if not stats.groups_with_labels:  # labels show by themselves what a footer is worth
+            vocabulary = without_boilerplate(vocabulary, self.dataset)
         if path := settings.pretrained.word_vectors:
             return replace(vocabulary, vectors=read_word_vectors(Location.of(path), vocabulary))
         return vocabulary

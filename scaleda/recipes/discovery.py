@@ -14,7 +14,7 @@ from scaleda.dataset.dataset import Dataset
 from scaleda.dataset.embeddings import Embeddings
 from scaleda.dataset.splits import training_split
 from scaleda.dataset.stats import DatasetStats
-from scaleda.dataset.word_counts import build_vocabulary
+from scaleda.dataset.word_counts import build_vocabulary, without_boilerplate
 from scaleda.discovery.points import Points
 from scaleda.discovery.sample import item_points
 from scaleda.discovery.structure import NEARLY_BEST, count_topics, group_agreement
@@ -107,7 +107,7 @@ class DiscoverySettings:
         dataset, holdout, vocabulary = self.dataset, bool(self.given.get("holdout")), None
         if dataset.manifest.columns.text:
             words = VocabularySettings.among(self.given | {"drop_stop_words": True})
-            vocabulary = build_vocabulary(dataset, words, holdout)
+            vocabulary = without_boilerplate(build_vocabulary(dataset, words, holdout), dataset)
         featuriser = Featuriser(vocabulary, self.stats, build_task(self.stats), topics=0)
         source = DataSource(dataset, featuriser, embeddings=self.embed())
         sample = draw_sample(source, training_split(holdout), self._seed)

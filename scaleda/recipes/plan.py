@@ -10,7 +10,7 @@ from scaleda.dataset.dataset import Dataset
 from scaleda.dataset.features import fit_codings
 from scaleda.dataset.label_files import LabelFiles
 from scaleda.dataset.labels import find_respelling
-from scaleda.dataset.splits import Split, training_split
+from scaleda.dataset.splits import EVERYTHING, Split, training_split
 from scaleda.dataset.stats import DatasetStats, compute_stats, respelled
 from scaleda.dataset.word_counts import find_stop_words
 from scaleda.encoders.pretrained.embedder import Embedder
@@ -23,9 +23,10 @@ from scaleda.recipes.candidates import CandidateBuilder
 from scaleda.recipes.discovery import DiscoverySettings
 from scaleda.recipes.embed import embed
 from scaleda.recipes.finetune import plan_fine_tuning
+from scaleda.recipes.label_kinds import task_of_ratings
 from scaleda.recipes.parent import ParentModel
 from scaleda.recipes.pretrained import fetch_pretrained
-from scaleda.recipes.settings import Settings, validation_share
+from scaleda.recipes.settings import AUTO_TOPICS, Settings, validation_share
 from scaleda.recipes.targets import Targets
 from scaleda.recipes.taxonomy import with_named_topics
 from scaleda.records import fingerprint
@@ -64,8 +65,14 @@ def make_plan(
     """
     if model == AUTO and (earlier := resumed or (parent and parent.model.manifest)):
         model = earlier.model
+        if resumed and (task := resumed.settings.get("task")):
+            given = given | {"task": task}
     if parent and parent.model.manifest.model == model:
         given = parent.settings | given
+    if model == AUTO and not given.keys() & {"task", "taxonomy", "topics", "other", "seed_words"}:
+        given = given | task_of_ratings(
+            compute_stats(dataset, files, EVERYTHING), dataset.manifest.columns.label
+        )
     allowed = allowed_models(model, given)
     if (columns := dataset.manifest.columns).feature or columns.weight:
         allowed = [name for name in allowed if model_spec(name).reads_other_columns]
@@ -84,6 +91,9 @@ def make_plan(
     stats = _count(dataset, files, spec, asked)
     if parent:
         parent.check(model, dataset, stats)
+    chosen = given
+    if parent and given.get("topics") == AUTO_TOPICS:
+        parent, given = parent.growing(dataset), {k: v for k, v in given.items() if k != "topics"}
 
     embedders, implied = fetch_pretrained(asked, dataset.manifest.columns, parent)
     stats = stats.embedded({kind: each.length for kind, each in embedders.items()})
@@ -109,7 +119,7 @@ def make_plan(
     folds *= not is_tuned or candidates[0].job.settings.validation > 0
     tuner = Tuner(candidates, asked.tuning.model_copy(update={"folds": folds}), is_tuned)
 
-    plan = Plan(tuner, given, embedders=embedders, parent=parent, copies=copies)
+    plan = Plan(tuner, chosen, embedders=embedders, parent=parent, copies=copies)
     if not asked.pretrained.finetune:
         return plan
     return replace(

@@ -26,7 +26,7 @@ from scaleda.models.scorer import Scorer
 from scaleda.models.spreading.batches import Spreading, most_points, spreads_to_items
 from scaleda.models.spreading.seeds import MOST_LABELS
 from scaleda.readers.in_memory import as_chunk
-from scaleda.recipes.taxonomy import example_texts
+from scaleda.recipes.taxonomy import example_texts, used_acronyms
 from scaleda.recipes.trained import Trained
 from scaleda.storage.location import Location
 from scaleda.topics.describe import describe
@@ -46,9 +46,11 @@ class Targets:
         job, examples = tuner.job, None
         if _needs_examples(job.stats, taxonomy := getattr(job.model_settings, "taxonomy", ())):
             examples = _example_rows(taxonomy, job.source.dataset.manifest, embedders)
+        acronyms = used_acronyms(taxonomy, job.source.dataset)
 
         def with_more_labels(job: TrainingJob) -> TrainingJob:
             if spreading := Spreading.of(job.model_settings, job.stats):
+                spreading = replace(spreading, acronyms=acronyms)
                 return replace(job, add_labels=partial(_spread, spreading, examples))
             return job if examples is None else replace(job, add_labels=partial(_join, examples))
 

@@ -5,13 +5,16 @@ from collections.abc import Sequence
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from scaleda.dataset import spellings
+from scaleda.dataset.dataset import Dataset
 from scaleda.dataset.stats import DatasetStats
 from scaleda.dataset.validation import decode_column
 from scaleda.errors import ScaledaError, examples, suggest
 from scaleda.inputs.cells import as_labels, is_list, is_tags
 from scaleda.inputs.columns import Columns
+from scaleda.inputs.text import KIND as TEXT
 from scaleda.models.logistic_lda.settings import NamedTopic
 from scaleda.models.novelty import OTHER
 from scaleda.readers import require
@@ -118,3 +121,20 @@ def example_texts(entry: NamedTopic) -> list[str]:
     names = [name] if any(map(str.isalpha, name)) and name != OTHER else []
     described = [": ".join([*names, entry.description])] if entry.description else []
     return [*names, *described, *entry.keywords]
+
+
+def used_acronyms(taxonomy: Sequence[NamedTopic], dataset: Dataset) -> tuple[str, ...]:
+    """In lower case, the names and keywords such as `IT` that most rows write in capitals too."""
+    names = {
+        text for e in taxonomy for text in example_texts(e) if text.isalpha() and text.isupper()
+    }
+    if not names:
+        return ()
+    texts = TEXT.content(next(iter(dataset.shard(0).blocks())))
+
+    def rows(name: str, ignore_case: bool) -> int:
+        return int(
+            pc.match_substring_regex(texts, rf"\b{name}\b", ignore_case=ignore_case).true_count
+        )
+
+    return tuple(name.lower() for name in sorted(names) if 2 * rows(name, False) > rows(name, True))

@@ -8,10 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from scaleda.arrays.dense import Array, to_mask
-from scaleda.evaluation.breakdown import column_values, dimensions, find_column
-from scaleda.evaluation.dimensions import BLANK, Dimension, Period, finest_period, read_dates
+from scaleda.evaluation.breakdown import column_values, dating, dimensions, find_column
+from scaleda.evaluation.dimensions import BLANK, Dimension, Period, read_dates
 from scaleda.evaluation.shares import Shares
 from scaleda.inference.scored_rows import ScoredRows
+from scaleda.inputs.date_formats import NUMBER
+from scaleda.report.options import ReportOptions
 
 _VALUES = 12  # of a column, which are drawn
 _ENOUGH_ROWS, _ENOUGH_GROUPS = 50, 10  # in a period
@@ -78,21 +80,24 @@ def _are_dense(rows: Array, groups: Array) -> Array:
     return (rows >= min(_ENOUGH_ROWS, least[0])) & (groups >= min(_ENOUGH_GROUPS, least[1]))
 
 
-def report_dimensions(
-    rows: ScoredRows, by: Sequence[str], period: Period | None, date_column: str | None
-) -> list[Dimension]:
+def report_dimensions(parts: Sequence[ScoredRows], options: ReportOptions) -> list[Dimension]:
     """As for `scaleda shares`, except that a column of dates gets a period if none is given."""
-    if not period:
-        named = [find_column([rows], name) for name in ([date_column] if date_column else by)]
-        finest = {name: finest_period(name, column_values([rows], name)) for name in named}
-        if date_column := date_column or next(filter(finest.get, finest), None):
-            column = find_column([rows], date_column)
-            period = _period_for_span(rows, column) if finest[column] == "day" else "month"
-    return dimensions([rows], by, period, date_column)
+    period, asked, given = options.period, options.date_column, options.date_format
+    for name in () if period else [asked] if asked else options.by:
+        found = dating(parts, column := find_column(parts, name), given)
+        if not period and (asked or (found and found[1] != NUMBER)):
+            has_days = found and found[0] == "day"
+            asked, period = (
+                name,
+                _period_for_span(parts, column, found[1]) if found and has_days else "month",
+            )
+    return dimensions(parts, options.by, period, asked, given)
 
 
-def _period_for_span(rows: ScoredRows, column: str) -> Period:
-    dated = (read_dates(values, column).drop_null() for values in column_values([rows], column))
+def _period_for_span(parts: Sequence[ScoredRows], column: str, form: str) -> Period:
+    dated = (
+        read_dates(values, column, form).drop_null() for values in column_values(parts, column)
+    )
     days = np.concatenate([np.unique(dates.cast(pa.int32())) for dates in dated])
     span = np.ptp(days) if len(days) else 0
     return "day" if span <= _DAYS_BY_DAY else "week" if span <= _DAYS_BY_WEEK else "month"

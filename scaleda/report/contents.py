@@ -1,9 +1,8 @@
 """What the topics hold of the rows that a report is about: their sizes, shares and examples."""
 
-import math
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -16,31 +15,20 @@ from scaleda.arrays.hashing import uniform
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.batching.source import DataSource
 from scaleda.dataset.validation import copy_counts
-from scaleda.evaluation.dimensions import Dimension, Period
 from scaleda.evaluation.shares import Shares, count_shares
 from scaleda.inference.options import ScoreOptions
 from scaleda.inference.predictor import Predictor, ScoredBatch
 from scaleda.inference.scored_rows import ScoredRows
 from scaleda.inference.sources import SampleSource
+from scaleda.inputs.columns import Columns
 from scaleda.report.breakdowns import Breakdown, report_dimensions
 from scaleda.report.examples import BestRows, Quote
+from scaleda.report.options import ReportOptions
 from scaleda.storage.location import Location
 
 _QUOTES, _PICTURES, _LEAST_EACH, _MOST_EACH = 3000, 600, 2, 12  # of each of the two kinds
 _FULL_TEXT = 12  # words; a shorter text is too easily pure to be typical
 _SALT = 7
-
-
-@dataclass(frozen=True)
-class ReportOptions:
-    """The title of a report, and the columns that it gives shares by."""
-
-    title: str
-    by: Sequence[str] = ()
-    period: Period | None = None
-    date_column: str | None = None
-    most_rows: float = math.inf  # it stops after the shard in which it has read so many
-    shows_rows: bool = True  # their texts, pictures and ids
 
 
 @dataclass(frozen=True)
@@ -77,18 +65,27 @@ class Contents:
                     sink = files.enter_context(file.writer())
                     writer = files.enter_context(pq.ParquetWriter(sink, answers.schema))
                 writer.write_table(answers)
-        answered = ScoredRows.of_file(file, rows)
         numbers = {topic.topic: k for k, topic in enumerate(model.topics)}
-
-        def count(*dimensions: Dimension) -> Shares:
-            return count_shares([(answered, numbers)], dimensions)
-
-        overall = count()
-        cuts = report_dimensions(answered, options.by, options.period, options.date_column)
-        breakdowns = [Breakdown.of(cut, count(cut), overall) for cut in cuts if len(overall.rows)]
+        counted = cls.count([(ScoredRows.of_file(file, rows), numbers)], options, columns)
         is_sample = rows < sum(shard.rows for shard in source.dataset.manifest.shards)
-        mean_fit = fits / max(1, overall.rows.sum())
-        return cls(rows, is_sample, overall, breakdowns, mean_fit, typical, random)
+        mean_fit = fits / max(1, counted.overall.rows.sum())
+        return replace(
+            counted, is_sample=is_sample, mean_fit=mean_fit, _typical=typical, _random=random
+        )
+
+    @classmethod
+    def count(
+        cls,
+        parts: Sequence[tuple[ScoredRows, dict[str, int]]],
+        options: ReportOptions,
+        columns: Columns,
+    ) -> Self:
+        """The shares in some scores, with no examples. `parts` are as for `count_shares`."""
+        overall, scores = count_shares(parts, ()), [rows for rows, _ in parts]
+        cuts = report_dimensions(scores, options) if len(overall.rows) else []
+        breakdowns = [Breakdown.of(cut, count_shares(parts, [cut]), overall) for cut in cuts]
+        none = BestRows(columns, 0)
+        return cls(sum(rows.rows for rows in scores), False, overall, breakdowns, 0, none, none)
 
     def examples(self, topic: int) -> tuple[list[Quote], list[Quote]]:
         """A topic's most typical rows and some others at random, with no content twice."""

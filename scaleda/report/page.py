@@ -15,9 +15,11 @@ from scaleda.evaluation.counts import TITLES, figures
 from scaleda.inputs.cells import as_numbers
 from scaleda.report import charts
 from scaleda.report.charts import Plot, Timeline
-from scaleda.report.contents import Contents, ReportOptions
+from scaleda.report.contents import Contents
 from scaleda.report.figures import key_figures
 from scaleda.report.maps import maps
+from scaleda.report.news import News
+from scaleda.report.options import ReportOptions
 from scaleda.report.outline import list_topics, neighbours, resized_tree
 from scaleda.report.sample import Point, ReportSample
 from scaleda.tasks.classes import Classes
@@ -25,12 +27,20 @@ from scaleda.tasks.metrics import PairCounts
 
 MARK = b'<meta name="generator" content="scaleda">'
 _MATRIX_LABELS = 25
+_UNTESTED = dict.fromkeys(
+    "sample is_test is_own_data key_figures mistakes matrices numbers maps".split(), ()
+)
 
 
 def page(
-    model: SavedModel, contents: Contents, sample: ReportSample, options: ReportOptions, name: str
+    model: SavedModel,
+    contents: Contents,
+    sample: ReportSample | None,
+    options: ReportOptions,
+    name: str,
+    news: list[News] | None,
 ) -> str:
-    """The HTML of a report on a model of this `name`."""
+    """The HTML of a report on a model of this `name`. Scores give no `sample` to test it on."""
     # The page's policy lets this one script run, by its hash, and no other.
     script = (files("scaleda.report") / "templates/search.js").read_text("utf-8")
     return _template().render(
@@ -42,7 +52,10 @@ def page(
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         **_topics(model, contents),
-        **_quality(model, contents, sample),
+        news=news,
+        curves=_curves(model),
+        titles=TITLES,
+        **(_quality(model, contents, sample) if sample else _UNTESTED),
     )
 
 
@@ -96,14 +109,12 @@ def _quality(model: SavedModel, contents: Contents, sample: ReportSample) -> dic
         "is_test": is_test,
         "is_own_data": sample.scope.name != "all",
         "figures": measured,
-        "titles": TITLES,
         "key_figures": key_figures(model, contents, counts, measured, held_out),
         "mistakes": sample.mistakes if is_test else {},
         "matrices": {level: _matrix(pairs) for level, pairs in levels.items() if pairs},
         "numbers": _numbers(sample.points) if "r2" in measured["groups"] else None,
         "reliability": {level: _reliability(measured[level]) for level in counts.confidences},
         "maps": maps(model, sample.points, sizes) if sample.points else None,
-        "curves": _curves(model),
     }
 
 

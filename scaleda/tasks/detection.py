@@ -1,6 +1,7 @@
 """Telling from a dataset's labels whether they are classes, tags or numbers."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Sequence
 
 import numpy as np
@@ -73,6 +74,30 @@ def check_numbers(labels: Sequence[str]) -> None:
             )
 
 
+def tag_separator(labels: Sequence[str]) -> str | None:
+    """What stands between the tags, if the labels are clearly lists such as `billing, refund`.
+
+    A class may have a comma in its name, but then its parts are no labels and do not recur.
+    """
+    for mark in ",;|":
+        lists = [[tag.strip(" []'\"") for tag in label.split(mark)] for label in labels]
+        counts = Counter(tag for tags in lists for tag in set(tags))
+        several = [tags for tags in lists if len(tags) > 1]
+        recombined = [tags for tags in several if all(counts[tag] > 1 for tag in tags)]
+        places = {(tag, min(place, 1)) for tags in lists for place, tag in enumerate(tags)}
+        are_levels = len(places) == len(counts)  # as in "Sport|Tennis" or "Paris, Texas"
+        are_numbers = not np.isnan(_numbers([*counts])).any() and mark == ","
+        if len(recombined) > max(1, len(several) / 2) and not (are_levels or are_numbers):
+            return mark
+    return None
+
+
+def are_ratings(labels: Sequence[str]) -> bool:
+    """Whether the labels are a few whole numbers in a row, such as 1 to 5."""
+    numbers = np.sort(_numbers(labels))
+    return 3 <= len(numbers) <= 11 and numbers[0] in (0, 1) and bool((np.diff(numbers) == 1).all())
+
+
 def _implied(stats: DatasetStats, strict: bool) -> TaskName:
     if cells.is_tags(stats.label_type):
         return "multilabel"
@@ -86,7 +111,7 @@ def _implied(stats: DatasetStats, strict: bool) -> TaskName:
             f"Labels such as {examples(labels)} may be names of classes or numbers. "
             "Set task=multiclass or task=regression."
         )
-    if strict and (listed := _like_lists(labels)):
+    if strict and (listed := like_lists(labels)):
         raise ScaledaError(
             f"Labels such as {examples(listed)} may be classes or lists of tags. "
             "Set task=multiclass, or name what stands between tags with --label-separator."
@@ -98,7 +123,7 @@ def _numbers(labels: Sequence[str]) -> Array:
     return cells.as_numbers(pa.array(labels, pa.string()))
 
 
-def _like_lists(labels: Sequence[str]) -> list[str]:
+def like_lists(labels: Sequence[str]) -> list[str]:
     """Those in brackets, or with a part that is also a label of its own."""
     known = set(labels)
     return [

@@ -1,8 +1,8 @@
 """The tokeniser's one pass over every byte: texts to pieces, each distinct piece stored once.
 
 A run of ASCII letters and digits is a word at once. A run with an apostrophe, `@` or `_` is a
-rough piece, left to the tokeniser's patterns; so is all between two spaces if it holds a link or
-goes beyond ASCII.
+rough piece, left to the tokeniser's patterns; so is all between two spaces if it goes beyond
+ASCII, or may hold a link, an emoticon or a name such as C#.
 """
 
 from collections.abc import Callable
@@ -22,7 +22,9 @@ _KINDS[[byte for byte in range(128) if chr(byte).isspace()]] = _SPACE
 _KINDS[list(b"'@_")] = _ROUGH
 _LOWER = np.frombuffer(bytes(range(256)).lower(), np.uint8)
 _LINK, _PATH = np.frombuffer(b"https://", np.uint8), tuple(b"/?#")
-_COLON, _SLASH, _NEWLINE = b":/\n"
+_HASH, _NEWLINE = b"#\n"
+_MAY_MEAN = np.zeros((256, 256), bool)  # by a mark and the byte after it
+_MAY_MEAN[np.ix_(list(b":;"), list(b"/()-'DPdp"))] = _MAY_MEAN[list(b"+<"), list(b"+3")] = True
 _U = np.uint64  # an unsigned position spares a test for negative ones at each byte
 _ONE, _GOLDEN, _INEXACT = _U(1), _U(0x9E3779B97F4A7C15), _U(1 << 63)
 
@@ -122,8 +124,8 @@ def _cut(
                 byte, at = data[at], at + _ONE
                 if _KINDS[byte] == _SPACE:
                     chunk, found_before = at, found
-                is_link = byte == _COLON and at < row_end and data[at] == _SLASH
-                if _KINDS[byte] != _WIDE and not is_link:
+                may_mean = at < row_end and _MAY_MEAN[byte, data[at]]
+                if not (_KINDS[byte] == _WIDE or may_mean or (byte == _HASH and start > chunk)):
                     continue
                 at, length, key = _whole_chunk(data, chunk, row_end, content, used)
                 found, rough = found_before, 1

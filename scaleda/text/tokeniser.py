@@ -14,7 +14,7 @@ from scaleda.arrays.ragged import Ragged
 from scaleda.text import scanner
 from scaleda.text.markup import plain_text
 
-VERSION = 2  # raise it with any change of the words. A model keeps the version that it had.
+VERSION = 3  # raise it with any change of the words. A model keeps the version that it had.
 _LONGEST_WORD, _ASCII = 40, bytes(range(128))
 _Rewrites = tuple[tuple[regex.Pattern[str], str], ...]
 
@@ -28,16 +28,40 @@ _WIDE_SPACE, _GREEK = regex.compile(r"[\p{Z}\x85]"), regex.compile(r"\p{Greek}")
 _UNSPACED = regex.compile(
     r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]\pM*"
 )
-_REWRITES = _compiled(
+_JOINTS = _compiled(
     (r"[\u2018\u2019\u02BC]", "'"),
     (r"[\u00AD\u200C\u200D\uFE0F]", ""),  # invisible, and inside words
     (r"https?://(?:www\.)?([^/?#\t\n]*)[^\t\n]*", r" \1"),  # of a link, only the host says anything
     (r"@(?<=[\pL\pN]@)", " "),  # an address, not a mention
-    (r"\p{So}", r" \g<0> "),  # each emoji is a word
-    (r"[^\pL\pM\pN\p{So}'@_\n]+", " "),
+)
+_NO_LETTERS = r"[^\pL\pM\pN\p{So}'@_\n]+"
+_MARKS_BEFORE_3 = _compiled((r"\p{So}", r" \g<0> "), (_NO_LETTERS, " "))  # each emoji is a word
+_ENDS = _compiled(
     (r"['@_](?<!['@_].)['@_]*+(?: |$)", " "),
     (r"['_](?<!\S.)['_]*", " "),
     (r"'s(?: |$)", " "),
+)
+_SHORTENERS = r"t\.co|bit\.ly|ow\.ly|buff\.ly|goo\.gl|dlvr\.it|ift\.tt|lnkd\.in|tinyurl\.com"
+_HOSTS = _compiled(  # a shortener says nothing, and nor does an ending such as .co.uk
+    (rf"https?://(?:{_SHORTENERS})(?![\w.-])[^\t\n]*", " "),
+    (r"(https?://[\w.-]*?)(?:\.com?)?\.[a-z]{2,6}(?![\w-]|\.\w)", r"\1"),
+)
+_EMOTICONS = {
+    "🙂": r":-?\)+",
+    "🙁": r":-?\(+",
+    "😉": r"(?<!\S);-?\)+",
+    "😢": r":'\(+",
+    "😀": r"(?<!\S):-?d(?!\S)",
+    "😛": r"(?<!\S):-?p(?!\S)",
+    "😕": r"(?<!\S):-?/(?!\S)",
+    "❤": r"(?<!\S)<3(?!\S)",
+}
+_SIGNED = r"(?<![\pL\pM\pN'@_])[a-z](?:\+\+|#)"  # such as C++ and C#
+_MARKS = _compiled(
+    *((rf"{pattern}(?![\pL\pN])", emoji) for emoji, pattern in _EMOTICONS.items()),
+    (r"\p{So}", r" \g<0> "),
+    (rf"{_SIGNED}(?![\pL#+])", r"\g<0> "),
+    (rf"{_SIGNED}(?= )(*SKIP)(*FAIL)|{_NO_LETTERS}", " "),
 )
 _ELIDED = "[cdjlmnst]|qu|jusqu|lorsqu|puisqu|un|all|dall|dell|nell|sull|quell|quest"
 _SINCE_2 = _compiled(
@@ -100,7 +124,8 @@ def _mend(lines: str, version: int) -> str:
         wide = lines.encode().translate(None, _ASCII).decode()
         folds += _GREEK_FOLDS if folds and _GREEK.search(wide) else ()
         pairs = _PAIRS if _UNSPACED.search(wide) else ()
-    for pattern, replacement in folds + _REWRITES + pairs:
+    rules = _HOSTS + _JOINTS + _MARKS if version > 2 else _JOINTS + _MARKS_BEFORE_3
+    for pattern, replacement in folds + rules + _ENDS + pairs:
         lines = pattern.sub(replacement, lines)
     return lines
 

@@ -13,7 +13,8 @@ from scaleda.artifact.row_sample import RowSample
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.artifact.topic import LabelShare, Topic
 from scaleda.errors import ScaledaError, examples
-from scaleda.models.edited.edits import Drop, Edit, Merge
+from scaleda.models.edited.edits import Edit, Merge
+from scaleda.models.novelty import OTHER
 from scaleda.topics.phrases import PHRASES
 
 _Value = TypeVar("_Value")
@@ -26,8 +27,34 @@ def merge_topics(model: SavedModel, ids: Sequence[str]) -> SavedModel:
     )
     if len(positions) < 2:
         raise ScaledaError("Name two or more different topics to merge.")
+    check_discovered(model, positions[1:], "merged with another such topic")
+    return _joined(model, positions)
+
+
+def drop_topics(model: SavedModel, ids: Sequence[str]) -> SavedModel:
+    """The model in which the items of these topics have the topic `other`. No other one grows."""
+    removed = sorted(set(map(model.position, ids)))
+    if not removed:
+        raise ScaledaError("Name one or more topics to drop.")
+    check_discovered(model, removed, "dropped")
+    other = [k for k, topic in enumerate(model.topics) if topic.topic == OTHER]
+    if set(other) & set(removed):
+        raise ScaledaError("The topic other holds the rows of dropped topics, so it must stay.")
+    dropped = _joined(model, other + removed)
+    if other:
+        return dropped
+    topics, first = list(dropped.topics), model.topics[removed[0]]
+    sources = topics[removed[0]].sources | {first.key: 1.0}
+    kept = topics[removed[0]].model_dump(
+        include={"size", "words", "typical", "labels", "mean_label"}
+    )
+    topics[removed[0]] = Topic(topic=OTHER, name=OTHER, is_renamed=True, sources=sources, **kept)
+    return replace(dropped, topics=tuple(_redirected(t, {first.topic: None}) for t in topics))
+
+
+def _joined(model: SavedModel, positions: list[int]) -> SavedModel:
+    """The model in which the topic at the first position has taken in those at the others."""
     into, *removed = positions
-    check_discovered(model, removed, "merged with another such topic")
     parts = [model.topics[k] for k in positions]
     sizes = np.array([part.size for part in parts]) + 1e-9
     shares = sizes / sizes.sum()
@@ -40,30 +67,6 @@ def merge_topics(model: SavedModel, ids: Sequence[str]) -> SavedModel:
         merged = np.where(np.isin(sample.topics, removed), into, sample.topics)
         sample = replace(sample, topics=edit.kept.searchsorted(merged))
     return with_edit(model, edit, [_redirected(topics[k], gone) for k in edit.kept], sample)
-
-
-def drop_topics(model: SavedModel, ids: Sequence[str]) -> SavedModel:
-    """The model without these topics. Their items go to the next likeliest ones."""
-    removed = sorted(set(map(model.position, ids)))
-    if not removed:
-        raise ScaledaError("Name one or more topics to drop.")
-    check_discovered(model, removed, "dropped")
-    edit = Drop(before=len(model.topics), removed=removed)
-    topics = [model.topics[k] for k in edit.kept]
-    dropped = with_edit(model, edit, topics, None)
-    sizes, sample = np.array([topic.size for topic in topics]), model.sample
-    gains = sizes + 1e-9  # unless the sample shows where the items go
-    if sample:
-        places, lost = edit.kept.searchsorted(sample.topics), np.isin(sample.topics, removed)
-        if lost.any():
-            found = _probabilities(dropped, sample.take(np.flatnonzero(lost)))
-            places[lost], gains = found.argmax(1), sample.weights[lost] @ found
-        sample = replace(sample, topics=places)
-    sizes += sum(model.topics[k].size for k in removed) * gains / gains.sum()
-    resized = [
-        t.model_copy(update={"size": s}) for t, s in zip(topics, sizes.tolist(), strict=True)
-    ]
-    return with_edit(model, edit, resized, sample)
 
 
 def check_discovered(model: SavedModel, positions: Iterable[int], done: str) -> None:
@@ -131,9 +134,3 @@ def _merged(parts: Sequence[Topic], shares: Array) -> Topic:
 def _in_turn(lists: Sequence[Sequence[_Value]]) -> list[_Value]:
     """The first value of each list, then the second of each, and so on, without repeats."""
     return [value for value in dict.fromkeys(chain(*zip_longest(*lists))) if value is not None]
-
-
-def _probabilities(model: SavedModel, sample: RowSample) -> Array:
-    """(N, K) of each row, read alone."""
-    pieces = sample.batch(model.featuriser).pieces(len(model.topics))
-    return np.concatenate([model.scorer.infer(p, True).of_rows for p in pieces])

@@ -16,9 +16,12 @@ import pyarrow.compute as pc
 import scipy.sparse
 
 from scaleda.arrays.dense import Array, one_hot
+from scaleda.arrays.hashing import hash_bytes
+from scaleda.arrays.ragged import Ragged
 from scaleda.artifact.row_sample import RowSample
 from scaleda.inputs.text import KIND as TEXT
 from scaleda.inputs.text import text_columns
+from scaleda.text.boilerplate import Boilerplate
 from scaleda.topics.written_words import WrittenWords
 
 PHRASES = 3  # in a name
@@ -41,6 +44,8 @@ def phrase_names(sample: RowSample, stop_words: pa.Array) -> dict[int, str]:
     if words.is_edge[words.ids].sum() > _NO_STOP_WORDS * words.is_inner[words.ids].sum():
         words = replace(words, is_edge=words.is_edge & ~_function_words(words, sample.topics))
     places, seeds = _seeds(words)
+    is_own = ~_in_boilerplate(words, len(sample))[places]
+    places, seeds = places[is_own], seeds[is_own]
     scores = _scores(words.rows[places], seeds, sample)
     keys = sample.topics[words.rows[places]] * scores.shape[1] + seeds
     order = np.argsort(keys, kind="stable")
@@ -62,6 +67,14 @@ def _function_words(words: WrittenWords, topics: Array) -> Array:
     elsewhere = counts.sum(0) - counts.max(0).toarray()
     is_short = pc.utf8_length(words.folded).to_numpy() <= _FUNCTION_LETTERS
     return np.asarray(is_short & ~words.is_unspaced & (elsewhere >= _FUNCTION_SHARE * len(topics)))
+
+
+def _in_boilerplate(words: WrittenWords, rows: int) -> Array:
+    """(M,) whether each word lies in a passage that many rows share."""
+    texts = Ragged(
+        words.rows.searchsorted(np.arange(rows + 1)), hash_bytes(words.folded)[words.ids]
+    )
+    return Boilerplate.of(texts).covers(texts)
 
 
 def _seeds(words: WrittenWords) -> tuple[Array, Array]:

@@ -31,7 +31,8 @@ class RowSampler:
         self._named, count = model.scorer.named, len(model.scorer.topics)
         rows = min(_ROWS, _CELLS // max(1, model.manifest.stats.vector_length))
         self._most = scale * np.clip(rows // max(1, count - self._named), _LEAST_ROWS, _MOST_ROWS)
-        self._counts, self._keys = np.zeros(count), np.zeros(0, np.uint64)
+        self._counts = np.zeros(count)
+        self._keys = np.zeros((0, 2), np.uint64)  # of each kept row, and of its group
         self._kept: RowSample | None = None
 
     def add(self, rows: pa.Table, batch: Batch, inference: Inference) -> None:
@@ -50,18 +51,30 @@ class RowSampler:
         texts = pa.table(columns).cast(pa.schema(dict.fromkeys(columns, pa.string())))
         new = RowSample(texts, batch.vectors[chosen], topics[chosen], np.ones(len(chosen)))
         both = self._kept.join(new) if self._kept else new
-        keys = np.append(self._keys, batch.keys[chosen])
-        lowest = self._lowest(both.topics, keys)
+        keys = np.vstack([self._keys, np.c_[batch.keys, batch.group_keys[batch.groups]][chosen]])
+        lowest = self._lowest(both.topics, keys[:, 0])
         self._kept, self._keys = both.take(lowest), keys[lowest]
 
     def sample(self) -> RowSample | None:
         """The sample so far; None if it is empty, or if the model has no discovered topic."""
         if not (kept := self._kept):
             return None
-        weights = self._counts[kept.topics] / np.bincount(kept.topics)[kept.topics]
+        votes = one_vote_a_group(kept.topics, self._keys[:, 1])
+        weights = votes * self._counts[kept.topics] / np.bincount(kept.topics, votes)[kept.topics]
         return replace(kept, weights=weights)
 
     def _lowest(self, topics: Array, keys: Array) -> Array:
         counts = np.bincount(topics)
         ranks = ranges(np.zeros_like(counts), counts)
         return np.asarray(np.lexsort((keys, topics))[ranks < self._most])
+
+
+def one_vote_a_group(topics: Array, groups: Array) -> Array:
+    """(N,) weights with which no group counts for more in a topic than its usual group does."""
+    weights = np.ones(len(topics))
+    for topic in np.unique(topics):
+        _, places, sizes = np.unique(
+            groups[topics == topic], return_inverse=True, return_counts=True
+        )
+        weights[topics == topic] = np.minimum(1, np.median(sizes) / sizes)[places]
+    return weights

@@ -12,7 +12,7 @@ from scaleda.evaluation.coherence import DIVERSITY_WORDS
 from scaleda.text.vocabulary import Vocabulary
 
 # Digits alone, a letter alone, and half of a flag. One character of Chinese or Korean is a word.
-_STRAY = r"^(\pN+|[\p{Lu}\p{Ll}\p{Arabic}\p{Hebrew}\x{1F1E6}-\x{1F1FF}])$"
+STRAY = r"^(\pN+|[\p{Lu}\p{Ll}\p{Arabic}\p{Hebrew}\x{1F1E6}-\x{1F1FF}])$"
 
 
 def top_words(mass: Any, vocabulary: Vocabulary) -> list[tuple[str, ...]]:
@@ -22,7 +22,7 @@ def top_words(mass: Any, vocabulary: Vocabulary) -> list[tuple[str, ...]]:
     and the whole data, so one that is as common everywhere scores 0. Stop words, numbers and single
     letters are never listed, and a word counts once, whichever columns it came from.
     """
-    is_stray = to_mask(pc.match_substring_regex(vocabulary.words[: mass.shape[0]], _STRAY))
+    is_stray = to_mask(pc.match_substring_regex(vocabulary.words[: mass.shape[0]], STRAY))
     listed = np.flatnonzero(~(vocabulary.is_stop[: mass.shape[0]] | is_stray))
     words = contiguous(vocabulary.words.take(listed)).dictionary_encode()
     merging = one_hot(words.indices.to_numpy(), len(words.dictionary)).T

@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 import pyarrow as pa
 
+from scaleda.arrays.dense import Array
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.artifact.topic import Example
 from scaleda.batching.batch import Batch
@@ -13,6 +14,7 @@ from scaleda.models.scorer import Inference
 
 _SHOWN = 5  # of each topic, unless the model keeps another number
 _FULL_DOCUMENT = 30  # words; a shorter one is too easily pure to be typical
+_LAST_RESORT = 1e-3
 
 
 def typical_count(model: SavedModel) -> int:
@@ -21,7 +23,8 @@ def typical_count(model: SavedModel) -> int:
 
 
 class TypicalItems:
-    """Keeps the rows that are likeliest to have each topic, and are no copies."""
+    """Keeps the rows that are likeliest to have each topic, and are no copies. Each comes from
+    another group, as far as there are enough groups."""
 
     def __init__(self, model: SavedModel) -> None:
         self._columns, self._most = model.manifest.columns, typical_count(model)
@@ -32,7 +35,7 @@ class TypicalItems:
         weights = batch.weights * (copy_counts(rows) > 0)
         if inference.words:
             weights = weights * np.minimum(1, batch.words.lengths / _FULL_DOCUMENT)
-        fits = inference.of_rows.T * weights
+        fits = _first_of_each_group(inference.of_rows.T * weights, batch)
         best = np.argpartition(-fits, min(self._most, len(rows)) - 1)[:, : self._most]
 
         @cache
@@ -48,3 +51,12 @@ class TypicalItems:
     def of(self, topic: int) -> tuple[Example, ...]:
         """Those of the topic at this position, the most typical first."""
         return tuple(example for _, example in self._best[topic])
+
+
+def _first_of_each_group(fits: Array, batch: Batch) -> Array:
+    """The `fits` (K, N), far lower for every row but the best of its group."""
+    if len(batch) == fits.shape[1]:
+        return fits
+    distinct = fits * (1 - 1e-12 * np.arange(fits.shape[1]))
+    best = np.maximum.reduceat(distinct, batch.offsets[:-1], axis=1)[:, batch.groups]
+    return np.where((distinct == best) & (not batch.continues), fits, _LAST_RESORT * fits)

@@ -15,7 +15,8 @@ _UNSPACED = r"\p{Han}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _KATAKANA, _HIRAGANA = r"[\p{Katakana}ー]+", r"\p{Hiragana}+"
 _LETTERS = rf"[^\PL{_UNSPACED}\p{{Katakana}}\p{{Hiragana}}ー]"
 _RUN = rf"(?:{_LETTERS}|\pN)(?:{_LETTERS}|[\pM\pN_\x{{200C}}\x{{200D}}])*"
-_WORD = rf"[{_UNSPACED}]\pM*|{_KATAKANA}|(?:{_LETTERS}\.){{2,}}|{_RUN}(?:[-'’&.]{_RUN})*"
+_SIGNED = r"\b[A-Za-z](?:\+\+|#)"  # such as C++
+_WORD = rf"{_SIGNED}|[{_UNSPACED}]\pM*|{_KATAKANA}|(?:{_LETTERS}\.){{2,}}|{_RUN}(?:[-'’&.]{_RUN})*"
 _NO_WORD = r"\S*://\S*|www\.\S*|[\w.+-]*@[\w.-]+"  # links, addresses and mentions
 
 
@@ -50,7 +51,7 @@ class WrittenWords:
             return to_mask(pc.match_substring_regex(folded, pattern))
 
         is_unspaced = matches(f"^[{_UNSPACED}]") & matches(r"^\pL")
-        is_long = matches(r"\pL.*[\pL\pM]") & ~matches(r"^\d+(st|nd|rd|th|am|pm)$|.{41}")
+        is_long = matches(r"\pL.*[\pL\pM+#]") & ~matches(r"^\d+(st|nd|rd|th|am|pm)$|.{41}")
         is_inner = is_unspaced | (is_long & matches(f"^(?:{_WORD}|{_HIRAGANA})$"))
         is_stop = to_mask(pc.is_in(folded, stop_words)) | matches(f"^({_HIRAGANA}|[的是])$")
         ids = encoded.indices.to_numpy()[words.values]

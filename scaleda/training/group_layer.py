@@ -9,10 +9,12 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+import scipy.optimize
 import scipy.special
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
+from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from scaleda.arrays.dense import UNKNOWN, Array
 from scaleda.batching.batch import Batch
@@ -181,19 +183,21 @@ def _minimise(
     module = LayerModule(start, topics)
     module.PARAMETERS = free
     weights = list(module.to(backend("cpu", True)).parameters())
-    firsts, scale = (
-        [each.detach().clone() for each in weights],
-        max(1.0, float(loss(module).detach().abs())),
+    first, scale = parameters_to_vector(weights).detach(), max(1.0, abs(loss(module).item()))
+
+    def objective(values: Array) -> tuple[float, Array]:
+        vector_to_parameters(torch.from_numpy(values).float(), weights)
+        away = (parameters_to_vector(weights) - first).square().sum()
+        value = (loss(module) + _PRIOR * away) / scale
+        return value.item(), parameters_to_vector(
+            torch.autograd.grad(value, weights)
+        ).double().numpy()
+
+    # PyTorch's own optimisers import its compiler, which takes longer than this whole fit.
+    best = scipy.optimize.minimize(
+        objective, first.numpy(), method="L-BFGS-B", jac=True, options={"maxiter": _STEPS}
     )
-    optimiser = torch.optim.LBFGS(weights, max_iter=_STEPS, line_search_fn="strong_wolfe")
-
-    def objective() -> Tensor:
-        optimiser.zero_grad()
-        away = sum((now - first).square().sum() for now, first in zip(weights, firsts, strict=True))
-        (value := (loss(module) + _PRIOR * away) / scale).backward()  # type: ignore[no-untyped-call]
-        return value
-
-    optimiser.step(objective)  # type: ignore[no-untyped-call]
+    vector_to_parameters(torch.from_numpy(best.x).float(), weights)
     found = {name: each.tolist() for name, each in zip(free, weights, strict=True)}
     own = {n: v if isinstance(getattr(start, n), tuple) else v[0] for n, v in found.items()}
     return start.changed(**own)

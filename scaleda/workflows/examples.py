@@ -8,8 +8,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-import numpy as np
-
 from scaleda.artifact.row_sample import RowSample
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.copies.search import without_copies
@@ -24,7 +22,7 @@ from scaleda.recipes.embed import data_source
 from scaleda.topics.sampling import RowSampler
 from scaleda.topics.typical import TypicalItems
 from scaleda.workflows.inputs import InputSpec
-from scaleda.workflows.shard import FileTables, shard_sample
+from scaleda.workflows.samples import sample_of
 
 log = logging.getLogger(__name__)
 Rows = InputSpec | Dataset | None  # None stands for the training input
@@ -70,19 +68,10 @@ def _unless_gone(rows: Rows, outcome: str) -> Iterator[None]:
 def _scored(model: SavedModel, rows: Rows, most: int) -> Iterator[ScoredBatch]:
     most = int(most * _EMBEDDED_SHARE) if model.embedders else most
     with Engine().scratch() as scratch:
-        given = _training_input(model) if rows is None else rows
-        if isinstance(given, Dataset):
-            dataset = given
-        elif not given.dataset() and isinstance(
-            tables := given.tables_for(model, False), FileTables
-        ):
-            form = model.raw_vector_length, model.manifest.tokeniser
-            dataset = shard_sample(tables, scratch, most, *form)
-        else:
-            dataset = given.for_model(model, scratch, 1, labels=False)
-        ends = np.cumsum([shard.rows for shard in dataset.manifest.shards])  # each is at random
-        some = Subset.of(dataset, np.arange(ends[ends[:-1].searchsorted(most)]))
-        some_originals = without_copies(some, LabelFiles(), Engine())
+        dataset, _ = sample_of(
+            model, _training_input(model) if rows is None else rows, most, scratch
+        )
+        some_originals = without_copies(Subset.sample(dataset, most), LabelFiles(), Engine())
         source = data_source(model, some_originals, LabelFiles(), Engine())
         yield from Predictor(model).score(SampleSource(source))
 

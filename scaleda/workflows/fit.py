@@ -1,5 +1,6 @@
 """Training on a table in memory, as an estimator's `fit` and `distill` do."""
 
+from functools import partial
 from typing import Any
 
 from scaleda.artifact.compatibility import scoring_columns
@@ -7,7 +8,9 @@ from scaleda.artifact.saved_model import SavedModel
 from scaleda.dataset.label_files import LabelFiles
 from scaleda.engine import Engine
 from scaleda.inputs.columns import Columns
+from scaleda.models import AUTO
 from scaleda.readers.in_memory import column_names
+from scaleda.recipes.label_kinds import with_tags
 from scaleda.recipes.parent import ParentModel
 from scaleda.recipes.plan import allowed_models, make_plan
 from scaleda.recipes.recipe import train_model
@@ -30,10 +33,12 @@ def fit_table(
     settings = read_taxonomy(read_seed_words(given))
     allowed_models(model, settings)
     with engine.scratch() as scratch, engine.session():
-        dataset, files = (
-            shard_table(table, columns, scratch),
-            LabelFiles.read(*label_files, columns),
-        )
+        dataset = shard_table(table, columns, scratch / "rows")
+        if model == AUTO and not parent:
+            dataset = with_tags(
+                dataset, settings, partial(shard_table, table, out=scratch / "tags")
+            )
+        files = LabelFiles.read(*label_files, dataset.manifest.columns)
         plan = make_plan(model, dataset, files, settings, engine, parent and ParentModel(*parent))
         return train_model(plan, engine, lambda progress: None)
 

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from datetime import date
 from functools import partial
 from typing import Any, TypeVar
 
@@ -16,6 +17,8 @@ from scaleda.dataset.stats import respelled
 from scaleda.dataset.validation import DateFilter
 from scaleda.errors import ScaledaError
 from scaleda.inputs.columns import Columns
+from scaleda.inputs.date_formats import ISO
+from scaleda.inputs.dates import date_format
 from scaleda.readers.chunk import Dialect
 from scaleda.records import fingerprint
 from scaleda.storage import home
@@ -86,7 +89,7 @@ class InputSpec:
             raise ScaledaError("--date-column chooses rows of raw tables, not of a dataset.")
         dataset = Dataset.open(folders[0])
         sharded = dataset.manifest.columns
-        asked = sharded.replace(**self.columns)
+        asked = sharded.replace(**self.columns | {"date_format": sharded.date_format})
         if self.group_labels:  # then the separator is that file's
             asked = asked.replace(label_separator=sharded.label_separator)
         if asked != sharded:
@@ -128,6 +131,18 @@ class InputSpec:
         columns = columns.replace(weight=columns.weight or next(iter(weight), None))
         absent = dict.fromkeys(model.manifest.columns.given.keys() - columns.given.keys())
         return replace(self, columns=absent | columns.given)
+
+    def dated(self, model: SavedModel, column: str, first: date, last: date) -> "InputSpec":
+        """Only the rows whose `column` holds a date from `first` to `last`."""
+        form, rows = (
+            self.columns.get("date_format"),
+            replace(self, day=DateFilter(column, first, last)),
+        )
+        if not (form or rows.dataset()) and isinstance(
+            tables := rows.tables_for(model, False), FileTables
+        ):
+            form = date_format(tables.values(column), column) or ISO
+        return replace(self, day=DateFilter(column, first, last, form))
 
     def for_training(self, scratch: Location) -> Dataset:
         """The dataset to train on. Raw tables are first sharded into `scratch`."""

@@ -7,7 +7,7 @@ from datetime import date, timedelta
 from functools import partial
 from typing import Literal
 
-from scaleda.dataset.validation import DateFilter
+from scaleda.dataset.dataset import Dataset
 from scaleda.errors import NoRowsError, ScaledaError, examples
 from scaleda.inference.manifest import ScoresManifest
 from scaleda.inference.row_hashes import RowHashes
@@ -20,6 +20,7 @@ from scaleda.storage.lease import Lease
 from scaleda.storage.location import Location
 from scaleda.storage.manifest import MANIFEST, damaged_files
 from scaleda.storage.output import OutputFolder
+from scaleda.workflows.emerging import emerging_if_any
 from scaleda.workflows.inputs import InputSpec
 from scaleda.workflows.score import ScoreRequest, score
 
@@ -142,8 +143,9 @@ def _publish(request: NightlyRequest, nights: Nights, day: date, lease: Lease) -
     rows = request.scoring.input
     paths = [path.replace("{date}", str(day)) for path in rows.paths]
     where = rows.where and rows.where.replace("{date}", str(day))
-    chosen = DateFilter(request.date_column, day) if request.date_column else None
-    rows = replace(rows, paths=paths, where=where, day=chosen)
+    rows = replace(rows, paths=paths, where=where)
+    if request.date_column:
+        rows = rows.dated(request.scoring.loaded.model, request.date_column, day, day)
     if (published := nights.published.get(day)) and not request.overwrite:
         _check_unchanged(request, published, rows, day)
         if not (damaged := damaged_files(nights.night(day))):
@@ -171,12 +173,20 @@ def _publish(request: NightlyRequest, nights: Nights, day: date, lease: Lease) -
 
 
 def _review(
-    request: NightlyRequest, nights: Nights, day: date, manifest: ScoresManifest, hashes: RowHashes
+    request: NightlyRequest,
+    nights: Nights,
+    day: date,
+    manifest: ScoresManifest,
+    hashes: RowHashes,
+    rows: InputSpec | Dataset,
 ) -> ScoresManifest:
-    """The manifest with its checks, unless those hold the night back."""
+    """The manifest with its checks and what has emerged, unless the checks hold the night back."""
     model = request.scoring.loaded.model
     checks = check_night(Night(manifest, hashes), nights.recent(day), model, request.thresholds)
     checks = checks.model_copy(update={"is_accepted": request.checks == "off"})
+    if (found := emerging_if_any(model, rows, manifest.rows)) is not None:
+        subjects = tuple(subject.model_copy(update={"typical": ()}) for subject in found)
+        manifest = manifest.model_copy(update={"emerging": subjects})
     if request.refuses(manifest := manifest.model_copy(update={"checks": checks})):
         raise _HeldBackError(manifest)
     for file in nights.own_files(day) if nights.is_damaged(day) else ():
@@ -220,6 +230,7 @@ def _track(request: NightlyRequest, day: date, night: ScoresManifest, status: st
         "rows_per_second": night.rows / max(night.seconds, 1e-3),
         "drift_since_last_night": night.checks.drift_since_last_night,
         "failed_checks": len(night.doubts),
+        "emerging": None if night.emerging is None else len(night.emerging),
     }
     metrics = {name: value for name, value in figures.items() if value is not None}
     parameters = {
@@ -227,6 +238,7 @@ def _track(request: NightlyRequest, day: date, night: ScoresManifest, status: st
         "model": night.model,
         "out": request.out,
         "half_life": request.half_life,
+        "emerging": "; ".join(subject.name for subject in night.emerging or ())[:250],
     }
     try:
         run = Run(f"nightly {day}")

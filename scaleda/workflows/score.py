@@ -44,7 +44,7 @@ from scaleda.workflows.stream import LEAST_BYTES, score_stream
 
 log = logging.getLogger(__name__)
 _ADDED = ("rows", "groups", "no_evidence", "low_confidence", "cut", "remembered")
-Review = Callable[[ScoresManifest, row_hashes.RowHashes], ScoresManifest]
+Review = Callable[[ScoresManifest, row_hashes.RowHashes, InputSpec | Dataset], ScoresManifest]
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def score(
     overwrite: bool = False,
     history: str | None = None,
     lease: Lease | None = None,
-    review: Review = lambda manifest, hashes: manifest,
+    review: Review = lambda manifest, hashes, rows: manifest,
 ) -> ScoresManifest:
     """Score an input into the folder `out`, or finish an interrupted attempt at the same.
 
@@ -99,7 +99,9 @@ def score(
         if lease:
             lease.check()
         manifest = _manifest(request, staged, files, time.monotonic() - started)
-        output.publish(review(manifest, staged.counts.hashes), written)
+        output.publish(
+            review(manifest, staged.counts.hashes, staged.shards or request.input), written
+        )
         return ScoresManifest.read(out)
 
 
@@ -136,6 +138,7 @@ class _Staged:
     rejected: int
     rejected_files: list[str]
     buckets: int = 0  # of the group memory
+    shards: Dataset | None = None  # unless the rows were streamed
 
 
 def _stage(request: ScoreRequest, output: OutputFolder) -> _Staged:
@@ -186,7 +189,7 @@ def _from_shards(request: ScoreRequest, dataset: Dataset, output: OutputFolder) 
     for name in rejected:
         output.file(name).write((dataset.folder / name).read())
     facts = data.fingerprint, data.content, data.rejected
-    return _Staged(writer, counts, *facts, rejected, data.shard_count)
+    return _Staged(writer, counts, *facts, rejected, data.shard_count, dataset)
 
 
 def _finish_files(request: ScoreRequest, staged: _Staged) -> list[str]:

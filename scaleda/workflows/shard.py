@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -36,7 +36,6 @@ from scaleda.workflows.catalog import CatalogTable
 
 log = logging.getLogger(__name__)
 _NAMED_FILES = 200  # whose encodings the driver looks at
-_SAMPLED_BYTES = 256 << 20
 _TEXTUAL = "csv", "tsv", "json", "text"
 
 
@@ -96,6 +95,12 @@ class FileTables:
                 known = header(file_range, self.columns.required + names)
                 absent = {name for name in absent if not match_name(name, known)}
         return [name for name in names if name not in absent]
+
+    def values(self, column: str) -> Iterator[pa.Array]:
+        """One column of all the rows, a chunk at a time."""
+        reads = self.columns.replace(keep=(column,))
+        chunks = (chunk for each in self.found.ranges for chunk in read(each, reads))
+        return (decode_column(c.table[column]) for c in chunks if column in c.table.column_names)
 
     def fingerprint(self) -> str:
         """A hash of the files' paths, sizes and times of change, and of how they are read."""
@@ -183,24 +188,34 @@ def shard_table(
 
 
 def shard_sample(
-    tables: FileTables, out: Location, rows: int, vector_length: int, tokeniser: int
-) -> Dataset:
-    """Shard so many rows at random, for scoring. Of a large input, only some ranges are read."""
-    validator = RowValidator(tables.columns, vector_length, tables.skip_errors)
-    kept, size = list[pa.Table](), 0
+    tables: FileTables,
+    out: Location,
+    rows: int,
+    vector_length: int,
+    tokeniser: int,
+    most_bytes: float,
+) -> tuple[Dataset, int]:
+    """Shard so many rows at random, for scoring, and count those that they were drawn from.
+
+    The input's ranges are read in a random order, until they have given `most_bytes`.
+    """
+    validator = RowValidator(tables.columns, vector_length, tables.skip_errors, tables.day)
+    kept, ranks, size, total = list[pa.Table](), np.zeros(0, np.uint64), 0, 0
     ranges = sorted(
         tables.checked_ranges, key=lambda r: fingerprint(r.name, r.row_groups, r.members)
     )
     for each, chunk in ((r, chunk) for r in ranges for chunk in read(r, validator.reads)):
         new, _ = validator(chunk, each)
+        ranks = np.append(ranks, splitmix64(hash_bytes(contiguous(new["item_id"])), 1))
+        lowest = np.sort(np.argsort(ranks)[:rows])
         both = pa.concat_tables([*kept, new], promote_options="permissive")
-        ranks = splitmix64(hash_bytes(contiguous(both["item_id"])), 1)
-        kept = [both.take(np.sort(np.argsort(ranks)[:rows]))]
-        if (size := size + new.nbytes) > _SAMPLED_BYTES:
+        kept, ranks, total = [both.take(lowest)], ranks[lowest], total + len(new)
+        if (size := size + new.nbytes) > most_bytes:
             break
     output = OutputFolder(out, "sample", is_published=False)
     sharder = Sharder(validator, 1, output, tokeniser, is_for_scoring=True)
-    return sharder.publish(sharder.shuffle_locally(b for t in kept for b in sharder.route_rows(t)))
+    blocks = (block for table in kept for block in sharder.route_rows(table))
+    return sharder.publish(sharder.shuffle_locally(blocks)), total
 
 
 def _plan(

@@ -12,17 +12,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scaleda.errors import ScaledaError
-from scaleda.evaluation.breakdown import NIGHT, column_values, dimensions, find_column
+from scaleda.evaluation.breakdown import column_values, dimensions, find_column
 from scaleda.evaluation.dimensions import Dimension, Period
 from scaleda.evaluation.shares import Shares, count_shares
 from scaleda.inference.export import export
 from scaleda.inference.scored_rows import ScoredRows
 from scaleda.inference.tables import unused_name
 from scaleda.inputs.cells import as_labels, is_list, restore_type, type_name
-from scaleda.nightly.nights import night_of, scores_in
-from scaleda.storage import home
 from scaleda.storage.location import Location
-from scaleda.workflows.scored_topics import ScoredTopics
+from scaleda.workflows.scored_topics import ScoredTopics, read_scores
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +31,9 @@ def shares(
     *,
     period: Period | None = None,
     date_column: str | None = None,
+    date_format: str | None = None,
     group: str | None = None,
+    topic: str | Sequence[str] = (),
     of: Literal["topic", "label"] = "topic",
     names: Mapping[str, str] | None = None,
 ) -> pd.DataFrame:
@@ -46,6 +46,8 @@ def shares(
         by: Kept columns. A row counts under each of its tags, and fractions fall into ranges.
         period: "day", "week" or "month".
         date_column: The kept column of dates, if it is neither the night nor the only one.
+        date_format: A pattern such as "%d/%m/%Y", if day and month cannot be told apart.
+        topic: The ids or names of the only topics to list.
         group: A kept column, such as the author of documents, whose values are the intervals'
             units in place of the scores' own groups.
         of: "label" counts the predicted classes or tags in place of the topics.
@@ -58,8 +60,7 @@ def shares(
     if of not in ("topic", "label"):
         raise ScaledaError(f"Shares are of topic or of label, not of {of!r}.")
     if isinstance(scores, str | os.PathLike):
-        folders = scores_in(Location.of(home.input_path(os.fspath(scores))))
-        parts = [_with_night(ScoredRows.of_folder(*folder)) for folder in folders]
+        folders, parts = read_scores(os.fspath(scores))
     else:
         tables = (scores.items, scores.groups) if _is_assignment(scores) else (scores,)
         folders, parts = [], [ScoredRows.of_tables(*tables)]
@@ -68,7 +69,7 @@ def shares(
             "--of label counts predicted classes or tags, and these scores have none. For the "
             "topics in each range of a predicted number, give --by label."
         )
-    cut = dimensions(parts, [by] if isinstance(by, str) else by, period, date_column)
+    cut = dimensions(parts, [by] if isinstance(by, str) else by, period, date_column, date_format)
     unit = find_column(parts, group) if group else "group_id"
     if folders and of == "topic":
         topics = ScoredTopics.of_folders(folders)
@@ -76,8 +77,13 @@ def shares(
         known = dict(names or {}) if of == "topic" else {}
         found = {id: id for id in _distinct(parts, of) if id not in known}
         topics = ScoredTopics.same_in_all(known | found, len(parts))
+    wanted = [topics.find(each) for each in ([topic] if isinstance(topic, str) else topic)]
     counted = count_shares(list(zip(parts, topics.numbers, strict=True)), cut, of, unit)
     _note_gaps(counted, cut)
+    if wanted:
+        counted = replace(
+            counted, is_known=counted.is_known & np.isin(np.arange(len(topics.ids)), wanted)
+        )
     return _frame(counted, topics, of, cut, parts)
 
 
@@ -88,12 +94,6 @@ def write_shares(frame: pd.DataFrame, file: Location) -> None:
 
 def _is_assignment(scores: Any) -> bool:
     return hasattr(scores, "groups") and not hasattr(scores, "columns")
-
-
-def _with_night(rows: ScoredRows) -> ScoredRows:
-    """pandas and Spark give a night's rows the column `date`, so it goes by that name too."""
-    night = night_of(rows.name)
-    return replace(rows, constants=dict.fromkeys((NIGHT, "date"), str(night))) if night else rows
 
 
 def _distinct(parts: list[ScoredRows], column: str) -> list[str]:

@@ -5,15 +5,19 @@ import logging
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from scaleda.artifact.manifest import ModelManifest
 from scaleda.artifact.saved_model import SavedModel
+from scaleda.dataset.dataset import Dataset
 from scaleda.engine import Engine
 from scaleda.errors import ScaledaError
+from scaleda.inputs.columns import Columns
+from scaleda.models import AUTO
 from scaleda.recipes.embed import data_source
+from scaleda.recipes.label_kinds import with_tags
 from scaleda.recipes.parent import ParentModel
 from scaleda.recipes.plan import Plan, allowed_models, make_plan
 from scaleda.recipes.recipe import train_model
@@ -150,6 +154,9 @@ def _plan(request: TrainRequest, settings: dict[str, Any], work: Location) -> Pl
             dataset = request.input.for_model(teacher.model, work / "dataset", 0, labels=True)
             return plan_student(teacher.model, teacher.name, dataset, settings, request.engine)
         dataset = request.input.for_training(work / "dataset")
+        if request.model == AUTO and not request.parent:
+            again = None if request.input.dataset() else partial(_shard_again, request.input, work)
+            dataset = with_tags(dataset, settings, again)
         files = request.input.label_files(dataset.manifest.columns)
         choices = settings, request.engine, _parent(request), _resumed(request, work)
         return make_plan(request.model, dataset, files, *choices)
@@ -157,6 +164,10 @@ def _plan(request: TrainRequest, settings: dict[str, Any], work: Location) -> Pl
         if not any(name.endswith(_CHECKPOINT) for name in work.listing()):
             work.delete_folder()
         raise
+
+
+def _shard_again(rows: InputSpec, work: Location, columns: Columns) -> Dataset:
+    return replace(rows, columns=columns.given).for_training(work / "dataset-of-tags")
 
 
 def _resumed(request: TrainRequest, work: Location) -> TuningResult | None:

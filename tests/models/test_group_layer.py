@@ -200,7 +200,7 @@ def test_an_explanation_gives_words_the_groups_part_and_the_items_that_carry_a_l
     ordered.save(tmp_path / "model")
     rows.to_csv(tmp_path / "rows.csv")
     score = "score", tmp_path / "model", tmp_path / "rows.csv", "--out", tmp_path / "scores.csv"
-    assert "--explain" in cli(*score, "--words", status=2).err
+    assert "--explain" in cli(*score, "--words", "--overwrite").err
     cli(*score, "--explain")
     weights = pd.read_csv(tmp_path / "scores.csv").explanation_weights[0].split("|")
     assert list(map(float, weights)) == pytest.approx(

@@ -182,8 +182,8 @@ def test_the_task_follows_from_the_labels(labels, asked, task, kind):
     ("labels", "settings", "message"),
     [
         ([1, 2, 3, 4], {}, "task=multiclass or task=regression"),
-        (["0.5", "0.7", "1", "n/a"], {}, "task=multiclass or task=regression"),
-        (["0.5", "n/a"], {"task": "regression"}, "'n/a'"),
+        (["0.5", "0.7", "1", "none"], {}, "task=multiclass or task=regression"),
+        (["0.5", "none"], {"task": "regression"}, "'none'"),
         (["1,200", "35,000"], {}, "thousands"),
         (["['a']", "['a', 'b']"], {}, "--label-separator"),
         ([["a"], ["b"]], {"task": "multiclass"}, "lists of tags"),
@@ -211,9 +211,10 @@ def test_the_papers_presets_train(preset, cli, tmp_path):
     assert len(scaleda.load(model).topics_) == 50
 
 
-def test_what_a_model_cannot_do_is_said(cli, tweet_model_folder, tmp_path):
+def test_what_a_model_cannot_do_is_said(cli, tmp_path):
     with pytest.raises(scaleda.ScaledaError, match="use logistic-lda"):
         scaleda.TAM().fit(pins(), vector="vector", group="author", label="topic")
     rows = write(tweets(3), tmp_path / "rows.parquet")
-    outcome = cli("score", tweet_model_folder, rows, "--explain", "--out", tmp_path / "s", status=2)
+    scaleda.LDA(2, epochs=1).fit(tweets(3), text="text").save(tmp_path / "lda")
+    outcome = cli("score", tmp_path / "lda", rows, "--explain", "--out", tmp_path / "s", status=2)
     assert "cannot explain" in outcome.err

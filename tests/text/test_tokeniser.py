@@ -5,7 +5,16 @@ from hypothesis import strategies as st
 
 from scaleda.text.tokeniser import VERSION, _mend, tokenise
 
-PARTS = [*"aZ7 \t\x1c\xa0.'’@_#/?-^`é", "https://", "HTTP://", "www.", "'s", "word" * 5]
+PARTS = [
+    *"aZ7 \t\x1c\xa0.'’@_#/?-^`é:;()+<3D",
+    "++",
+    "t.co",
+    "https://",
+    "HTTP://",
+    "www.",
+    "'s",
+    "word" * 5,
+]
 
 
 def words(*texts):
@@ -18,7 +27,10 @@ def words(*texts):
         ("Hello,  WORLD!", "hello world"),
         ("Don’t touch Anna’s 'cat'", "don't touch anna cat"),
         ("#Baseball with @Some_One", "baseball with @some_one"),
-        ("see https://www.example.org/a?b=1", "see example org"),
+        ("see https://www.example.org/a?b=1", "see example"),
+        ("https://t.co/x1 http://news.bbc.co.uk/a", "news bbc"),
+        ("C, C++11 or (C#) a+b x#y", "c c++ 11 or c# a b x y"),
+        ("ok:-( :) ;) :D <3 a<3 f(;;)", "ok 🙁 🙂 😉 😀 ❤ a 3 f"),
         ("me@example.org", "me example org"),
         ("Größe cafe\u0301 café", "größe café café"),
         ("Привет, мир", "привет мир"),

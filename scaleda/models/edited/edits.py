@@ -43,7 +43,7 @@ class _Edit(Record):
     @cached_property
     def kept(self) -> Array:
         """The positions of the topics that stay."""
-        return np.delete(np.arange(self.before), self.removed)
+        return np.delete(np.arange(self.before), np.array(self.removed, int))
 
     @property
     def after(self) -> int:
@@ -79,7 +79,7 @@ class _Edit(Record):
         return Routes(items, 1e-6 * prior + CPU.segment_sum(flows, offsets, weights))
 
     def _removed(self, values: Array) -> Array:
-        return np.asarray(values[:, self.removed].sum(1, keepdims=True))
+        return np.asarray(values[:, np.array(self.removed, int)].sum(1, keepdims=True))
 
     def _kept(self, values: Array) -> Array:
         return values.take(self.kept, 1)
@@ -123,7 +123,10 @@ class Merge(_Edit):
 
 
 class Drop(_Edit):
-    """Gives each item's probability of the removed topics to its other topics, in proportion."""
+    """Gives each item's probability of the removed topics to its other topics, in proportion.
+
+    Only models of earlier releases have it. Dropping a topic now merges it into `other`.
+    """
 
     kind: Literal["drop"] = "drop"
 

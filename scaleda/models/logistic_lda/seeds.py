@@ -4,9 +4,8 @@ import logging
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from scaleda.arrays.dense import UNKNOWN, Array, to_mask
+from scaleda.arrays.dense import UNKNOWN, Array
 from scaleda.errors import ScaledaError, examples
 from scaleda.text.tokeniser import tokenise
 from scaleda.text.vocabulary import Vocabulary
@@ -22,12 +21,13 @@ def seed_topics(
     for topic, phrases in seed_words.items():
         tokens = tokenise(pa.array(phrases, pa.string()), vocabulary.version)
         words = tokens.dictionary.take(np.unique(tokens.indices.values))
-        found = to_mask(pc.is_in(vocabulary.words, words)) & ~vocabulary.is_stop
+        ids = np.array([vocabulary.lookup(c, words) for c in np.unique(vocabulary.columns)])
+        found = np.isin(np.arange(len(vocabulary)), ids) & ~vocabulary.is_stop
         if not found.any():
             raise ScaledaError(
                 f"No seed word of {topic!r} is in the vocabulary: {examples(phrases)}."
             )
-        if absent := words.filter(pc.invert(pc.is_in(words, vocabulary.words))).to_pylist():
+        if absent := words.filter((ids == UNKNOWN).all(0)).to_pylist():
             log.warning(
                 "Seed words of %r that are not in the vocabulary: %s.", topic, examples(absent)
             )

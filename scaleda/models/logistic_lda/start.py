@@ -76,7 +76,7 @@ def _start_from_items(encoder: RowLogits, sample: Batch, vocabulary: Any, seed: 
     count, inputs, has_words = len(encoder.topics), encoder.inputs, "words" in encoder.inputs
     vectors = inputs["vector"].features_of(sample) if "vector" in inputs else sample.vectors
     points = item_points(sample, vocabulary if has_words else None, vectors)
-    topics = find_clusters(points, count, sample.parent_topics, seed)
+    topics = find_clusters(points, count, sample.parent_topics, seed, sample.kept_topics)
     centroids = Centroids.of(points, one_hot(topics, count))
     encoder.sizes[:] = centroids.sizes
     if not has_words or (encoder.words.width == count and vocabulary.vectors is None):

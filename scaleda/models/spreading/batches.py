@@ -4,10 +4,12 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import scipy.sparse
 
 from scaleda.arrays.bags import BagsOfWords
-from scaleda.arrays.dense import UNKNOWN, Array, one_hot, unit_rows
+from scaleda.arrays.dense import UNKNOWN, Array, one_hot, to_mask, unit_rows
 from scaleda.batching.batch import Batch
 from scaleda.dataset.stats import DatasetStats
 from scaleda.discovery.points import Points, unit_sparse_rows
@@ -15,6 +17,7 @@ from scaleda.encoders.ngrams import NgramEncoder
 from scaleda.encoders.vectors import standardised_vectors
 from scaleda.models.logistic_lda.settings import Settings
 from scaleda.models.novelty import OTHER
+from scaleda.models.spreading.phrases import topics_by_phrase
 from scaleda.models.spreading.scores import Smoother, smoother, spread_classes, spread_tags
 from scaleda.models.spreading.seeds import Seeds
 from scaleda.text.vocabulary import Vocabulary
@@ -53,6 +56,7 @@ class Spreading:
     stats: DatasetStats
     topics: int
     has_other: bool
+    acronyms: tuple[str, ...] = ()  # stop words that name a topic, such as IT
 
     @classmethod
     def of(cls, settings: Any, stats: DatasetStats) -> Self | None:
@@ -85,12 +89,27 @@ class Spreading:
             tags = spread_tags(smooth, seeds)
             found = np.where(seeds.is_labelled | tags.any(1), 0, UNKNOWN)
             return _repeated(replace(batch, labels=found, targets=tags), seeds.is_labelled)
-        found = np.where(seeds.is_labelled, labels, self._classes(points, smooth, seeds, seed))
+        found = self._classes(points, smooth, seeds, seed)
+        if len(examples) and vocabulary and len(labels) == len(batch.keys):
+            named = self._by_phrase(examples, batch, vocabulary)
+            found = np.where(named == UNKNOWN, found, named)
+        found = np.where(seeds.is_labelled, labels, found)
         if by_item:
             own = batch.apart().take(np.flatnonzero(seeds.is_labelled))
             spread = Batch.join([replace(batch, item_labels=found), own])
             return _repeated(spread, np.arange(len(spread)) >= len(batch))
         return _repeated(replace(batch, labels=found, targets=found), seeds.is_labelled)
+
+    def _by_phrase(self, examples: Batch, batch: Batch, vocabulary: Vocabulary) -> Array:
+        """(N,) the topic whose phrase a row holds. Nearness is blind to order and to stop words."""
+        words, acronyms = examples.words, pa.array(self.acronyms, pa.string())
+        is_phrase = (words.lengths > 1) & (
+            words.filter(~vocabulary.is_stop[words.values]).lengths > 0
+        )
+        is_acronym = to_mask(pc.is_in(vocabulary.words.take(words.values), acronyms))
+        tells = (is_phrase | (words.filter(is_acronym).lengths > 0)) & (examples.unknown_words == 0)
+        chosen = np.flatnonzero(tells)
+        return topics_by_phrase(words.take(chosen), examples.labels[chosen], batch.words)
 
     def _classes(self, points: Points, smooth: Smoother, seeds: Seeds, seed: int) -> Array:
         """(N,) each point's topic, or `UNKNOWN` if it is among the least sure of that topic."""

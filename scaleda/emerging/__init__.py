@@ -1,0 +1,1 @@
+"""Finding the subjects that are new in some rows, or that have surged."""
