@@ -209,7 +209,19 @@ def number(bench):
     table.print()
 
 
+def broad(bench):
+    _, test, known, _ = in_scope(bench, "clinc150")
+    new, table = bench.shard(test, *NEWS, "--label", "parent"), Table("Ten topics", "NMI", digits=3)
+    for seed in bench.seeds:
+        folder = bench.train("logistic-lda", known, seed, "topics=10")
+        table.add(
+            f"`clinc150`'s domains, seed {seed}", bench.evaluate(folder, new)["groups"]["nmi"]
+        )
+    table.print()
+
+
 PARTS = {
+    "broad": broad,
     "short": short_texts,
     "embedded": embedded,
     "tweets": tweets,

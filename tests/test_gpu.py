@@ -120,7 +120,8 @@ def test_a_dataset_that_fits_is_uploaded_once(corpus, gpu, tmp_path, monkeypatch
     """A step of 8 items holds only a sample of the largest groups."""
     make, columns = CORPORA[corpus]
     dataset = make_dataset(make(12), tmp_path, shards=3, **columns, label="topic")
-    job, found = prepare(dataset, batch_items=8, validation=0, dropout=0, word_dropout=0).job, []
+    settings = {"validation": 0, "dropout": 0, "word_dropout": 0, "group_label": "main"}
+    job, found = prepare(dataset, batch_items=8, **settings).job, []
     for most in (2**30, 0):
         monkeypatch.setattr("scaleda.training.feed.MOST_RESIDENT_BYTES", most)
         trainer = Trainer(job, Communicator(gpu.name))

@@ -138,11 +138,13 @@ class _Counts:
         """(V, S) naive Bayes, in which a word counts only as far as it has grown.
 
         It must also be rarer in the other recent rows, or all that is new would become one subject.
-        In the first step, though, those still hold most of this one.
+        In the first step those count half, since they still hold most of this one.
         """
         others, total = (self.now + 0.5).astype(np.float32)[:, None] - held, len(self.groups)
         ever = (others + self.before.astype(np.float32)[:, None]) / (self.rows_before + total)
-        usual = sizes * np.maximum(ever, bool(step) * (others - 1) / (total - sizes).clip(1))
+        usual = sizes * np.maximum(
+            ever, (1 if step else 0.5) * (others - 1) / (total - sizes).clip(1)
+        )
         lifts = np.minimum(held, (self.now - self.expected).clip(0)[:, None] + usual) / usual
         return np.asarray(np.log(1 - _OWN_SHARE + _OWN_SHARE * lifts), np.float32)
 

@@ -11,7 +11,7 @@ from pydantic import Field, field_validator
 from scaleda.arrays.dense import Array
 from scaleda.arrays.hashing import hash_bytes, splitmix64
 from scaleda.arrays.lookup import HashIndex
-from scaleda.records import SettingsRecord, is_empty
+from scaleda.records import SettingsRecord
 from scaleda.text import tokeniser
 from scaleda.text.accents import word_keys
 from scaleda.text.boilerplate import Boilerplate
@@ -30,7 +30,7 @@ class VocabularySettings(SettingsRecord):
     stop_words: str | tuple[str, ...] = "english"
     """`english`, a language's code such as `de`, several as in `de+ru`, `none` or a list. By
     default those of the texts' own languages."""
-    extra_stop_words: tuple[str, ...] = Field((), exclude_if=is_empty)
+    extra_stop_words: tuple[str, ...] = ()
     """Your own stop words, such as your company's name, beside those of `stop_words`."""
     drop_stop_words: bool = True
     """Whether the model ignores stop words altogether."""

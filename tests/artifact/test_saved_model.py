@@ -46,7 +46,7 @@ def test_a_newer_tokeniser_is_refused(tweet_model_folder, cli, tmp_path, monkeyp
     dataset = make_dataset(tweets(8), tmp_path, text="text", group="author", label="topic")
     monkeypatch.setattr(tokeniser, "VERSION", 1)
     assert "Upgrade scaleda" in cli("train", "logistic-lda", dataset.folder, status=2).err
-    assert "version 2 of the tokeniser" in cli("topics", tweet_model_folder, status=2).err
+    assert "version 3 of the tokeniser" in cli("topics", tweet_model_folder, status=2).err
 
 
 @pytest.mark.parametrize(

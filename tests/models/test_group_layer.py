@@ -200,8 +200,8 @@ def test_an_explanation_gives_words_the_groups_part_and_the_items_that_carry_a_l
     ordered.save(tmp_path / "model")
     rows.to_csv(tmp_path / "rows.csv")
     score = "score", tmp_path / "model", tmp_path / "rows.csv", "--out", tmp_path / "scores.csv"
-    assert "--explain" in cli(*score, "--words", "--overwrite").err
-    cli(*score, "--explain")
+    assert "--explain" in cli(*score, "--words").err
+    cli(*score, "--explain", "--overwrite")
     weights = pd.read_csv(tmp_path / "scores.csv").explanation_weights[0].split("|")
     assert list(map(float, weights)) == pytest.approx(
         [w["weight"] for w in found.items.explanation[0]], abs=1e-3

@@ -11,9 +11,11 @@ import pytest
 import scaleda
 from scaleda.dataset import shard_writer
 from scaleda.estimators.base import saved_model
+from scaleda.models.edited.edits import Drop
 from scaleda.nightly.memory import NightlyMemory
 from scaleda.nightly.nights import Nights
 from scaleda.storage.location import Location
+from scaleda.topics.editing import with_edit
 from tests.corpora import CORPORA, TOPICS, WORDS, reviews, tweets
 from tests.inference.test_giant_groups import with_giant
 from tests.support import ROOT, assert_same_scores, read_scores, write
@@ -97,14 +99,14 @@ def test_a_split_finds_the_two_subjects_of_a_topic_under_new_ids(kind, corpus, t
 
 
 @every_model
-def test_the_items_of_a_dropped_topic_go_to_the_others(kind, corpus):
+def test_the_items_of_a_dropped_topic_go_to_other(kind, corpus):
     model, topic = trained(kind, corpus)
     dropped, rows = model.drop_topics(topic["space"]), CORPORA[corpus][0](seed=1)
-    assert by_id(dropped).keys() == by_id(model).keys() - {topic["space"]}
+    assert by_id(dropped).keys() == by_id(model).keys() - {topic["space"]} | {"other"}
     assert sum(each["size"] for each in dropped.topics_) == pytest.approx(1)
     np.testing.assert_allclose(dropped.transform(rows).sum(1), 1, atol=1e-5)
-    others = model.predict(rows) != topic["space"]
-    assert (dropped.predict(rows) == model.predict(rows))[others].all()
+    before = model.predict(rows)
+    assert (dropped.predict(rows) == np.where(before == topic["space"], "other", before)).all()
     groups = dropped.assign(rows, top="all").groups["topics"].to_pylist()
     np.testing.assert_allclose([sum(t["share"] for t in each) for each in groups], 1, atol=1e-5)
 
@@ -116,12 +118,17 @@ def test_a_document_has_the_same_shares_whether_or_not_its_words_are_listed():
     assert_same_scores(edited.assign(rows).groups, edited.assign(rows, words=True).groups, 1e-4)
 
 
-def test_an_item_of_a_dropped_topic_gets_its_next_likeliest():
+def test_a_drop_that_an_earlier_release_stored_still_gives_the_next_likeliest_topic(tmp_path):
     model, topic = trained()
     texts = ["orbit rocket comet lunar garlic", "orbit rocket comet lunar investor"]
     assert model.predict(texts).tolist() == [topic["space"]] * 2
     expected = [topic["cooking"], topic["startup"]]
-    assert model.drop_topics(topic["space"]).predict(texts).tolist() == expected
+    saved = saved_model(model)
+    drop = Drop(before=4, removed=[saved.position(topic["space"])])
+    with_edit(saved, drop, [saved.topics[k] for k in drop.kept], None).save_to(
+        Location.of(tmp_path)
+    )
+    assert scaleda.load(tmp_path).predict(texts).tolist() == expected
 
 
 @every_model
@@ -162,7 +169,7 @@ def test_group_memory_follows_the_edits(cli, tmp_path):
         assert remembered(edited)["t4"] == pytest.approx([4, 4], abs=0.8)
         assert remembered(edited)["t4"] + remembered(edited)["t5"] == pytest.approx([8, 8], abs=0.2)
     dropped = remembered(model.drop_topics(topic["baseball"]))
-    assert sum(dropped.values()) == pytest.approx([0, 8], abs=0.2)
+    assert dropped["other"] == pytest.approx([8, 0], abs=0.2)
 
     split.save(tmp_path / "split")
     nights.model = tmp_path / "split"
@@ -198,10 +205,10 @@ def test_tam_keeps_its_labels_and_explains_by_the_edited_topics():
     edited, rows = model.merge_topics("t1", "t0").split_topics("t1").drop_topics("t2"), reviews(6)
     np.testing.assert_array_equal(edited.predict(rows), model.predict(rows))
     old, new = (np.array(m.attention(rows)["attention"].to_pylist()) for m in (model, edited))
-    np.testing.assert_allclose(new[:, 0], old[:, 3])
-    np.testing.assert_allclose(new.sum(0), [len(rows)] * 3, rtol=1e-4)
+    np.testing.assert_allclose(new[:, :2], old[:, 2:])
+    np.testing.assert_allclose(new.sum(0), [len(rows)] * 4, rtol=1e-4)
     explanations = edited.assign(rows, explain=True).groups["explanation"].to_pylist()
-    assert {word["topic"] for each in explanations for word in each} <= {"t3", "t4", "t5"}
+    assert {word["topic"] for each in explanations for word in each} <= {"other", "t3", "t4", "t5"}
 
 
 def test_a_model_without_rows_of_its_own_is_split_by_an_input(cli, tmp_path):
@@ -232,7 +239,7 @@ def test_the_commands_chain_and_leave_the_old_model_alone(cli, tmp_path, monkeyp
     cli("topics", "drop", "c", "t5", "--out", "c", "--overwrite")
     cli("topics", "split", "c", "t4", "--out", "d")
     listed = [each["topic"] for each in json.loads(cli("topics", "d", "--json").out)]
-    assert listed == [*sorted([topic["baseball"], topic["startup"]]), "t6", "t7"]
+    assert listed == [*sorted([topic["baseball"], topic["startup"]]), "other", "t6", "t7"]
     assert files == {file: file.read_bytes() for file in files}
 
 
@@ -253,7 +260,6 @@ def test_a_model_of_format_1_can_be_edited(cli, tmp_path):
         ("merge {model} space cooking --out {out}", "from labels or seed words"),
         ("drop {model} space --out {out}", "from labels or seed words"),
         ("split {model} space --out {out}", "from labels or seed words"),
-        ("drop {lda} t0 t1 --out {out}", "two or more topics"),
         ("drop {lda} t0 t1 t2 --out {out}", "two or more topics"),
         ("merge {lda} t0 t1 t2 --out {out}", "two or more topics"),
         ("drop {model} t4", "--out DIR"),

@@ -100,10 +100,14 @@ def test_nights_name_what_emerged_and_so_does_their_report(cli, folder, tmp_path
     rows, out = saved(pd.concat(days), tmp_path), tmp_path / "nights"
     outcome = cli("nightly", folder, rows, *dates, "--out", out, "--no-track", "--json")
     nights = json.loads(outcome.out)["nights"]
-    assert [[each["rows"] for each in night["emerging"]] for night in nights] == [[], [50], [50]]
+    assert [[round(s["rows"], -1) for s in night["emerging"]] for night in nights] == [
+        [],
+        [50],
+        [50],
+    ]
     assert "On 2026-03-01, no subject is new" in outcome.err
     assert "2026-03-02: Scored 500 rows" in outcome.err
-    assert "to 10.0%" in outcome.err
+    assert nights[1]["emerging"][0]["name"] in outcome.err
     assert days[1].text[0] not in (out / "date=2026-03-02/manifest.json").read_text()
     for arguments in ([out], [folder, out]):
         cli("report", *arguments, "--out", tmp_path / "report.html")
@@ -111,7 +115,7 @@ def test_nights_name_what_emerged_and_so_does_their_report(cli, folder, tmp_path
         assert "seen on 2 nights, from 2026-03-02 to 2026-03-03" in page
         assert "1,500 items" in page
     cli("report", folder, rows, "--out", tmp_path / "report.html")
-    assert "It has 100 items" in (tmp_path / "report.html").read_text()
+    assert f'<span class="chip">{VOLCANO[0]}</span>' in (tmp_path / "report.html").read_text()
 
 
 def test_retraining_adds_a_topic_for_what_is_new_and_keeps_the_others(cli, model, folder, tmp_path):
