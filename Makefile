@@ -59,9 +59,9 @@ test-embedders: .venv-embedders/installed .venv/installed
 	@touch $@
 
 # The light install of the manual, in which tests/test_light_install.py scores.
-.venv-score/installed: pyproject.toml constraints.txt requirements-score.txt
+.venv-score/installed: pyproject.toml constraints.txt requirements-score.txt requirements-serve.txt
 	$(PYTHON) -m venv .venv-score
-	.venv-score/bin/$(PIP) -r requirements-score.txt
+	.venv-score/bin/$(PIP) -r requirements-serve.txt
 	.venv-score/bin/$(PIP) --no-deps -e .
 	touch $@
 

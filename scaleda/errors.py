@@ -1,7 +1,22 @@
 """The errors that scaleda raises when the user can fix the cause, and help for wording them."""
 
 import difflib
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+_SAME_IN_PYTHON = """
+    by date-column date-format explain gpu group group-labels half-life id image item-label
+    item-labels keep label label-separator level min-confidence missing order overwrite parent
+    period precision seen split taxonomy text trust-code vector words workers
+""".split()
+_ARGUMENTS = {flag: flag.replace("-", "_") for flag in _SAME_IN_PYTHON}
+_ARGUMENTS |= {
+    "feature": "features",
+    "from": "start_from",
+    "input": "table",
+    "weight": "sample_weight",
+}
 
 
 class ScaledaError(ValueError):
@@ -28,3 +43,17 @@ def examples(values: Iterable[object], most: int = 3) -> str:
     listed = list(values)
     more = f" and {len(listed) - most} more" if len(listed) > most else ""
     return ", ".join(repr(value) for value in listed[:most]) + more
+
+
+@contextmanager
+def in_python_terms() -> Iterator[None]:
+    """Make the errors of a block or a function name Python's arguments in place of flags."""
+
+    def argument(flag: re.Match[str]) -> str:
+        return f"`{_ARGUMENTS[flag[1]]}`" if flag[1] in _ARGUMENTS else flag[0]
+
+    try:
+        yield
+    except ScaledaError as error:
+        error.args = (re.sub(r"(?<!\S)--([a-z][a-z-]*)", argument, str(error)),)
+        raise

@@ -7,6 +7,7 @@ from typing import Self
 
 from scaleda.errors import ScaledaError
 
+REQUEST_BYTES = 4 << 20  # of `scaleda serve`
 LEASE_SECONDS = 300
 _MOST_RETRIES = 9  # that MLflow allows
 

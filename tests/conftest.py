@@ -1,6 +1,7 @@
 import multiprocessing
 import os
 import secrets
+import shutil
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 
@@ -81,3 +82,19 @@ def on_two_workers(tmp_path_factory):
     ]
     for pool in pools:
         pool.shutdown()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def page(browser):
+    with browser.new_context() as context:
+        yield context.new_page()

@@ -36,5 +36,7 @@ def test_a_model_scores_and_a_night(bucket, cli, tweet_model):
     for command, *more in (["score"], ["nightly", "--no-track"]):
         for _ in range(2):
             cli(command, model.uri, rows.uri, "--out", (bucket / command).uri, "--overwrite", *more)
-    assert "baseball" in cli("shares", (bucket / "nightly").uri).out
+    shares = cli("shares", (bucket / "nightly").uri)
+    assert "baseball" in shares.out
+    assert "cannot be opened" not in shares.err
     assert not [name for name in bucket.listing() if "staging" in name]

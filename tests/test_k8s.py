@@ -73,6 +73,9 @@ def test_every_command_parses():
         if words[0] == "mlflow":
             assert parse(mlflow.cli.cli, words[1:])["artifacts_destination"].startswith("s3://")
             continue
+        if words[0] == "scaleda":
+            assert parse(typer.main.get_command(commands.app), words[1:])["host"] == "0.0.0.0"
+            continue
         if words[0] == "ray":
             words = parse(ray.scripts.scripts.cli, words[1:])["entrypoint"]
         _, script, *arguments = words
@@ -85,7 +88,7 @@ def test_every_command_parses():
 
 def test_pods_are_not_root_ask_for_resources_and_hold_no_secret():
     pods = [mapping for mapping in MAPPINGS if "containers" in mapping]
-    assert len(pods) == 9
+    assert len(pods) == 10
     for pod in pods:
         assert pod["securityContext"]["runAsNonRoot"]
         for container in pod["containers"]:

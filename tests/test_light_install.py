@@ -5,9 +5,11 @@ import subprocess
 
 import pyarrow.parquet as pq
 import pytest
+import urllib3
 
 import scaleda
 from tests.corpora import documents, pins, reviews, tweets
+from tests.servers import serving
 from tests.support import ROOT, assert_same_scores, read_scores, write
 
 LIGHT = ROOT / ".venv-score/bin"
@@ -73,3 +75,15 @@ def test_what_needs_more_names_the_missing_package(tmp_path):
     rows = write(documents(4), tmp_path / "rows.parquet")
     done = light("scaleda", "score", tmp_path / "gsm", rows, "--out", tmp_path / "out", status=2)
     assert "needs the package torch" in done.stderr
+
+
+def test_it_serves(tweet_model_folder):
+    with serving(tweet_model_folder, python=LIGHT / "python") as url:
+        answer = urllib3.request("POST", f"{url}/assign", json={"rows": [{"text": "orbit"}]})
+    assert answer.json()["groups"][0]["label"] == "space"
+
+
+def test_a_night_names_what_is_new(tweet_model_folder, tmp_path):
+    rows = write(tweets(40, seed=1), tmp_path / "rows.parquet")
+    night = "nightly", tweet_model_folder, rows, "--out", tmp_path / "nights", "--no-track"
+    assert "no subject is new" in light("scaleda", *night).stderr

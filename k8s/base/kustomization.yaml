@@ -8,5 +8,6 @@ resources:
   - train-logistic-lda.yaml
   - train-tam.yaml
   - nightly.yaml
+  - serve.yaml
 configurations:
   - images.yaml

@@ -33,7 +33,8 @@ def _columns(
         role: name if name and match_name(name, known) else None for role, name in optional.items()
     }
     unread = {} if labels else {"label": None, "item_label": None}
-    columns = trained.replace(**present | {"keep": (), "weight": None} | dict(given) | unread)
+    unused = dict.fromkeys(["keep", *trained.for_training.values()])
+    columns = trained.replace(**present | unused | dict(given) | unread)
     columns = columns if columns.group else columns.replace(order=None)
     _check_roles(trained, reads_documents, columns)
     return columns
@@ -67,6 +68,6 @@ def _check_roles(trained: Columns, reads_documents: bool, columns: Columns) -> N
 
 
 def _content(columns: Columns) -> str:
-    return " and ".join(
-        f"{len(names)} --{kind} column(s)" for kind, names in columns.inputs.items()
-    )
+    """A vector may stand in any number of columns."""
+    counts = {kind: 1 if kind == "vector" else len(names) for kind, names in columns.inputs.items()}
+    return " and ".join(f"{count} --{kind} column(s)" for kind, count in counts.items())

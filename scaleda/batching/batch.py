@@ -31,6 +31,7 @@ class Batch:
     targets: Array  # the label of each group, in the form that its task gives it
     is_judged: Array  # (N,) whether the figures of validation may rest on a row
     importance: Array  # (N,) the weight that the user gave to a row, for the loss and validation
+    parents: Array  # (N,) the id of the parent that a row's label names, if it names no class
     memory: Array | None = None  # (G, K) each group's counts of topics from earlier nights
     parent_topics: Array | None = None  # (N,) for the start of a retraining, the old model's topics
     kept_topics: tuple[int, ...] = ()  # those of them that must stay, even if no row has them
@@ -105,6 +106,7 @@ class Batch:
             self.targets[groups],
             self.is_judged[rows],
             self.importance[rows],
+            self.parents[rows],
         )
 
     def apart(self, size: int = 1) -> "Batch":
@@ -127,9 +129,8 @@ class Batch:
         }
         weights, unknown = (mean(self.weights) > 0).astype(np.float32), np.full(len(self), UNKNOWN)
         rest = self.labels, unknown, inputs, self.targets, self.is_judged[firsts]
-        return Batch(
-            np.arange(len(self) + 1), self.group_keys, weights, *rest, mean(self.importance)
-        )
+        by_row = mean(self.importance), self.parents[firsts]
+        return Batch(np.arange(len(self) + 1), self.group_keys, weights, *rest, *by_row)
 
     def labelled_items(self) -> "Batch":
         """Each item that has a label of its own, as a group."""
@@ -156,7 +157,7 @@ class Batch:
 
         if len(batches) == 1:
             return batches[0]
-        names = "keys", "weights", "labels", "item_labels", "targets", "is_judged", "importance"
+        names = "keys weights labels item_labels targets is_judged importance parents".split()
         return cls(
             offsets=offsets_from_lengths(joined([np.diff(batch.offsets) for batch in batches])),
             inputs={name: joined([b.inputs[name] for b in batches]) for name in batches[0].inputs},

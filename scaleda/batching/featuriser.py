@@ -14,6 +14,7 @@ from scaleda.arrays.dense import Array, contiguous, to_mask
 from scaleda.arrays.hashing import hash_bytes, splitmix64
 from scaleda.arrays.ragged import NO_LISTS, Ragged, offsets_from_lengths
 from scaleda.batching.batch import Batch, Input
+from scaleda.dataset.parents import parent_ids
 from scaleda.dataset.stats import DatasetStats
 from scaleda.dataset.validation import EMBEDDING, IS_JUDGED, SOFT_TARGETS, WEIGHT
 from scaleda.inputs import input_kind
@@ -30,6 +31,7 @@ _FLAT = {
     "evidence": np.bool_,
     "is_judged": np.bool_,
     "importance": np.float32,
+    "parents": np.int64,
 }
 _TEXT_EMBEDDING = f"{EMBEDDING}text"  # whether a text is evidence follows from its words
 
@@ -52,6 +54,7 @@ class FeaturisedRows:
     evidence: Array  # whether each row has anything that a model can go by
     is_judged: Array
     importance: Array
+    parents: Array
     inputs: dict[str, Input]  # vectors may still lie in the shard's file
     targets: Ragged
 
@@ -150,7 +153,8 @@ class Featuriser:
         importance = np.ones(len(rows), np.float32)
         if WEIGHT in rows.column_names:
             importance = rows[WEIGHT].to_numpy()
-        flat = keys, labels, item_labels, evidence, is_judged, importance
+        parents = parent_ids(rows["item_label" if self.stats.items_lead else "label"], self.stats)
+        flat = keys, labels, item_labels, evidence, is_judged, importance, parents
         return FeaturisedRows(*flat, inputs, targets)
 
     def batches(
@@ -203,6 +207,7 @@ class Featuriser:
             targets=self.task.targets(labels, rows.targets, offsets[:-1]),
             is_judged=rows.is_judged,
             importance=rows.importance,
+            parents=rows.parents.astype(np.int64),
         )
 
     @cached_property

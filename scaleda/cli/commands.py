@@ -15,6 +15,7 @@ from scaleda.cli.options import (
     Json,
     LabelFileOptions,
     Model,
+    OptionalTaxonomy,
     Out,
     OutputOptions,
     Overwrite,
@@ -100,10 +101,7 @@ def train(
     seed_words: Annotated[
         str | None, Option(metavar="FILE", help="YAML: some words for each topic.")
     ] = None,
-    taxonomy: Annotated[
-        str | None,
-        Option(metavar="FILE", help="A table of the topics: topic, description, keywords, parent."),
-    ] = None,
+    taxonomy: OptionalTaxonomy = None,
     start_from: Annotated[
         str | None, Option("--from", metavar="MODEL", help="Start from it, and keep its topics.")
     ] = None,
@@ -243,7 +241,7 @@ def score_command(
 
 
 app.add_typer(topics.app)
-app.add_typer(labels.app)
+app.add_typer(labels.app, name="label")
 app.add_typer(analysis.app)
 app.add_typer(operating.app)
 
@@ -261,4 +259,5 @@ def ui(
         return
     command = store.ui_command(host, port)
     say(f"MLflow's UI is starting at http://{host}:{port}. Stop it with Ctrl-C.")
-    os.execv(command[0], command)
+    # Its background jobs, which scaleda never uses, would take nine further processes.
+    os.execve(command[0], command, {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", **os.environ})

@@ -21,7 +21,7 @@ from scaleda.cli.options import (
     expand_option_groups,
 )
 from scaleda.errors import ScaledaError
-from scaleda.limits import LEASE_SECONDS
+from scaleda.limits import LEASE_SECONDS, REQUEST_BYTES
 from scaleda.nightly.checks import read_thresholds
 from scaleda.nightly.dates import date_range
 from scaleda.storage import home
@@ -109,6 +109,34 @@ def forget_command(
         say("What remains, besides your own input and any dataset that was sharded from it:")
         for line in list(remains(folder, groups)) or ["Nothing."]:
             say(f"  {line}")
+
+
+@app.command("register")
+def register_command(model: Model, name: Name, trust_code: TrustCode = False) -> None:
+    """Register a model: as the champion if it is the first version, else as the challenger."""
+    from scaleda.workflows.register import register
+
+    loaded = open_model(model, trust_code)
+    version, is_new = register(loaded.model, name, loaded.name)
+    if is_new:
+        say(f"Registered version {version.number} of {name} as @{version.alias}.")
+    else:
+        say(f"This is already version {version.number} of {name}. No alias was moved.")
+    print_result(version.uri)
+
+
+@app.command("serve")
+def serve_command(
+    model: Model,
+    host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="The port to listen on.")] = 8000,
+    max_bytes: Annotated[int, Option(min=1, help="The largest request.")] = REQUEST_BYTES,
+    trust_code: TrustCode = False,
+) -> None:
+    """Answer POST /assign over HTTP. Given an alias, it follows promotions."""
+    from scaleda.serving import serve
+
+    serve(model, host, port, max_bytes=max_bytes, trust_code=trust_code)
 
 
 @app.command()

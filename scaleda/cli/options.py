@@ -33,6 +33,9 @@ Register = Annotated[str | None, Option(metavar="NAME", help="Register it in MLf
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier output in --out.")]
 TrustCode = Annotated[bool, Option("--trust-code", help="Let the model import its own encoder.")]
 Track = Annotated[bool, Option(help="Record the run in MLflow.")]
+_TAXONOMY = Option(metavar="FILE", help="A table of topic, description, keywords and parent.")
+Taxonomy = Annotated[str, _TAXONOMY]
+OptionalTaxonomy = Annotated[str | None, _TAXONOMY]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 DATE_FORMAT = "Such as %d/%m/%Y, where day and month cannot be told apart."
 
@@ -71,6 +74,7 @@ class ReadOptions(_InputFlags):  # type: ignore[misc]
     item_label: Annotated[str | None, _reading("The row's own label. May be blank on any row.")] = (
         None
     )
+    parent: Annotated[str | None, _reading("The broader class above the label.")] = None
     label_separator: Annotated[str | None, _reading("Between the tags of a label.", "TEXT")] = None
     date_format: Annotated[str | None, _reading(DATE_FORMAT, "PATTERN")] = None
     keep: Annotated[list[str] | None, _reading("Carry these through to the scores.", "COL,COL")] = (

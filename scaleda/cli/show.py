@@ -145,6 +145,8 @@ def validation(held: dict[str, Any]) -> str:
     width = max(map(len, rows))
     lines = (f"  {name:<{width}}  {figures_line(row)}" for name, row in rows.items() if row)
     heading = f"By {held['method']} on {held['count']:,} {held['level']}:"
+    if "agreement" in held["model"]:
+        return "\n".join([heading[:-1] + ", against labels that a language model gave:", *lines])
     return "\n".join([heading, *lines, *map(_group_gain, filter(None, [held.get("group_gain")]))])
 
 
@@ -196,6 +198,8 @@ def score_counts(manifest: "ScoresManifest", prefix: str = "") -> None:
     )
     if manifest.low_confidence:
         say(f"{manifest.low_confidence:,} rows are marked low_confidence.")
+    if manifest.parent_only:
+        say(f"{manifest.parent_only:,} rows are marked parent_only: just their parent is sure.")
     if manifest.remembered:
         say(f"{manifest.remembered:,} groups were remembered from earlier nights.")
     if manifest.cut:

@@ -8,7 +8,7 @@ from scaleda.cli.console import print_result
 
 def evaluation(figures: dict[str, Any]) -> None:
     """Print the figures for each label, the weakest first, and then overall."""
-    levels = {name: figures[name] for name in ("groups", "items") if figures[name]["labelled"]}
+    levels = {name: figures[name] for name in ("groups", "items") if _is_measured(figures[name])}
     if figures.get("validation"):  # which stands in, since the rows were training rows
         print_result(show.validation(figures["validation"]))
     for name, level in levels.items():
@@ -16,16 +16,25 @@ def evaluation(figures: dict[str, Any]) -> None:
             _per_label(name, level)
     for name, level in levels.items():
         counts = f"{level['labelled']:,} labelled of {level['count']:,}"
-        print_result(f"{name}: {show.figures_line(level)} ({counts})")
+        if level["labelled"]:
+            print_result(f"{name}: {show.figures_line(level)} ({counts})")
         if parents := level.get("parents"):
             print_result(f"{name}, by parent: {show.figures_line(parents)}")
         if passed := level.get("passed"):
-            precision = f", with precision {passed['precision']:.4f}" if passed["count"] else ""
-            print_result(
-                f"{name} that pass: {passed['share']:.1%} ({passed['count']:,}){precision}"
-            )
+            print_result(f"{name} that pass: {_passed(passed)}")
+            if "parent_only" in passed:
+                print_result(f"{name} that give only a parent: {_passed(passed['parent_only'])}")
     if "topics" in figures:
         print_result(f"topics: {show.figures_line(figures['topics'])}")
+
+
+def _is_measured(level: dict[str, Any]) -> bool:
+    return bool(level["labelled"] or "parents" in level)
+
+
+def _passed(passed: dict[str, Any]) -> str:
+    precision = f", with precision {passed['precision']:.4f}" if passed["count"] else ""
+    return f"{passed['share']:.1%} ({passed['count']:,}){precision}"
 
 
 def _per_label(name: str, level: dict[str, Any]) -> None:

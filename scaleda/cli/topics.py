@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
+from scaleda.chat import ChatServer
 from scaleda.cli import show, show_topics
 from scaleda.cli.console import print_result, say
 from scaleda.cli.options import Json, ReadOptions, TrustCode, expand_option_groups
 from scaleda.errors import ScaledaError
 from scaleda.storage import home
-from scaleda.topics.chat import ChatServer
 from scaleda.topics.llm_names import describe_topics, evidence, topics_to_name
 from scaleda.topics.search import find_topics
 from scaleda.workflows.examples import Rows, with_typical_items

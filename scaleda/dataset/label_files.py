@@ -17,9 +17,9 @@ from scaleda.arrays.lookup import HashIndex
 from scaleda.dataset.dataset import Dataset
 from scaleda.dataset.id_types import merge_types, types_of
 from scaleda.dataset.labels import Respelling, folded, respell
-from scaleda.dataset.validation import RowValidator
+from scaleda.dataset.validation import RowValidator, decode_column
 from scaleda.errors import ScaledaError, examples
-from scaleda.inputs.cells import as_numbers, as_tag_lists, is_list, without_quote_mark
+from scaleda.inputs.cells import as_labels, as_numbers, as_tag_lists, is_list, without_quote_mark
 from scaleda.inputs.columns import Columns
 from scaleda.readers.chunk import match_name
 from scaleda.readers.small_tables import is_path, open_table
@@ -28,6 +28,7 @@ from scaleda.records import fingerprint
 log = logging.getLogger(__name__)
 # One of these columns marks a worksheet of `scaleda label`.
 SUGGESTED_LABEL, SUGGESTED_TAGS = "suggested_label", "suggested_tags"
+LABELLED_BY = "labelled_by"  # the language model that gave a worksheet's `suggested_label`
 TAG_SEPARATOR = "|"
 
 
@@ -40,6 +41,7 @@ class LabelFile:
     labels: pa.Array
     type: str
     is_worksheet: bool = False  # of `scaleda label`, which adds to the input's own labels
+    is_model_labelled: bool = False  # at least in part
 
     @classmethod
     def read(cls, given: Any, like: Columns, key: str, encoding: str | None) -> Self:
@@ -95,7 +97,7 @@ class LabelFile:
                 f"{path} has no header: its first row holds the label {name!r}. "
                 "Add a first line that names the columns, such as: id,label"
             )
-        return cls(path, ids, labels, kind, is_worksheet)
+        return cls(path, ids, labels, kind, is_worksheet, has_model_labels(given, encoding))
 
     @classmethod
     def _merged(cls, files: list[Self]) -> Self:
@@ -106,7 +108,8 @@ class LabelFile:
         latest = pc.index_in(pc.unique(ids), ids)
         path = ", ".join(dict.fromkeys(file.path for file in files))
         are_worksheets = all(file.is_worksheet for file in files)
-        return cls(path, ids.take(latest), labels.take(latest), kind, are_worksheets)
+        by_model = any(file.is_model_labelled for file in files)
+        return cls(path, ids.take(latest), labels.take(latest), kind, are_worksheets, by_model)
 
     def relabel(self, ids: pa.ChunkedArray, own: pa.ChunkedArray) -> pa.Array:
         """The labels of these ids, which have their `own` in the input."""
@@ -136,6 +139,19 @@ class LabelFile:
     @cached_property
     def _index(self) -> HashIndex:
         return HashIndex(hash_bytes(self.ids))
+
+
+def has_model_labels(given: Any, encoding: str | None = None) -> bool:
+    """Whether a table holds a label that a language model gave, and that no one has changed."""
+    names = "label", SUGGESTED_LABEL, LABELLED_BY
+    for table in open_table(given, list(names), encoding):
+        if all(match_name(name, table.names) for name in names):
+            for chunk in table.chunks(Columns(keep=names)):
+                label, suggested, by = (as_labels(decode_column(chunk.table[n]), n) for n in names)
+                is_kept = pc.or_(pc.equal(label, suggested), pc.equal(label, "other"))
+                if pc.any(pc.and_(is_kept, by.is_valid())).as_py():
+                    return True
+    return False
 
 
 def _alike(labels: list[pa.Array]) -> list[pa.Array]:
@@ -176,6 +192,13 @@ class LabelFiles:
     groups: LabelFile | None = None
     items: LabelFile | None = None
     respelling: Respelling = field(default_factory=dict)  # of all labels, the dataset's own too
+    input_is_model_labelled: bool = False  # since a worksheet serves as the input itself
+
+    @property
+    def are_model_labelled(self) -> bool:
+        """Whether some labels are a language model's, so that matching them is only agreement."""
+        files = filter(None, (self.groups, self.items))
+        return self.input_is_model_labelled or any(file.is_model_labelled for file in files)
 
     @classmethod
     def read(

@@ -46,6 +46,7 @@ class DatasetStats(Record):
     task: TaskName | None = None  # None without labels
     classes: tuple[str, ...] = ()  # the distinct classes or tags of groups and items, as text
     class_counts: tuple[int, ...] = ()  # about how many groups have each
+    parents: tuple[str, ...] = Field((), exclude_if=is_empty)  # of each class, if any has one
     label_type: str = "string"  # in which they came
     labelled_groups: int = 0
     labelled_items: int = 0

@@ -29,7 +29,9 @@ COPIES = "copies"  # the column of the number of rows that each stands for, once
 IS_JUDGED = "is_judged"  # and that of whether the figures of validation may rest on it
 IS_SEEN = "is_seen"  # and that of whether a model has learned from it
 ORDER, WEIGHT, SPAN = "order", "weight", ("start", "end")  # the last, of a passage in its text
+PARENT, ONLY_PARENT = "parent", "parent:"  # the second starts a label that was left blank
 _ABOUT = (
+    PARENT,
     ORDER,
     WEIGHT,
     *SPAN,
@@ -85,7 +87,7 @@ class RowValidator:
     def __post_init__(self) -> None:
         if (vector := self.columns.vector_input) and self.vector_length > self.limits.vector_length:
             raise ScaledaError(
-                f"Column {vector[0]!r} holds vectors of {self.vector_length:,} "
+                f"Column {vector[0][0]!r} holds vectors of {self.vector_length:,} "
                 f"numbers, more than {self.limits.describe('vector_length')}."
             )
 
@@ -191,7 +193,23 @@ class RowValidator:
                 if name == "label" and self.columns.label_separator:
                     values = cells.split_tags(values, column, self.columns.label_separator)
                 labels[name], types[name] = cells.as_labels(values, column), cells.type_name(values)
-        return labels, types
+        return self._with_parents(given, labels, types)
+
+    def _with_parents(
+        self, given: dict[str, pa.Array], labels: dict[str, pa.Array], types: dict[str, str]
+    ) -> tuple[dict[str, pa.Array], dict[str, str]]:
+        """A row that has a parent, and no label of its own, gets that parent as its label."""
+        if not (column := self.columns.parent):
+            return labels, types
+        known = cells.without_missing(given[column], column, self.columns.missing)
+        parents = cells.as_labels(known, column)
+        name = "item_label" if self.columns.item_label else "label"
+        if any(cells.is_list(each.type) for each in (labels[name], parents)):
+            raise ScaledaError("--parent needs one class and one parent in a row, not lists.")
+        if self.columns.item_label or not self.columns.group:
+            marked = pc.utf8_replace_slice(parents, 0, 0, ONLY_PARENT)
+            labels = labels | {name: pc.coalesce(labels[name].cast(pa.string()), marked)}
+        return labels | {PARENT: parents}, types
 
     def _reject(
         self, rows: pa.Table, faults: RowErrors, chunk: Chunk, file_range: FileRange | None

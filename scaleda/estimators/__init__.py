@@ -3,8 +3,10 @@
 import os
 from typing import Any
 
+from scaleda.errors import in_python_terms
 from scaleda.estimators.base import Assignment, NotFittedError, saved_model
 from scaleda.estimators.labels import LabelMethods
+from scaleda.estimators.predictions import PredictionMethods
 from scaleda.estimators.topics import TopicMethods
 from scaleda.inference import pipeline
 from scaleda.models import AUTO
@@ -24,7 +26,7 @@ __all__ = [
 ]
 
 
-class _Estimator(TopicMethods, LabelMethods):
+class _Estimator(TopicMethods, LabelMethods, PredictionMethods):
     pass
 
 
@@ -71,6 +73,7 @@ class TAM(_Estimator):
 
     _MODEL = "tam"
 
+    @in_python_terms()
     def attention(self, table: Any, **columns: Any) -> Any:
         """A table with a row for each word that the model read.
 
@@ -91,6 +94,7 @@ class GSM(_Estimator):
     _MODEL = "gsm"
 
 
+@in_python_terms()
 def load(model: str | os.PathLike[str], *, trust_code: bool = False) -> _Estimator:
     """Open a trained model as an estimator.
 

@@ -1,56 +1,42 @@
-"""What every estimator can do: train, score and evaluate.
+"""What every estimator can do: train, assign topics, and be saved.
 
 Methods that need PyTorch import it when they are called, so that loading and scoring do not.
 """
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import pyarrow as pa
 from sklearn import exceptions
 from sklearn.base import BaseEstimator
-from sklearn.utils import ClassifierTags, RegressorTags, TransformerTags
-from sklearn.utils.metaestimators import available_if
 
-from scaleda.arrays.dense import Array
 from scaleda.artifact.compatibility import scoring_columns
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.dataset.dataset import Dataset
 from scaleda.dataset.label_files import LabelFiles
 from scaleda.dataset.stats import respelled
 from scaleda.engine import Engine
-from scaleda.errors import ScaledaError
-from scaleda.evaluation.dimensions import Period
-from scaleda.inference import pipeline
+from scaleda.errors import ScaledaError, in_python_terms
+from scaleda.estimators.arguments import training_table, with_arrays
 from scaleda.inference.options import DEFAULT_TOP, ScoreOptions
 from scaleda.inference.pipeline import score_table
 from scaleda.inference.predictor import Predictor
 from scaleda.inference.tables import Scores
-from scaleda.inputs.cells import as_labels
-from scaleda.inputs.columns import Columns, with_role_names
-from scaleda.inputs.python_values import as_arrow
-from scaleda.models import AUTO, model_spec
+from scaleda.inputs.columns import Columns
 from scaleda.nightly.online import open_memory
 from scaleda.readers.in_memory import as_table, column_names, convert_like
 from scaleda.storage.location import Location
-from scaleda.tasks import metrics
-from scaleda.tasks.classes import count_pairs
-from scaleda.workflows.calibrate import calibrate
 from scaleda.workflows.engines import choose_engine
-from scaleda.workflows.evaluate import evaluate
 from scaleda.workflows.models import open_model
 from scaleda.workflows.shard import shard_table
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-_OWN_PARAMS, _LEVELS = ("topics", "workers", "gpu"), ("groups", "items", "topics")
+_OWN_PARAMS = "topics", "workers", "gpu", "random_state", "class_weight"
 
 
 @dataclass(frozen=True)
@@ -83,6 +69,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         *,
         workers: int = 1,
         gpu: bool = False,
+        random_state: int | np.random.RandomState | None = None,
+        class_weight: Literal["balanced"] | Mapping[Any, float] | None = None,
         **settings: Any,
     ) -> None:
         """Set up a model that `fit` will train.
@@ -91,9 +79,13 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             topics: The number of topics, or "auto". By default there is one for each label.
             workers: With more than 1, training runs on Ray.
             gpu: Whether to train and score on a GPU.
+            random_state: The setting `seed`. Without either, the seed is 0.
+            class_weight: "balanced" treats all classes as equally common. A dict weights the rows
+                of each class.
             **settings: Any key of docs/settings.md. Those left out follow from the data.
         """
         self.topics, self.workers, self.gpu, self._settings = topics, workers, gpu, settings
+        self.random_state, self.class_weight = random_state, class_weight
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The constructor's arguments, with the settings that were given."""
@@ -105,6 +97,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         self._settings = self._settings | params
         return self
 
+    @in_python_terms()
     def fit(
         self,
         table: Any,
@@ -119,7 +112,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
         Args:
             table: A pandas, Polars or Arrow table, a dict of columns, a list of texts or a matrix.
-            y: The label of each row's group, if `table` has no column for it.
+            y: A label for each row, if `table` has no column for it. It is the group's label,
+                unless rows of one group differ in it.
             group_labels: Labels by group id, as a file, a table of (id, label), a dict, or a
                 list of those.
             item_labels: Labels by item id, in the same forms.
@@ -129,18 +123,32 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
                 lists the groups and labels that mean unknown. `order` is a position within the
                 group, `features` are categories and numbers, and `sample_weight` weights the rows.
                 `split="sentences"` or `"paragraphs"` makes each row a group of its passages.
+                `parent` is the broader class above the label. `group` and `sample_weight` may
+                also be arrays. A table of only texts, or of only numbers, needs no names.
         """
         from scaleda.workflows.fit import fit_table
 
-        given = self._settings | ({} if self.topics is None else {"topics": self.topics})
-        (table, implied), parent = as_table(table, y), None
+        (table, named), parent = training_table(table, y, columns, self.class_weight), None
         if start_from is not None:
             name = repr(start_from) if isinstance(start_from, Estimator) else os.fspath(start_from)
             parent = saved_model(start_from), name
-        named, files = Columns.from_arguments(implied | columns), (group_labels, item_labels)
+        files, given = (group_labels, item_labels), self._given_settings()
         self._saved = fit_table(self._MODEL, table, named, files, given, self._engine, parent)
         return self
 
+    def _given_settings(self) -> dict[str, Any]:
+        given, seed = dict(self._settings), self.random_state
+        if self.topics is not None:
+            given["topics"] = self.topics
+        if seed is not None:
+            given["seed"] = int(seed.randint(1 << 31) if hasattr(seed, "randint") else seed)
+        if self.class_weight == "balanced":
+            given["balance_classes"] = True
+        elif not isinstance(self.class_weight, Mapping | None):
+            raise ScaledaError('`class_weight` is "balanced", or a dict of each class\'s weight.')
+        return given
+
+    @in_python_terms()
     def distill(
         self, table: Any, *, settings: dict[str, Any] | None = None, **columns: Any
     ) -> Self:
@@ -165,6 +173,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         found = self._model.manifest.imitation
         return found.model_dump() if found else None
 
+    @in_python_terms()
     def assign(
         self,
         table: Any,
@@ -212,135 +221,6 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             partial(_joined, table, by_row),
         )
 
-    def shares(
-        self,
-        table: Any,
-        by: str | Sequence[str] = (),
-        *,
-        period: Period | None = None,
-        date_column: str | None = None,
-        **columns: Any,
-    ) -> "pd.DataFrame":
-        """Each topic's share of the rows with its 95% interval, as `scaleda shares` gives it.
-
-        >>> model.shares(df, by="party", period="month", date_column="sent")
-
-        Args:
-            table: The rows to score.
-            by: The columns whose values are compared.
-            period: "day", "week" or "month".
-            date_column: The column of dates, which a `period` needs.
-            **columns: The columns whose names differ from training.
-        """
-        from scaleda.workflows.shares import shares
-
-        by = [by] if isinstance(by, str) else list(by)
-        keep = list(dict.fromkeys([*by, date_column] if date_column else by))
-        names = {topic.topic: topic.name for topic in self._model.topics}
-        scores = self.assign(table, keep=keep, **columns)
-        return shares(
-            scores,
-            by,
-            period=period,
-            date_column=date_column,
-            date_format=columns.get("date_format"),
-            names=names,
-        )
-
-    def transform(self, table: Any, **columns: Any) -> Array:
-        """(rows, topics) each row's probability of each topic, in the order of `topics_`."""
-        return pipeline.probabilities(self._predictor(), *self._rows(table, columns))
-
-    def fit_transform(self, table: Any, y: Any = None, **columns: Any) -> Array:
-        """`fit`, and then `transform` of the same rows."""
-        return self.fit(table, y, **columns).transform(table)
-
-    def predict(self, table: Any, **columns: Any) -> Array:
-        """Each row's likeliest topic. If all topics are labels, they have the labels' type.
-
-        A model of tags or numbers, and TAM, give the class, tags or number of the row's group.
-        """
-        if not self._predicts_for_groups:
-            return np.asarray(np.asarray(self._answers)[self.transform(table, **columns).argmax(1)])
-        scores = score_table(self._predictor(ScoreOptions(top=1)), *self._rows(table, columns))
-        return np.asarray(scores.one_row_per_input()["group_label"])
-
-    @available_if(lambda self: not self._is_regressor)  # type: ignore[untyped-decorator]
-    def predict_proba(self, table: Any, **columns: Any) -> Array:
-        """(rows, classes) the probabilities behind `predict`, in the order of `classes_`."""
-        of_labels = self._predicts_for_groups
-        probabilities = pipeline.probabilities(
-            self._predictor(), *self._rows(table, columns), of_labels
-        )
-        return probabilities[:, np.argsort(np.asarray(self._answers))]
-
-    @property
-    def classes_(self) -> Array:
-        """The answers that `predict` chooses from, sorted: labels, tags or topic ids."""
-        if self._is_regressor:
-            raise AttributeError("A model that predicts numbers has no classes_.")
-        return np.sort(np.asarray(self._answers))
-
-    def score(self, table: Any, y: Any = None, **columns: Any) -> float:
-        """How well `predict` matches `y`: accuracy, micro-F1 for tags, or R² for numbers.
-
-        Without `y`, it is that figure of `evaluate`, on all the table's labels. A model that was
-        trained without labels gives the NMI of its topics with the labels, or else their NPMI.
-        """
-        task = self._model.task if self._model.manifest.stats.task else None
-        if y is None:
-            found = self.evaluate(table, seen=True, **columns)
-            names = [task.METRIC] if task else ["nmi", "npmi"]
-            return float(
-                next(
-                    found[level][name]
-                    for name in names
-                    for level in _LEVELS
-                    if name in found.get(level, ())
-                )
-            )
-        truths = as_labels(as_arrow(list(y)), "y")
-        answers = as_arrow(self.predict(table, **columns).tolist())
-        if not task:
-            return metrics.nmi(count_pairs(truths, answers))
-        sums = {name: v.sum() for name, v in task.metric_terms(truths, answers).items()}
-        return float(task.metric(sums | {"count": len(truths)}))
-
-    def evaluate(
-        self,
-        table: Any,
-        y: Any = None,
-        *,
-        group_labels: Any = None,
-        item_labels: Any = None,
-        precision: float | None = None,
-        seen: bool = False,
-        **columns: Any,
-    ) -> dict[str, Any]:
-        """The figures of `scaleda evaluate --json`. Labels are given as for `fit`.
-
-        With a `precision`, each level also says what `passed`. Rows that the model trained on are
-        left out, unless `seen` is true.
-        """
-        with self._labelled(table, columns, y, group_labels, item_labels) as data:
-            return evaluate(self._model, *data, self._scoring_engine, precision, seen)
-
-    def calibrate(
-        self,
-        table: Any,
-        y: Any = None,
-        *,
-        group_labels: Any = None,
-        item_labels: Any = None,
-        **columns: Any,
-    ) -> Self:
-        """A new model with the same answers, whose confidence is fitted on these labelled rows.
-
-        They should be a random sample of what it will score. Labels are given as for `fit`.
-        """
-        with self._labelled(table, columns, y, group_labels, item_labels) as data:
-            return self._with(calibrate(self._model, *data, self._scoring_engine))
-
     @property
     def validation_(self) -> dict[str, Any] | None:
         """The figures on held-out labels of the `model`, a `linear` one and a `constant` one."""
@@ -357,9 +237,16 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """The settings that tuning chose."""
         return self._model.manifest.tuned
 
+    @in_python_terms()
     def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the model to a folder that `scaleda.load` and every command can open."""
         self._model.save_to(Location.of(folder), overwrite)
+
+    def register(self, name: str) -> str:
+        """Register the model in MLflow, as `scaleda register` does, and give its `models:/` URI."""
+        from scaleda.workflows.register import register
+
+        return register(self._model, name, type(self).__name__)[0].uri
 
     @property
     def _model(self) -> SavedModel:
@@ -368,27 +255,6 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
                 f"This {type(self).__name__} is not trained. Call fit, or scaleda.load."
             )
         return self._saved
-
-    @property
-    def _answers(self) -> pa.Array:
-        """What each column of the probabilities stands for."""
-        model = self._model
-        has_own_topics = model.scorer.LABELS_ARE_TOPICS and len(model.classes) < len(model.topics)
-        return model.topic_ids if has_own_topics or not model.task.classes else model.classes
-
-    @property
-    def _predicts_for_groups(self) -> bool:
-        task = self._model.manifest.stats.task
-        has_items = (
-            self._model.scorer.LABELS_ARE_TOPICS and not self._model.manifest.stats.has_passages
-        )
-        return bool(task) and not (task == "multiclass" and has_items)
-
-    @property
-    def _is_regressor(self) -> bool:
-        return (
-            self._saved.manifest.stats.task if self._saved else self._settings.get("task")
-        ) == "regression"
 
     @property
     def _engine(self) -> Engine:
@@ -408,10 +274,16 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         self, table: Any, columns: dict[str, Any], y: Any = None
     ) -> tuple[Any, dict[str, Any]]:
         """The input as a table, and its columns. Bare texts and vectors have no group."""
-        if columns := with_role_names(columns):
+        trained = self._model.manifest.columns
+        table, implied = as_table(table, y, trained.content[0])
+        table, columns = with_arrays(table, columns)
+        if columns:
             Columns.from_arguments(columns)
-        table, implied = as_table(table, y, self._model.manifest.columns.content[0])
         label = {"label": implied.pop("label")} if y is not None else {}
+        if label and trained.item_label == "y":
+            label = {"item_label": "y"}
+        if "vector" in implied and trained.vector:  # which may have had several columns
+            label["vector"] = implied["vector"]
         return table, ({"group": None} if implied else {}) | label | columns
 
     @contextmanager
@@ -438,15 +310,6 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._saved is not None
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags = TransformerTags()
-        if self._is_regressor:
-            tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
-        elif self._MODEL == AUTO or model_spec(self._MODEL).tasks:
-            tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
-        return tags
 
 
 def saved_model(model: Estimator | str | os.PathLike[str]) -> SavedModel:

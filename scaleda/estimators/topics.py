@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, Self
 
-from scaleda.errors import ScaledaError
+from scaleda.chat import ChatServer
+from scaleda.errors import ScaledaError, in_python_terms
 from scaleda.estimators.base import Estimator
-from scaleda.topics.chat import ChatServer
 from scaleda.topics.llm_names import describe_topics
 from scaleda.topics.search import FOUND, find_topics
 from scaleda.topics.tree import topic_tree
@@ -36,6 +36,7 @@ class TopicMethods(Estimator):
         """The `top` entries of `topics_` that are nearest to a text, with their `probability`."""
         return find_topics(self._model, text, top)
 
+    @in_python_terms()
     def emerging(self, table: Any, **columns: Any) -> list[dict[str, Any]]:
         """The subjects in the rows that are new since training, as in `scaleda emerging --json`."""
         with self._labelled(table, columns) as (dataset, _):
@@ -48,6 +49,7 @@ class TopicMethods(Estimator):
         """
         return self._edited("merge", topics)
 
+    @in_python_terms()
     def split_topics(self, *topics: str, table: Any = None, **columns: Any) -> Self:
         """A new model that has two new topics in place of each of these.
 
@@ -67,6 +69,7 @@ class TopicMethods(Estimator):
         """A new model in which this topic, given by its id or its name, has a new name."""
         return self._with(self._model.renamed(dict([checked_name(self._model, topic, name)])))
 
+    @in_python_terms()
     def name_topics(
         self, endpoint: str, llm: str, *, overwrite: bool = False, table: Any = None, **columns: Any
     ) -> Self:

@@ -8,9 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scaleda.arrays.dense import Array, contiguous, to_mask
+from scaleda.arrays.dense import UNKNOWN, Array, contiguous, to_mask
 from scaleda.artifact.saved_model import SavedModel
+from scaleda.dataset.parents import parent_ids
 from scaleda.inference.predictor import ScoredBatch
+from scaleda.inference.tables import PARENT
 from scaleda.inputs.cells import as_labels, as_tag_lists
 from scaleda.tasks.base import Task
 from scaleda.tasks.calibration import Level
@@ -24,16 +26,35 @@ class Answers(NamedTuple):
     """The answers for those groups or items of a batch that have a label."""
 
     level: Level
+    truths: pa.Array
     labels: pa.Array
     confidences: pa.Array
     is_ok: Array
     is_right: Array
     groups: Array  # their keys
+    parents: "ParentAnswers | None"
+
+
+class ParentAnswers(NamedTuple):
+    """The parents of those answers, if the model backs off to parents."""
+
+    confidences: pa.Array
+    is_only: Array  # whether the status is `parent_only`
+    is_right: Array
+
+
+def classes_only(model: SavedModel, rows: pa.Table) -> pa.Table:
+    """The rows without the labels that name only a parent, which cannot judge a class."""
+    for name in ("label", "item_label"):
+        if (is_parent := parent_ids(rows[name], model.manifest.stats) != UNKNOWN).any():
+            labels = pc.if_else(is_parent, None, rows[name])
+            rows = rows.set_column(rows.column_names.index(name), name, labels)
+    return rows
 
 
 def judge(model: SavedModel, scored: ScoredBatch) -> Iterator[Answers]:
     """The answers of each level that has labels, if they can be right or wrong."""
-    rows, batch, _, scores = scored
+    rows, batch, scores = classes_only(model, scored.rows), scored.batch, scored.scores
     keys, levels = rows["key"].to_numpy(), list[tuple[Level, Task, str, str, pa.Table, Array]]()
     if model.manifest.stats.task and model.task.HAS_CONFIDENCE and not batch.continues:
         levels.append(("groups", model.task, "label", "label", scores.groups, batch.offsets[:-1]))
@@ -50,9 +71,21 @@ def judge(model: SavedModel, scored: ScoredBatch) -> Iterator[Answers]:
             _, is_right = task.count(truths.drop_null(), own[answer])
             assert is_right is not None
             is_ok = to_mask(pc.equal(own["status"], "ok"))
-            yield Answers(
-                level, own[answer], own["confidence"], is_ok, is_right, keys[places][is_known]
-            )
+            facts = own[answer], own["confidence"], is_ok, is_right, keys[places][is_known]
+            known = truths.drop_null()
+            yield Answers(level, known, *facts, _parents(model, known, table, is_known))
+
+
+def _parents(
+    model: SavedModel, truths: pa.Array, table: pa.Table, is_known: Array
+) -> ParentAnswers | None:
+    if not (stats := model.manifest.stats).parents:
+        return None
+    own = table.select(["status", *PARENT]).filter(is_known)
+    true = pa.array(stats.parents).take(pc.index_in(truths, pa.array(stats.classes)))
+    is_only, is_right = pc.equal(own["status"], "parent_only"), pc.equal(own["parent"], true)
+    masks = (to_mask(contiguous(mask)) for mask in (is_only, is_right))
+    return ParentAnswers(contiguous(own["parent_confidence"]), *masks)
 
 
 def count_passed(answers: Answers) -> PairCounts:
@@ -63,6 +96,9 @@ def count_passed(answers: Answers) -> PairCounts:
         found = pc.value_counts(lists.filter(mask).flatten()).to_pylist()
         counts += Counter({(row["values"], name): row["counts"] for row in found})
         counts[_ALL, name] = int(mask.sum())
+    if parents := answers.parents:
+        counts[_ALL, "parents"] = int(parents.is_only.sum())
+        counts[_ALL, "right parents"] = int((parents.is_only & parents.is_right).sum())
     return counts
 
 
@@ -75,4 +111,8 @@ def passed_figures(counts: PairCounts) -> dict[str, Any]:
         return {"count": passed, "share": passed / given, "precision": precision}
 
     labels = sorted({label for label, _ in counts} - {_ALL})
-    return figures(_ALL) | {"per_topic": {label: figures(label) for label in labels}}
+    found = figures(_ALL) | {"per_topic": {label: figures(label) for label in labels}}
+    if count := counts[_ALL, "parents"]:
+        share, precision = count / counts[_ALL, "given"], counts[_ALL, "right parents"] / count
+        found["parent_only"] = {"count": count, "share": share, "precision": precision}
+    return found

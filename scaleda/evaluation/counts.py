@@ -10,8 +10,9 @@ import pyarrow as pa
 
 from scaleda.arrays.dense import Array, contiguous
 from scaleda.artifact.saved_model import SavedModel
+from scaleda.dataset.validation import ONLY_PARENT
 from scaleda.evaluation import coherence
-from scaleda.evaluation.answers import count_passed, judge
+from scaleda.evaluation.answers import classes_only, count_passed, judge
 from scaleda.evaluation.coherence import Cooccurrence
 from scaleda.inference.predictor import ScoredBatch
 from scaleda.inference.sources import Source
@@ -21,6 +22,7 @@ from scaleda.tasks.metrics import PairCounts
 
 TITLES = {
     "accuracy": "accuracy",
+    "agreement": "agreement",
     "micro_f1": "micro-F1",
     "macro_f1": "macro-F1",
     "r2": "predictive R²",
@@ -59,6 +61,7 @@ class EvaluationCounts:
     likelihoods: dict[str, Array] = field(default_factory=dict)
     confidences: dict[str, Array] = field(default_factory=dict)  # by level
     passed: dict[str, PairCounts] = field(default_factory=dict)
+    parents: dict[str, PairCounts] = field(default_factory=dict)  # truth and the answer's parent
 
     def without_labels(self) -> "EvaluationCounts":
         """Only the counts that say something even of rows that the model has learned from."""
@@ -87,7 +90,7 @@ def count_all(model: SavedModel, _: Source, batches: Iterable[ScoredBatch]) -> E
 
 def count_batch(model: SavedModel, scored: ScoredBatch) -> EvaluationCounts:
     """Compare a scored batch with whatever labels its rows have."""
-    rows, batch, _, scores = scored
+    rows, batch, scores = classes_only(model, scored.rows), scored.batch, scored.scores
     truths, vocabulary = contiguous(rows["label"].take(batch.offsets[:-1])), model.vocabulary
     topics = [topic.words for topic in model.topics]
     counts = EvaluationCounts(
@@ -103,12 +106,26 @@ def count_batch(model: SavedModel, scored: ScoredBatch) -> EvaluationCounts:
         counts += EvaluationCounts(
             item_topics=count_pairs(rows["item_label"], scores.items["topic"])
         )
+    if model.parents is not None and isinstance(model.task, Classes):
+        counts += EvaluationCounts(parents=_parent_pairs(scored))
     for answers in judge(model, scored):
         counts += EvaluationCounts(passed={answers.level: count_passed(answers)})
         if not answers.confidences.null_count:
             sums = metrics.confidence_sums(answers.confidences.to_numpy(), answers.is_right)
             counts += EvaluationCounts(confidences={answers.level: sums})
     return counts
+
+
+def _parent_pairs(scored: ScoredBatch) -> dict[str, PairCounts]:
+    rows, batch, _, scores = scored
+    pairs = {}
+    if not batch.continues:
+        pairs["groups"] = count_pairs(
+            rows["label"].take(batch.offsets[:-1]), scores.groups["parent"]
+        )
+    if scores.items:
+        pairs["items"] = count_pairs(rows["item_label"], scores.items["parent"])
+    return pairs
 
 
 def _of_groups(model: SavedModel, truths: pa.Array, groups: pa.Table) -> EvaluationCounts:
@@ -132,12 +149,11 @@ def figures(model: SavedModel, counts: EvaluationCounts) -> dict[str, Any]:
         groups |= named.figures(counts.group_topics)
     if named.classes and counts.item_topics:
         items |= named.figures(counts.item_topics)
-    for level, pairs in ((groups, counts.group_topics), (items, counts.item_topics)):
-        if model.parents is not None and pairs:
-            level["parents"] = _of_parents(model, pairs)
     if model.max_words:
         groups["cut"] = counts.cut
     levels = {"groups": groups, "items": items}
+    for name, pairs in counts.parents.items():
+        levels[name] |= {"parents": _of_parents(model, pairs)} if pairs else {}
     for name, sums in counts.confidences.items():
         levels[name] |= metrics.reliability(sums)
     if counts.words:
@@ -150,7 +166,7 @@ def _of_parents(model: SavedModel, pairs: PairCounts) -> dict[str, Any]:
     parents = {topic.topic: topic.parent or topic.topic for topic in model.topics}
     broader = PairCounts()
     for (truth, answer), count in pairs.items():
-        broader[parents.get(truth, truth), parents[answer]] += count
+        broader[parents.get(truth, truth.removeprefix(ONLY_PARENT)), answer] += count
     return Classes(tuple(dict.fromkeys(parents.values()))).figures(broader)
 
 

@@ -15,7 +15,8 @@ from scaleda.inference.predictor import Predictor
 from scaleda.inference.sources import TableSource
 from scaleda.models.scorer import Scorer
 from scaleda.tasks import TASKS
-from scaleda.tasks.calibration import Calibration, fit_curve
+from scaleda.tasks.calibration import Calibration
+from scaleda.tasks.curve import fit_curve
 
 _TIMED_SECONDS, _TEACHER_ROWS = 1.0, 256
 _AS_TEXT = {"item_id": "string", "group_id": "string"}

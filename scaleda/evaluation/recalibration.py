@@ -12,7 +12,9 @@ from scaleda.evaluation.answers import Answers, judge
 from scaleda.inference.predictor import ScoredBatch
 from scaleda.inference.sources import Source
 from scaleda.inference.tables import topic_mass
-from scaleda.tasks.calibration import Calibration, CalibrationCurve, Level, fit_curve
+from scaleda.tasks.calibration import Calibration, Level
+from scaleda.tasks.curve import CalibrationCurve, fit_curve
+from scaleda.tasks.parents import Backoff
 from scaleda.training.small_groups import SmallGroups
 
 
@@ -63,6 +65,18 @@ class CalibrationSample:
             "smaller": smaller,
             "usual_size": usual_size,
             "hides_items": old.hides_items and "items" not in curves,
+            "parents": old.parents | self._backoffs(curves),
             "mix": dict(zip(model.topic_ids.to_pylist(), shares, strict=True)),
         }
         return old.model_copy(update=found | curves)
+
+    def _backoffs(self, curves: dict[Level, CalibrationCurve]) -> dict[Level, Backoff]:
+        found = {}
+        for level, curve in curves.items():
+            own = [a.parents for a in self.judged if a.level == level and a.parents]
+            if own:
+                p, is_right, _ = self.answers(level)
+                broader, _, is_near = map(np.concatenate, zip(*own, strict=True))
+                shares = ((broader - p) / (1 - p).clip(1e-7)).clip(0, 1)
+                found[level] = Backoff.fit(curve(p), shares, is_right, is_near)
+        return found

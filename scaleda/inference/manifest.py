@@ -22,6 +22,7 @@ class ScoreCounts(Record):
     parts: tuple[str, ...]  # the files of scores that were written, such as items/part-0.parquet
     novelty: float  # summed over the rows
     hashes: RowHashes  # of a night's rows
+    parent_only: int = 0  # rows
     words: int = 0  # but stop words, each once in a row
     unknown_words: int = 0
     remembered: int = 0  # groups that had a memory
@@ -77,6 +78,7 @@ class ScoresManifest(Manifest):
     groups: int
     no_evidence: int
     low_confidence: int
+    parent_only: int = Field(0, exclude_if=is_empty)
     cut: int
     rejected: int
     uncalibrated: tuple[str, ...]  # the tables whose confidence is blank or a raw probability

@@ -7,7 +7,8 @@ import numpy as np
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.errors import ScaledaError
 from scaleda.records import Record
-from scaleda.tasks.calibration import CalibrationCurve
+from scaleda.tasks.curve import CalibrationCurve
+from scaleda.tasks.parents import Backoff
 
 log = logging.getLogger(__name__)
 DEFAULT_TOP = 3
@@ -54,6 +55,10 @@ class ScoreOptions(Record):
         if self.precision:
             return curve.threshold(self.precision) if curve else np.inf
         return self.min_confidence or 0.0
+
+    def least_parent_confidence(self, backoff: Backoff, of_classes: float) -> float:
+        """The confidence from which an answer that is below `of_classes` gives its parent."""
+        return backoff.threshold(self.precision, of_classes) if self.precision else of_classes
 
 
 def _check_doubt(model: SavedModel, min_confidence: float | None, precision: float | None) -> None:

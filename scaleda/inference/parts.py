@@ -25,7 +25,7 @@ from scaleda.storage.location import Location
 from scaleda.storage.output import OutputFolder
 
 Format = Literal["parquet", "csv", "xlsx"]
-_TOTALS = "rows", "groups", "no_evidence", "low_confidence", "cut", "remembered"
+_TOTALS = "rows", "groups", "no_evidence", "low_confidence", "parent_only", "cut", "remembered"
 _FILTERED = ["item_id", "group_id"]  # any other column spans all its values in each row group
 _REPEATING = ["topic", "label", "status", "topics.list.element.topic", "labels.list.element.label"]
 

@@ -14,7 +14,7 @@ from scaleda.dataset.validation import decode_column
 from scaleda.errors import ScaledaError, examples
 from scaleda.inference.export import sheet_titles
 from scaleda.inference.manifest import ScoresManifest
-from scaleda.inference.tables import NOVELTY
+from scaleda.inference.tables import NOVELTY, PARENT
 from scaleda.inputs.cells import without_quote_mark
 from scaleda.inputs.columns import Columns
 from scaleda.limits import Limits
@@ -29,6 +29,7 @@ OWN_COLUMNS = {
     *"item_id group_id n_items label confidence topic topics status labels explanation".split(),
     *"from_group key_items key_items_weights explanation_weights".split(),
     *NOVELTY,
+    "parent_confidence",
 }
 _WORD_COLUMNS = ["item_id", "group_id", "topic", "confidence", "status", "count"]
 _RANKED_TOPICS = re.compile(r"topics|topic_\d+|share_.*")  # CSV and xlsx spread a ranking out
@@ -128,7 +129,7 @@ def _has_classes(group_columns: list[str]) -> bool:
 def _look_like_words(item_columns: list[str]) -> bool:
     """Whether items have just the columns of documents' words, as do rows that kept a `count`."""
     plain = [name for name in item_columns if not _RANKED_TOPICS.fullmatch(name)]
-    return [name for name in plain if name not in ("parent", *NOVELTY)] == _WORD_COLUMNS
+    return [name for name in plain if name not in (*PARENT, *NOVELTY)] == _WORD_COLUMNS
 
 
 def _are_documents(items: Any, groups: Any) -> bool:

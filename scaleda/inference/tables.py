@@ -2,6 +2,7 @@
 
 from collections.abc import Container
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +11,7 @@ import pyarrow.compute as pc
 from scaleda.arrays.dense import Array, contiguous, sigmoid
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.batching.batch import Batch
+from scaleda.dataset.parents import topic_parents
 from scaleda.dataset.validation import KEEP, SPAN
 from scaleda.inference.explanations import explain_items, key_items, top_attention_words
 from scaleda.inference.options import ScoreOptions
@@ -17,10 +19,12 @@ from scaleda.inputs.cells import restore_type
 from scaleda.models.scorer import Inference
 from scaleda.ops.cpu.ranking import Ranking
 from scaleda.tasks.calibration import Calibration, Level
+from scaleda.tasks.parents import Backoff, sibling_shares
 
 NOVELTY = "novelty", "model_novelty"  # the second, if the user keeps a column of the first name
-_OF_ITEMS = "topic", "confidence", "topics", "status", "parent", *NOVELTY
-_STATUS = "no_evidence", "ok", "low_confidence"
+PARENT = "parent", "parent_confidence"
+_OF_ITEMS = "topic", "confidence", "topics", "status", *PARENT, *NOVELTY
+_STATUS = "no_evidence", "ok", "low_confidence", "parent_only"
 _Columns = dict[str, pa.Array]
 
 
@@ -117,10 +121,6 @@ class TableBuilder:
             return sigmoid(self.model.novelty(batch))
         return np.asarray(1 - inference.of_rows.max(1)).clip(0)
 
-    def _parent(self, ranking: Ranking) -> _Columns:
-        parents = self.model.parents
-        return {} if parents is None else {"parent": ranking.best(parents)}
-
     def _groups(
         self, inference: Inference, batch: Batch, evidence: Array, sizes: Array
     ) -> _Columns:
@@ -140,7 +140,9 @@ class TableBuilder:
             )
         if self.options.explain and self.model.explains_groups:
             columns["explanation"] = top_attention_words(self.model, batch, inference.shares)
-        return self._with_status("groups", columns, evidence, sizes) | self._parent(shares)
+        has_classes = inference.labels is not None and self.model.manifest.stats.parents
+        probabilities = cast(Array, inference.labels if has_classes else inference.shares)
+        return self._with_status("groups", columns, probabilities, evidence, sizes)
 
     def _items(self, inference: Inference, evidence: Array, sizes: Array) -> _Columns:
         assert inference.items is not None
@@ -150,7 +152,7 @@ class TableBuilder:
             "confidence": ranking.values[:, 0],
             "topics": ranking.listed(self.model.topic_ids, ("topic", "share")),
         }
-        return self._with_status("items", columns, evidence, sizes) | self._parent(ranking)
+        return self._with_status("items", columns, inference.items, evidence, sizes)
 
     def _item_tags(self, inference: Inference) -> _Columns:
         """Each item's own tags, as `label`. Unlike a group, it may have none."""
@@ -165,20 +167,28 @@ class TableBuilder:
         return {name: found[name] for name in ("label", "labels")}
 
     def _with_status(
-        self, level: Level, columns: _Columns, evidence: Array, sizes: Array
+        self, level: Level, columns: _Columns, probabilities: Array, evidence: Array, sizes: Array
     ) -> _Columns:
-        """With the `confidence` calibrated for groups of these `sizes`, and the `status`."""
-        calibration = self.model.manifest.calibration
-        confidence = calibration.confidence(level, columns["confidence"], sizes)
-        status = (evidence > 0).astype(np.int8)
+        """With the `confidence` calibrated for groups of these `sizes`, the `status`, and any
+        parent of the likeliest topic.
+        """
+        model, calibration = self.model, self.model.manifest.calibration
+        own = calibration.confidence(level, columns["confidence"], sizes)
+        found, status = {"confidence": own}, (evidence > 0).astype(np.int8)
         if least := self.options.least_confidence(getattr(calibration, level)):
-            status[confidence < least] *= 2
+            status[own < least] *= _STATUS.index("low_confidence")
+        columns = columns | {"status": None}
+        if model.parents is not None:
+            columns["parent"] = model.parents.take(probabilities.argmax(1))
+        if parents := model.manifest.stats.parents:
+            shares = sibling_shares(probabilities, topic_parents(parents, probabilities.shape[1]))
+            backoff = calibration.parents.get(level, Backoff())
+            found["parent_confidence"] = broader = backoff.confidence(own, shares)
+            is_sure = broader >= self.options.least_parent_confidence(backoff, least)
+            status[is_sure & (status > _STATUS.index("ok"))] = _STATUS.index("parent_only")
         if level == "items" and calibration.hides_items:
-            confidence = pa.nulls(len(status), pa.float32())
-        return columns | {
-            "confidence": confidence,
-            "status": pa.array(_STATUS, pa.string()).take(status),
-        }
+            found = dict.fromkeys(found, pa.nulls(len(status), pa.float32()))
+        return columns | found | {"status": pa.array(_STATUS, pa.string()).take(status)}
 
     def _words(
         self, inference: Inference, documents: pa.Array, batch: Batch, novelty: Array

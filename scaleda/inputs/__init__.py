@@ -13,11 +13,11 @@ if TYPE_CHECKING:
 
 KINDS = {  # each module's name, which is also its flag, and the flag's help
     "text": "The column of text. May repeat, as for subject and body.",
-    "vector": "The column of embeddings, each a list of numbers.",
+    "vector": "The column of embeddings. May repeat, for columns of one number each.",
     "image": "The column of pictures, as bytes or as paths.",
     "feature": "A category or number beside those, such as a channel. May repeat.",
 }
-REPEATABLE = ("text", "feature")  # the kinds for which a user may name several columns
+REPEATABLE = ("text", "vector", "feature")  # the kinds for which a user may name several columns
 
 
 @cache

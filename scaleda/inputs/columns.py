@@ -17,7 +17,7 @@ class Columns(Record):
     model_config = ConfigDict(extra="allow")  # for kinds of input that have no field below
 
     text: tuple[str, ...] = ()
-    vector: str | None = None
+    vector: str | tuple[str, ...] | None = None
     image: str | None = None
     feature: tuple[str, ...] = Field((), exclude_if=is_empty)
     group: str | None = None
@@ -27,6 +27,7 @@ class Columns(Record):
     id: str | None = None
     label: str | None = None
     item_label: str | None = None
+    parent: str | None = Field(None, exclude_if=is_empty)  # the broader class above the label
     keep: tuple[str, ...] = ()
     label_separator: str | None = None  # between the tags in a cell of `label`
     date_format: str | None = Field(None, exclude_if=is_empty)  # of `order`, and of any date column
@@ -42,6 +43,11 @@ class Columns(Record):
     @classmethod
     def _one_or_many(cls, names: Any) -> Any:
         return (names,) if isinstance(names, str) else names or ()
+
+    @field_validator("vector", mode="before")
+    @classmethod
+    def _bare_if_one(cls, names: Any) -> Any:
+        return names[0] if isinstance(names, list | tuple) and len(names) == 1 else names or None
 
     @classmethod
     def from_arguments(cls, roles: dict[str, Any]) -> "Columns":
@@ -117,11 +123,11 @@ class Columns(Record):
         return {name: input_kind(name) for name in self.inputs}
 
     @property
-    def vector_input(self) -> tuple[str, InputKind] | None:
-        """The user's column that is stored as vectors, and its kind."""
-        found = [(self.inputs[n][0], kind) for n, kind in self.kinds.items() if kind.stores_vectors]
+    def vector_input(self) -> tuple[list[str], InputKind] | None:
+        """The user's columns that are stored side by side as vectors, and their kind."""
+        found = [(self.inputs[n], kind) for n, kind in self.kinds.items() if kind.stores_vectors]
         if len(found) > 1:
-            raise ScaledaError(f"Only one of {[name for name, _ in found]} can be the vector.")
+            raise ScaledaError(f"Only one of {[names[0] for names, _ in found]} can be the vector.")
         return found[0] if found else None
 
     def preview(self, rows: pa.Table, row: int) -> dict[str, str]:
@@ -136,8 +142,14 @@ class Columns(Record):
     @property
     def required(self) -> list[str]:
         """The columns that every file must have. A file may lack the label columns."""
-        names = (*self.content, self.group, self.id, self.order, self.weight, *self.keep)
+        names = (*self.content, self.group, self.id, self.order, *self.for_training, *self.keep)
         return list(dict.fromkeys(name for name in names if name))
+
+    @property
+    def for_training(self) -> dict[str, str]:
+        """By their names, the roles of the columns that only training reads."""
+        roles = {self.weight: "weight", self.parent: "parent"}
+        return {name: role for name, role in roles.items() if name}
 
     @property
     def labels(self) -> list[str]:

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scaleda.arrays.dense import to_mask
+from scaleda.arrays.dense import Array, to_mask
 from scaleda.arrays.ragged import offsets_from_lengths
-from scaleda.inputs.base import Converted, InputKind, NamedColumn, ReadContext
+from scaleda.inputs.base import Converted, InputKind, NamedColumn, ReadContext, RowErrors
 from scaleda.inputs.cells import NUMBER_PATTERN, as_text, find_blanks, is_list, is_text
 
 _DECIMAL_COMMAS = r"^[^\s;,]+(?:,\d[^\s;,]*)?(?:[\s;]+[^\s;,]+(?:,\d[^\s;,]*)?)+$"  # 0,5; 0,25
@@ -26,6 +26,11 @@ class VectorInput(InputKind):
         """Lists of float32, from lists of numbers or from text such as `[0.1, 0.2]`."""
         if is_list(values.type) and not is_text(values.type.value_type):
             return values.cast(pa.large_list(pa.float32()), safe=False)
+        if pa.types.is_integer(values.type) or pa.types.is_floating(values.type):
+            numbers = values.cast(pa.float32(), safe=False).fill_null(np.nan)
+            return pa.LargeListArray.from_arrays(np.arange(len(values) + 1), numbers)
+        if pa.types.is_boolean(values.type):
+            return self.parse(values.cast(pa.int8()), column)
         if not is_list(values.type):
             text = pc.utf8_trim(as_text(values, column).fill_null(""), "[](){} \t\r\n")
             has_decimal_commas = pc.match_substring_regex(text, _DECIMAL_COMMAS)
@@ -43,7 +48,16 @@ class VectorInput(InputKind):
         return int(commonest[0]["mode"].as_py()) if len(commonest) else 0
 
     def convert(self, columns: list[NamedColumn], context: ReadContext) -> Converted:
-        ((column, values),), length = columns, context.vector_length
+        length = context.vector_length // len(columns)
+        parts = [self._convert(*column, length, context) for column in columns]
+        vectors = np.hstack([part for part, _ in parts]) if len(parts) > 1 else parts[0][0]
+        errors = {reason: mask for _, own in parts for reason, mask in own.items()}
+        stored = pa.FixedSizeListArray.from_arrays(vectors.ravel(), context.vector_length)
+        return {"vector": stored}, errors
+
+    def _convert(
+        self, column: str, values: pa.Array, length: int, context: ReadContext
+    ) -> tuple[Array, RowErrors]:
         lists = self.parse(values, column)
         fits = to_mask(pc.equal(pc.list_value_length(lists), length))
         numbers = (lists if fits.all() else lists.filter(fits)).flatten()
@@ -56,7 +70,7 @@ class VectorInput(InputKind):
             f"{column!r} is not a vector of {length} numbers": ~(fits | is_blank),
             f"{column!r} holds NaN, infinity or what is not a number": ~np.isfinite(vectors).all(1),
         }
-        return {"vector": pa.FixedSizeListArray.from_arrays(vectors.ravel(), length)}, errors
+        return vectors, errors
 
 
 KIND = VectorInput()

@@ -1,6 +1,8 @@
 """The rows most worth labelling: those that stand for many others of which a model is unsure."""
 
+from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +16,7 @@ from scaleda.batching.source import DataSource
 from scaleda.copies.signatures import content_hashes
 from scaleda.dataset.label_files import SUGGESTED_LABEL
 from scaleda.dataset.random_labels import RANDOM_SHARE, draw_places
+from scaleda.dataset.splits import EVERYTHING
 from scaleda.dataset.validation import IS_SEEN, copy_counts
 from scaleda.discovery.graph import Graph
 from scaleda.discovery.points import Points
@@ -34,6 +37,8 @@ _LEAST_DOUBT = 0.01
 # A model of words gains more from words that are new to it, so there doubt counts for less.
 _LABELS_PER_TOPIC, _POWERS, _WORD_POWERS = (0, 3), (0.3, 5.0), (0.3, 1.5)
 _GUESSES = SUGGESTED_LABEL, "second_guess", "third_guess"
+_Columns = dict[str, Any]
+Guessed = Iterable[tuple[pa.Table, Batch, _Columns]]
 
 
 def choose_rows(model: SavedModel, source: DataSource, level: Level, count: int) -> Worksheet:
@@ -41,18 +46,40 @@ def choose_rows(model: SavedModel, source: DataSource, level: Level, count: int)
 
     Every second one is drawn at random, so that training has fair labels to judge the model by.
     """
-    shown, batch, answers = _sample(model, source, level, count)
+    scored = Predictor(model, ScoreOptions(top=1)).score(SampleSource(source))
+    guessed = ((rows, batch, _guesses(model, found, level)) for rows, batch, found, _ in scored)
+    stats = model.manifest.stats
+    learned = max(stats.labelled_groups, stats.labelled_items) / len(model.topics)
+    named = stats.classes or [topic.name for topic in model.topics]
+    sheet = _choose(guessed, source, level, count, learned)
+    return replace(sheet, choices=list(named) if model.task.HAS_CONFIDENCE else [])
+
+
+def choose_varied_rows(source: DataSource, level: Level, count: int) -> Worksheet:
+    """As `choose_rows`, but with no model, and so with equal doubt about every row."""
+
+    def without_guesses(batch: Batch) -> _Columns:
+        size = len(batch) if level == "groups" else len(batch.keys)
+        return {"doubt": np.ones(size), SUGGESTED_LABEL: pa.nulls(size, pa.string())}
+
+    batches = source.batches(EVERYTHING)
+    return _choose(((r, b, without_guesses(b)) for r, b in batches), source, level, count, 0)
+
+
+def _choose(
+    guessed: Guessed, source: DataSource, level: Level, count: int, labels_per_topic: float
+) -> Worksheet:
+    shown, batch, answers = _sample(guessed, level, count)
     is_labelled, doubts = answers["is_labelled"].to_numpy(), answers["doubt"].to_numpy()
-    vectors = unit_rows(standardised_vectors(batch, model.manifest.stats))
-    points = Points.of(batch, model.vocabulary, vectors)
+    vectors = unit_rows(standardised_vectors(batch, source.featuriser.stats))
+    points = Points.of(batch, source.featuriser.vocabulary, vectors)
     points = points if len(points) == len(shown) else points.pooled(batch.groups)
     is_open = ~is_labelled & answers["has_evidence"].to_numpy()
     if not is_open.any():
         raise ScaledaError(f"None of the {level} is left to label.")
     ranks = np.searchsorted(np.sort(doubts[is_open]), doubts, "right") / is_open.sum()
-    labels = max(model.manifest.stats.labelled_groups, model.manifest.stats.labelled_items)
     cover, powers = (_cover, _POWERS) if vectors.size else (_cover_words, _WORD_POWERS)
-    power = np.interp(labels / len(model.topics), _LABELS_PER_TOPIC, powers)
+    power = np.interp(labels_per_topic, _LABELS_PER_TOPIC, powers)
     chosen = np.zeros(min(count, is_open.sum()), int)
     is_drawn = np.diff(np.floor(np.arange(len(chosen) + 1) * RANDOM_SHARE)) > 0
     drawn = np.lexsort((answers["place"].to_numpy(), ~is_open))[: is_drawn.sum()]
@@ -62,9 +89,7 @@ def choose_rows(model: SavedModel, source: DataSource, level: Level, count: int)
     chosen[~is_drawn] = cover(points, weights, is_labelled | is_taken, (~is_drawn).sum())
     guesses = {n: answers[n].take(chosen) for n in _GUESSES if n in answers.column_names}
     blank = {"label": pa.nulls(len(chosen), pa.string())}
-    named = model.manifest.stats.classes or [topic.name for topic in model.topics]
-    choices = list(named) if model.task.HAS_CONFIDENCE else []
-    return Worksheet.of(shown.take(chosen), blank | guesses, source.dataset.manifest.types, choices)
+    return Worksheet.of(shown.take(chosen), blank | guesses, source.dataset.manifest.types, [])
 
 
 def _cover(points: Points, weights: Array, is_labelled: Array, count: int) -> Array:
@@ -105,17 +130,13 @@ def _cover_words(points: Points, weights: Array, is_labelled: Array, count: int)
     return np.array(chosen)
 
 
-def _sample(
-    model: SavedModel, source: DataSource, level: Level, count: int
-) -> tuple[pa.Table, Batch, pa.Table]:
-    """Some rows as a worksheet shows them, as a batch, and with the model's answers."""
+def _sample(guessed: Guessed, level: Level, count: int) -> tuple[pa.Table, Batch, pa.Table]:
+    """Some rows as a worksheet shows them, as a batch, and with their facts and guesses."""
     parts, size = [], np.zeros(3)
-    for rows, batch, inference, _ in Predictor(model, ScoreOptions(top=1)).score(
-        SampleSource(source)
-    ):
+    for rows, batch, guesses in guessed:
         if level == "groups" and batch.continues:  # its first piece stands for a very large group
             continue
-        answers = _answers(model, rows, batch, inference, level)
+        answers = pa.table(_facts(rows, batch, level) | guesses)
         inputs = {name: v for name, v in batch.inputs.items() if name != "terms"}
         parts.append((shown_rows(rows, batch, level), replace(batch, inputs=inputs), answers))
         size += len(answers), len(batch.words.values), batch.vectors.size
@@ -126,25 +147,27 @@ def _sample(
     return pa.concat_tables(shown), joined, pa.concat_tables(answered)
 
 
-def _answers(
-    model: SavedModel, rows: pa.Table, batch: Batch, inference: Inference, level: Level
-) -> pa.Table:
-    """For each group or item: the model's guesses and doubt, and whether it has a label."""
+def _facts(rows: pa.Table, batch: Batch, level: Level) -> _Columns:
+    """For each group or item: whether it may be chosen, and its place in the random draw."""
     is_labelled = to_mask(rows["label" if level == "groups" else "item_label"].is_valid())
     offsets, ids = batch.offsets, rows["key"].to_numpy().view(np.uint64)[batch.offsets[:-1]]
     if level == "items":
         offsets, ids = np.arange(len(rows) + 1), content_hashes(rows)
-    columns = {
+    return {
         "is_labelled": sums(is_labelled | to_mask(rows[IS_SEEN]), offsets) > np.diff(offsets) / 2,
         "has_evidence": sums(batch.weights * copy_counts(rows), offsets) > 0,
         "place": draw_places(ids),
     }
+
+
+def _guesses(model: SavedModel, inference: Inference, level: Level) -> _Columns:
+    """For each group or item: the model's guesses, and its doubt."""
     if level == "groups" and model.manifest.stats.task in ("multilabel", "regression"):
         assert inference.labels is not None
         predictions = inference.labels
         found = model.task.decode(predictions, model.classes, model.manifest.calibration, 1)
         doubt = 1 - pa.array(found["confidence"]).fill_null(0).to_numpy()
-        return pa.table(columns | {"doubt": doubt, SUGGESTED_LABEL: found["label"]})
+        return {"doubt": doubt, SUGGESTED_LABEL: found["label"]}
     names = pa.array([t.name if t.lineage else t.topic for t in model.topics])
     probabilities = inference.of_rows if level == "items" else inference.shares
     if level == "groups" and inference.labels is not None:
@@ -152,4 +175,4 @@ def _answers(
     best = Ranking.of(probabilities, len(_GUESSES))
     guesses = dict(zip(_GUESSES, map(names.take, best.indices.T), strict=False))
     doubt = best.values[:, 1:2].sum(1) / best.values[:, 0].clip(1e-30)
-    return pa.table(columns | {"doubt": doubt} | guesses)
+    return {"doubt": doubt} | guesses

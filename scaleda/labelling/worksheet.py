@@ -1,6 +1,7 @@
 """A worksheet: rows for a person to label, which go back into training as a file of labels."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,12 +11,15 @@ from scaleda.arrays.dense import contiguous
 from scaleda.arrays.ragged import offsets_from_lengths, ranges
 from scaleda.batching.batch import Batch
 from scaleda.dataset.label_files import SUGGESTED_LABEL, SUGGESTED_TAGS
-from scaleda.dataset.validation import KEEP
+from scaleda.dataset.validation import KEEP, decode_column
+from scaleda.errors import ScaledaError
 from scaleda.inference.export import Form, export
 from scaleda.inference.tables import unused_name
-from scaleda.inputs.cells import is_list, restore_type
+from scaleda.inputs.cells import as_labels, is_list, restore_type, without_quote_mark
+from scaleda.inputs.columns import Columns
 from scaleda.inputs.text import KIND as TEXT
 from scaleda.inputs.text import text_columns
+from scaleda.readers.small_tables import open_table
 from scaleda.storage.location import Location
 from scaleda.tasks.calibration import Level
 
@@ -78,3 +82,15 @@ def shown_rows(rows: pa.Table, batch: Batch, level: Level) -> pa.Table:
         columns["group"] = rows["group_id"]
     kept = [name for name in rows.column_names if name.startswith(KEEP)]
     return pa.table(columns | {name: rows[name].take(first) for name in kept})
+
+
+def read_cells(file: Location) -> list[dict[str, Any]]:
+    """The rows of a worksheet that was saved, with a text or None in each cell."""
+    rows = []
+    for part in open_table(str(file), ["label"]):
+        for chunk in part.chunks(Columns(keep=tuple(part.names))):
+            for row, reason in chunk.broken.items():
+                raise ScaledaError(f"{file}, {chunk.place(row)}: {reason}.")
+            cells = {name: as_labels(decode_column(chunk.table[name]), name) for name in part.names}
+            rows += pa.table({n: without_quote_mark(v) for n, v in cells.items()}).to_pylist()
+    return rows

@@ -117,7 +117,7 @@ class ModelSpec:
     tasks: tuple[TaskName, ...]  # that it can learn; none if it reads no labels
     labels_are_topics: bool = False  # so that items may have labels too
     asks_about_labels: bool = False  # such as 1 to 5, instead of taking them as classes
-    reads_other_columns: bool = False  # those of --feature and --weight
+    reads_other_columns: bool = False  # those of --feature, --weight and --parent
 
     def create(self, settings: Any, stats: DatasetStats, seed: int) -> TopicModel:
         """A new model whose random weights depend on the `seed` alone."""
@@ -153,3 +153,13 @@ def group_importance(ops: Ops, batch: Any) -> Tensor:
 def weighted_mean(losses: Tensor, weights: Tensor, context: StepContext) -> Tensor:
     """This worker's part of the weighted mean over all workers' rows."""
     return (weights * losses).sum() / context.all_reduce_sum(weights.sum()).clamp(min=1e-9)
+
+
+def parent_losses(logits: Tensor, above: Tensor, parents: Tensor, margin: float = 0.0) -> Tensor:
+    """Minus the log probability of any class under each row's parent; 0 where it has none.
+
+    `above` (K,) is the parent of each topic. Those classes are to lead by the `margin`.
+    """
+    is_under = (above == parents[:, None]) | (parents < 0)[:, None]
+    logits = logits - margin * is_under
+    return logits.logsumexp(1) - logits.masked_fill(~is_under, -torch.inf).logsumexp(1)

@@ -24,7 +24,9 @@ def as_table(data: Any, labels: Any, name: str | None = None) -> tuple[Any, dict
         data = data.with_format("arrow")[:].replace_schema_metadata(
             data.features.arrow_schema.metadata
         )
-    if isinstance(data, list) and data and isinstance(data[0], Mapping):
+    if isinstance(data, np.ndarray) and data.ndim == 2 and any(map(_is_text, data[:100, :1].flat)):
+        data = {f"x{number}": column for number, column in enumerate(data.T)}
+    elif isinstance(data, list) and data and isinstance(data[0], Mapping):
         data = {
             key: [row.get(key) for row in data]
             for key in {key: None for row in data for key in row}
@@ -37,13 +39,16 @@ def as_table(data: Any, labels: Any, name: str | None = None) -> tuple[Any, dict
         part = "text" if any(map(_is_text, data)) else "vector"
         data, implied = {name or part: data}, {part: name or part}
     if labels is not None:
-        columns = (
-            data
-            if _has_items(data)
-            else dict(zip(_to_arrow(data).column_names, _to_arrow(data), strict=True))
-        )
-        data, implied = {**columns, "y": labels}, implied | {"label": "y"}
+        data, implied = with_columns(data, y=labels), implied | {"label": "y"}
     return data, implied
+
+
+def with_columns(table: Any, **more: Any) -> dict[Any, Any]:
+    """A table as a dict of its columns, with `more` of them."""
+    if _has_items(table):
+        return {**table, **more}
+    arrow = _to_arrow(table)
+    return dict(zip(arrow.column_names, arrow.columns, strict=True)) | more
 
 
 def _is_text(value: Any) -> bool:

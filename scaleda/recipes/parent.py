@@ -86,6 +86,12 @@ class ParentModel:
         return asked
 
     @property
+    def parents(self) -> dict[str, str]:
+        """The broader class above each of its classes, unless the new data says otherwise."""
+        stats = self.model.manifest.stats
+        return dict(zip(stats.classes, stats.parents, strict=False))
+
+    @property
     def is_finetuned(self) -> bool:
         """Whether its pretrained networks have learned from its training groups."""
         return bool(self.model.manifest.settings.get("finetune"))

@@ -10,6 +10,7 @@ from scaleda.dataset.dataset import Dataset
 from scaleda.dataset.features import fit_codings
 from scaleda.dataset.label_files import LabelFiles
 from scaleda.dataset.labels import find_respelling
+from scaleda.dataset.parents import find_parents, with_parents, without_parent_labels
 from scaleda.dataset.splits import EVERYTHING, Split, training_split
 from scaleda.dataset.stats import DatasetStats, compute_stats, respelled
 from scaleda.dataset.word_counts import find_stop_words
@@ -69,15 +70,16 @@ def make_plan(
             given = given | {"task": task}
     if parent and parent.model.manifest.model == model:
         given = parent.settings | given
-    if model == AUTO and not given.keys() & {"task", "taxonomy", "topics", "other", "seed_words"}:
+    is_open = not given.keys() & {"task", "taxonomy", "topics", "other", "seed_words"}
+    if model == AUTO and is_open and not dataset.manifest.columns.parent:
         given = given | task_of_ratings(
             compute_stats(dataset, files, EVERYTHING), dataset.manifest.columns.label
         )
     allowed = allowed_models(model, given)
-    if (columns := dataset.manifest.columns).feature or columns.weight:
+    if (columns := dataset.manifest.columns).feature or columns.for_training:
         allowed = [name for name in allowed if model_spec(name).reads_other_columns]
     if not allowed:
-        raise ScaledaError("Only logistic-lda reads --feature and --weight.")
+        raise ScaledaError("Only logistic-lda reads --feature, --weight and --parent.")
     spec = model_spec(allowed[0])
     asked = Settings.parse(spec, given)
     if files.items and not spec.labels_are_topics:
@@ -88,7 +90,7 @@ def make_plan(
     copies = Copies.find(dataset, files, engine)
     if is_current:
         dataset = leave_out(copies)
-    stats = _count(dataset, files, spec, asked)
+    stats = _count(dataset, files, spec, asked, parent.parents if parent else {})
     if parent:
         parent.check(model, dataset, stats)
     chosen = given
@@ -182,19 +184,24 @@ def _competing_models(allowed: list[str], stats: DatasetStats, given: dict[str, 
     return allowed if is_promising and is_affordable else allowed[:1]
 
 
-def _count(dataset: Dataset, files: LabelFiles, spec: ModelSpec, asked: Settings) -> DatasetStats:
-    """The stats with their task, and with the classes that the `asked` settings add."""
+def _count(
+    dataset: Dataset, files: LabelFiles, spec: ModelSpec, asked: Settings, parents: dict[str, str]
+) -> DatasetStats:
+    """The stats with their task, the classes that the `asked` settings add, and their `parents`."""
     split, model = training_split(asked.training.holdout), asked.model
     stats = compute_stats(dataset, files, split, spec.labels_are_topics)
     stats = stats.model_copy(update={"features": fit_codings(dataset)})
     task, taxonomy = getattr(model, "task", None), getattr(model, "taxonomy", ())
-    if taxonomy and not (task or is_tags(stats.label_type)):
+    parents = parents | find_parents(dataset, files)
+    parents |= {entry.topic: entry.parent for entry in taxonomy if entry.parent}
+    stats = without_parent_labels(stats, parents, [entry.topic for entry in taxonomy])
+    if (taxonomy or parents) and not (task or is_tags(stats.label_type)):
         task = "multiclass"  # even if the topics have codes such as 1.2
     stats = with_named_topics(stats, taxonomy, getattr(model, "other", False))
     stats = resolve_task(stats, task, spec.tasks, spec.asks_about_labels)
     if asked.tuning.metric == "macro_f1" and not stats.classes:
         raise ScaledaError("metric=macro_f1 needs labels that are classes or tags.")
-    return stats
+    return with_parents(stats, parents)
 
 
 def _choices(

@@ -2,9 +2,11 @@
 
 import logging
 from dataclasses import replace
+from functools import partial
 
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.artifact.seen_rows import SeenRows
+from scaleda.artifact.validation import ValidationFigures
 from scaleda.encoders.pretrained.embedder import Embedder
 from scaleda.engine import Engine
 from scaleda.recipes.embed import embed
@@ -12,7 +14,9 @@ from scaleda.recipes.finetune import fine_tuned
 from scaleda.recipes.plan import Plan
 from scaleda.recipes.trained import Trained
 from scaleda.storage.location import Location
+from scaleda.tasks.metrics import as_agreement
 from scaleda.topics.health import health_warnings, taxonomy_warnings, validation_warnings
+from scaleda.training.job import Progress
 from scaleda.training.loop import ProgressListener
 from scaleda.training.tuning import Tuner
 
@@ -24,6 +28,8 @@ def train_model(
 ) -> SavedModel:
     """Run each stage in turn. With a `checkpoint`, a run that was interrupted goes on from it."""
     dataset, targets = plan.tuner.job.source.dataset, plan.targets
+    by_model = plan.tuner.job.source.label_files.are_model_labelled
+    listener = partial(_report_agreement, listener) if by_model else listener
     with engine.session(), engine.scratch() as scratch:
         embedders = fine_tune(plan, engine, listener, checkpoint)
         tuner = plan.tuner.with_vectors(embed(dataset, embedders, engine))
@@ -33,7 +39,7 @@ def train_model(
         model = targets.calibrate(trained, model, engine)
         model = targets.describe(trained, model, engine)
     model.scorer.move_to("cpu")
-    model = remember_rows(plan, model)
+    model = remember_rows(plan, with_agreement(model) if by_model else model)
     model = plan.parent.pass_on_topics(model) if plan.parent else model
     warn_of_weaknesses(model, 1 - dataset.manifest.rows / dataset.whole.manifest.rows)
     return model
@@ -62,6 +68,17 @@ def tune_and_train(
         method = "validation" if tuner.on_validation else "cross-validation"
         log.info("Comparing %d candidates by %s.", len(tuner.candidates), method)
     return Trained(tuner, *engine.train(replace(tuner, checkpoint=checkpoint), listener))
+
+
+def with_agreement(model: SavedModel) -> SavedModel:
+    """The model with figures that say agreement, since its labels are a language model's."""
+    held, history = model.manifest.validation, tuple(map(as_agreement, model.manifest.history))
+    held = held and ValidationFigures(**as_agreement(held.model_dump()))
+    return model.with_facts(validation=held, history=history)
+
+
+def _report_agreement(listener: ProgressListener, progress: Progress) -> None:
+    listener(progress.model_copy(update={"metrics": as_agreement(progress.metrics)}))
 
 
 def remember_rows(plan: Plan, model: SavedModel) -> SavedModel:

@@ -14,6 +14,7 @@ MAP = 520  # a map's width and height
 _MARGIN = 36
 _PLOT = (46, 306), (186, 12)  # the pixels of a plot's lowest and highest x, and y
 _TIMELINE = 1000, 100  # a timeline's width and height, which the page stretches
+_TICKS, _TICK_SLACK = (0, 0.5, 1), 0.18  # where a timeline names a period, if one is that near
 _LETTER, _LINE, _LONGEST_LABEL = 6.2, 13, 24
 
 
@@ -103,6 +104,7 @@ class Timeline:
     line: str
     band: str  # around its intervals
     peak: tuple[float, float]  # as shares of the width and of the height
+    ticks: list[tuple[float, str]]  # some periods, each at its share of the width
 
     @classmethod
     def of(cls, breakdown: Breakdown, topic: int, overall: float) -> "Timeline":
@@ -119,4 +121,6 @@ class Timeline:
             return " ".join(places.round().astype(int).astype(str).ravel())
 
         band, peak = points(np.r_[xs, xs[::-1]], np.r_[low, high[::-1]]), breakdown.peak(topic)
-        return cls(top, points(xs, shares), band, (xs[peak], shares[peak] / top))
+        near = abs(xs - np.array(_TICKS)[:, None])
+        ticks = [(xs[c], breakdown.labels[c]) for c in near.argmin(1)[near.min(1) < _TICK_SLACK]]
+        return cls(top, points(xs, shares), band, (xs[peak], shares[peak] / top), ticks)

@@ -9,8 +9,9 @@ import pyarrow as pa
 from scaleda.arrays.dense import Array
 from scaleda.dataset.validation import KEEP, content_columns
 from scaleda.inputs.columns import Columns
+from scaleda.inputs.text import KIND as TEXT
 
-_FACTS, _FACT_LENGTH = 4, 40
+_FACTS, _FACT_LENGTH, _TEXT_LENGTH = 4, 200, 3000
 _REPEAT = 0.1  # comes off a row's score for each better row of its group
 
 
@@ -19,7 +20,7 @@ class Quote:
     """A row as it is shown to people."""
 
     id: str
-    facts: tuple[str, ...]  # its group, and the values of some kept columns
+    facts: tuple[str, ...]  # its id, its group, and the values of some kept columns
     text: str | None = None
     thumbnail: str | None = None  # a JPEG, in base 64
 
@@ -51,9 +52,12 @@ class BestRows:
 
     def _quote(self, row: int) -> Quote:
         rows, group = self._rows, ["group_id"] if self._columns.group else []
-        shown = group + [name for name in rows.column_names if name.startswith(KEEP)]
+        shown = ["item_id", *group] + [name for name in rows.column_names if name.startswith(KEEP)]
         facts = dict.fromkeys(_as_fact(rows[name][row].as_py()) for name in shown)
         preview = self._columns.preview(rows, row)
+        if "text" in preview:
+            whole = " ".join(TEXT.content(rows[row : row + 1])[0].as_py().split())
+            preview["text"] = whole[:_TEXT_LENGTH] + "…" * (len(whole) > _TEXT_LENGTH)
         return Quote(rows["item_id"][row].as_py(), tuple(filter(None, facts)), **preview)
 
 

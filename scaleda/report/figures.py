@@ -24,6 +24,11 @@ _WORDING = {  # a title, what it means, and the name of the baseline
         "The share of them that got their true label.",
         "Commonest label",
     ),
+    "agreement": (
+        "Agreement on {units}",
+        "The share of them that got the label that a language model gave.",
+        "Commonest label",
+    ),
     "micro_f1": (
         "Right tags",
         "Micro-F1, which falls with each tag that is missed or wrongly given.",
@@ -78,7 +83,7 @@ class Figure:
 
     def shown(self, value: float) -> str:
         """The figure or its baseline as text."""
-        if self.metric in ("accuracy", "largest", "fit"):
+        if self.metric in ("accuracy", "agreement", "largest", "fit"):
             return f"{value:.1%}"
         if 0 < value < 0.01:
             return f"{value:.1g}"

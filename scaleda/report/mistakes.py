@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -9,14 +10,16 @@ import pyarrow.compute as pc
 
 from scaleda.arrays.dense import Array, contiguous, to_mask
 from scaleda.artifact.saved_model import SavedModel
+from scaleda.evaluation.answers import classes_only
 from scaleda.inference.predictor import ScoredBatch
 from scaleda.inputs.cells import as_labels, as_numbers, as_tag_lists
 from scaleda.inputs.columns import Columns
 from scaleda.report.examples import BestRows, Quote
 from scaleda.tasks.classes import count_pairs
+from scaleda.tasks.metrics import PairCounts
 from scaleda.tasks.numbers import Numbers
 
-_SHOWN, _EXAMPLES = 10, 3
+_SHOWN, _EXAMPLES, _MATRIX_LABELS = 10, 3, 25
 _BETWEEN = "\x1f"  # joins a truth and an answer into the name of a bucket
 
 
@@ -41,7 +44,7 @@ class Mistakes:
 
     def add(self, scored: ScoredBatch) -> None:
         """Compare a scored batch with its labels."""
-        rows, batch, _, scores = scored
+        rows, batch, scores = classes_only(self._model, scored.rows), scored.batch, scored.scores
         truths, items = contiguous(rows["label"].take(batch.offsets[:-1])), scores.items
         if self._model.manifest.stats.task and truths.null_count < len(truths):
             answers = contiguous(scores.groups["label"])
@@ -107,3 +110,23 @@ def _texts(labels: pa.Array) -> pa.Array:
 def _first_shares(items: pa.Table) -> Array:
     """The probability of each item's answer, in scores that list one topic."""
     return np.asarray(contiguous(items["topics"]).flatten().field("share"))
+
+
+def confusions(pairs: PairCounts) -> dict[str, Any]:
+    """The labels of the commonest confusions, with those that are confused side by side."""
+    totals, labels = Counter[str](), dict[str, None]()
+    for (truth, _), count in pairs.items():
+        totals[truth] += count
+    wrong = Counter({pair: pairs[pair] for pair in sorted(pairs) if pair[0] != pair[1]})
+    confused = [pair for pair, _ in wrong.most_common()]
+    for pair in [*confused, *([label] for label in sorted(totals))]:
+        if len(labels.keys() | set(pair)) <= _MATRIX_LABELS:
+            labels |= dict.fromkeys(pair)
+    shown = sum(count for pair, count in wrong.items() if labels.keys() >= set(pair))
+    return {
+        "labels": [*labels],
+        "totals": totals,
+        "pairs": pairs,
+        "shown": shown,
+        "errors": wrong.total(),
+    }

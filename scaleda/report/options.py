@@ -18,3 +18,8 @@ class ReportOptions:
     date_format: str | None = None
     most_rows: float = math.inf  # it stops after the shard in which it has read so many
     shows_rows: bool = True  # their texts, pictures and ids
+
+    @property
+    def columns(self) -> list[str]:
+        """The input's columns that the report needs beside the model's."""
+        return list(dict.fromkeys([*self.by, *filter(None, [self.date_column])]))

@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from collections import Counter
+from dataclasses import replace
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -18,15 +18,15 @@ from scaleda.report.charts import Plot, Timeline
 from scaleda.report.contents import Contents
 from scaleda.report.figures import key_figures
 from scaleda.report.maps import maps
+from scaleda.report.mistakes import confusions
 from scaleda.report.news import News
 from scaleda.report.options import ReportOptions
 from scaleda.report.outline import list_topics, neighbours, resized_tree
 from scaleda.report.sample import Point, ReportSample
 from scaleda.tasks.classes import Classes
-from scaleda.tasks.metrics import PairCounts
+from scaleda.tasks.metrics import as_agreement
 
 MARK = b'<meta name="generator" content="scaleda">'
-_MATRIX_LABELS = 25
 _UNTESTED = dict.fromkeys(
     "sample is_test is_own_data key_figures mistakes matrices numbers maps".split(), ()
 )
@@ -42,8 +42,8 @@ def page(
 ) -> str:
     """The HTML of a report on a model of this `name`. Scores give no `sample` to test it on."""
     # The page's policy lets this one script run, by its hash, and no other.
-    script = (files("scaleda.report") / "templates/search.js").read_text("utf-8")
-    return _template().render(
+    script = (files("scaleda.report") / "templates/report.js").read_text("utf-8")
+    return template("report.html").render(
         title=options.title,
         shows_rows=options.shows_rows,
         name=name,
@@ -60,7 +60,8 @@ def page(
 
 
 @cache
-def _template() -> jinja2.Template:
+def template(name: str) -> jinja2.Template:
+    """One of the templates, with the filters that they share."""
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("scaleda.report"),
         autoescape=True,
@@ -70,7 +71,7 @@ def _template() -> jinja2.Template:
     )
     templates.filters |= {"percent": _percent, "thousands": "{:,}".format}
     templates.globals |= {"colour": charts.colour, "timeline": Timeline.of, "size": charts.MAP}
-    return templates.get_template("report.html")
+    return templates.get_template(name)
 
 
 def _percent(share: float) -> str:
@@ -103,38 +104,24 @@ def _quality(model: SavedModel, contents: Contents, sample: ReportSample) -> dic
         "groups": isinstance(model.task, Classes) and counts.group_labels,
         "items": model.scorer.named and counts.item_topics,
     }
-    sizes = contents.overall.shares.sum(0)
+    sizes, keys = (
+        contents.overall.shares.sum(0),
+        key_figures(model, contents, counts, measured, held_out),
+    )
+    if sample.is_model_labelled:
+        measured = as_agreement(measured)
+        keys = [replace(each, metric=each.metric.replace("accuracy", "agreement")) for each in keys]
     return {
         "sample": sample,
         "is_test": is_test,
         "is_own_data": sample.scope.name != "all",
         "figures": measured,
-        "key_figures": key_figures(model, contents, counts, measured, held_out),
+        "key_figures": keys,
         "mistakes": sample.mistakes if is_test else {},
-        "matrices": {level: _matrix(pairs) for level, pairs in levels.items() if pairs},
+        "matrices": {level: confusions(pairs) for level, pairs in levels.items() if pairs},
         "numbers": _numbers(sample.points) if "r2" in measured["groups"] else None,
         "reliability": {level: _reliability(measured[level]) for level in counts.confidences},
         "maps": maps(model, sample.points, sizes) if sample.points else None,
-    }
-
-
-def _matrix(pairs: PairCounts) -> dict[str, Any]:
-    """The labels of the commonest confusions, with those that are confused side by side."""
-    totals, labels = Counter[str](), dict[str, None]()
-    for (truth, _), count in pairs.items():
-        totals[truth] += count
-    wrong = Counter({pair: pairs[pair] for pair in sorted(pairs) if pair[0] != pair[1]})
-    confused = [pair for pair, _ in wrong.most_common()]
-    for pair in [*confused, *([label] for label in sorted(totals))]:
-        if len(labels.keys() | set(pair)) <= _MATRIX_LABELS:
-            labels |= dict.fromkeys(pair)
-    shown = sum(count for pair, count in wrong.items() if labels.keys() >= set(pair))
-    return {
-        "labels": [*labels],
-        "totals": totals,
-        "pairs": pairs,
-        "shown": shown,
-        "errors": wrong.total(),
     }
 
 

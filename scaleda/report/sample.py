@@ -51,6 +51,7 @@ class ReportSample:
     mistakes: dict[str, list[Mistake]]
     points: list[Point]
     passages: list[Passage]
+    is_model_labelled: bool
 
     @classmethod
     def draw(cls, model: SavedModel, source: DataSource) -> Self:
@@ -75,7 +76,8 @@ class ReportSample:
                 fitting = np.argsort(misfit, kind="stable")[:_PASSAGES].tolist()
                 passages = [_passage(model, batch, chosen[i], points[i]) for i in fitting]
         points, passages = [point for _, point in keyed], [p for p in passages if p.words]
-        return cls(scope, counts, mistakes.commonest(), points, passages)
+        by_model = source.label_files.are_model_labelled
+        return cls(scope, counts, mistakes.commonest(), points, passages, by_model)
 
     def without_rows(self) -> Self:
         """The same figures and maps, with no row's text, picture or id."""

@@ -83,6 +83,12 @@ class Location:
         root, mark, options = self.root.partition("?")
         return root + self.path + mark + options
 
+    def lend_access(self, shown: str) -> str:
+        """A URI as it was shown, with this one's options and credentials if it has this bucket."""
+        other = Location.of(shown)
+        is_near = other.root and other.root == str(Location(self.root, ""))
+        return Location(self.root, other.path).uri if is_near else shown
+
     @property
     def name(self) -> str:
         """The last part of the path."""

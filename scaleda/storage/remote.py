@@ -6,7 +6,7 @@ from functools import cache
 import pyarrow as pa
 from pyarrow import fs
 
-from scaleda.limits import retries
+from scaleda.limits import retries, wait_seconds
 
 S3_LARGEST_MOVE = 5 << 30  # a move is one request to copy, which S3 refuses above this size
 
@@ -26,6 +26,8 @@ def filesystem(root: str) -> tuple[fs.FileSystem, str]:
         return fs.HadoopFileSystem("default"), ""
     if not bucket:
         raise OSError(f"it names no bucket or host, as {scheme}://NAME/... would.")
+    if scheme in ("gs", "gcs") and "retry_limit_seconds" not in root:  # or it tries for 15 minutes
+        root += f"{'&' if '?' in root else '?'}retry_limit_seconds={wait_seconds()}"
     found, path = fs.FileSystem.from_uri(with_plain_scheme(root))
     if found.type_name == "s3":  # only the constructor takes a strategy, and only pickles tell
         (options,) = found.__reduce__()[1]  # what the URI and the environment chose

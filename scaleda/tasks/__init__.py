@@ -15,4 +15,4 @@ TASKS: dict[TaskName, type[Task]] = {
 
 def build_task(stats: DatasetStats) -> Task:
     """The task of a dataset. Data without labels has the task of classes, and none of them."""
-    return TASKS[stats.task or "multiclass"](stats.classes)
+    return TASKS[stats.task or "multiclass"](stats.classes, stats.parents)

@@ -26,6 +26,7 @@ class Task(ABC):
     metric: ClassVar["staticmethod[[dict[str, Any]], Any]"]
     HAS_CONFIDENCE: ClassVar[bool] = True
     classes: tuple[str, ...]  # the classes or tags, as text
+    parents: tuple[str, ...] = ()  # of each class, if any has one
 
     def class_ids(self, labels: pa.Array) -> Array:
         """The position of each label in `classes`, or `UNKNOWN` for any other value."""

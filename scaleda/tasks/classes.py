@@ -9,12 +9,15 @@ import pyarrow.compute as pc
 
 from scaleda.arrays.dense import Array, one_hot, to_mask
 from scaleda.arrays.ragged import NO_LISTS, Ragged
+from scaleda.dataset.parents import topic_parents
 from scaleda.inputs.cells import as_text
 from scaleda.ops.cpu.ranking import Ranking
 from scaleda.tasks import metrics
 from scaleda.tasks.base import Task
-from scaleda.tasks.calibration import Calibration, fit_curve
+from scaleda.tasks.calibration import Calibration
+from scaleda.tasks.curve import fit_curve
 from scaleda.tasks.metrics import PairCounts
+from scaleda.tasks.parents import sibling_shares
 
 
 class Classes(Task):
@@ -40,8 +43,12 @@ class Classes(Task):
         return np.asarray(1 - predictions[np.arange(len(targets)), targets].astype(float))
 
     def summarise(self, predictions: Array) -> Array:
-        """(G, 2) the likeliest class of each row, and its probability."""
-        return np.column_stack([predictions.argmax(1), predictions.max(1)])
+        """Each row's likeliest class, its probability and, if there are parents, its siblings'."""
+        columns = [predictions.argmax(1), predictions.max(1)]
+        if self.parents:
+            above = topic_parents(self.parents, predictions.shape[1])
+            columns.append(sibling_shares(predictions, above))
+        return np.column_stack(columns)
 
     def calibrate(self, summaries: Array, targets: Array, macro: bool) -> Calibration:
         return Calibration(groups=fit_curve(summaries[:, 1], summaries[:, 0] == targets))

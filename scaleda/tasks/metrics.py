@@ -95,3 +95,13 @@ def reliability(sums: Array) -> dict[str, Any]:
             if n
         ],
     }
+
+
+def as_agreement(figures: Any) -> Any:
+    """Figures against a language model's labels, in which what was accuracy is named agreement."""
+    if not isinstance(figures, dict):
+        return figures
+    return {
+        name.replace("accuracy", "agreement"): v if "per_topic" in name else as_agreement(v)
+        for name, v in figures.items()
+    }

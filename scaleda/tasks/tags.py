@@ -12,8 +12,9 @@ from scaleda.inputs.cells import as_labels, as_tag_lists
 from scaleda.ops.cpu.ranking import Ranking
 from scaleda.tasks import metrics
 from scaleda.tasks.base import Task
-from scaleda.tasks.calibration import Calibration, TagThresholds, fit_curve
+from scaleda.tasks.calibration import Calibration, TagThresholds
 from scaleda.tasks.classes import Classes
+from scaleda.tasks.curve import fit_curve
 from scaleda.tasks.metrics import PairCounts
 
 _SIDES = ("truth", "answer", "both")

@@ -61,7 +61,7 @@ def describe(model: SavedModel, source: DataSource) -> SavedModel:
     sample = sums.sampler.sample()
     phrases = phrase_names(sample, model.stop_words) if sample else {}
     taxonomy = {entry.topic: entry for entry in getattr(model.scorer.settings, "taxonomy", ())}
-    mass, topics = np.maximum(sums.items, 1e-9), []
+    mass, parents, topics = np.maximum(sums.items, 1e-9), model.manifest.stats.parents, []
     for k, name in enumerate(names):
         fields = {
             "name": source.dataset.manifest.label_names.get(name, name),
@@ -76,6 +76,8 @@ def describe(model: SavedModel, source: DataSource) -> SavedModel:
                 fields |= model.task.describe(sums.labels[k - named] / labelled)
         elif entry := taxonomy.get(name):
             fields |= {"description": entry.description, "parent": entry.parent}
+        if k < len(parents) and parents[k] != name:
+            fields["parent"] = parents[k]
         topics.append(Topic(topic=name, **fields))
     centres = np.ascontiguousarray(sums.vectors.T / mass[:, None], np.float32)
     if named < len(names):

@@ -9,7 +9,7 @@ from scaleda.artifact.manifest import ModelManifest
 from scaleda.artifact.topic import Topic
 from scaleda.errors import examples
 from scaleda.models.novelty import OTHER
-from scaleda.tasks.calibration import MIN_CALIBRATION_LABELS
+from scaleda.tasks.curve import MIN_CALIBRATION_LABELS
 
 _DEAD = 0.05  # of an even share
 _GIANT, _GIANT_RANGE = 4, (0.5, 0.9)  # even shares, and their limits as a share of all

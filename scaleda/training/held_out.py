@@ -7,11 +7,14 @@ import numpy as np
 
 from scaleda.arrays.dense import UNKNOWN, Array
 from scaleda.batching.batch import Batch
+from scaleda.dataset.parents import topic_parents
 from scaleda.models.logistic_lda.group_layer import GroupLayer
 from scaleda.models.logistic_lda.layered import LayeredScorer, with_layer
 from scaleda.models.scorer import Scorer
 from scaleda.tasks.base import Task
-from scaleda.tasks.calibration import Calibration, Level, fit_curve
+from scaleda.tasks.calibration import Calibration, Level
+from scaleda.tasks.curve import CalibrationCurve, fit_curve
+from scaleda.tasks.parents import Backoff
 from scaleda.training.group_layer import LayerFit, can_have_layer
 from scaleda.training.job import TrainingJob
 from scaleda.training.small_groups import SmallGroups
@@ -160,8 +163,9 @@ class HeldOut:
             return self
         factor, levels = (1 - share) ** -_ODDS_EXPONENT, {}
         for level, (summaries, targets) in self.levels.items():
-            answers, p = summaries.T
-            levels[level] = np.column_stack([answers, factor * p / (factor * p + 1 - p)]), targets
+            answers, p, *rest = summaries.T
+            surer = factor * p / (factor * p + 1 - p)
+            levels[level] = np.column_stack([answers, surer, *rest]), targets
         return replace(self, levels=levels)
 
     def calibration(self) -> Calibration:
@@ -175,7 +179,17 @@ class HeldOut:
                 v[self.picks("items")] for v in (*self.levels["items"], self.owners)
             )
             curves["items"] = fit_curve(summaries[:, 1], summaries[:, 0] == targets, owners)
-        return fit.model_copy(update=curves)
+        fit = fit.model_copy(update=curves)
+        own = {level: curve for level in self.levels if (curve := getattr(fit, level))}
+        parents = {level: self._backoff(level, own[level]) for level in own if self.task.parents}
+        return fit.model_copy(update={"parents": parents})
+
+    def _backoff(self, level: Level, curve: CalibrationCurve) -> Backoff:
+        summaries, targets = (v[self.picks(level)] for v in self.levels[level])
+        answers, parents = summaries[:, 0].astype(int), self.task.parents
+        above = topic_parents(parents, max(len(parents), answers.max() + 1))
+        outcomes = answers == targets, above[answers] == above[targets]
+        return Backoff.fit(curve(summaries[:, 1]), summaries[:, 2], *outcomes)
 
 
 def _right_alone(network: Scorer, batch: Batch) -> Array:

@@ -11,7 +11,8 @@ import numpy as np
 from scaleda.arrays.dense import UNKNOWN, Array
 from scaleda.batching.batch import Batch
 from scaleda.models.scorer import Scorer
-from scaleda.tasks.calibration import CalibrationCurve, Level, fit_curve
+from scaleda.tasks.calibration import Level
+from scaleda.tasks.curve import CalibrationCurve, fit_curve
 
 _SIZES = 1, 2, 3, 5, 10, 30, 100
 _MOST_PARTS = 3  # of one group at one size

@@ -17,7 +17,8 @@ from scaleda.inference.pipeline import score_dataset
 from scaleda.inference.predictor import Predictor
 from scaleda.recipes.embed import data_source
 from scaleda.tasks import TASKS
-from scaleda.tasks.calibration import MIN_CALIBRATION_LABELS, Calibration
+from scaleda.tasks.calibration import Calibration
+from scaleda.tasks.curve import MIN_CALIBRATION_LABELS
 from scaleda.tasks.detection import resolve_task
 
 log = logging.getLogger(__name__)

@@ -10,15 +10,18 @@ from scaleda.dataset.label_files import LabelFiles
 from scaleda.dataset.stats import compute_stats
 from scaleda.engine import Engine
 from scaleda.errors import ScaledaError, examples
-from scaleda.evaluation.answers import passed_figures
+from scaleda.evaluation.answers import Answers, judge, passed_figures
 from scaleda.evaluation.counts import EvaluationCounts, count_all, figures
 from scaleda.evaluation.scope import Scope
 from scaleda.inference.options import ScoreOptions
 from scaleda.inference.pipeline import score_dataset
 from scaleda.inference.predictor import Predictor
+from scaleda.inference.sources import SampleSource
 from scaleda.recipes.embed import data_source
 from scaleda.tasks import TASKS
+from scaleda.tasks.calibration import Level
 from scaleda.tasks.detection import resolve_task
+from scaleda.tasks.metrics import as_agreement
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +64,26 @@ def evaluate(
     }:
         names = examples(sorted(unseen), 10)
         log.warning("The model never saw %s; these labels count as misses.", names)
-    return facts | found
+    return facts | (as_agreement(found) if files.are_model_labelled else found)
+
+
+def judged(
+    model: SavedModel, dataset: Dataset, files: LabelFiles, engine: Engine, level: Level | None
+) -> list[Answers]:
+    """The answers for the labelled rows that the model has not seen: of one `level`, or of the
+    first that has any.
+    """
+    scope = Scope.unseen(model, dataset, files, engine)
+    if scope.name == "training" and model.manifest.stats.task:
+        raise ScaledaError("The model trained on these rows, so they are no test. Give new ones.")
+    _explain(scope)
+    source = SampleSource(data_source(model, scope.dataset, files, engine), scope.split)
+    scored = Predictor(model, ScoreOptions(top=1), engine.device).score(source)
+    found = [answers for batch in scored for answers in judge(model, batch)]
+    level = level or min((answers.level for answers in found), default=None)
+    if not (found := [answers for answers in found if answers.level == level]):
+        raise ScaledaError("This needs a model of classes or tags, and rows that have labels.")
+    return found
 
 
 def _explain(scope: Scope) -> None:

@@ -12,7 +12,7 @@ from scaleda.artifact.compatibility import check_columns, scoring_columns
 from scaleda.artifact.manifest import TrainingInput
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.dataset.dataset import Dataset, DatasetManifest
-from scaleda.dataset.label_files import LabelFiles
+from scaleda.dataset.label_files import LabelFiles, has_model_labels
 from scaleda.dataset.stats import respelled
 from scaleda.dataset.validation import DateFilter
 from scaleda.errors import ScaledaError
@@ -109,8 +109,13 @@ class InputSpec:
     def label_files(self, columns: Columns) -> LabelFiles:
         """Read the label files, for a dataset with these `columns`."""
         named = columns.replace(**self.columns)
-        return self.read_side_file(
+        files = self.read_side_file(
             partial(LabelFiles.read, self.group_labels, self.item_labels, named)
+        )
+        sheets = [home.input_path(path) for path in self.paths if path.endswith((".csv", ".xlsx"))]
+        is_sheet = named.label == "label" and self.dialect == Dialect()
+        return replace(
+            files, input_is_model_labelled=is_sheet and any(map(has_model_labels, sheets))
         )
 
     def read_side_file(self, read: Callable[[str | None], _T]) -> _T:
@@ -125,10 +130,9 @@ class InputSpec:
         if self.dataset():
             return self
         columns = self.tables_for(model, labels).columns
-        weight = self.tables(columns).present(
-            [name for name in [model.manifest.columns.weight] if name]
-        )
-        columns = columns.replace(weight=columns.weight or next(iter(weight), None))
+        roles = model.manifest.columns.for_training
+        present = {roles[name]: name for name in self.tables(columns).present(list(roles))}
+        columns = columns.replace(**present | columns.given)
         absent = dict.fromkeys(model.manifest.columns.given.keys() - columns.given.keys())
         return replace(self, columns=absent | columns.given)
 
@@ -182,12 +186,17 @@ class InputSpec:
         return _keep_rejected(dataset, tables) if labels else dataset  # scores hold their own
 
     @contextmanager
-    def labelled(self, model: SavedModel, workers: int = 1) -> Iterator[tuple[Dataset, LabelFiles]]:
-        """The dataset for the model with its labels, for as long as the block lasts."""
+    def labelled(
+        self, model: SavedModel | None, workers: int = 1
+    ) -> Iterator[tuple[Dataset, LabelFiles]]:
+        """The dataset with its labels, as any `model` reads it, for as long as the block lasts."""
         with home.scratch() as scratch:
-            dataset = self.for_model(model, scratch, workers, labels=True)
+            if model:
+                dataset = self.for_model(model, scratch, workers, labels=True)
+            else:
+                dataset = self.for_training(scratch)
             files = self.label_files(dataset.manifest.columns)
-            yield dataset, respelled(dataset, files, model.manifest.stats.classes)
+            yield dataset, respelled(dataset, files, model.manifest.stats.classes if model else ())
 
 
 def shard_for(

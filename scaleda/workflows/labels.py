@@ -6,7 +6,10 @@ from typing import get_args
 
 import numpy as np
 
+from scaleda.arrays.dense import Array
 from scaleda.artifact.saved_model import SavedModel
+from scaleda.batching.featuriser import Featuriser
+from scaleda.batching.source import DataSource
 from scaleda.copies.search import without_copies
 from scaleda.dataset.dataset import Dataset
 from scaleda.dataset.label_files import LabelFiles
@@ -14,18 +17,20 @@ from scaleda.dataset.splits import EVERYTHING
 from scaleda.dataset.stats import compute_stats
 from scaleda.dataset.subset import Subset
 from scaleda.dataset.validation import IS_SEEN
+from scaleda.dataset.word_counts import build_vocabulary, find_stop_words
 from scaleda.engine import Engine
 from scaleda.errors import ScaledaError
 from scaleda.evaluation.scope import find_seen
-from scaleda.labelling.selection import choose_rows
+from scaleda.labelling.selection import choose_rows, choose_varied_rows
 from scaleda.labelling.suspects import find_suspects
 from scaleda.labelling.worksheet import Worksheet
 from scaleda.models import model_spec
 from scaleda.recipes.candidates import CandidateBuilder
 from scaleda.recipes.embed import data_source, embed
-from scaleda.tasks import TASKS
+from scaleda.tasks import TASKS, build_task
 from scaleda.tasks.calibration import Level
 from scaleda.tasks.detection import resolve_task
+from scaleda.text.vocabulary import VocabularySettings
 
 log = logging.getLogger(__name__)
 # A margin would sharpen the likeliest class, and blur the small probabilities that matter here.
@@ -44,10 +49,24 @@ def label_next(
     if level == "items" and not has_items:
         raise ScaledaError("Only whole groups can have labels here. Leave out --level.")
     compute_stats(dataset, files, EVERYTHING)  # which reports the ids that match nothing
-    rows = np.arange(dataset.manifest.rows)
-    marked = Subset.of(dataset, rows, **{IS_SEEN: find_seen(model, dataset, Engine())})
-    source = data_source(model, without_copies(marked, files, Engine()), files, Engine())
-    return choose_rows(model, source, level, count)
+    distinct = _distinct(dataset, files, find_seen(model, dataset, Engine()))
+    return choose_rows(model, data_source(model, distinct, files, Engine()), level, count)
+
+
+def label_varied(dataset: Dataset, files: LabelFiles, count: int, level: Level | None) -> Worksheet:
+    """Unlabelled groups or items that cover the words of the data, chosen without a model."""
+    has_items = dataset.manifest.columns.has_groups
+    level = (_checked(count, level) or "items") if has_items else "groups"
+    stats = compute_stats(dataset, files, EVERYTHING).model_copy(update={"vector_length": 0})
+    dataset = _distinct(dataset, files, np.zeros(dataset.manifest.rows, bool))
+    settings = VocabularySettings.among(find_stop_words(dataset))
+    featuriser = Featuriser(build_vocabulary(dataset, settings, False), stats, build_task(stats), 1)
+    return choose_varied_rows(DataSource(dataset, featuriser, files), level, count)
+
+
+def _distinct(dataset: Dataset, files: LabelFiles, is_seen: Array) -> Dataset:
+    marked = Subset.of(dataset, np.arange(dataset.manifest.rows), **{IS_SEEN: is_seen})
+    return without_copies(marked, files, Engine())
 
 
 def label_check(

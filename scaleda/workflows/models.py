@@ -80,3 +80,9 @@ def store_description(loaded: LoadedModel, topic: Topic, description: Descriptio
     elif loaded.folder:
         with Lease(loaded.folder):
             _DESCRIPTIONS.update(loaded.folder, {topic.subject: description})
+
+
+def check_name(name: str) -> None:
+    """Refuse a name that could not stand in `models:/NAME@ALIAS`."""
+    if not name.strip() or set(name) & set("/:@'\""):
+        raise ScaledaError("A registered model needs a name without / : @ or quotes.")

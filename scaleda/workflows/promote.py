@@ -120,7 +120,9 @@ def _compare(
             sink = Resampler(model.task, metric, "groups" if has_groups else "items")
             predictor = Predictor(model, ScoreOptions(top=1))
             sums.append(reduce(add_sums, score_dataset(predictor, source, sink, engine, split)))
-    return Comparison.of(sink, split, *sums)
+    compared = Comparison.of(sink, split, *sums)
+    is_agreement = files.are_model_labelled and metric == "accuracy"
+    return compared.model_copy(update={"metric": "agreement"}) if is_agreement else compared
 
 
 def _unseen_split(dataset: Dataset, holdout: bool, *models: SavedModel) -> Split:

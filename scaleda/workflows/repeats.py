@@ -36,7 +36,10 @@ class Origin:
         given = self.source.registered if self.source else None
         if given and given.alias and given.uri in same_recipe:
             return given
-        return next((version for version, tags in origins.items() if tags == self.tags), None)
+        return next(
+            (version for version, tags in origins.items() if self.tags.items() <= tags.items()),
+            None,
+        )
 
 
 def restore(version: "Version", out: Location | None, request: str, trust_code: bool) -> SavedModel:

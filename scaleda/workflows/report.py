@@ -7,6 +7,7 @@ from itertools import chain
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.batching.source import DataSource
 from scaleda.copies.search import Copies
+from scaleda.dataset.dataset import Dataset
 from scaleda.dataset.label_files import LabelFiles
 from scaleda.dataset.splits import EVERYTHING
 from scaleda.dataset.stats import compute_stats
@@ -40,17 +41,22 @@ def write_report(
     loaded: LoadedModel, rows: InputSpec, file: Location, overwrite: bool, options: ReportOptions
 ) -> None:
     """Write the report of a model on some input. A file that is no report needs `overwrite`."""
-    model = loaded.model
     _check_replaceable(file, overwrite)
-    with _keeping(rows, options).labelled(model) as (dataset, files):
-        stats = compute_stats(dataset, files, EVERYTHING)
-        if task := model.manifest.stats.task:
-            resolve_task(stats, task, TASKS)
-        source = data_source(model, dataset, files, Engine())
-        is_new = dataset.manifest.content != model.manifest.dataset_content
-        found = emerging_if_any(model, dataset) if is_new else None
-        news = None if found is None else [News(subject) for subject in found]
-        file.write(_render(model, source, _name(loaded), options, news).encode())
+    with _keeping(rows, options).labelled(loaded.model) as data:
+        file.write(render_rows(loaded.model, *data, _name(loaded), options).encode())
+
+
+def render_rows(
+    model: SavedModel, dataset: Dataset, files: LabelFiles, name: str, options: ReportOptions
+) -> str:
+    """The HTML of the report of a model, which is called `name`, on a dataset."""
+    stats = compute_stats(dataset, files, EVERYTHING)
+    if task := model.manifest.stats.task:
+        resolve_task(stats, task, TASKS)
+    is_new = dataset.manifest.content != model.manifest.dataset_content
+    found = emerging_if_any(model, dataset) if is_new else None
+    news = None if found is None else [News(subject) for subject in found]
+    return _render(model, data_source(model, dataset, files, Engine()), name, options, news)
 
 
 def is_scores(path: str) -> bool:
@@ -73,7 +79,8 @@ def write_nights_report(
     """Write the report of some scores, in a model's topics: by default the last that scored."""
     _check_replaceable(file, overwrite)
     folders, parts = read_scores(path)
-    loaded = open_model(reference or folders[-1][1].model, trust_code)
+    last, manifest = folders[-1]
+    loaded = open_model(reference or last.lend_access(manifest.model), trust_code)
     model, scored = loaded.model, ScoredTopics.of_folders(folders)
     numbers = scored.numbers_in(model)
     chosen = [(part, own) for part, own in zip(parts, numbers, strict=True) if own]
@@ -140,7 +147,7 @@ def _render(
 
 def _keeping(rows: InputSpec, options: ReportOptions) -> InputSpec:
     """The input with the columns that the report gives shares by among its kept ones."""
-    wanted = [*options.by, *filter(None, [options.date_column])]
+    wanted = options.columns
     if dataset := rows.dataset():
         kept = dataset.manifest.columns.keep
         if lacking := [name for name in wanted if not match_name(name, kept)]:

@@ -43,7 +43,7 @@ from scaleda.workflows.shard import FileTables
 from scaleda.workflows.stream import LEAST_BYTES, score_stream
 
 log = logging.getLogger(__name__)
-_ADDED = ("rows", "groups", "no_evidence", "low_confidence", "cut", "remembered")
+_ADDED = ("rows", "groups", "no_evidence", "low_confidence", "parent_only", "cut", "remembered")
 Review = Callable[[ScoresManifest, row_hashes.RowHashes, InputSpec | Dataset], ScoresManifest]
 
 

@@ -68,7 +68,7 @@ class ScoredTopics:
         places, ids, names = dict[str, int](), list[str](), list[str]()
         numbers, keys = {}, []
         for version, (folder, manifest) in newest.items():
-            topics = _from_model(manifest) or _from_scores(folder, manifest)
+            topics = _from_model(folder, manifest) or _from_scores(folder, manifest)
             taken, suffix = set(ids), manifest.model_version or version[:8]
             for topic in (topic for topic in topics if topic.subject not in places):
                 places[topic.subject] = len(ids)
@@ -100,10 +100,10 @@ def _with_night(rows: ScoredRows) -> ScoredRows:
     return replace(rows, constants=dict.fromkeys((NIGHT, "date"), str(night))) if night else rows
 
 
-def _from_model(manifest: ScoresManifest) -> Sequence[Topic]:
+def _from_model(folder: Location, manifest: ScoresManifest) -> Sequence[Topic]:
     """The topics of the model that scored; none if it is gone, or has been replaced."""
     with suppress(ScaledaError, OSError):
-        model = open_model(manifest.model).model
+        model = open_model(folder.lend_access(manifest.model)).model
         if model.fingerprint == manifest.model_fingerprint:
             return model.topics
     log.info(

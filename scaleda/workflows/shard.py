@@ -265,10 +265,10 @@ def _names_in(schema: pa.Schema, columns: Columns) -> dict[str, str]:
 def _vector_length(chunks: Iterable[Chunk], columns: Columns) -> int:
     if not columns.vector_input:
         return 0
-    name, kind = columns.vector_input
+    (name, *others), kind = columns.vector_input
     for chunk in islice(chunks, 100):
         if length := kind.vector_length(decode_column(chunk.table[name]), name):
-            return length
+            return length * (1 + len(others))
     raise ScaledaError(f"Column {name!r} holds no vector in the first rows.")
 
 

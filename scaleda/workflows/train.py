@@ -4,7 +4,7 @@ import json
 import logging
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -32,7 +32,7 @@ from scaleda.training.job import Progress
 from scaleda.training.loop import ProgressListener
 from scaleda.training.tuning import RESULT_FILE, TuningResult
 from scaleda.workflows.inputs import InputSpec
-from scaleda.workflows.models import LoadedModel
+from scaleda.workflows.models import LoadedModel, check_name
 from scaleda.workflows.named_files import digests_of_named_files
 from scaleda.workflows.repeats import Origin, restore
 from scaleda.workflows.report import render
@@ -143,8 +143,10 @@ def _reporting(
 
 def _check(request: TrainRequest, settings: dict[str, Any]) -> None:
     allowed_models(request.model, settings)
-    if request.register and (set(request.register) & set("/:@'\"") or not request.track):
-        raise ScaledaError("--register needs tracking, and a name without / : @ or quotes.")
+    if request.register:
+        check_name(request.register)
+    if request.register and not request.track:
+        raise ScaledaError("--register needs tracking. Leave out --no-track.")
     _ = request.engine.device  # a missing GPU fails before any input is read
 
 
@@ -209,6 +211,8 @@ def _fit(
         log.info("Resuming from %s.", checkpoint)
     if not run:
         return train_model(plan, request.engine, report_progress, checkpoint)
+    from scaleda.workflows.register import log_outcome
+
     first, *others = ({"model": c.model} | c.settings for c in plan.tuner.candidates)
     shared = {key: v for key, v in first.items() if all(other.get(key) == v for other in others)}
     origins = {"from": request.parent, "teacher": request.teacher}
@@ -216,32 +220,8 @@ def _fit(
     data = plan.tuner.job.source.dataset.manifest
     run.describe(facts | shared, "training", " ".join(request.input.shown), data.fingerprint)
     model = train_model(plan, request.engine, report_progress, checkpoint)
-    _log_outcome(run, model.manifest)
+    log_outcome(run, model.manifest)
     return model
-
-
-def _log_outcome(run: "Run", manifest: ModelManifest) -> None:
-    """Record the settings that tuning settled, each candidate's scores, and the baselines."""
-    run.log_settings({"model": manifest.model} | manifest.settings)
-    for number, trial in enumerate(manifest.trials):
-        for fold, score in enumerate(trial.scores):
-            run.log({f"candidate_{number}_score": score}, fold)
-    if manifest.trials:
-        run.attach(
-            "tuning.json", json.dumps([trial.model_dump() for trial in manifest.trials], indent=1)
-        )
-    if found := manifest.imitation:
-        agreements = {f"{level}_agreement": v for level, v in found.agreement.items()}
-        run.log(agreements | {"speed_up": found.speed_up}, 0)
-    if figures := manifest.validation:
-        rows = {
-            "held_out": figures.model,
-            "linear": figures.linear or {},
-            "constant": figures.constant,
-        }
-        run.log(
-            {f"{row}_{name}": v for row, values in rows.items() for name, v in values.items()}, 0
-        )
 
 
 @contextmanager
@@ -257,27 +237,19 @@ def _tracked(request: TrainRequest, work: Location, is_wanted: bool) -> Iterator
             if request.register:
                 raise
             log.warning("Training goes on untracked. %s", error)
-    status = "FAILED"
-    try:
+    with run or nullcontext():
         yield run
-        status = "FINISHED"
-    finally:
-        if run:
-            run.end(status)
 
 
 def _register(
     model: SavedModel, name: str, run: "Run", folder: Location, origin: dict[str, str]
 ) -> "Version":
-    from scaleda.integrations.mlflow.aliases import reconcile
-    from scaleda.integrations.mlflow.versions import register
+    from scaleda.workflows.register import add_version
 
     try:
-        version = register(model, name, run.id, origin)
-        reconcile(name)
+        return add_version(model, name, run, origin)
     except ScaledaError as error:
         raise ScaledaError(
             f"The model is safe at {folder}, but was not registered. Run the same command "
             f"again to register it, without training. {error}"
         ) from None
-    return version

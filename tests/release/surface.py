@@ -36,7 +36,10 @@ BY_USERS_VALUES = {"per_topic", "npmi_per_topic", "topic_shares", "rows"}
 
 
 def command_line():
-    for name, command in typer.main.get_command(commands.app).commands.items():
+    named = typer.main.get_command(commands.app).commands.items()
+    for name, command in (
+        (n, c) for n, top in named for c in getattr(top, "commands", {n: top}).values()
+    ):
         options = [p for p in command.params if p.param_type_name == "option"]
         yield f"scaleda {name} requires {sorted(p.opts[0] for p in options if p.required)}"
         for option in options:

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import scaleda
-from scaleda.tasks.calibration import CalibrationCurve, TagThresholds
+from scaleda.tasks.calibration import TagThresholds
+from scaleda.tasks.curve import CalibrationCurve
 from tests.corpora import TOPICS, tweets
 from tests.support import write
 

@@ -3,7 +3,7 @@
 import json
 import threading
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 def completion(content):
@@ -18,8 +18,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append((self.path, self.headers, body))
-        word = json.loads(body["messages"][-1]["content"])["words"][0]
-        reply = self.server.replies.pop(0) if self.server.replies else answer(f"On {word}")
+        data = json.loads(body["messages"][-1]["content"])
+        reply = self.server.replies.pop(0) if self.server.replies else self.server.respond(data)
         if reply is None:  # hang up
             return
         status, headers, text = reply
@@ -34,10 +34,10 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def serve():
-    """Gives its `replies` first, and then names each topic after its top word."""
-    with HTTPServer(("127.0.0.1", 0), _Handler) as server:
-        server.requests, server.replies = [], []
+def serve(respond=lambda data: answer(f"On {data['words'][0]}")):
+    """Gives its `replies` first, and then by default names each topic after its top word."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
+        server.requests, server.replies, server.respond = [], [], respond
         server.url = f"http://127.0.0.1:{server.server_port}/v1"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:

@@ -111,14 +111,19 @@ def read(name: str) -> tuple[list[Event], dict[str, int]]:
     return sorted(events, key=lambda event: event.time), aliases
 
 
-def _events(client: mlflow.MlflowClient, version: ModelVersion) -> Iterator[Event]:
+def held_out(client: mlflow.MlflowClient, version: ModelVersion) -> dict[str, float]:
+    """The figures of a version's training, as far as its run still has them."""
     metrics = {}
     with store.unless_absent():
         metrics = client.get_run(version.run_id).data.metrics if version.run_id else {}
+    return {name.removeprefix(_HELD_OUT): v for name, v in metrics.items() if _HELD_OUT in name}
+
+
+def _events(client: mlflow.MlflowClient, version: ModelVersion) -> Iterator[Event]:
     yield Event(
         time=datetime.fromtimestamp(version.creation_timestamp / 1000, UTC),
         version=int(version.version),
         event="registered",
-        validation={k.removeprefix(_HELD_OUT): v for k, v in metrics.items() if _HELD_OUT in k},
+        validation=held_out(client, version),
     )
     yield from _stored(version).values() or _promotion_from_tags(version)

@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Self
 
 import mlflow
 from mlflow.entities import Dataset, DatasetInput, Metric, Param
@@ -18,6 +18,7 @@ from scaleda.storage.location import Location
 
 log = logging.getLogger(__name__)
 _LONGEST_PARAMETER = 6000
+_KIND = {"mlflow.experimentKind": "custom_model_development"}  # or the UI opens on its traces
 _PAUSE = 10  # times the wait, before metrics try a server again that has not answered
 
 
@@ -25,7 +26,10 @@ class Run:
     """An MLflow run. Once it has started, a failure to log a metric or a file is only a warning."""
 
     def __init__(self, name: str, marker: Location | None = None) -> None:
-        """Start a run, or go on with the one whose id an interrupted attempt left in `marker`."""
+        """Start a run, or go on with the one whose id an interrupted attempt left in `marker`.
+
+        The time is added to the `name`, so that no two runs read the same.
+        """
         self._unsent: list[Metric] = []
         self._next_try = 0.0
         with store.connect() as client:
@@ -34,9 +38,21 @@ class Run:
             if self.id and _is_active(client, self.id):
                 client.update_run(self.id, "RUNNING")
             else:
+                name = f"{name}, {time.strftime('%Y-%m-%d %H:%M:%S', time.gmtime())}"
                 self.id = client.create_run(experiment, run_name=name).info.run_id
                 if marker:
                     marker.write(self.id.encode())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self.end("FAILED" if kind else "FINISHED")
+
+    def rename(self, name: str) -> None:
+        """Give the run another name."""
+        with _forgiven(), store.connect() as client:
+            client.update_run(self.id, name=name)
 
     def describe(self, settings: dict[str, Any], role: str, source: str, fingerprint: str) -> None:
         """Log the settings, and the dataset with its `role`, such as "training"."""
@@ -102,7 +118,9 @@ def _experiment(client: mlflow.MlflowClient) -> str:
     if client.tracking_uri.startswith("databricks") and not name.startswith("/"):
         name = f"/Shared/{name}"  # there an experiment is a path in the workspace
     if found := client.get_experiment_by_name(name):
+        if name == "scaleda" and not _KIND.keys() & found.tags:
+            client.set_experiment_tag(found.experiment_id, *next(iter(_KIND.items())))
         return str(found.experiment_id)
     # Without a server, MLflow's own choice is relative to a working folder that may not last.
     artifacts = None if store.is_server(client.tracking_uri) else store.artifact_root()
-    return str(client.create_experiment(name, artifacts))
+    return str(client.create_experiment(name, artifacts, _KIND))

@@ -61,12 +61,12 @@ class SelectedColumns:
 
     def measure(self, columns: Columns) -> tuple[int, int]:
         """The rows' bytes and the vectors' commonest length, counted on the executors."""
-        vector = columns.vector_input
-        alias = vector and self.alias(vector[0])
+        names, kind = columns.vector_input or ([], None)
+        alias = kind and self.alias(names[0])
 
         def measure(batches: RecordBatches) -> Iterator[pa.RecordBatch]:
             for batch in batches:
-                length = vector[1].vector_length(batch[alias], vector[0]) if vector else 0
+                length = len(names) * kind.vector_length(batch[alias], names[0]) if kind else 0
                 yield pa.record_batch({"length": [length], "size": [batch.nbytes]})
 
         with unwrap_task_errors():

@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from scaleda.arrays.dense import UNKNOWN
 from scaleda.batching.batch import Batch
+from scaleda.dataset.parents import topic_parents
 from scaleda.dataset.stats import DatasetStats
 from scaleda.models.base import (
     IdMaps,
@@ -17,6 +18,7 @@ from scaleda.models.base import (
     TopicModel,
     group_importance,
     log_prior,
+    parent_losses,
 )
 from scaleda.models.initialisation import MIN_UNLABELLED_SHARE
 from scaleda.models.logistic_lda.base import DirichletModel
@@ -40,6 +42,7 @@ class LogisticLDA(LogisticScorer, DirichletModel):
     def __init__(self, settings: Settings, stats: DatasetStats) -> None:
         super().__init__(settings, stats)
         self._log_prior: Any = log_prior(stats, len(self.topics))
+        self._above: Any = topic_parents(stats.parents, len(self.topics))
 
     def initialise(self, sample: Batch, vocabulary: Vocabulary | None, seed: int) -> None:
         start(self.encoder, sample, vocabulary, seed)
@@ -80,15 +83,26 @@ class LogisticLDA(LogisticScorer, DirichletModel):
         else:
             a = ops.update_groups(items.logits, groups, settings.iterations)
         psi = ops.digamma(a)
-        terms.append(
-            _cross_entropy(settings.label_weight * psi, batch.labels, group_importance(ops, batch))
-        )
+        of_groups = settings.label_weight * psi, batch.labels, group_importance(ops, batch)
+        leading = ops.take(batch.parents, batch.offsets[:-1]) if self.stats.parents else None
+        terms.append(self._cross_entropy(*of_groups, None if self.stats.items_lead else leading))
         # `other` is large in every group, so the logits must learn to allow for its pull.
         if self.stats.labelled_items or (settings.other and settings.spread):
             shifts = ops.take(pull(ops, psi, settings.group_pull), owners)
-            terms.append(_cross_entropy(items.logits + shifts, items.labels, weights))
+            own = batch.parents if self.stats.parents and self.stats.items_lead else None
+            terms.append(self._cross_entropy(items.logits + shifts, items.labels, weights, own))
         totals, counts = (torch.stack(column) for column in zip(*terms, strict=True))
         return (totals / context.all_reduce_sum(counts).clamp(min=1e-9)).sum()
+
+    def _cross_entropy(
+        self, logits: Tensor, labels: Tensor, weights: Tensor, parents: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        """A row that has no label, but one of the `parents`, is right with any class under it."""
+        losses = functional.cross_entropy(logits, labels.clamp(min=0), reduction="none")
+        if parents is not None:
+            losses = losses.where(labels != UNKNOWN, parent_losses(logits, self._above, parents))
+            labels = labels.maximum(parents)
+        return _over_labelled(losses, labels, weights)
 
     def _variational(
         self, batch: Any, items: Items, weights: Tensor, context: StepContext, first: int = 0
@@ -127,13 +141,6 @@ class LogisticLDA(LogisticScorer, DirichletModel):
     def _regulariser(self, usage: Tensor) -> float:
         sizes = torch.as_tensor(self.encoder.target_sizes).cpu()
         return self.settings.gamma * float((sizes * (usage / sizes).clamp(min=1e-30).log()).sum())
-
-
-def _cross_entropy(
-    logits: Tensor, labels: Tensor, weights: Tensor | float
-) -> tuple[Tensor, Tensor]:
-    losses = functional.cross_entropy(logits, labels.clamp(min=0), reduction="none")
-    return _over_labelled(losses, labels, weights)
 
 
 def _over_labelled(

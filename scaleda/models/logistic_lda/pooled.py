@@ -7,6 +7,7 @@ from torch import Tensor
 
 from scaleda.arrays.dense import UNKNOWN
 from scaleda.batching.batch import Batch
+from scaleda.dataset.parents import topic_parents
 from scaleda.dataset.stats import DatasetStats
 from scaleda.models.base import (
     IdMaps,
@@ -14,6 +15,7 @@ from scaleda.models.base import (
     TopicModel,
     group_importance,
     log_prior,
+    parent_losses,
     weighted_mean,
 )
 from scaleda.models.logistic_lda.pooling import PooledScorer
@@ -34,6 +36,7 @@ class PooledModel(PooledScorer, TopicModel):
     def __init__(self, settings: Settings, stats: DatasetStats) -> None:
         super().__init__(settings, stats)
         self._log_prior: Any = log_prior(stats, len(self.encoder.topics))
+        self._above: Any = topic_parents(stats.parents, len(self.encoder.topics))
         self.PREPARES_ROWS = settings.group_label != "joined"
 
     def initialise(self, sample: Batch, vocabulary: Vocabulary | None, seed: int) -> None:
@@ -62,8 +65,17 @@ class PooledModel(PooledScorer, TopicModel):
         outputs, targets, weights = self._examples(batch, self.ops.noise(context.seed))
         if self.settings.balance_classes:
             outputs = outputs + self._temperature * self._log_prior
-        outputs = self.head.with_margin(outputs, targets, self.settings.margin)
-        return weighted_mean(self.head.losses(outputs, targets), weights, context)
+        margin = self.settings.margin
+        losses = self.head.losses(self.head.with_margin(outputs, targets, margin), targets)
+        if self.stats.parents:
+            parents, importance = batch.parents, batch.importance
+            if not self.stats.items_lead:
+                parents = self.ops.take(parents, batch.offsets[:-1])
+                importance = group_importance(self.ops, batch)
+            is_broad = (parents != UNKNOWN) & (targets == UNKNOWN)
+            losses = losses.where(~is_broad, parent_losses(outputs, self._above, parents, margin))
+            weights = weights + importance * is_broad
+        return weighted_mean(losses, weights, context)
 
     def validation_sums(self, batch: Any) -> dict[str, Tensor]:
         return self.head.validation_sums(*self._examples(batch, None))

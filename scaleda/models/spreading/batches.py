@@ -11,6 +11,7 @@ import scipy.sparse
 from scaleda.arrays.bags import BagsOfWords
 from scaleda.arrays.dense import UNKNOWN, Array, one_hot, to_mask, unit_rows
 from scaleda.batching.batch import Batch
+from scaleda.dataset.parents import topic_parents
 from scaleda.dataset.stats import DatasetStats
 from scaleda.discovery.points import Points, unit_sparse_rows
 from scaleda.encoders.ngrams import NgramEncoder
@@ -89,7 +90,8 @@ class Spreading:
             tags = spread_tags(smooth, seeds)
             found = np.where(seeds.is_labelled | tags.any(1), 0, UNKNOWN)
             return _repeated(replace(batch, labels=found, targets=tags), seeds.is_labelled)
-        found = self._classes(points, smooth, seeds, seed)
+        parents = batch.parents if by_item else batch.parents[batch.offsets[:-1]]
+        found = self._classes(points, smooth, seeds, parents, seed)
         if len(examples) and vocabulary and len(labels) == len(batch.keys):
             named = self._by_phrase(examples, batch, vocabulary)
             found = np.where(named == UNKNOWN, found, named)
@@ -111,12 +113,21 @@ class Spreading:
         chosen = np.flatnonzero(tells)
         return topics_by_phrase(words.take(chosen), examples.labels[chosen], batch.words)
 
-    def _classes(self, points: Points, smooth: Smoother, seeds: Seeds, seed: int) -> Array:
-        """(N,) each point's topic, or `UNKNOWN` if it is among the least sure of that topic."""
+    def _classes(
+        self, points: Points, smooth: Smoother, seeds: Seeds, parents: Array, seed: int
+    ) -> Array:
+        """(N,) each point's topic, or `UNKNOWN` if it is among the least sure of that topic.
+
+        A point whose label is one of the `parents` gets a class under that.
+        """
         classes = len(self.stats.classes)
         new = self.topics - classes
         free = new or classes * self.has_other
         found = spread_classes(points, smooth, seeds, free, new > 0, seed)
+        broad = np.flatnonzero(parents != UNKNOWN)
+        is_under = topic_parents(self.stats.parents, found.shape[1]) == parents[broad, None]
+        found[broad] = (found[broad] + 1e-12) * is_under
+        found[broad] /= found[broad].sum(1, keepdims=True)
         topics, sureness = found.argmax(1), found.max(1)
         if self.has_other and not new:
             sureness = np.where(topics < classes, sureness, found[:, classes:].sum(1))

@@ -1,4 +1,5 @@
-// Searches the topics' pages. Results are copies of the page's own nodes: no text is parsed as HTML.
+// The search, the links and the charts' values. Results are copies of the page's own nodes, so no
+// text is parsed as HTML.
 const MOST_TOPICS = 50, MOST_QUOTES = 3;
 const box = document.getElementById("search"), results = document.getElementById("results");
 const fold = (text) => text.normalize("NFKD").replace(/[\u0300-\u036f]/g, "").toLowerCase();
@@ -56,12 +57,52 @@ function search() {
   scrollTo(0, 0);
 }
 
-function close() {
-  box.value = "";
+// MLflow and notebooks show the page in a sandboxed frame, in which a link to an id leads nowhere.
+// So the script follows links itself, and keeps the place and the search in the history.
+function show({ id, query }) {
+  const target = id && document.getElementById(id);
+  for (const page of document.querySelectorAll("article")) page.classList.toggle("open", page == target);
+  box.value = query;
   search();
+  if (target && !query) target.matches("article") ? scrollTo(0, 0) : scrollToPart(target);
+}
+
+function scrollToPart(part) {
+  scrollBy(0, part.getBoundingClientRect().top - parseFloat(getComputedStyle(part).scrollMarginTop));
+}
+
+const place = () => history.state ?? { id: location.hash.slice(1), query: "" };
+
+function follow(event) {
+  const link = event.target.closest('a[href^="#"]');
+  if (!link || event.ctrlKey || event.metaKey) return;
+  event.preventDefault();
+  const next = { id: link.getAttribute("href").slice(1), query: "" };
+  history.pushState(next, "", window.top == window ? "#" + next.id : undefined);
+  show(next);
+}
+
+// A chart over time names the period that is nearest to the pointer, and its share.
+function readOut(event) {
+  const chart = event.target.closest?.(".timeline");
+  if (!chart) return;
+  const { left, width } = chart.querySelector(".canvas").getBoundingClientRect();
+  const points = [...chart.querySelector("polyline").points];
+  const distances = points.map(({ x }) => Math.abs(left + (x / 1000) * width - event.clientX));
+  const nearest = distances.indexOf(Math.min(...distances)), { x, y } = points[nearest];
+  const [period, share] = [chart.dataset.periods, chart.dataset.shares].map((all) => all.split(" ")[nearest]);
+  const dot = chart.querySelector("b");
+  Object.assign(dot.style, { left: x / 10 + "%", bottom: 100 - y + "%" });
+  chart.querySelector("output").value = `${period}: ${share}`;
 }
 
 box.hidden = false;
-box.addEventListener("input", search);
-addEventListener("popstate", close);
-document.addEventListener("click", (event) => event.target.closest("a") && close());
+document.body.classList.add("scripted");
+box.addEventListener("input", () => {
+  history.replaceState({ ...place(), query: box.value }, "");
+  search();
+});
+addEventListener("popstate", () => show(place()));
+document.addEventListener("click", follow);
+for (const type of ["pointermove", "pointerdown"]) document.addEventListener(type, readOut);
+show(place());

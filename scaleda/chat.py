@@ -1,7 +1,9 @@
 """A client for one OpenAI-compatible server, which talks to no other host."""
 
 import os
+import re
 from dataclasses import dataclass, field
+from typing import Any
 
 import urllib3
 from pydantic import BaseModel, Field, ValidationError
@@ -13,8 +15,10 @@ from scaleda.errors import ScaledaError
 KEY_VARIABLE = "SCALEDA_LLM_KEY"
 _PATH = "/chat/completions"
 _MOST_BYTES, _QUOTED_CHARACTERS = 1 << 20, 300
+_OBJECT = re.compile(r'\{(?:[^{}"]|"(?:[^"\\]|\\.)*+")*+\}')  # with no other inside it
 _OF_ONE_PROMPT = 400, 413, 422
 _TIMEOUT = urllib3.Timeout(connect=10, read=300)  # a large model on a CPU is slow
+_POOL = urllib3.PoolManager(maxsize=64)
 _RETRIES = urllib3.Retry(
     total=5,
     connect=2,
@@ -74,17 +78,18 @@ class ChatServer:
     def __str__(self) -> str:
         return str(self.address._replace(query=None, fragment=None))  # those may hold a key
 
-    def ask(self, instruction: str, data: str) -> str:
-        """The text of the answer; empty if the reply is no chat completion.
+    def ask(self, instruction: str, data: str, **options: Any) -> str:
+        """The text of the answer; empty if the reply is no chat completion. `options` are further
+        fields of the request.
 
         Rate limits and passing failures are retried. Any other failure is a `ScaledaError`.
         """
         messages = [{"role": "system", "content": instruction}, {"role": "user", "content": data}]
         try:
-            with urllib3.request(
+            with _POOL.request(
                 "POST",
                 str(self.address),
-                json={"model": self.llm, "messages": messages},
+                json={"model": self.llm, "messages": messages} | options,
                 headers={"Authorization": f"Bearer {self.key}"} if self.key else None,
                 timeout=_TIMEOUT,
                 retries=_RETRIES,
@@ -115,3 +120,8 @@ class ChatServer:
             said, advice = target, "Redirects are not followed. If you trust it, name that one."
         said = (said.replace(self.key, "***") if self.key else said)[:_QUOTED_CHARACTERS]
         return f"{self} answered with status {response.status}: {said!r}. {advice}".strip()
+
+
+def last_object(reply: str) -> str:
+    """The last JSON object in a reply, if any. Models may think aloud, or add a code fence."""
+    return "".join(_OBJECT.findall(reply)[-1:])
