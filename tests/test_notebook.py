@@ -9,6 +9,7 @@ import pytest
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import check_estimator
 
 import scaleda
 from tests.corpora import TOPICS, documents, pins, tweets
@@ -139,3 +140,25 @@ def test_the_plots_show_the_figures(tweet_model):
     for axes in (bars, lines, matrix, curve, model.plot_shares(rows)):
         axes.figure.canvas.draw()
         matplotlib.pyplot.close(axes.figure)
+
+
+_OWN_WORDS = "It is refused, but in scaleda's words."
+_FLOAT32 = "It holds to the digits of float32, as tests/models/test_contract.py shows."
+NOT_APPLICABLE = {
+    **dict.fromkeys(
+        """check_n_features_in_after_fitting check_complex_data check_estimators_empty_data_messages
+        check_classifiers_one_label check_fit2d_1sample check_fit2d_predict1d
+        check_classifier_data_not_an_array check_transformer_data_not_an_array""".split(),
+        _OWN_WORDS,
+    ),
+    "check_classifiers_regression_target": "Numbers as labels make it a regressor.",
+    "check_supervised_y_2d": "A column of labels is taken without a warning.",
+    "check_fit1d": "One dimension is the usual form of texts.",
+    "check_methods_sample_order_invariance": _FLOAT32,
+    "check_methods_subset_invariance": _FLOAT32,
+}
+
+
+def test_scikit_learns_own_checks_pass():
+    results = check_estimator(quick(), expected_failed_checks=NOT_APPLICABLE, on_skip=None)
+    assert sum(result["status"] == "passed" for result in results) >= 45

@@ -252,12 +252,12 @@ def ui(
     port: Annotated[int, Option(help="The port to listen on.")] = 5000,
 ) -> None:
     """Serve MLflow's UI on the store that scaleda uses."""
-    from scaleda.integrations.mlflow import store
+    from scaleda.integrations.mlflow import runs, store
 
     if store.is_server(store.tracking_uri()):
         say(f"The tracking server has its own UI: {store.shown(store.tracking_uri())}")
         return
     command = store.ui_command(host, port)
-    say(f"MLflow's UI is starting at http://{host}:{port}. Stop it with Ctrl-C.")
+    say(f"MLflow's UI is starting. Stop it with Ctrl-C.\nhttp://{host}:{port}{runs.runs_page()}")
     # Its background jobs, which scaleda never uses, would take nine further processes.
     os.execve(command[0], command, {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", **os.environ})

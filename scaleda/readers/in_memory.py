@@ -110,6 +110,8 @@ def _column(values: Any) -> pa.Array | pa.ChunkedArray:
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
     if isinstance(values, np.ndarray) and values.ndim == 2:
+        if values.dtype.kind == "c" or not values.shape[1]:
+            raise ScaledaError("A matrix needs at least one column, and real numbers.")
         return pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1])
     try:
         return pa.array(values, from_pandas=True)

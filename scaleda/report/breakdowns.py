@@ -43,7 +43,7 @@ class Breakdown:
         if len(chosen) > _VALUES:
             rows, groups = counted.rows[chosen], counted.groups[chosen]
             leads = (counted.low[chosen] - overall.high).max(1)
-            chosen = chosen[_are_dense(rows, groups) if dimension.period else _telling(rows, leads)]
+            chosen = chosen[are_dense(rows, groups) if dimension.period else _telling(rows, leads)]
         low, high = counted.low[chosen], counted.high[chosen]
         below = overall.high[0] if dimension.period else high.min(0)
         return cls(
@@ -74,7 +74,7 @@ def _telling(rows: Array, leads: Array) -> Array:
     return np.sort(order[:_VALUES])
 
 
-def _are_dense(rows: Array, groups: Array) -> Array:
+def are_dense(rows: Array, groups: Array) -> Array:
     """Periods of few rows or groups would fill a chart with noise, so the sparsest are left out."""
     least = np.quantile([rows, groups], _SPARSE_SHARE, 1, weights=rows, method="inverted_cdf")
     return (rows >= min(_ENOUGH_ROWS, least[0])) & (groups >= min(_ENOUGH_GROUPS, least[1]))

@@ -11,6 +11,7 @@ from matplotlib.ticker import PercentFormatter
 from scaleda.errors import ScaledaError
 from scaleda.evaluation.answers import Answers
 from scaleda.evaluation.dimensions import BLANK
+from scaleda.report.breakdowns import are_dense
 from scaleda.report.mistakes import confusions
 from scaleda.tasks.classes import Classes
 from scaleda.tasks.metrics import PairCounts
@@ -40,9 +41,11 @@ def shares(found: pd.DataFrame, top: int, ax: Axes | None) -> Axes:
 
 
 def shares_over_time(found: pd.DataFrame, top: int, ax: Axes | None) -> Axes:
-    """A line with a band of its intervals for each of the `top` topics."""
+    """A line with a band of its intervals for each `top` topic, without the sparsest periods."""
     period, ax, lines = found.columns[0], _axes(ax, (9, 4)), {}
-    for _, own in _largest(found, top).dropna(subset=period).groupby("topic", sort=False):
+    found = _largest(found, top).dropna(subset=period)
+    found = found[are_dense(found["rows"].to_numpy(), found["groups"].to_numpy())]
+    for _, own in found.groupby("topic", sort=False):
         dates = pd.to_datetime(own[period])
         (line,) = ax.plot(dates, own["share"])
         ax.fill_between(dates, own["low"], own["high"], color=line.get_color(), alpha=0.12)

@@ -34,4 +34,6 @@ def _table(rows: dict[str, dict[str, float]]) -> list[str]:
     cells = [["Model", *map(TITLES.__getitem__, metrics)], ["---"] * (1 + len(metrics))]
     for title, row in rows.items():
         cells.append([title, *(f"{row[m]:.4f}" if m in row else "not measured" for m in metrics)])
-    return [f"| {' | '.join(line)} |" for line in cells]
+    # MLflow's tables have no padding of their own.
+    padded = [[cell + "&emsp;" * (cell != "---") for cell in line] for line in cells]
+    return [f"| {' | '.join(line)} |" for line in padded]

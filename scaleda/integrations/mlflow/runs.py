@@ -18,7 +18,7 @@ from scaleda.storage.location import Location
 
 log = logging.getLogger(__name__)
 _LONGEST_PARAMETER = 6000
-_KIND = {"mlflow.experimentKind": "custom_model_development"}  # or the UI opens on its traces
+_KIND = {"mlflow.experimentKind": "custom_model_development"}  # as opposed to one of traces
 _PAUSE = 10  # times the wait, before metrics try a server again that has not answered
 
 
@@ -109,6 +109,12 @@ def _is_active(client: mlflow.MlflowClient, run_id: str) -> bool:
     with store.unless_absent():
         return bool(client.get_run(run_id).info.lifecycle_stage == "active")
     return False
+
+
+def runs_page() -> str:
+    """The path of the experiment's runs in the UI, whose start page is one for tracing."""
+    with store.connect() as client:
+        return f"/#/experiments/{_experiment(client)}/runs?workflowType=machine_learning"
 
 
 def _experiment(client: mlflow.MlflowClient) -> str:

@@ -77,7 +77,7 @@ def ui_command(host: str, port: int) -> list[str]:
     """The command line that serves MLflow's UI on the store."""
     store = ["--backend-store-uri", tracking_uri(), "--default-artifact-root", artifact_root()]
     server = [sys.executable, "-m", "mlflow", "server", "--no-serve-artifacts", "--workers", "1"]
-    return [*server, *store, "--host", host, "--port", str(port)]
+    return [*server, *store, "--host", host, "--port", str(port), "--uvicorn-opts=--no-access-log"]
 
 
 def artifact_root() -> str:
