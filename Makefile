@@ -17,6 +17,7 @@ demo: .venv/compiled
 	@.venv/bin/scaleda demo
 
 docs: .venv/installed
+	.venv/bin/python -m docs.commands_page
 	.venv/bin/python -m docs.settings_page
 
 # With the Python that is active, which must have a PyTorch for CUDA. It needs no engine.

@@ -19,11 +19,17 @@ Most trainings need no settings. To change one, write `KEY=VALUE` after the inpu
 file for `--config`, or pass it to an estimator. `KEY=VALUE` wins over the file, and an unknown key
 is refused. In Python it looks like this: `scaleda.LogisticLDA(epochs=20, hidden=[256, 128])`.
 
-Many defaults follow from your data. The tables show what they are for 10,000 groups, with 20 labels
-or with 20 topics to discover, and with 10 rows in a group or with 200 words in a text that has no
-group. With labels, [tuning](models.md#tuning) may change a few of them. The values that a model was
-trained with are in its `manifest.json` and in its MLflow run.
+A model's `manifest.json` and its MLflow run have the values that it was trained with.
 """
+ADVANCED = """## The other settings
+
+These defaults follow from your data, and tuning may change a few. The tables show them for 10,000
+groups, with 20 labels or 20 topics to discover, and with 10 rows in a group or 200 words in a text
+that has no group. A setting is listed under the first model that has it with that meaning.
+"""
+USUAL = """
+    topics task other embedder finetune balance_classes extra_stop_words typical_items tune seed
+""".split()
 GROUPS, CLASSES = 10_000, tuple(map(str, range(20)))
 SIZES = {"document": (1, 200, 0), "text": (10, 120, 0), "vector": (10, 0, 384)}
 
@@ -55,13 +61,12 @@ COLUMNS = {
         "Vectors": ("logistic-lda", "vector", "multiclass"),
         "Texts, no labels": ("logistic-lda", "document", None),
     },
-    "TAM": {
+    "TAM, and GSM inside it": {
         "Classes": ("tam", "document", "multiclass"),
         "Tags": ("tam", "document", "multilabel"),
         "Numbers": ("tam", "document", "regression"),
     },
     "Classic LDA": {"Documents": ("lda", "document", None), "Short texts": ("lda", "text", None)},
-    "GSM": {"Documents": ("gsm", "document", None)},
 }
 
 
@@ -71,27 +76,26 @@ def documented(settings):
     for owner in (c for c in reversed(settings.__mro__) if issubclass(c, SettingsRecord)):
         for field, after in pairwise(ast.parse(inspect.getsource(owner)).body[0].body):
             if isinstance(field, ast.AnnAssign) and isinstance(after, ast.Expr):
-                texts[field.target.id] = after.value.value
+                texts[field.target.id] = " ".join(after.value.value.split())
     return {key: texts[key] for key in settings.model_fields}
 
 
 def render():
-    lines, explained = [INTRODUCTION], {}
+    usual, lines, explained = {}, [], set()
     for title, columns in COLUMNS.items():
-        cases = [defaults(*case) for case in columns.values()]
-        lines += [
-            f"## {title}\n",
-            f"| Key | Meaning | {' | '.join(columns)} |",
-            "|---" * (2 + len(cases)) + "|",
-        ]
+        cases, rows = [defaults(*case) for case in columns.values()], []
         for owner in vars(cases[0]).values():
             for key, text in documented(type(owner)).items():
-                first = explained.setdefault((key, text), title)
-                meaning = text if first == title else f"As for {first}."
-                values = (f"`{json.dumps(case.flat()[key])}`".replace('"', "") for case in cases)
-                lines.append(f"| `{key}` | {meaning} | {' | '.join(values)} |")
-        lines.append("")
-    return "\n".join(lines)
+                if key in USUAL:
+                    usual.setdefault(key, f"| `{key}` | {text} |")
+                elif (key, text) not in explained:
+                    explained.add((key, text))
+                    values = (f"`{json.dumps(c.flat()[key])}`".replace('"', "") for c in cases)
+                    rows.append(f"| `{key}` | {text} | {' | '.join(values)} |")
+        header = [f"| Key | Meaning | {' | '.join(columns)} |", "|---" * (2 + len(cases)) + "|"]
+        lines += [f"### {title}\n", *header, *rows, ""] if rows else []
+    first = ["## The ten that people need\n", "| Key | Meaning |", "|---|---|"]
+    return "\n".join([INTRODUCTION, *first, *map(usual.get, USUAL), "", ADVANCED, *lines])
 
 
 if __name__ == "__main__":

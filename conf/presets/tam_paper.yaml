@@ -9,7 +9,6 @@ topic_hidden: 64
 gru_size: 64
 max_words: 500
 normalisation: batch
-attention_scale: 1
 kl_weight: 1
 label_weight: 1
 label_noise: 0.1 # for ratings from 0 to 1; classes and tags ignore it

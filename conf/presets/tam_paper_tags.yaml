@@ -9,7 +9,6 @@ topic_hidden: 64
 gru_size: 256
 max_words: 1000
 normalisation: batch
-attention_scale: 1
 kl_weight: 1
 label_weight: 1
 min_count: 5

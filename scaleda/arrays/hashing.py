@@ -1,6 +1,6 @@
 """Stable hashes that decide a group's shard and split, and that stand in for random numbers.
 
-These functions are part of the dataset format (docs/formats.md): changing one moves groups.
+These functions are part of the dataset format: changing one moves groups.
 """
 
 from collections.abc import Iterable

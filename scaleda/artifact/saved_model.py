@@ -1,4 +1,17 @@
-"""A trained model as a folder of safetensors and JSON, with all that it needs to score raw rows."""
+"""A trained model as a folder of safetensors and JSON, with all that it needs to score raw rows.
+
+    manifest.json         settings, columns, classes, figures, calibration and checksums
+    weights.safetensors   the network
+    vocabulary.json       the words; ngrams.safetensors has the hashes of any n-grams and pairs
+    topics.json           what `scaleda topics` shows; centres.safetensors has any mean vectors
+    seen.safetensors      MinHash signatures of the labelled training rows
+    novelty.safetensors   each topic's typical words and mean vector
+    edits.json            merges, splits and drops, in the order in which they apply
+    sample.*              rows to split by, only with `typical_items`
+    embedder/             any pretrained network; embedders/KIND/ if items have several parts
+
+Only `names.json` and `descriptions.json`, which `workflows/models.py` adds, may change afterwards.
+"""
 
 import json
 import os

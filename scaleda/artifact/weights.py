@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import safetensors.numpy
 
 from scaleda.artifact.manifest import ModelManifest
-from scaleda.artifact.migrations import migrate_tensors
+from scaleda.artifact.migrations import fold_settings, migrate_tensors
 from scaleda.dataset.stats import DatasetStats
 from scaleda.models import build_model, build_scorer
 from scaleda.models.scorer import Scorer
@@ -39,6 +39,8 @@ class Weights:
     def from_bytes(cls, manifest: ModelManifest, content: bytes) -> Self:
         """Read a safetensors file of any format version."""
         tensors = migrate_tensors(_format(manifest.settings).load(content), manifest.format_version)
+        if manifest.format_version < 3:
+            tensors = fold_settings(tensors, manifest.settings)
         return cls(manifest.model, manifest.settings, manifest.stats, tensors)
 
     def to_bytes(self) -> bytes:

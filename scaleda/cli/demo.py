@@ -28,7 +28,7 @@ What to try next, after `source .venv/bin/activate` if you ran `make demo`:
   scaleda ui    # the run, its report and the registered model
   scaleda train logistic-lda YOUR.csv --text COLUMN topics=10 --out model
 
-docs/tutorial.md goes from a CSV file to a promoted model."""
+docs/tutorial.md goes from a CSV file to a model in service."""
 
 
 def run_demo() -> None:

@@ -44,6 +44,10 @@ def _reading(help: str, metavar: str | None = "COL") -> Any:
     return Option(help=help, metavar=metavar, rich_help_panel="Reading rows")
 
 
+def _labels(help: str) -> Any:
+    return Option(help=help, metavar="FILE", rich_help_panel="Files of labels")
+
+
 def _running(help: str, *names: str, **limits: Any) -> Any:
     return Option(*names, help=help, rich_help_panel="Where to run", **limits)
 
@@ -66,7 +70,7 @@ class ReadOptions(_InputFlags):  # type: ignore[misc]
     order: Annotated[str | None, _reading("A position or time within the group.")] = None
     split: Annotated[
         Literal["sentences", "paragraphs"] | None,
-        _reading("Makes each row a group of these.", None),
+        _reading("Makes each row a group of its passages.", None),
     ] = None
     weight: Annotated[str | None, _reading("The row's weight in training.")] = None
     id: Annotated[str | None, _reading("Names each row. By default, path:row.")] = None
@@ -75,19 +79,25 @@ class ReadOptions(_InputFlags):  # type: ignore[misc]
         None
     )
     parent: Annotated[str | None, _reading("The broader class above the label.")] = None
-    label_separator: Annotated[str | None, _reading("Between the tags of a label.", "TEXT")] = None
+    label_separator: Annotated[
+        str | None, _reading("What stands between the tags of a label.", "TEXT")
+    ] = None
     date_format: Annotated[str | None, _reading(DATE_FORMAT, "PATTERN")] = None
     keep: Annotated[list[str] | None, _reading("Carry these through to the scores.", "COL,COL")] = (
         None
     )
-    encoding: Annotated[str | None, _reading("Of text files, if it is not detected.", "NAME")] = (
-        None
-    )
-    delimiter: Annotated[str | None, _reading("Of CSV, if it is not detected.", "CHAR|tab")] = None
+    encoding: Annotated[
+        str | None, _reading("That of text files, if it is not detected.", "NAME")
+    ] = None
+    delimiter: Annotated[
+        str | None, _reading("That of a CSV file, if it is not detected.", "CHAR|tab")
+    ] = None
     quoting: Annotated[
         Literal["standard", "backslash", "none"], _reading("How a CSV writes its quotes.", None)
     ] = "standard"
-    sheet: Annotated[str | None, _reading("Of a workbook in which several fit.", "NAME")] = None
+    sheet: Annotated[
+        str | None, _reading("The sheet to read, if several have the columns.", "NAME")
+    ] = None
     where: Annotated[str | None, _reading("Chooses rows of a table:NAME.", "SQL")] = None
     records: Annotated[
         str | None, _reading("Where the rows stand inside each JSON object.", "PATH")
@@ -135,10 +145,10 @@ class LabelFileOptions:
     """The flags that name separate files of labels."""
 
     group_labels: Annotated[
-        list[str] | None, _reading("A table of group ids and labels. May be repeated.", "FILE")
+        list[str] | None, _labels("A table of group ids and labels. May be repeated.")
     ] = None
     item_labels: Annotated[
-        list[str] | None, _reading("A table of item ids and labels. May be repeated.", "FILE")
+        list[str] | None, _labels("A table of item ids and labels. May be repeated.")
     ] = None
 
 
@@ -146,7 +156,7 @@ def _answers(help: str, *names: str, metavar: str | None = None) -> Any:
     return Option(*names, help=help, metavar=metavar, rich_help_panel="What to write")
 
 
-Format = Annotated[Literal["parquet", "csv", "xlsx"], _answers("Of the tables of scores.")]
+Format = Annotated[Literal["parquet", "csv", "xlsx"], _answers("The format of a folder's tables.")]
 
 
 @dataclass(frozen=True)
@@ -162,7 +172,7 @@ class OutputOptions:
     precision: Annotated[
         float | None,
         _answers(
-            "Or mark so many that this share of the rest is right.",
+            "Mark so many as low_confidence that this share of the rest is right.",
             metavar="P",
         ),
     ] = None
@@ -181,7 +191,7 @@ class RunOptions:
     workers: Annotated[int, _running("More than 1 implies Ray.", min=1)] = 1
     gpu: Annotated[bool, _running("One GPU for each worker.", "--gpu")] = False
     cpus_per_worker: Annotated[
-        int | None, _running("On Ray. By default 1 on a cluster, and an equal share here.", min=1)
+        int | None, _running("By default 1 on a Ray cluster, and an equal share here.", min=1)
     ] = None
 
     @property

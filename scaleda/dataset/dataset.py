@@ -1,4 +1,16 @@
-"""A published dataset: shards and their manifest."""
+"""A published dataset: shards and their manifest.
+
+    manifest.json             columns, types, the tokeniser's version, counts and a fingerprint
+    shards/part-N.arrow       one row for each input row, in blocks of about 4 MB
+    index/part-N.parquet      each group's id, key, label and size; each block's place and CRC-32
+    counts/part-N.parquet     the rows that hold each word
+    rejected/part-N.parquet   file, row, item_id and reason
+    embeddings/FINGERPRINT/   an embedder's vectors, block for block
+
+A group's `key` is the FNV-1a hash of its id, or of the content of a row that has neither group nor
+id. Its shard and its split follow from that alone, so they depend on neither the order of the rows
+nor the engine. No group spans shards. A dataset keeps all words, so that any model can use it.
+"""
 
 from dataclasses import dataclass
 

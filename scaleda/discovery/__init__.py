@@ -1,4 +1,9 @@
-"""Finding the first topics in a sample with no labels. docs/models.md describes the method.
+"""Finding the first topics in a sample with no labels.
+
+Points are linked to their nearest neighbours, by their vectors or else by TF-IDF. Each moves
+towards its neighbours, and k-means makes the first clusters. Soft k-means refines them, in which a
+point's own words are left out of its centre. Duplicate clusters are merged, and the one with the
+lowest normalised cut is split into the free place.
 
 Everything here takes a batch or `Points`, and gives plain arrays or numbers. It knows of no model.
 """

@@ -2,6 +2,10 @@
 
 Each word that has grown most is the seed of a candidate, which takes in the rows that resemble its
 own. A candidate is then tested on all its words at once, since few may have grown clearly alone.
+
+Each word's growth is first compared with that of words which are equally common now, since words
+that were chosen for being common seem to have grown. The variance allows for words that share rows,
+and for rows that share groups.
 """
 
 from dataclasses import dataclass

@@ -3,6 +3,7 @@
 import os
 from typing import Any
 
+from scaleda.artifact.migrations import migrate_settings
 from scaleda.errors import in_python_terms
 from scaleda.estimators.base import Assignment, NotFittedError, saved_model
 from scaleda.estimators.labels import LabelMethods
@@ -106,6 +107,6 @@ def load(model: str | os.PathLike[str], *, trust_code: bool = False) -> _Estimat
     kind = next(
         kind for kind in (LogisticLDA, LDA, TAM, GSM) if saved.manifest.model == kind._MODEL
     )
-    estimator = kind(**saved.manifest.settings)
+    estimator = kind(**migrate_settings(saved.manifest.settings))
     estimator._saved = saved
     return estimator

@@ -1,4 +1,9 @@
-"""Training pretrained networks through the loss of the model that reads their vectors."""
+"""Training pretrained networks through the loss of the model that reads their vectors.
+
+A network has no dropout and fixed batch statistics, so a row's gradient depends on neither its
+batch nor its worker, and resuming is exact. Its token embeddings stay fixed: a step meets few of
+them, but workers would exchange all.
+"""
 
 from typing import Any
 

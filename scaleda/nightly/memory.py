@@ -1,4 +1,13 @@
-"""The group memory that a folder of nights makes, and the snapshots that keep it fast to read."""
+"""The group memory that a folder of nights makes, and the snapshots that keep it fast to read.
+
+    date=D/memory/part-N.parquet   each group's sum of topic probabilities, from that night alone
+    date=D/hashes.json             the smallest hashes of the night's rows, for the checks
+    _memory/snapshot-D-HISTORY/    the counts summed and decayed up to D, which may be deleted
+    _memory/forgotten*.json        the forgotten groups and nights
+
+A snapshot is used only while the nights below it and the half-life are unchanged. Editing a model
+rewrites no night: each topic's `sources` say which retired topics' counts it takes.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Sequence

@@ -4,6 +4,9 @@ Shapes: G groups, N rows, K topics, V words in the vocabulary, M entries of all 
 
 No operation's result has a shape that depends on the values of its arguments, unless the host
 holds those values anyway. That is what lets a GPU work without ever being waited for.
+
+To add an operation, define it in tests/ops/test_operations.py too, which checks the values and
+gradients of every back end.
 """
 
 from abc import ABC, abstractmethod

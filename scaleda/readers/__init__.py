@@ -1,4 +1,10 @@
-"""Reading files of any supported format as Arrow chunks, in the same way on every engine."""
+"""Reading files of any supported format as Arrow chunks, in the same way on every engine.
+
+No one library reads people's CSV and JSON files both fast and safely. Arrow lets a stray quote
+swallow rows, and refuses JSON arrays and mixed types. DuckDB refuses mixed line endings. Polars
+pads a short row without an error. ijson and msgspec refuse `NaN`. Spark's readers lose or garble
+rows, so its tasks run these too.
+"""
 
 import lzma
 import zipfile

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from scaleda.arrays.dense import UNKNOWN, Array, contiguous
 from scaleda.artifact.compatibility import check_columns
+from scaleda.artifact.migrations import migrate_settings
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.dataset.dataset import Dataset
 from scaleda.dataset.stats import DatasetStats
@@ -83,7 +84,7 @@ class ParentModel:
             log.warning("%s is gone, so word vectors that are not inherited are learned.", path)
             del asked["word_vectors"]
             asked["word_dimensions"] = manifest.settings["word_dimensions"]
-        return asked
+        return migrate_settings(asked)
 
     @property
     def parents(self) -> dict[str, str]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from scaleda.artifact.migrations import migrate_settings
 from scaleda.copies.search import Copies
 from scaleda.dataset.dataset import Dataset
 from scaleda.dataset.features import fit_codings
@@ -108,7 +109,7 @@ def make_plan(
     engine.require_shared(reads=dataset.folder)
 
     inherited = parent.topics(stats, given.get("seed_words", ())) if parent else {}
-    fixed = inherited | given | implied | (resumed.settings if resumed else {})
+    fixed = inherited | given | implied | (migrate_settings(resumed.settings) if resumed else {})
     if not resumed:
         vectors = partial(embed, dataset, embedders, engine)
         fixed = DiscoverySettings(dataset, stats, vectors, given | implied).complete(spec, fixed)
@@ -147,7 +148,9 @@ def leave_out(copies: Copies) -> Dataset:
             *(f"{copies.count:,}", f"{len(copies.rows):,}"),
         )
     if copies.has_chosen_labels:
-        log.info("Only the labels that `label next` drew at random are used to judge the model.")
+        log.info(
+            "Only the labels of the rows that were drawn at random are used to judge the model."
+        )
     return copies.without()
 
 

@@ -1,4 +1,13 @@
-"""Text to words. The patterns run once for each distinct piece that is not a plain word."""
+"""Text to words. The patterns run once for each distinct piece that is not a plain word.
+
+Text is normalised (NFKC) and lower-cased. A word is a run of letters, marks, digits, `_` and inner
+apostrophes. A possessive `'s` and the `#` of a tag are dropped, `@name` stays, each emoji is a
+word, and scripts without spaces give character pairs.
+
+Version 2 drops markup, Greek accents and Arabic vowel marks, and reads `l'école` as two words.
+Version 3 reads an emoticon as its emoji, keeps the signs of `C++` and `C#`, and makes a link the
+words of its host. A model keeps the version that it was trained with.
+"""
 
 from dataclasses import dataclass
 from functools import partial
@@ -104,7 +113,7 @@ def visible_text(texts: pa.Array, version: int) -> pa.Array:
 
 
 def tokenise(texts: pa.Array, version: int = VERSION) -> Tokens:
-    """Split each text into lower-case words. docs/formats.md gives the rules."""
+    """Split each text into lower-case words."""
     return tokenise_visible(visible_text(texts, version), version)
 
 

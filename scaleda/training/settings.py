@@ -15,7 +15,7 @@ class TrainingSettings(SettingsRecord):
     epochs: int = Field(10, ge=1)
     """The most passes over the data."""
     batch_items: int = Field(1024, ge=1)
-    """The items in one step over all workers, or words of documents. See [scale](scale.md)."""
+    """The items in one step over all workers, or words of documents. Many workers need more."""
     learning_rate: float = Field(0.003, ge=0)
     """AdamW's learning rate, which falls to 0 over `epochs`."""
     word_learning_rate: float = Field(0.05, ge=0)

@@ -1,4 +1,10 @@
-"""How the workers of a training keep one word table, and exchange its rows and its gradient."""
+"""How the workers of a training keep one word table, and exchange its rows and its gradient.
+
+A table is too large to sum after each step. Between machines each row has one owner, from whom a
+worker fetches the rows that its own texts need, in 16 bits. Its traffic then grows with neither the
+vocabulary nor the number of workers. Workers on one machine share one copy. Each GPU keeps a whole
+copy, because asking for rows would make every step wait for the host.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator

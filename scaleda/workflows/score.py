@@ -1,4 +1,9 @@
-"""Batch scoring: a model and an input to a published folder of scores."""
+"""Batch scoring: a model and an input to a published folder of scores.
+
+Input is sharded on disk only for Ray's workers, for a pretrained network, for a night that keeps
+group memory, and for a group of many megabytes. Otherwise it is read, scored and written at the
+same time.
+"""
 
 import logging
 import time

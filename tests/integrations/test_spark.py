@@ -180,8 +180,7 @@ def test_the_manuals_way_to_read_nights(spark, cli, tweet_model_folder, tmp_path
         "--no-track",
         "--checks=off",
     )
-    exec(code_in("docs/operating.md", "spark.read"), found := {"spark": spark, "scores": dates[-1]})
-    assert found["one"].count() == len(tweets(2, 1))
+    exec(code_in("docs/nightly.md", "spark.read"), found := {"spark": spark, "nights": dates[-1]})
     assert {row.date for row in found["every"].collect()} == {"2026-01-01", "2026-01-02"}
 
 

@@ -13,7 +13,8 @@ def test_everything_that_a_release_offered_is_still_there():
     releases = [file.read_text().splitlines() for file in Path(__file__).parent.glob("*.txt")]
     assert releases
     lost = {line for release in releases for line in release} - statements()
-    assert {line.split()[2] for line in lost} == {"--target-precision"}  # as the changelog says
+    removed = "--target-precision", "attention_scale"  # as the changelog says
+    assert {line for line in lost if not any(name in line for name in removed)} == set()
 
 
 @pytest.mark.parametrize(

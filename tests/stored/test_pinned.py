@@ -1,15 +1,20 @@
 """Every form of model gives the answers that were pinned with it, in every column."""
 
+import json
+import shutil
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
+import safetensors.numpy
 
 import scaleda
 from scaleda.estimators import saved_model
 from scaleda.ops.torch.kernels import KernelOps
 from scaleda.ops.torch.tensors import TorchOps
+from scaleda.storage.blocks import ByteRange
 from tests.stored.pin import FORMS, PINNED, answers, new_rows
 
 
@@ -48,3 +53,20 @@ def test_pytorch_on_a_cpu_gives_the_same_answers(form, kind, monkeypatch):
     model = scaleda.load(PINNED / form / "model")
     assert_pinned_answers(model, form, 1e-5)
     assert saved_model(model).scorer.ops is ops
+
+
+def test_a_tam_with_a_scaled_attention_keeps_its_answers_without_that_setting(tmp_path):
+    """It is the pinned model, as a release would have stored it with `attention_scale=4`."""
+    folder = shutil.copytree(PINNED / "tam_classes/model", tmp_path / "model")
+    tensors = safetensors.numpy.load_file(folder / "weights.safetensors")
+    tensors["decoder.topic_vectors"] = tensors["decoder.topic_vectors"] / 4
+    tensors["decoder.word_vectors"] = tensors["decoder.word_vectors"] * 4
+    (folder / "weights.safetensors").write_bytes(content := safetensors.numpy.save(tensors))
+    manifest = json.loads((folder / "manifest.json").read_text())
+    manifest["settings"]["attention_scale"] = 4.0
+    manifest["checksums"]["weights.safetensors"] = ByteRange.of(pa.py_buffer(content)).model_dump()
+    (folder / "manifest.json").write_text(json.dumps(manifest))
+    (model := scaleda.load(folder)).save(tmp_path / "again")
+    assert "attention_scale" not in model.get_params()
+    for each in (model, scaleda.load(tmp_path / "again")):
+        assert_pinned_answers(each, "tam_classes", 1e-5)

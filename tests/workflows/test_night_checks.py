@@ -219,18 +219,9 @@ def test_the_sketches_of_shards_tell_repeats_and_overlap_among_many_rows():
     assert tonight.share_in(sketch(np.arange(35_000, 150_000))) == pytest.approx(0.3, abs=0.07)
 
 
-def test_the_manuals_ways_to_read_nights_give_their_rows(nights, monkeypatch):
-    monkeypatch.chdir(nights.folder)
-    nights.out.rename("scores")
-    exec(code_in("docs/operating.md", "import duckdb"), found := {})
-    assert [len(found[name]) for name in ("one", "every")] == [ROWS, 2 * ROWS]
-    assert found["every"].date.astype(str).unique().tolist() == [str(day(0)), str(day(1))]
-    assert found["counts"]["rows"].sum() == 2 * ROWS
-
-
 def test_the_command_of_the_manuals_airflow_task_holds_a_night_back(nights, cli):
     """Airflow itself is too large to install here."""
-    code = ast.parse(code_in("docs/operating.md", "BashOperator"))
+    code = ast.parse(code_in("docs/nightly.md", "BashOperator"))
     given = {node.arg: node.value for node in ast.walk(code) if isinstance(node, ast.keyword)}
     command = re.sub(r"\{\{.*\}\}", str(day(2)), given["bash_command"].value)
     places = {

@@ -148,7 +148,7 @@ class TAM(GSM):
         return t, self.head.predictions(self._outputs(groups.pieces, t))
 
     def _read(self, sequences: Sequences, t: Tensor, noise: Noise | None) -> AttentionOutput:
-        queries = self.settings.attention_scale * self.decoder.topic_vectors
+        queries = self.decoder.topic_vectors
         return self.reader(sequences, queries, t - self.settings.delta, noise)
 
     def _read_in_pieces(self, pieces: list[Sequences], t: Tensor) -> Iterator[AttentionOutput]:

@@ -48,8 +48,6 @@ class Settings(TopicSettings):
     """The number of the GRU's hidden units in each direction."""
     delta: float = Field(0.1, ge=0, lt=1)
     """Subtracted from each topic's share before it weighs the attention."""
-    attention_scale: float = Field(1.0, gt=0)
-    """A factor on the attention's logits."""
     label_weight: float = Field(30.0, gt=0)
     """The weight of the label's loss beside that of the topic model."""
     label_noise: float | None = Field(None, gt=0)
