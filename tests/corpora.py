@@ -116,3 +116,17 @@ def conversations(groups=60, seed=0, size=16, subjects=3):
                 }
             )
     return pd.DataFrame(rows).rename_axis("id").reset_index()
+
+
+def with_other_columns(table):
+    """Rows of `tweets` with a position, a number, a weight and the parent of their own topic."""
+    rows = table.to_pandas()
+    rows = rows.assign(at=-rows.id, size=rows.text.str.len(), heft=1 + rows.id % 2)
+    return pa.table(rows.assign(letter=rows.own_topic.str[0]))
+
+
+OTHER_COLUMNS = {  # for those rows
+    "ordered": {"group": "author", "item_label": "own_topic", "order": "at", "parent": "letter"}
+    | {"text": "text", "id": "id", "features": ["size"], "sample_weight": "heft"},
+    "passages": {"text": "text", "id": "id", "label": "own_topic", "split": "sentences"},
+}

@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+import threading
 from contextlib import contextmanager
 
 
@@ -16,6 +17,7 @@ def serving(*arguments, python=sys.executable):
             while not (found := re.search(r"http://127.0.0.1:\d+", said)):
                 said += (line := server.stderr.readline())
                 assert line, said
+            threading.Thread(target=server.stderr.read, daemon=True).start()  # or it may fill up
             yield found[0]
         finally:
             server.terminate()

@@ -102,6 +102,7 @@ def test_a_matrix_with_integer_labels_predicts_integers():
         (lambda: scaleda.LogisticLDA().fit(["a", "b"], ["x"]), "differ in length"),
         (lambda: scaleda.LogisticLDA().fit(3, text="text"), "Expected a pandas"),
         (lambda: scaleda.LDA(2).fit(pins(4), vector="vector"), "counts words"),
+        (lambda: scaleda.LogisticLDA().fit({"v": [[[1]]]}, vector="v"), "more than numbers"),
         (lambda: scaleda.load("nowhere"), "does not exist"),
     ],
 )

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -175,7 +175,7 @@ def _two_columns(names: list[str], like: Columns, path: str) -> Columns:
 def _worksheet_columns(names: list[str], like: Columns, key: str, path: str) -> Columns:
     other = "item" if key == "group_id" else "group"
     if match_name(f"{other}_id", names) and not match_name(key, names):
-        raise ScaledaError(f"{path} labels {other}s. Give it with --{other}-labels.")
+        raise ScaledaError(f"The rows of {path} are {other}s. Give it with --{other}-labels.")
     if not (match_name(key, names) and match_name("label", names)):
         raise ScaledaError(f"{path} has lost its column {key!r} or 'label'.")
     separator = TAG_SEPARATOR if match_name(SUGGESTED_TAGS, names) else like.label_separator
@@ -219,6 +219,10 @@ class LabelFiles:
             None if groups is None else LabelFile.read(groups, of_groups, "group_id", encoding),
             None if items is None else LabelFile.read(items, of_items, "item_id", encoding),
         )
+
+    def beside(self, inputs: Iterable[Any]) -> "LabelFiles":
+        """The same files, which know whether any of these input tables is model-labelled."""
+        return replace(self, input_is_model_labelled=any(map(has_model_labels, inputs)))
 
     def join(self, table: pa.Table) -> pa.Table:
         """Relabel a block of rows, or an index of groups."""

@@ -300,7 +300,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         named = scoring_columns(model, given, column_names(table), labels=True)
         with Engine().scratch() as scratch:
             dataset = shard_table(table, named, scratch, model.raw_vector_length, True)
-            files = LabelFiles.read(groups, items, named)
+            files = LabelFiles.read(groups, items, named).beside([table])
             yield dataset, respelled(dataset, files, model.manifest.stats.classes)
 
     def _with(self, saved: SavedModel) -> Self:

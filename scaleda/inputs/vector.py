@@ -8,8 +8,10 @@ import pyarrow.compute as pc
 
 from scaleda.arrays.dense import Array, to_mask
 from scaleda.arrays.ragged import offsets_from_lengths
+from scaleda.errors import ScaledaError
 from scaleda.inputs.base import Converted, InputKind, NamedColumn, ReadContext, RowErrors
 from scaleda.inputs.cells import NUMBER_PATTERN, as_text, find_blanks, is_list, is_text
+from scaleda.inputs.python_values import OBJECTS
 
 _DECIMAL_COMMAS = r"^[^\s;,]+(?:,\d[^\s;,]*)?(?:[\s;]+[^\s;,]+(?:,\d[^\s;,]*)?)+$"  # 0,5; 0,25
 
@@ -24,11 +26,13 @@ class VectorInput(InputKind):
 
     def parse(self, values: pa.Array, column: str) -> pa.Array:
         """Lists of float32, from lists of numbers or from text such as `[0.1, 0.2]`."""
-        if is_list(values.type) and not is_text(values.type.value_type):
+        if is_list(values.type) and not is_text(inner := values.type.value_type):
+            if pa.types.is_nested(inner) or inner == OBJECTS:
+                raise ScaledaError(f"Column {column!r} holds lists of more than numbers.")
             return values.cast(pa.large_list(pa.float32()), safe=False)
         if pa.types.is_integer(values.type) or pa.types.is_floating(values.type):
-            numbers = values.cast(pa.float32(), safe=False).fill_null(np.nan)
-            return pa.LargeListArray.from_arrays(np.arange(len(values) + 1), numbers)
+            offsets = offsets_from_lengths(to_mask(values.is_valid()))
+            return self.parse(pa.LargeListArray.from_arrays(offsets, values.drop_null()), column)
         if pa.types.is_boolean(values.type):
             return self.parse(values.cast(pa.int8()), column)
         if not is_list(values.type):

@@ -1,12 +1,11 @@
 """Training on a table in memory, as an estimator's `fit` and `distill` do."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from scaleda.artifact.compatibility import scoring_columns
 from scaleda.artifact.saved_model import SavedModel
-from scaleda.dataset.label_files import LabelFiles, has_model_labels
+from scaleda.dataset.label_files import LabelFiles
 from scaleda.engine import Engine
 from scaleda.inputs.columns import Columns
 from scaleda.models import AUTO
@@ -39,8 +38,7 @@ def fit_table(
             dataset = with_tags(
                 dataset, settings, partial(shard_table, table, out=scratch / "tags")
             )
-        files = LabelFiles.read(*label_files, dataset.manifest.columns)
-        files = replace(files, input_is_model_labelled=has_model_labels(table))
+        files = LabelFiles.read(*label_files, dataset.manifest.columns).beside([table])
         plan = make_plan(model, dataset, files, settings, engine, parent and ParentModel(*parent))
         return train_model(plan, engine, lambda progress: None)
 

@@ -12,7 +12,7 @@ from scaleda.artifact.compatibility import check_columns, scoring_columns
 from scaleda.artifact.manifest import TrainingInput
 from scaleda.artifact.saved_model import SavedModel
 from scaleda.dataset.dataset import Dataset, DatasetManifest
-from scaleda.dataset.label_files import LabelFiles, has_model_labels
+from scaleda.dataset.label_files import LabelFiles
 from scaleda.dataset.stats import respelled
 from scaleda.dataset.validation import DateFilter
 from scaleda.errors import ScaledaError
@@ -114,9 +114,7 @@ class InputSpec:
         )
         sheets = [home.input_path(path) for path in self.paths if path.endswith((".csv", ".xlsx"))]
         is_sheet = named.label == "label" and self.dialect == Dialect()
-        return replace(
-            files, input_is_model_labelled=is_sheet and any(map(has_model_labels, sheets))
-        )
+        return files.beside(sheets if is_sheet else ())
 
     def read_side_file(self, read: Callable[[str | None], _T]) -> _T:
         """The result of reading a small file beside the rows, with or without their encoding."""

@@ -93,6 +93,8 @@ class LabellingJob:
         """Ask about every open row. However it ends, the file holds the answers that came."""
         labeller, rows, problems = self.labeller, self.open_rows, list[ScaledaError]()
         next_save, next_report = 0.0, time.monotonic() + _PROGRESS_SECONDS
+        if not rows:  # the file stays as it is, with whatever a person has added to it
+            return self._filled()
         self._save()  # a file that cannot be written fails before anything is paid for
         try:
             for done, (number, answer) in enumerate(labeller.answers(self.texts, parallel), 1):
@@ -108,20 +110,21 @@ class LabellingJob:
                     next_report = now + _PROGRESS_SECONDS
                     log.info("%s of %s rows are done.", f"{done:,}", f"{len(rows):,}")
         finally:
-            sheet = self._save()
+            self._save()
         if problems and len(problems) == len(self.rows):
             raise problems[0]
         if problems:
             log.warning("%d rows got no answer, and stay blank. %s", len(problems), problems[0])
-        return sheet
+        return self._filled()
 
-    def _save(self) -> Worksheet:
+    def _filled(self) -> Worksheet:
         names = dict.fromkeys([*self.rows[0], *self.rows[-1]])
         table = pa.table({name: _column([row.get(name) for row in self.rows]) for name in names})
-        sheet = replace(self.sheet, table=table)
+        return replace(self.sheet, table=table)
+
+    def _save(self) -> None:
         if self.file:
-            sheet.write(self.file)
-        return sheet
+            self._filled().write(self.file)
 
 
 def _column(values: list[Any]) -> pa.Array:

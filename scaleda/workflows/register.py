@@ -1,6 +1,7 @@
 """Putting a model into the registry, with the figures that a person needs to promote it."""
 
 import json
+import logging
 
 from scaleda.artifact.manifest import ModelManifest
 from scaleda.artifact.saved_model import SavedModel
@@ -11,6 +12,8 @@ from scaleda.integrations.mlflow.versions import Version
 from scaleda.records import fingerprint
 from scaleda.workflows.models import check_name
 
+log = logging.getLogger(__name__)
+
 
 def register(model: SavedModel, name: str, source: str) -> tuple[Version, bool]:
     """The version that holds a model from `source`, and whether it is new. A retry adds none."""
@@ -19,6 +22,8 @@ def register(model: SavedModel, name: str, source: str) -> tuple[Version, bool]:
     for version, origin in versions.latest_origins(name).items():
         if origin.get("content") == content:
             return version, False
+    if model.holds_rows:
+        log.warning("This model holds some training rows, and so will its registered version.")
     with Run(name) as run:
         run.log_settings({"source": source})
         log_outcome(run, model.manifest)

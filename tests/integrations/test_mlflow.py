@@ -14,7 +14,8 @@ import scaleda
 from scaleda.cli import main
 from scaleda.estimators.base import saved_model
 from scaleda.integrations.mlflow import store, versions
-from tests.corpora import CORPORA, reviews, tweets
+from tests.corpora import CORPORA, OTHER_COLUMNS, reviews, tweets, with_other_columns
+from tests.stored.pin import PINNED, new_rows
 from tests.support import ROOT, assert_same_scores, flags, write
 
 pytestmark = pytest.mark.engines
@@ -184,7 +185,7 @@ def test_a_finished_model_outlives_a_failed_registration(cli, home, monkeypatch)
     assert outcome.out == "models:/retried/1\n"
     with store.connect() as client:
         experiment = client.get_experiment_by_name("scaleda").experiment_id
-        assert len(client.search_runs([experiment], "attributes.run_name = 'retried'")) == 1
+        assert len(client.search_runs([experiment], "attributes.run_name LIKE 'retried%'")) == 1
 
 
 def test_a_registered_model_is_evaluated_on_its_holdout(cli, home):
@@ -256,3 +257,20 @@ def test_loading_a_registered_model_leaves_the_environment_alone():
     before = dict(os.environ)
     assert scaleda.load("models:/topics/1").topics_
     assert dict(os.environ) == before
+
+
+@pytest.mark.parametrize("form", OTHER_COLUMNS)
+def test_the_pyfunc_reads_order_passages_and_other_columns(form):
+    rows = with_other_columns(tweets(40)).to_pandas()
+    model = scaleda.LogisticLDA(tune=False).fit(rows, **OTHER_COLUMNS[form])
+    served, expected = load_pyfunc(model.register(form)).predict(rows), model.assign(rows).rows
+    assert list(served) == list(expected)
+    assert_same_scores(pa.table(served), pa.table(expected))
+
+
+def test_a_model_of_an_earlier_release_is_registered_with_its_answers(cli):
+    folder, rows = PINNED / "tam_classes/model", new_rows("tam_classes")
+    uri = cli("register", folder, "earlier").out.strip()
+    assert_same_scores(
+        scaleda.load(uri).assign(rows).groups, scaleda.load(folder).assign(rows).groups
+    )

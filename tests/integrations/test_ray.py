@@ -79,7 +79,7 @@ def test_the_readmes_jobs_register_a_model_and_score_with_it(jobs_home):
 
 def test_ray_trains_from_a_taxonomy_and_scores_as_one_process_does(cli, tmp_path, monkeypatch):
     monkeypatch.setattr("scaleda.copies.search.LOCAL_SHARDS", 0)  # workers make the signatures
-    taxonomy = [{"topic": topic, "keywords": words[:2]} for topic, words in WORDS.items()]
+    taxonomy = [{"topic": t, "keywords": words[:2], "parent": t[0]} for t, words in WORDS.items()]
     model = scaleda.LogisticLDA(taxonomy=taxonomy, other=True, workers=2, folds=2)
     model.fit(tweets(), text="text", group="author", id="id").save(tmp_path / "model")
     rows = write(new := tweets(20, seed=1), tmp_path / "new.parquet")

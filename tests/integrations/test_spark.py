@@ -13,10 +13,11 @@ import pytest
 import scaleda
 from scaleda.dataset.dataset import Dataset
 from scaleda.dataset.sharding import Sharder
+from scaleda.estimators import saved_model
 from scaleda.integrations.environment import LOCAL_SPARK, variables
 from scaleda.integrations.spark.session import has_java, session
 from scaleda.storage.location import Location
-from tests.corpora import CORPORA, documents, tweets
+from tests.corpora import CORPORA, OTHER_COLUMNS, documents, tweets, with_other_columns
 from tests.manual import code_in
 from tests.support import ROOT, assert_same_scores, flags, make_dataset, read_scores, write
 
@@ -107,6 +108,18 @@ def test_a_dataframe_is_sharded_like_its_file(corpus, spark, tmp_path):
     )
     expected = make_dataset(make(), tmp_path, **columns, label="topic")
     assert Dataset.open(Location.of(path)).manifest.fingerprint == expected.manifest.fingerprint
+
+
+@pytest.mark.parametrize("columns", OTHER_COLUMNS.values(), ids=OTHER_COLUMNS)
+def test_order_passages_and_other_columns_are_as_in_one_process(columns, spark, tmp_path):
+    rows = with_other_columns(tweets(40))
+    frame, model = spark.createDataFrame(rows).repartition(3), scaleda.LogisticLDA(tune=False)
+    sharded = Dataset.open(Location.of(scaleda.spark.shard(frame, tmp_path / "out", **columns)))
+    assert (
+        sharded.manifest.content == saved_model(model.fit(rows, **columns)).manifest.dataset_content
+    )
+    scored = scaleda.spark.score(frame, model).toArrow().sort_by("item_id")
+    assert_same_scores(scored, model.assign(rows).rows)
 
 
 def test_scoring_a_dataframe_never_splits_a_group(spark, tweet_model):

@@ -70,7 +70,7 @@ def test_items_and_groups_each_have_their_worksheet(tweet_model):
     assert list(items.text) == list(rows.text[items.item_id])
     items["label"] = items.own_topic
     model = scaleda.LogisticLDA()
-    with pytest.raises(ScaledaError, match=r"labels items\. Give it with --item-labels"):
+    with pytest.raises(ScaledaError, match=r"are items\. Give it with `item_labels`"):
         model.fit(rows, **TEXTS, group="author", group_labels=items)
     model.fit(rows, **TEXTS, group="author", item_labels=items)
     assert "item_id" in model.label_next(rows, 1)

@@ -87,7 +87,7 @@ def test_the_order_is_that_of_the_column_in_any_form_and_never_of_the_file(order
     np.testing.assert_allclose(tied[1], tied[0][mixed.index], atol=1e-5)
     with pytest.raises(scaleda.ScaledaError, match="neither a number nor a time"):
         ordered.transform(new.assign(position="first"))
-    with pytest.raises(scaleda.ScaledaError, match="--order"):
+    with pytest.raises(scaleda.ScaledaError, match="`order`"):
         ordered.transform(new, order=None)
 
 

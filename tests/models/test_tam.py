@@ -144,9 +144,9 @@ def test_tags_in_a_csv_cell_train_score_and_explain(cli, tmp_path):
         "tags",
         "--no-track",
     ]
-    assert "--label-separator" in cli(*command, status=2).err
+    assert "`label_separator`" in cli(*command, status=2).err
     settings = [f"{key}={value}" for key, value in (SMALL | {"epochs": 12}).items()]
-    model = cli(*command, "--label-separator", "|", *settings).out.strip()
+    model = cli(*command, "`label_separator`", "|", *settings).out.strip()
     assert (
         json.loads(cli("evaluate", model, path, "--seen", "--json").out)["groups"]["micro_f1"]
         > 0.95
@@ -185,7 +185,7 @@ def test_the_task_follows_from_the_labels(labels, asked, task, kind):
         (["0.5", "0.7", "1", "none"], {}, "task=multiclass or task=regression"),
         (["0.5", "none"], {"task": "regression"}, "'none'"),
         (["1,200", "35,000"], {}, "thousands"),
-        (["['a']", "['a', 'b']"], {}, "--label-separator"),
+        (["['a']", "['a', 'b']"], {}, "`label_separator`"),
         ([["a"], ["b"]], {"task": "multiclass"}, "lists of tags"),
         (["a"], {}, "only the label 'a'"),
         ([None], {}, "train gsm"),

@@ -125,7 +125,7 @@ def test_names_survive_retraining_and_the_summary_says_what_moved(cli, tmp_path)
 
 
 def test_texts_in_groups_cannot_start_a_model_of_documents(tweet_model):
-    with pytest.raises(scaleda.ScaledaError, match="--group"):
+    with pytest.raises(scaleda.ScaledaError, match="`group`"):
         scaleda.LogisticLDA().fit(tweets(), text="text", label="topic", start_from=tweet_model)
 
 
