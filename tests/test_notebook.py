@@ -60,6 +60,7 @@ def test_a_y_that_differs_within_groups_labels_the_items():
             model.evaluate(frame, frame.own_topic, seen=True, group="author")["items"]["accuracy"]
             > 0.9
         )
+    assert model.score(frame[["text"]], frame.own_topic) > 0.9  # each row alone
     assert quick().fit(frame, frame.topic, text="text", group="author").columns_["label"] == "y"
 
 

@@ -74,6 +74,8 @@ def without_parent_labels(
     if not (parents and (others := sum(counts.values()) - sum(kept.values()))):
         return stats
     log.info("%s labels name only a parent, and teach the model that much.", f"{others:,}")
+    if both := [name for name in counts if name not in kept and not name.startswith(ONLY_PARENT)]:
+        log.info("%s is no class, but a parent. A --taxonomy can make it both.", examples(both))
     groups = stats.labelled_groups - (0 if stats.items_lead else others)
     sizes = {"class_counts": tuple(kept.values()), "labelled_groups": max(0, groups)}
     return stats.model_copy(update={"classes": tuple(kept)} | sizes)

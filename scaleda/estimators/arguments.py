@@ -16,6 +16,7 @@ from scaleda.inputs.python_values import as_arrow
 from scaleda.readers.in_memory import as_chunk, as_table, column_names, with_columns
 
 Roles = dict[str, Any]
+GIVEN_APART = "({})"  # the name of a column whose values were an argument of their own
 
 
 def with_arrays(table: Any, roles: Roles) -> tuple[Any, Roles]:
@@ -28,7 +29,8 @@ def with_arrays(table: Any, roles: Roles) -> tuple[Any, Roles]:
     values = {role: np.asarray(v) if role == "weight" else v for role, v in arrays.items()}
     if any(np.ndim(v) != 1 for v in values.values()):
         raise ScaledaError("`group` and `sample_weight` take a column's name, or one value a row.")
-    return with_columns(table, **values), roles | {role: role for role in arrays}
+    names = {role: GIVEN_APART.format(role) for role in arrays}
+    return with_columns(table, **{names[role]: v for role, v in values.items()}), roles | names
 
 
 def training_table(data: Any, y: Any, given: Roles, class_weight: Any) -> tuple[Any, Columns]:
@@ -70,7 +72,10 @@ def _inputs(table: Any, columns: Columns, is_bare: bool) -> Roles:
         if all(pa.types.is_primitive(t) and not pa.types.is_temporal(t) for t in types):
             return {"vector": names}
     kinds = ", ".join(f"`{kind}`" for kind in KINDS if kind != "feature")
-    raise ScaledaError(f"Name the items with one of {kinds}. The table has {examples(names, 20)}.")
+    raise ScaledaError(
+        f"Name the items with one of {kinds}, and any categories or numbers beside them with "
+        f"`features`. The table has {examples(names, 20)}."
+    )
 
 
 def _differ_in_groups(table: Any, group: str) -> bool:

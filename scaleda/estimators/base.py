@@ -23,7 +23,7 @@ from scaleda.dataset.label_files import LabelFiles
 from scaleda.dataset.stats import respelled
 from scaleda.engine import Engine
 from scaleda.errors import ScaledaError, in_python_terms
-from scaleda.estimators.arguments import training_table, with_arrays
+from scaleda.estimators.arguments import GIVEN_APART, training_table, with_arrays
 from scaleda.inference.options import DEFAULT_TOP, ScoreOptions
 from scaleda.inference.pipeline import score_table
 from scaleda.inference.predictor import Predictor
@@ -284,7 +284,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             label = {"item_label": "y"}
         if "vector" in implied and trained.vector:  # which may have had several columns
             label["vector"] = implied["vector"]
-        return table, ({"group": None} if implied else {}) | label | columns
+        is_alone = implied or trained.group == GIVEN_APART.format("group")
+        return table, ({"group": None} if is_alone else {}) | label | columns
 
     @contextmanager
     def _labelled(

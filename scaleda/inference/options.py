@@ -66,7 +66,7 @@ def _check_doubt(model: SavedModel, min_confidence: float | None, precision: flo
     if not limits:
         return
     if len(limits) > 1 or not 0 <= limits[0] <= 1:
-        raise ScaledaError("Give either a least confidence or a precision, between 0 and 1.")
+        raise ScaledaError("Give either --min-confidence or --precision, between 0 and 1.")
     if not model.task.HAS_CONFIDENCE:
         raise ScaledaError("This model predicts numbers, which have no confidence.")
     calibration = model.manifest.calibration

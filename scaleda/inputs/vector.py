@@ -70,8 +70,9 @@ class VectorInput(InputKind):
             vectors = np.zeros((len(lists), length), np.float32)
             vectors[fits] = fitting
         is_blank = find_blanks(lists) & context.is_for_scoring
+        wanted = f"a vector of {length} numbers" if length > 1 else "a number"
         errors: dict[str, Any] = {
-            f"{column!r} is not a vector of {length} numbers": ~(fits | is_blank),
+            f"{column!r} is not {wanted}": ~(fits | is_blank),
             f"{column!r} holds NaN, infinity or what is not a number": ~np.isfinite(vectors).all(1),
         }
         return vectors, errors

@@ -85,12 +85,13 @@ def shown_rows(rows: pa.Table, batch: Batch, level: Level) -> pa.Table:
 
 
 def read_cells(file: Location) -> list[dict[str, Any]]:
-    """The rows of a worksheet that was saved, with a text or None in each cell."""
+    """The rows of a worksheet that was saved, with a text or None in each named column."""
     rows = []
     for part in open_table(str(file), ["label"]):
-        for chunk in part.chunks(Columns(keep=tuple(part.names))):
+        names = tuple(filter(None, part.names))
+        for chunk in part.chunks(Columns(keep=names)):
             for row, reason in chunk.broken.items():
                 raise ScaledaError(f"{file}, {chunk.place(row)}: {reason}.")
-            cells = {name: as_labels(decode_column(chunk.table[name]), name) for name in part.names}
+            cells = {name: as_labels(decode_column(chunk.table[name]), name) for name in names}
             rows += pa.table({n: without_quote_mark(v) for n, v in cells.items()}).to_pylist()
     return rows

@@ -204,6 +204,8 @@ def _count(
     stats = resolve_task(stats, task, spec.tasks, spec.asks_about_labels)
     if asked.tuning.metric == "macro_f1" and not stats.classes:
         raise ScaledaError("metric=macro_f1 needs labels that are classes or tags.")
+    if dataset.manifest.columns.parent and stats.task != "multiclass":
+        raise ScaledaError("--parent needs labels that are classes.")
     return with_parents(stats, parents)
 
 

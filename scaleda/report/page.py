@@ -108,6 +108,7 @@ def _quality(model: SavedModel, contents: Contents, sample: ReportSample) -> dic
         contents.overall.shares.sum(0),
         key_figures(model, contents, counts, measured, held_out),
     )
+    reliability = {level: _reliability(measured[level]) for level in counts.confidences}
     if sample.is_model_labelled:
         measured = as_agreement(measured)
         keys = [replace(each, metric=each.metric.replace("accuracy", "agreement")) for each in keys]
@@ -120,7 +121,7 @@ def _quality(model: SavedModel, contents: Contents, sample: ReportSample) -> dic
         "mistakes": sample.mistakes if is_test else {},
         "matrices": {level: confusions(pairs) for level, pairs in levels.items() if pairs},
         "numbers": _numbers(sample.points) if "r2" in measured["groups"] else None,
-        "reliability": {level: _reliability(measured[level]) for level in counts.confidences},
+        "reliability": reliability,
         "maps": maps(model, sample.points, sizes) if sample.points else None,
     }
 

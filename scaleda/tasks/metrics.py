@@ -99,6 +99,8 @@ def reliability(sums: Array) -> dict[str, Any]:
 
 def as_agreement(figures: Any) -> Any:
     """Figures against a language model's labels, in which what was accuracy is named agreement."""
+    if isinstance(figures, list):
+        return list(map(as_agreement, figures))
     if not isinstance(figures, dict):
         return figures
     return {

@@ -47,6 +47,7 @@ def calibrate(model: SavedModel, dataset: Dataset, files: LabelFiles, engine: En
         )
     for level in curves:
         is_right = sample.answers(level)[1]
-        said = level, f"{len(is_right):,}", 100 * is_right.mean()
-        log.info("Fitted the confidence of %s on %s answers, of which %.1f%% were right.", *said)
+        verb = "were in agreement" if files.are_model_labelled else "were right"
+        said = level, f"{len(is_right):,}", 100 * is_right.mean(), verb
+        log.info("Fitted the confidence of %s on %s answers, of which %.1f%% %s.", *said)
     return model.changed().with_facts(calibration=sample.applied(model, curves))

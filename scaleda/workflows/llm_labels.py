@@ -1,5 +1,6 @@
 """`scaleda label llm`: a worksheet that a language model fills in, saved as the answers come."""
 
+import itertools
 import logging
 import time
 from dataclasses import dataclass, replace
@@ -40,6 +41,7 @@ class LabellingJob:
     sheet: Worksheet
     rows: list[dict[str, Any]]
     file: Location | None = None
+    is_resumed: bool = False
 
     @classmethod
     def plan(
@@ -72,12 +74,13 @@ class LabellingJob:
         is_ours = any(_words(row.get("text")) == _words(new[row[key]]["text"]) for row in same)
         if not (is_ours and answers <= set(self.labeller.topics)):
             raise ScaledaError(
-                f"{file} exists, and holds no answers for these rows and topics. Give another "
-                "name, or replace it with --overwrite."
+                f"{file} holds other rows or topics than this command would choose. Give another "
+                "name, since training takes several files, or replace it with --overwrite."
             )
         known = {row[key] for row in earlier}
         more = [row for id, row in new.items() if id not in known]
-        return replace(self, rows=earlier + more[: max(0, len(new) - len(earlier))], file=file)
+        rows = earlier + more[: max(0, len(new) - len(earlier))]
+        return replace(self, rows=rows, file=file, is_resumed=True)
 
     @property
     def open_rows(self) -> list[dict[str, Any]]:
@@ -95,6 +98,8 @@ class LabellingJob:
         next_save, next_report = 0.0, time.monotonic() + _PROGRESS_SECONDS
         if not rows:  # the file stays as it is, with whatever a person has added to it
             return self._filled()
+        if self.is_resumed and self.file:
+            _keep_copy(self.file)
         self._save()  # a file that cannot be written fails before anything is paid for
         try:
             for done, (number, answer) in enumerate(labeller.answers(self.texts, parallel), 1):
@@ -125,6 +130,13 @@ class LabellingJob:
     def _save(self) -> None:
         if self.file:
             self._filled().write(self.file)
+
+
+def _keep_copy(file: Location) -> None:
+    """Only the values of named columns are written anew, and a person may have added more."""
+    names = (file.parent / f"{file.name}.{number}.bak" for number in itertools.count(1))
+    (copy := next(name for name in names if not name.exists())).write(file.read())
+    log.info("Resuming. The file as it was, with any formulas and notes, is kept as %s.", copy)
 
 
 def _column(values: list[Any]) -> pa.Array:

@@ -90,7 +90,9 @@ class ScoredTopics:
 
 def read_scores(path: str) -> tuple[list[tuple[Location, ScoresManifest]], list[ScoredRows]]:
     """A folder of scores or each night that counts in it, with its manifest; and their rows."""
-    folders = scores_in(Location.of(home.input_path(path)))
+    if (folder := Location.of(home.input_path(path))).info().is_file:
+        raise ScaledaError(f"{folder} is one file. Score into a folder, as in --out scores.")
+    folders = scores_in(folder)
     return folders, [_with_night(ScoredRows.of_folder(*folder)) for folder in folders]
 
 

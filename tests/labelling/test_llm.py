@@ -4,6 +4,7 @@ import json
 import threading
 from pathlib import Path
 
+import openpyxl
 import pandas as pd
 import pytest
 
@@ -64,6 +65,7 @@ def test_it_labels_distinct_rows_and_figures_against_those_say_agreement(label, 
         cli(*train, "model", *rows),
         cli(*train, "direct", "sheet.csv", "--text", "text", "--label", "label", "validation=0.3"),
         cli("evaluate", "model", *rows, "--seen"),
+        cli("evaluate", "model", *rows, "--seen", "--json"),
     ):
         assert "agreement" in outcome.out + outcome.err
         assert "accuracy" not in outcome.out + outcome.err
@@ -161,3 +163,17 @@ def test_python_labels_with_an_untrained_model_and_trains_on_the_result(server):
     assert sheet.set_index("group_id").label[rows.id[0]] == "other"
     model.fit(rows, text="text", id="id", group_labels=[sheet])
     assert model.validation_["model"]["agreement"] > 0.9
+
+
+def test_resuming_loses_nothing_that_a_person_added_to_the_workbook(label, tmp_path):
+    label(out="sheet.xlsx", count=5)
+    book = openpyxl.load_workbook("sheet.xlsx")
+    book.worksheets[0]["J1"], book.worksheets[0]["J2"] = "note", "=LEN(C2)"
+    book.create_sheet("mine")["A1"] = "thoughts"
+    book.save("sheet.xlsx")
+    edited = (tmp_path / "sheet.xlsx").read_bytes()
+    label(out="sheet.xlsx", count=5)
+    assert (tmp_path / "sheet.xlsx").read_bytes() == edited
+    assert "sheet.xlsx.1.bak" in label(out="sheet.xlsx", count=8).err
+    assert (tmp_path / "sheet.xlsx.1.bak").read_bytes() == edited
+    assert pd.read_excel("sheet.xlsx").label.count() == 8
