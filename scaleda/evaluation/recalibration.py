@@ -60,10 +60,13 @@ class CalibrationSample:
         usual_size = old.usual_size if smaller else small.get("usual_size")
         for level in curves.keys() & small.get("smaller", ()):
             smaller[level] = {n: c for n, c in small["smaller"][level].items() if n < usual_size}
+        remembered = {level: own for level, own in old.remembered.items() if level not in curves}
+        remembered |= {level: own for level, own in small["remembered"].items() if level in curves}
         shares = (self.mass / self.mass.sum().clip(1e-9)).round(6).tolist()
         found: dict[Any, Any] = {
             "smaller": smaller,
             "usual_size": usual_size,
+            "remembered": remembered,
             "hides_items": old.hides_items and "items" not in curves,
             "parents": old.parents | self._backoffs(curves),
             "mix": dict(zip(model.topic_ids.to_pylist(), shares, strict=True)),

@@ -86,7 +86,8 @@ class TableBuilder:
         novelty = self._novelty(batch, inference)
         sizes, evidence, novel, weight = _totals(batch, novelty) if whole is None else whole
         sizes = batch.words.lengths if self.model.reads_documents else sizes.astype(np.int64)
-        heard = sizes if batch.memory is None else sizes + batch.memory.sum(1)
+        earlier = np.zeros(len(batch)) if batch.memory is None else batch.memory.sum(1)
+        heard = np.column_stack([sizes, earlier])
         groups |= {"n_items": sizes} | self._groups(inference, batch, evidence, heard)
         if not self.model.reads_documents:
             items = ids | {
@@ -108,7 +109,7 @@ class TableBuilder:
             )
         table, words = _table(groups, kept, novelty), None
         if self.options.words:
-            words = self._words(inference, ids["group_id"], batch, novelty)
+            words = self._words(inference, ids["group_id"], batch, heard, novelty)
         return Scores(table, words, tuple(table.column_names[len(groups) : -1]))
 
     def totals(self, batch: Batch, inference: Inference) -> Array:
@@ -122,7 +123,7 @@ class TableBuilder:
         return np.asarray(1 - inference.of_rows.max(1)).clip(0)
 
     def _groups(
-        self, inference: Inference, batch: Batch, evidence: Array, sizes: Array
+        self, inference: Inference, batch: Batch, evidence: Array, heard: Array
     ) -> _Columns:
         shares = Ranking.of(inference.shares, self.options.top)
         columns = {
@@ -142,9 +143,9 @@ class TableBuilder:
             columns["explanation"] = top_attention_words(self.model, batch, inference.shares)
         has_classes = inference.labels is not None and self.model.manifest.stats.parents
         probabilities = cast(Array, inference.labels if has_classes else inference.shares)
-        return self._with_status("groups", columns, probabilities, evidence, sizes)
+        return self._with_status("groups", columns, probabilities, evidence, heard)
 
-    def _items(self, inference: Inference, evidence: Array, sizes: Array) -> _Columns:
+    def _items(self, inference: Inference, evidence: Array, heard: Array) -> _Columns:
         assert inference.items is not None
         ranking = Ranking.of(inference.items, self.options.top)
         columns = {
@@ -152,7 +153,7 @@ class TableBuilder:
             "confidence": ranking.values[:, 0],
             "topics": ranking.listed(self.model.topic_ids, ("topic", "share")),
         }
-        return self._with_status("items", columns, inference.items, evidence, sizes)
+        return self._with_status("items", columns, inference.items, evidence, heard)
 
     def _item_tags(self, inference: Inference) -> _Columns:
         """Each item's own tags, as `label`. Unlike a group, it may have none."""
@@ -167,13 +168,14 @@ class TableBuilder:
         return {name: found[name] for name in ("label", "labels")}
 
     def _with_status(
-        self, level: Level, columns: _Columns, probabilities: Array, evidence: Array, sizes: Array
+        self, level: Level, columns: _Columns, probabilities: Array, evidence: Array, heard: Array
     ) -> _Columns:
-        """With the `confidence` calibrated for groups of these `sizes`, the `status`, and any
-        parent of the likeliest topic.
+        """With the calibrated `confidence`, the `status`, and any parent of the likeliest topic.
+
+        `heard` (answers, 2) counts the rows of each one's group: here, and in its memory.
         """
         model, calibration = self.model, self.model.manifest.calibration
-        own = calibration.confidence(level, columns["confidence"], sizes)
+        own = calibration.confidence(level, columns["confidence"], *heard.T)
         found, status = {"confidence": own}, (evidence > 0).astype(np.int8)
         if least := self.options.least_confidence(getattr(calibration, level)):
             status[own < least] *= _STATUS.index("low_confidence")
@@ -191,14 +193,14 @@ class TableBuilder:
         return columns | found | {"status": pa.array(_STATUS, pa.string()).take(status)}
 
     def _words(
-        self, inference: Inference, documents: pa.Array, batch: Batch, novelty: Array
+        self, inference: Inference, documents: pa.Array, batch: Batch, heard: Array, novelty: Array
     ) -> pa.Table:
         """One row for each distinct word of a document, which has the document's novelty."""
         bags, vocabulary = inference.words, self.model.vocabulary
         assert bags is not None
         assert vocabulary is not None
         ids = {"item_id": vocabulary.words.take(bags.ids), "group_id": documents.take(bags.rows)}
-        items = self._items(inference, batch.weights[bags.rows], batch.words.lengths[bags.rows])
+        items = self._items(inference, batch.weights[bags.rows], heard[bags.rows])
         return _table(ids | items | {"count": bags.counts.astype(np.int64)}, {}, novelty[bags.rows])
 
 

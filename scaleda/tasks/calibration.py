@@ -75,17 +75,26 @@ class Calibration(Record):
     # Curves for groups of so many rows. From the `usual_size` on, those above hold.
     smaller: dict[Level, dict[int, CalibrationCurve]] = Field({}, exclude_if=is_empty)
     usual_size: float | None = Field(None, exclude_if=is_empty)
+    # And curves for a row that knows of its group only from a memory.
+    remembered: dict[Level, CalibrationCurve] = Field({}, exclude_if=is_empty)
     # Labels of groups do not tell how often items are right, so their confidence is left blank.
     hides_items: bool = Field(False, exclude_if=is_empty)
     parents: dict[Level, Backoff] = Field({}, exclude_if=is_empty)
     # The topics' shares in the sample of `scaleda calibrate`. Without it, those of training hold.
     mix: dict[str, float] = Field({}, exclude_if=is_empty)
 
-    def confidence(self, level: Level, probabilities: Array, sizes: Array) -> Array:
-        """The chance that each answer is right, given the number of rows in its group.
-
-        Between two sizes that have a curve, it goes from one to the other with the log of the size.
+    def confidence(self, level: Level, probabilities: Array, sizes: Array, earlier: Array) -> Array:
+        """The chance that each answer is right, given how many rows its group has here, and how
+        many `earlier` ones its memory counts.
         """
+        confidences = self._by_size(level, probabilities, sizes + earlier)
+        if not (earlier.any() and (curve := self.remembered.get(level))):
+            return confidences
+        shares = (earlier / (earlier + sizes - 1).clip(1)).astype(np.float32)  # of the other rows
+        return np.asarray(confidences + shares * (curve(probabilities) - confidences))
+
+    def _by_size(self, level: Level, probabilities: Array, sizes: Array) -> Array:
+        """Between two sizes that have a curve, it moves with the log of the size."""
         usual = getattr(self, level)
         confidences: Array = usual(probabilities) if usual else probabilities
         if not (self.usual_size and (curves := self.smaller.get(level))):

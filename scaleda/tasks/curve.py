@@ -77,6 +77,10 @@ class CalibrationCurve(Record):
         confidences: Array = self.ceiling * sigmoid(_features(probabilities) @ self.coefficients)
         return confidences.astype(np.float32)
 
+    def bare(self) -> "CalibrationCurve":
+        """The same curve, without what only `threshold` needs."""
+        return self.model_copy(update={"quantiles": (), "errors": ()})
+
     def threshold(self, precision: float) -> float:
         """The least confidence whose answers, with all above, are surely that precise.
 

@@ -35,7 +35,7 @@ class Backoff(Record):
     def fit(cls, confidences: Array, shares: Array, is_right: Array, is_near: Array) -> "Backoff":
         """From calibrated confidences, `sibling_shares`, and whether class and parent are right."""
         curve = fit_curve(shares[~is_right], is_near[~is_right])
-        fit = cls(siblings=curve and curve.model_copy(update={"quantiles": (), "errors": ()}))
+        fit = cls(siblings=curve and curve.bare())
         pairs = np.column_stack([fit.confidence(confidences, shares), confidences]).astype(float)
         ranks = (np.arange(_KEPT_ANSWERS) + 0.5) / _KEPT_ANSWERS * len(pairs)
         kept = pairs[np.argsort(-pairs[:, 0])[ranks.astype(int)]].round(5)

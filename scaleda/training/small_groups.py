@@ -1,20 +1,25 @@
 """Calibration for groups that are smaller than those in training, such as a text on its own.
 
-Held-out groups are cut into smaller ones, which the model then answers for.
+Held-out groups are cut into smaller ones, which the model then answers for. A group layer is
+fitted on whole groups, and is surer of itself when it hears of their rows as counts in a memory. So
+each group's last row is also answered for alone, with the others as its memory.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from scaleda.arrays.dense import UNKNOWN, Array
+from scaleda.arrays.ragged import ranges, sums
 from scaleda.batching.batch import Batch
+from scaleda.models.logistic_lda.layered import LayeredScorer
 from scaleda.models.scorer import Scorer
 from scaleda.tasks.calibration import Level
 from scaleda.tasks.curve import CalibrationCurve, fit_curve
 
 _SIZES = 1, 2, 3, 5, 10, 30, 100
+_REMEMBERED = 0  # in place of a size
 _MOST_PARTS = 3  # of one group at one size
 _LEAST_RATIO = 1.5  # of the usual size to one that gets a curve
 
@@ -39,11 +44,9 @@ class SmallGroups:
             ends = cut.offsets[:-1] - batch.offsets[owners] + size
             is_full = ends <= np.minimum(whole[owners], _MOST_PARTS * size)
             parts = cut.take(np.flatnonzero(is_full & (whole[owners] > size)))
-            found = network.infer(parts, has_items)
-            assert found.labels is not None
-            answers["groups", size] = _against_labels(found.labels, parts.labels)
-            if found.items is not None:
-                answers["items", size] = _against_labels(found.items, parts.item_labels)
+            answers |= _answers(network, parts, size, has_items)
+        if isinstance(network, LayeredScorer) and answers:
+            answers |= _answers(network, _last_with_memory(network, batch), _REMEMBERED, has_items)
         return cls(answers, whole)
 
     def __add__(self, other: "SmallGroups") -> "SmallGroups":
@@ -54,15 +57,39 @@ class SmallGroups:
         return SmallGroups(both, np.append(self.sizes, other.sizes))
 
     def curves(self) -> dict[str, Any]:
-        """The fields `smaller` and `usual_size` of a calibration; none if groups are all small."""
+        """A calibration's `remembered` and, unless groups are all small, its `smaller` curves."""
         usual = float(np.exp(np.log(self.sizes).mean())) if self.answers else 0.0
         smaller: dict[Level, dict[int, CalibrationCurve]] = {}
+        remembered: dict[Level, CalibrationCurve] = {}
         for (level, size), pairs in sorted(self.answers.items(), key=lambda pair: pair[0]):
             if size * _LEAST_RATIO <= usual and (curve := fit_curve(*pairs)):
-                smaller.setdefault(level, {})[size] = curve.model_copy(
-                    update={"quantiles": (), "errors": ()}
-                )
-        return {"smaller": smaller, "usual_size": round(usual, 2)} if smaller else {}
+                if size == _REMEMBERED:
+                    remembered[level] = curve.bare()
+                else:
+                    smaller.setdefault(level, {})[size] = curve.bare()
+        sizes = {"smaller": smaller, "usual_size": round(usual, 2)} if smaller else {}
+        return sizes | {"remembered": remembered}
+
+
+def _answers(
+    network: Scorer, batch: Batch, size: int, has_items: bool
+) -> dict[tuple[Level, int], Array]:
+    found = network.infer(batch, has_items)
+    assert found.labels is not None
+    answers: dict[tuple[Level, int], Array] = {
+        ("groups", size): _against_labels(found.labels, batch.labels)
+    }
+    if found.items is not None:
+        answers["items", size] = _against_labels(found.items, batch.item_labels)
+    return answers
+
+
+def _last_with_memory(network: Scorer, batch: Batch) -> Batch:
+    groups = np.flatnonzero(np.diff(batch.offsets) > 1)
+    starts, lasts = batch.offsets[groups], batch.offsets[groups + 1] - 1
+    earlier = batch.take_rows(groups, ranges(starts, lasts - starts), lasts - starts)
+    counts = network.infer(earlier, False).shares * sums(earlier.weights, earlier.offsets)[:, None]
+    return replace(batch.take_rows(groups, lasts, np.ones_like(groups)), memory=counts)
 
 
 def _against_labels(probabilities: Array, labels: Array) -> Array:

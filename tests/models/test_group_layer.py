@@ -1,6 +1,7 @@
 """The fitted group layer: groups and their order help where they can, and never do harm."""
 
 import itertools
+from copy import copy
 
 import numpy as np
 import pandas as pd
@@ -206,3 +207,18 @@ def test_an_explanation_gives_words_the_groups_part_and_the_items_that_carry_a_l
     assert list(map(float, weights)) == pytest.approx(
         [w["weight"] for w in found.items.explanation[0]], abs=1e-3
     )
+
+
+def test_confidence_holds_for_a_row_whose_group_is_known_only_from_memory(ordered):
+    """It has no neighbours to hear then, and counts of answers are sharper than what it knows."""
+    rows = conversations(400, seed=1)
+    is_last = rows.position == rows.groupby("group").position.transform("max")
+    memory, without = ordered.assign(rows[~is_last]).items, copy(ordered)
+    calibration = saved_model(ordered).manifest.calibration.model_copy(update={"remembered": {}})
+    without._saved = saved_model(ordered).with_facts(calibration=calibration)
+
+    def error(model):
+        found = model.assign(rows[is_last], memory=memory).items
+        return abs(found.confidence.mean() - (found.topic == rows.topic[is_last]).mean())
+
+    assert error(ordered) < 0.15 < error(without)

@@ -16,6 +16,7 @@ from scaleda.models.novelty import Novelty
 from scaleda.models.scorer import AttentionWeights, Inference, Pieces, Scorer
 from scaleda.ops.base import Values
 
+_SHARPENING = 2.0
 Base: TypeAlias = LogisticScorer | PooledScorer
 
 
@@ -119,8 +120,13 @@ class LayeredScorer(Scorer):
             self.ops.softmax(self.layer.label_logits(own, pooled)),
             len(self.stats.classes),
         )
-        if memory is not None:  # each earlier item has as much say as one of these
-            labels = (labels * own.sum(1)[:, None] + self._single(memory)) / total.sum(1)[:, None]
+        if memory is not None:
+            # Each earlier item has as much say as one of these. Their mix is sharpened, since the
+            # label is its largest topic however many small ones there are.
+            earlier, size = self._single(memory), total.sum(1)[:, None]
+            mix = (labels * own.sum(1)[:, None] + earlier) / size
+            labels = mix ** (1 + _SHARPENING * earlier.sum(1)[:, None] / size)
+            labels = labels / labels.sum(1)[:, None]
         return Inference(
             shares=total / total.sum(1)[:, None],
             labels=labels[:, :classes] if classes else None,
