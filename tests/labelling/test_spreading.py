@@ -10,6 +10,7 @@ import pytest
 import scaleda
 from scaleda.dataset.splits import EVERYTHING
 from scaleda.models.spreading import batches
+from scaleda.models.spreading.phrases import unless_contradicted
 from scaleda.storage.location import Location
 from scaleda.training.batches import ExtendedBatches
 from scaleda.training.checkpoint import Checkpoint
@@ -114,3 +115,8 @@ def test_a_resumed_run_ends_with_the_same_weights(job, tmp_path):
     spread_and_train(job, epochs=1)
     assert Checkpoint.read(job.checkpoint).state.epoch == 1
     np.testing.assert_equal(spread_and_train(job), expected)
+
+
+def test_labels_overrule_a_phrase_that_stands_in_other_topics_too():
+    by_phrase, labels = np.array([0, 0, 0, 0, 1, 1, 2, -1]), np.array([0, 1, 1, -1, 1, -1, -1, 2])
+    assert unless_contradicted(by_phrase, labels).tolist() == [-1, -1, -1, -1, 1, 1, 2, -1]

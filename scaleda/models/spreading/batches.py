@@ -18,7 +18,7 @@ from scaleda.encoders.ngrams import NgramEncoder
 from scaleda.encoders.vectors import standardised_vectors
 from scaleda.models.logistic_lda.settings import Settings
 from scaleda.models.novelty import OTHER
-from scaleda.models.spreading.phrases import topics_by_phrase
+from scaleda.models.spreading.phrases import topics_by_phrase, unless_contradicted
 from scaleda.models.spreading.scores import Smoother, smoother, spread_classes, spread_tags
 from scaleda.models.spreading.seeds import Seeds
 from scaleda.text.vocabulary import Vocabulary
@@ -93,12 +93,13 @@ class Spreading:
         parents = batch.parents if by_item else batch.parents[batch.offsets[:-1]]
         found = self._classes(points, smooth, seeds, parents, seed)
         if len(examples) and vocabulary and len(labels) == len(batch.keys):
-            named = self._by_phrase(examples, batch, vocabulary)
+            own = np.where(seeds.is_example, UNKNOWN, labels)
+            named = unless_contradicted(self._by_phrase(examples, batch, vocabulary), own)
             found = np.where(named == UNKNOWN, found, named)
         found = np.where(seeds.is_labelled, labels, found)
         if by_item:
-            own = batch.apart().take(np.flatnonzero(seeds.is_labelled))
-            spread = Batch.join([replace(batch, item_labels=found), own])
+            alone = batch.apart().take(np.flatnonzero(seeds.is_labelled))
+            spread = Batch.join([replace(batch, item_labels=found), alone])
             return _repeated(spread, np.arange(len(spread)) >= len(batch))
         return _repeated(replace(batch, labels=found, targets=found), seeds.is_labelled)
 

@@ -32,6 +32,17 @@ def topics_by_phrase(phrases: Ragged, topics: Array, texts: Ragged) -> Array:
     return found
 
 
+def unless_contradicted(found: Array, labels: Array) -> Array:
+    """The topics that phrases gave, without any that most `labels` of its texts contradict.
+
+    "Exchange rate" names one topic, and may yet stand in the texts of several others.
+    """
+    is_checked = (found != UNKNOWN) & (labels != UNKNOWN)
+    votes = np.where(found == labels, 1, -1)[is_checked]
+    contradicted = np.flatnonzero(np.bincount(found[is_checked], votes) < 0)
+    return np.where(np.isin(found, contradicted), UNKNOWN, found)
+
+
 def _runs(texts: Ragged, length: int) -> tuple[Array, Array]:
     """The text and the hash of every run of so many words."""
     rows = segment_ids(texts.offsets)
