@@ -22,6 +22,7 @@ from scaleda.readers.in_memory import as_chunk, column_names
 
 log = logging.getLogger(__name__)
 _COLUMNS, _MOST = ("group_id", "topic", "count"), 1e12
+_OF_SCORES = "n_items", "status", "topics"
 _FORMS = (
     "`memory` must be a folder of nights, a table with the columns group_id, topic and optionally "
     "count, or a mapping such as {'ann': {'sport': 12}}."
@@ -44,10 +45,11 @@ class GivenCounts:
     counts: Array
 
     @classmethod
-    def of(cls, given: Any) -> "GivenCounts":
+    def of(cls, given: Any, by_shares: bool) -> "GivenCounts":
         """From such a table, or from a mapping of group ids to mappings of topics to counts.
 
         In a table of scores, rows with no evidence do not count, and a group counts `n_items`.
+        With `by_shares`, a row's count is spread over its `topics`, as a night's memory does it.
         """
         if isinstance(given, Mapping) and all(isinstance(v, Mapping) for v in given.values()):
             entries = [(group, *pair) for group, own in given.items() for pair in own.items()]
@@ -57,7 +59,7 @@ class GivenCounts:
             names = column_names(given)
         except ScaledaError:
             raise ScaledaError(_FORMS) from None
-        wanted = [name for name in (*_COLUMNS, "n_items", "status") if match_name(name, names)]
+        wanted = [name for name in (*_COLUMNS, *_OF_SCORES) if match_name(name, names)]
         if tuple(wanted[:2]) != _COLUMNS[:2]:
             raise ScaledaError(_FORMS)
         table = as_chunk(given, Columns(keep=wanted)).table
@@ -72,7 +74,24 @@ class GivenCounts:
                 pc.equal(cells.as_labels(columns["status"], "status"), "no_evidence")
             )
         ids = cells.as_ids(columns["group_id"], "group_id")
-        return cls(ids, cells.as_labels(columns["topic"], "topic"), counts)
+        found = cls(ids, cells.as_labels(columns["topic"], "topic"), counts)
+        is_spread = by_shares and "topics" in columns and _lists_shares(columns["topics"].type)
+        return found._spread(columns["topics"]) if is_spread else found
+
+    def _spread(self, listed: pa.Array) -> "GivenCounts":
+        """A row whose topic is not the first of its list, as after a correction, stays as it is."""
+        entries, rows = listed.flatten(), listed.value_parent_indices().to_numpy()
+        topics = cells.as_labels(entries.field("topic"), "topics")
+        shares = entries.field("share").to_numpy(zero_copy_only=False)
+        is_first = np.diff(rows, prepend=-1) > 0
+        is_spread = np.zeros(len(listed), bool)
+        is_spread[rows[is_first]] = to_mask(pc.equal(topics, self.topics.take(rows)))[is_first]
+        shares = shares * is_spread[rows] / np.bincount(rows, shares)[rows]
+        return GivenCounts(
+            pa.concat_arrays([self.group_ids, self.group_ids.take(rows)]),
+            pa.concat_arrays([self.topics, topics]),
+            np.append(self.counts * ~is_spread, self.counts[rows] * shares),
+        )
 
     def of_groups(self, model: SavedModel, group_ids: pa.Array) -> "scipy.sparse.csr_array":
         """(G, K) the counts of these groups. Topics that the model lacks are left out."""
@@ -86,3 +105,8 @@ class GivenCounts:
         places = tuple(each.filter(kept).to_numpy() for each in (rows, columns))
         shape = len(group_ids), len(keys)
         return scipy.sparse.csr_array((self.counts[kept], places), shape, np.float32) @ heirs
+
+
+def _lists_shares(kind: pa.DataType) -> bool:
+    """Whether a column is of ranked topics, as in scores that were not saved as CSV."""
+    return {"topic", "share"} <= set(getattr(getattr(kind, "value_type", None), "names", ()))

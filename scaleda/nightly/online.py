@@ -28,7 +28,8 @@ def open_memory(model: SavedModel, memory: Any, half_life: float | None) -> Earl
             "trained with groups, and with classes or no labels."
         )
     if not is_path(memory):
-        return GivenCounts.of(memory)
+        # A group layer's confidence is calibrated on shares, and whole counts make it too sure.
+        return GivenCounts.of(memory, by_shares=model.manifest.group_layer is not None)
     nights = Nights(folder := Location.of(home.input_path(str(memory))))
     if not any(night.memory for night in nights.published.values()):
         raise ScaledaError(

@@ -1,6 +1,7 @@
 """The fitted group layer: groups and their order help where they can, and never do harm."""
 
 import itertools
+from collections import Counter
 from copy import copy
 
 import numpy as np
@@ -222,3 +223,27 @@ def test_confidence_holds_for_a_row_whose_group_is_known_only_from_memory(ordere
         return abs(found.confidence.mean() - (found.topic == rows.topic[is_last]).mean())
 
     assert error(ordered) < 0.15 < error(without)
+
+
+def test_earlier_scores_count_by_their_shares_unless_their_topic_was_corrected(ordered):
+    rows = conversations(1, seed=2)
+    earlier, new = ordered.assign(rows[:2]).items, rows[2:3]
+    group, (first, second) = earlier.group_id[0], earlier.topics
+
+    def shares(memory):
+        return {
+            each["topic"]: each["share"]
+            for each in ordered.assign(new, memory=memory).groups.topics[0]
+        }
+
+    def counts(listed):
+        return Counter({e["topic"]: e["share"] / sum(e["share"] for e in listed) for e in listed})
+
+    assert shares(earlier) == pytest.approx(
+        shares({group: counts(first) + counts(second)}), abs=1e-5
+    )
+    assert shares(earlier) != pytest.approx(shares(earlier[["group_id", "topic"]]), abs=1e-5)
+    corrected = earlier.assign(topic=[right := first[1]["topic"], second[0]["topic"]])
+    expected = shares({group: Counter([right]) + counts(second)})
+    assert shares(corrected) == pytest.approx(expected, abs=1e-5)
+    assert shares(earlier[:0]) == shares({})
