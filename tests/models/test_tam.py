@@ -144,9 +144,9 @@ def test_tags_in_a_csv_cell_train_score_and_explain(cli, tmp_path):
         "tags",
         "--no-track",
     ]
-    assert "`label_separator`" in cli(*command, status=2).err
+    assert "--label-separator" in cli(*command, status=2).err
     settings = [f"{key}={value}" for key, value in (SMALL | {"epochs": 12}).items()]
-    model = cli(*command, "`label_separator`", "|", *settings).out.strip()
+    model = cli(*command, "--label-separator", "|", *settings).out.strip()
     assert (
         json.loads(cli("evaluate", model, path, "--seen", "--json").out)["groups"]["micro_f1"]
         > 0.95

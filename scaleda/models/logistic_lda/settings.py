@@ -65,7 +65,7 @@ class Settings(NetworkSettings, FeatureSettings, VectorSettings, NgramSettings, 
     """The loss of labelled groups: `cross-entropy` or `variational`."""
     item_loss: float = Field(0.0, ge=0)
     """The weight of a loss that teaches each item its group's label."""
-    clustering: Literal["items", "groups"] | None = None
+    clustering: Literal["groups", "items"] | None = None
     """With no labels, whether the first topics are clusters of `items` or of whole `groups`."""
     gamma: float = Field(1.0, ge=0)
     """The weight of the term that keeps all topics in use."""
