@@ -79,7 +79,10 @@ class GivenCounts:
         return found._spread(columns["topics"]) if is_spread else found
 
     def _spread(self, listed: pa.Array) -> "GivenCounts":
-        """A row whose topic is not the first of its list, as after a correction, stays as it is."""
+        """The counts with each row's divided among its `listed` topics, by their shares.
+
+        A row whose topic is not the first of its list, as after a correction, stays as it is.
+        """
         entries, rows = listed.flatten(), listed.value_parent_indices().to_numpy()
         topics = cells.as_labels(entries.field("topic"), "topics")
         shares = entries.field("share").to_numpy(zero_copy_only=False)

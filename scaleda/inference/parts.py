@@ -25,7 +25,7 @@ from scaleda.storage.location import Location
 from scaleda.storage.output import OutputFolder
 
 Format = Literal["parquet", "csv", "xlsx"]
-_TOTALS = "rows", "groups", "no_evidence", "low_confidence", "parent_only", "cut", "remembered"
+TOTALS = "rows", "groups", "no_evidence", "low_confidence", "parent_only", "cut", "remembered"
 _FILTERED = ["item_id", "group_id"]  # any other column spans all its values in each row group
 _REPEATING = ["topic", "label", "status", "topics.list.element.topic", "labels.list.element.label"]
 
@@ -101,7 +101,7 @@ class PartWriter:
         return ScoreCounts(
             **part.counts(),
             memory_rows=self._remember(part, notes),
-            **{name: totals[name] for name in _TOTALS},
+            **{name: totals[name] for name in TOTALS},
             mass=np.sum(masses, 0, float).tolist(),
             parts=tuple(writers.parts),
             novelty=novelty,

@@ -28,7 +28,7 @@ from scaleda.inference.export import check_output, export
 from scaleda.inference.group_memory import GroupMemory, MemoryBuckets, bucket_file
 from scaleda.inference.manifest import ScoreCounts, ScoresManifest
 from scaleda.inference.options import ScoreOptions
-from scaleda.inference.parts import Format, PartWriter
+from scaleda.inference.parts import TOTALS, Format, PartWriter
 from scaleda.inference.pipeline import score_dataset
 from scaleda.inference.predictor import Predictor
 from scaleda.inputs.columns import Columns
@@ -48,7 +48,6 @@ from scaleda.workflows.shard import FileTables
 from scaleda.workflows.stream import LEAST_BYTES, score_stream
 
 log = logging.getLogger(__name__)
-_ADDED = ("rows", "groups", "no_evidence", "low_confidence", "parent_only", "cut", "remembered")
 Review = Callable[[ScoresManifest, row_hashes.RowHashes, InputSpec | Dataset], ScoresManifest]
 
 
@@ -240,5 +239,5 @@ def _manifest(request: ScoreRequest, staged: _Staged, files: str, seconds: float
         drift=abs(shares - [topic.size for topic in model.topics]).sum() / 2,
         novelty=round(counts.novelty / counts.rows, 6),
         memory=MemoryBuckets(count=staged.buckets, rows=buckets) if request.memory else None,
-        **{name: getattr(counts, name) for name in _ADDED},
+        **{name: getattr(counts, name) for name in TOTALS},
     )
